@@ -1,0 +1,3 @@
+from kubectl_olm.cli.main import main
+
+main()

@@ -1,0 +1,31 @@
+"""Reading CustomResourceDefinitions."""
+
+from collections.abc import Iterable
+
+from kubectl_olm.model.kinds import Kind
+from kubectl_olm.model.objects import Obj, checksum, dig, listed, mapped
+from kubectl_olm.model.ref import Ref
+
+
+def storage_version(crd: Obj) -> str | None:
+    return next((each.get("name") for each in listed(crd, "spec", "versions") if dig(each, "storage")), None)
+
+
+def schemas(crd: Obj | None) -> dict[str, Obj]:
+    versions = listed(crd, "spec", "versions")
+    return {each["name"]: mapped(each, "schema", "openAPIV3Schema") for each in versions}
+
+
+def defined_kind(crd: Obj, version: str | None = None) -> Kind:
+    spec = crd["spec"]
+    api_version = f"{spec['group']}/{version or storage_version(crd)}"
+    return Kind(api_version, spec["names"]["kind"], spec["names"]["plural"], spec["scope"] == "Namespaced")
+
+
+def defining(crds: Iterable[Obj], ref: Ref) -> Obj | None:
+    return next((crd for crd in crds if defined_kind(crd).matches(ref)), None)
+
+
+def fingerprint(crd: Obj) -> str:
+    """The same for a release's file and for what the API server makes of it."""
+    return checksum(schemas(crd))[:12]
