@@ -1,0 +1,46 @@
+"""Rewrites the computed tables of facts.toml from a folder that holds every release.
+
+Usage: python scripts/release_facts.py FOLDER
+"""
+
+import sys
+from pathlib import Path
+
+from kubectl_olm.model.crds import fingerprint
+from kubectl_olm.model.kinds import CRD
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.workloads import Controller, Image, controllers, main_container, pod_specs
+from kubectl_olm.releases.source import Source
+
+FACTS = Path(__file__).parent.parent / "kubectl_olm/releases/facts.toml"
+MARKER = "# Everything below is written by scripts/release_facts.py.\n"
+
+
+def computed_tables(source: Source) -> str:
+    tags = source.tags_at_hand()
+    digests: dict[str, str] = {}
+    fingerprints: dict[str, list[str]] = {}
+    inventory: dict[Ref, list[str]] = {}
+    for tag in tags:
+        release = source.load(tag)
+        operator = controllers(release.objects.values())[Controller.OLM]
+        if digest := Image.parse(main_container(pod_specs(operator)[0])["image"]).digest:
+            digests[digest[:16]] = tag
+        for ref, obj in release.objects.items():
+            inventory.setdefault(ref, []).append(tag)
+            if CRD.matches(ref):
+                fingerprints.setdefault(fingerprint(obj), []).append(tag)
+    lines = ["", "# The start of the digest of OLM's image.", "[digests]"]
+    lines += [f'"{digest}" = "{tag}"' for digest, tag in digests.items()]
+    lines += ["", "# A checksum of one CRD's schemas: the first and last release with it.", "[crd_fingerprints]"]
+    lines += [f'"{key}" = ["{seen[0]}", "{seen[-1]}"]' for key, seen in fingerprints.items()]
+    lines += ["", "# The names that releases use, to find an OLM whose version is unknown.", "[inventory]"]
+    for ref, seen in sorted(inventory.items()):
+        name = f"{ref.api_version} {ref.kind} {ref.name} {ref.namespace}".strip()
+        last = "" if seen[-1] == tags[-1] else f', last = "{seen[-1]}"'
+        lines.append(f'"{name}" = {{ first = "{seen[0]}"{last} }}')
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    FACTS.write_text(FACTS.read_text().partition(MARKER)[0] + MARKER + computed_tables(Source(sys.argv[1])))
