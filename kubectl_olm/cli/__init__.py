@@ -1,0 +1,1 @@
+"""One module per command. They import only click at the top, so help and completion stay quick."""

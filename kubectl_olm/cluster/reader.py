@@ -1,0 +1,99 @@
+"""Collects a snapshot with many reads at once. A refused read is noted, not fatal."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from kubectl_olm.cluster.api import Api
+from kubectl_olm.cluster.errors import ApiError
+from kubectl_olm.model.kinds import CSV, Kind
+from kubectl_olm.model.objects import COPIED_FROM, Obj
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.snapshot import Snapshot, Unseen
+
+# Shared, so that reads which wait on each other never pile up threads.
+workers = ThreadPoolExecutor(32, "read")
+
+
+class Reader:
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.namespace: str | None = None
+        self._objects: dict[Ref, Obj] = {}
+        self._unseen: set[Unseen] = set()
+        self._unserved: set[tuple[str, str]] = set()
+        self._logs: dict[Ref, tuple[str, ...]] = {}
+        self._asked: dict[object, Future[bool]] = {}
+        self._lock = threading.Lock()
+
+    def get(self, *refs: Ref) -> list[Future[bool]]:
+        return [self._start(ref, self._get, ref) for ref in refs]
+
+    def items(self, kind: Kind, namespace: str = "", labels: str = "", **settings: Any) -> Future[bool]:
+        """The future says whether the list could be read."""
+        if kind == CSV:
+            labels = f"!{COPIED_FROM}"
+        key = (kind, namespace, labels, *sorted(settings.items()))
+        return self._start(key, lambda: self._list(kind, namespace, labels, settings))
+
+    def log(self, pod: Ref, container: str, previous: bool = False, lines: int = 10) -> None:
+        def read() -> bool:
+            try:
+                self._logs[pod] = self.api.log_tail(pod, container, previous, lines)
+            except ApiError as problem:
+                if problem.status == 403:
+                    self.could_not("get", "pods/log", pod.namespace, "", problem)
+            return True
+
+        self._start((pod, "log"), read)
+
+    def could_not(self, verb: str, resource: str, namespace: str, name: str, problem: ApiError) -> None:
+        reason = "forbidden" if problem.status == 403 else problem.message
+        with self._lock:
+            self._unseen.add(Unseen(verb, resource, namespace, name, reason))
+
+    def forget_gap(self, kind: Kind) -> None:
+        """For a cluster-wide list that narrower reads have replaced."""
+        with self._lock:
+            self._unseen = {gap for gap in self._unseen if (gap.resource, gap.namespace) != (kind.resource, "")}
+
+    def snapshot(self, after: Iterable[Future[bool]] | None = None) -> Snapshot:
+        """Waits for the given reads, or for all."""
+        for future in list(self._asked.values()) if after is None else after:
+            future.result()
+        with self._lock:
+            unseen, unserved = tuple(sorted(self._unseen)), frozenset(self._unserved)
+            now = self.api.client.now()
+            return Snapshot(dict(self._objects), self.namespace, unseen, unserved, dict(self._logs), now)
+
+    def _start(self, key: object, read: Callable[..., bool], *arguments: Any) -> Future[bool]:
+        if key not in self._asked:
+            self._asked[key] = workers.submit(read, *arguments)
+        return self._asked[key]
+
+    def _get(self, ref: Ref) -> bool:
+        kind = None
+        try:
+            kind = self.api.kind_of(ref)
+            obj = self.api.get(ref) if kind else None
+        except ApiError as problem:
+            self.could_not("get", kind.resource if kind else ref.api_version, ref.namespace, ref.name, problem)
+            return False
+        with self._lock:
+            if kind is None:
+                self._unserved.add((ref.api_version, ref.kind))
+            elif obj:
+                self._objects[ref] = obj
+        return True
+
+    def _list(self, kind: Kind, namespace: str, labels: str, settings: Obj) -> bool:
+        try:
+            for obj in self.api.items(kind, namespace, labels, **settings):
+                with self._lock:
+                    # A get of the same object is whole and fresh, so it wins.
+                    self._objects.setdefault(Ref.of(obj), obj)
+        except ApiError as problem:
+            self.could_not("list", kind.resource, namespace if kind.namespaced else "", "", problem)
+            return False
+        return True

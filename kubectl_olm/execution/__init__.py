@@ -1,0 +1,1 @@
+"""Runs a plan under a lock, with checkpoints, health gates and rollback."""

@@ -1,0 +1,1 @@
+"""Pure functions from a snapshot and a target to a plan."""
