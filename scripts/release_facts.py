@@ -32,7 +32,11 @@ def computed_tables(source: Source) -> str:
                 fingerprints.setdefault(fingerprint(obj), []).append(tag)
     lines = ["", "# The start of the digest of OLM's image.", "[digests]"]
     lines += [f'"{digest}" = "{tag}"' for digest, tag in digests.items()]
-    lines += ["", "# A checksum of one CRD's schemas: the first and last release with it.", "[crd_fingerprints]"]
+    lines += [
+        "",
+        "# A checksum of one CRD's schemas: the first and last release with it.",
+        "[crd_fingerprints]",
+    ]
     lines += [f'"{key}" = ["{seen[0]}", "{seen[-1]}"]' for key, seen in fingerprints.items()]
     lines += ["", "# The names that releases use, to find an OLM whose version is unknown.", "[inventory]"]
     for ref, seen in sorted(inventory.items()):

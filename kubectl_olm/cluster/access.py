@@ -26,7 +26,9 @@ def is_allowed(api: Api, permission: Permission) -> bool:
         "name": permission.name,
     }
     spec = {"spec": {"resourceAttributes": attributes}}
-    return bool(dig(_review(api, "authorization.k8s.io", "SelfSubjectAccessReview", spec), "status", "allowed"))
+    return bool(
+        dig(_review(api, "authorization.k8s.io", "SelfSubjectAccessReview", spec), "status", "allowed")
+    )
 
 
 def denied(api: Api, permissions: Iterable[Permission]) -> set[Permission]:
@@ -38,5 +40,12 @@ def denied(api: Api, permissions: Iterable[Permission]) -> set[Permission]:
 def user_name(api: Api) -> str | None:
     """None before Kubernetes 1.28, which cannot say."""
     with suppress(ApiError):
-        return str(dig(_review(api, "authentication.k8s.io", "SelfSubjectReview", {}), "status", "userInfo", "username"))
+        return str(
+            dig(
+                _review(api, "authentication.k8s.io", "SelfSubjectReview", {}),
+                "status",
+                "userInfo",
+                "username",
+            )
+        )
     return None

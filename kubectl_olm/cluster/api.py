@@ -106,7 +106,9 @@ class Api:
     def patch(self, ref: Ref, patch: Obj | list[Obj], subresource: str = "", dry_run: bool = False) -> Obj:
         """A list is a JSON Patch, a dict a merge patch."""
         content_type = f"application/{'json' if isinstance(patch, list) else 'merge'}-patch+json"
-        return self._write("PATCH", self.path(ref, subresource), patch, {}, dry_run, content_type=content_type)
+        return self._write(
+            "PATCH", self.path(ref, subresource), patch, {}, dry_run, content_type=content_type
+        )
 
     def delete(self, ref: Ref, dry_run: bool = False, **options: Any) -> None:
         body = {"propagationPolicy": "Background", **options, **({"dryRun": ["All"]} if dry_run else {})}

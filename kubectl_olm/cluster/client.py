@@ -81,9 +81,13 @@ class Client:
             try:
                 return json.loads(response.data)
             except ValueError as problem:
-                raise OlmError(f"{self.connection.server} does not answer like a Kubernetes API server") from problem
+                raise OlmError(
+                    f"{self.connection.server} does not answer like a Kubernetes API server"
+                ) from problem
 
-        return retry(attempt, lambda problem, failures: self._is_passing(problem, failures, tries), self.patience)
+        return retry(
+            attempt, lambda problem, failures: self._is_passing(problem, failures, tries), self.patience
+        )
 
     def on_conflict(self, read_and_write: Callable[[], T]) -> T:
         """Repeats a read-modify-write that lost a race, or whose first reply was lost."""
@@ -120,7 +124,9 @@ class Client:
         credential = self._credentials.current()
         response = self._exchange(credential, method, target, headers, data, timeout, stream)
         if response.status == 401 and self._credentials.refused(credential):
-            response = self._exchange(self._credentials.current(), method, target, headers, data, timeout, stream)
+            response = self._exchange(
+                self._credentials.current(), method, target, headers, data, timeout, stream
+            )
         if response.status == 401:
             raise OlmError(
                 f"{self.connection.server} refused your credentials (Unauthorized); log in again",
@@ -182,7 +188,9 @@ class Client:
         detail = f"no answer in {timeout:g}s" if isinstance(cause, TimeoutError) else None
         detail = detail or one_line(getattr(cause, "strerror", None) or cause)
         route = " through the proxy" if isinstance(problem, wire.ProxyError) else ""
-        sent = isinstance(problem, wire.ProtocolError | wire.ReadTimeoutError) or isinstance(cause, ssl.SSLEOFError)
+        sent = isinstance(problem, wire.ProtocolError | wire.ReadTimeoutError) or isinstance(
+            cause, ssl.SSLEOFError
+        )
         return UnreachableError(f"cannot reach {server}{route}: {detail}", sent=sent)
 
 

@@ -93,7 +93,9 @@ class Credentials:
         plugin, cluster = self._user["exec"], dict(self._connection.cluster)
         what = f"the login plugin {plugin.get('command')}"
         if not shutil.which(str(plugin.get("command"))):
-            raise OlmError(f"{what} was not found", plugin.get("installHint") and one_line(plugin["installHint"]))
+            raise OlmError(
+                f"{what} was not found", plugin.get("installHint") and one_line(plugin["installHint"])
+            )
         if authority := pem(cluster, "certificate-authority"):
             cluster.pop("certificate-authority", None)
             cluster["certificate-authority-data"] = base64.b64encode(authority).decode()
@@ -104,7 +106,9 @@ class Credentials:
             expires = seconds_of(status.get("expirationTimestamp")) or math.inf
         except Exception as problem:
             raise OlmError(f"{what} failed: {one_line(problem)}") from problem
-        token, certificate, key = (status.get(name) for name in ("token", "clientCertificateData", "clientKeyData"))
+        token, certificate, key = (
+            status.get(name) for name in ("token", "clientCertificateData", "clientKeyData")
+        )
         pair = (certificate.encode(), key.encode()) if certificate and key else None
         if not (token or pair):
             raise OlmError(f"{what} returned neither a token nor a certificate")
@@ -114,7 +118,9 @@ class Credentials:
         """Never refreshes: that can use up the refresh token, and we do not write kubeconfigs."""
         token = dig(self._user, "auth-provider", "config", "id-token")
         if dig(self._user, "auth-provider", "name") != "oidc" or not token:
-            raise OlmError("the kubeconfig's auth-provider has no OIDC token", "run any kubectl command first")
+            raise OlmError(
+                "the kubeconfig's auth-provider has no OIDC token", "run any kubectl command first"
+            )
         return _bearer(str(token))
 
 

@@ -17,7 +17,13 @@ from kubectl_olm.model.yaml_input import load_documents, read_file
 SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _SECTIONS = ("cluster", "user", "context")
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
-_STRUCTURED = {"exec": dict, "auth-provider": dict, "as-user-extra": dict, "as-groups": list, "extensions": list}
+_STRUCTURED = {
+    "exec": dict,
+    "auth-provider": dict,
+    "as-user-extra": dict,
+    "as-groups": list,
+    "extensions": list,
+}
 _SWITCHES = ("insecure-skip-tls-verify", "disable-compression")
 
 
@@ -35,7 +41,9 @@ class Connection:
         server = str(self.cluster["server"]).rstrip("/")
         if "://" in server:
             return server
-        secured = any(key.startswith(("certificate", "client-", "insecure")) for key in self.cluster | self.user)
+        secured = any(
+            key.startswith(("certificate", "client-", "insecure")) for key in self.cluster | self.user
+        )
         return f"{'https' if secured else 'http'}://{server}"
 
 
@@ -101,7 +109,9 @@ def _settings(entry: Any, path: Path) -> Obj:
 
 def _entry(entries: dict[tuple[str, str], Obj], section: str, name: str | None, required: bool) -> Obj:
     if name and required and (section, name) not in entries:
-        raise OlmError(f"{section} {name!r} does not exist in the kubeconfig", f"kubectl config get-{section}s")
+        raise OlmError(
+            f"{section} {name!r} does not exist in the kubeconfig", f"kubectl config get-{section}s"
+        )
     return dict(entries.get((section, name or ""), {}))
 
 

@@ -56,7 +56,9 @@ class Reader:
     def forget_gap(self, kind: Kind) -> None:
         """For a cluster-wide list that narrower reads have replaced."""
         with self._lock:
-            self._unseen = {gap for gap in self._unseen if (gap.resource, gap.namespace) != (kind.resource, "")}
+            self._unseen = {
+                gap for gap in self._unseen if (gap.resource, gap.namespace) != (kind.resource, "")
+            }
 
     def snapshot(self, after: Iterable[Future[bool]] | None = None) -> Snapshot:
         """Waits for the given reads, or for all."""
@@ -78,7 +80,9 @@ class Reader:
             kind = self.api.kind_of(ref)
             obj = self.api.get(ref) if kind else None
         except ApiError as problem:
-            self.could_not("get", kind.resource if kind else ref.api_version, ref.namespace, ref.name, problem)
+            self.could_not(
+                "get", kind.resource if kind else ref.api_version, ref.namespace, ref.name, problem
+            )
             return False
         with self._lock:
             if kind is None:

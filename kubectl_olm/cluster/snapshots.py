@@ -10,7 +10,10 @@ from kubectl_olm.model.objects import Obj, dig, listed
 from kubectl_olm.model.ref import Ref
 
 CLUSTER_IDENTITY = kinds.NAMESPACE.ref("kube-system")
-API_SERVER_ENDPOINTS = (kinds.ENDPOINTS.ref("kubernetes", "default"), kinds.ENDPOINT_SLICE.ref("kubernetes", "default"))
+API_SERVER_ENDPOINTS = (
+    kinds.ENDPOINTS.ref("kubernetes", "default"),
+    kinds.ENDPOINT_SLICE.ref("kubernetes", "default"),
+)
 _RUN_TIME_KINDS = (
     kinds.API_SERVICE,
     kinds.CLUSTER_ROLE,

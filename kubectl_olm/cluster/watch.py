@@ -30,7 +30,9 @@ def follow(
 
     def keep_watching() -> None:
         while not stop.is_set():
-            events = api.client.stream(path_of(kind, namespace), query | {"resourceVersion": 0}, _WATCH_SECONDS)
+            events = api.client.stream(
+                path_of(kind, namespace), query | {"resourceVersion": 0}, _WATCH_SECONDS
+            )
             with suppress(OlmError), closing(events):
                 on_event(RESTARTED, {})
                 for event in events:

@@ -54,6 +54,14 @@ def owners_of(obj: Obj | None) -> list[Obj]:
     return listed(obj, "metadata", "ownerReferences")
 
 
+def field_entries(obj: Obj | None) -> list[Obj]:
+    return listed(obj, "metadata", "managedFields")
+
+
+def uid_of(obj: Obj | None) -> str | None:
+    return mapped(obj, "metadata").get("uid")
+
+
 def is_owned_by(obj: Obj, kind: str, name: str) -> bool:
     return any(owner.get("kind") == kind and owner.get("name") == name for owner in owners_of(obj))
 

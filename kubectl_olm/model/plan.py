@@ -68,10 +68,8 @@ class Step:
     reason: str
     needs: tuple[str, ...] = ()
     content: Obj | None = None  # what the object should be afterwards
-    leave: tuple[FieldPath, ...] = ()  # parts of the content that another manager keeps
-    managers: tuple[str, ...] = ()  # managers whose entries are taken over or restored
-    claims: tuple[FieldPath, ...] = ()  # fields that must be ours, so that an apply removes them
-    sweep: bool = False  # remove-finalizer: from every CSV, not only from `ref`
+    managers: tuple[str, ...] = ()  # convert-to-ssa: whose entries are taken over
+    sweep: bool = False  # acts on all objects like `ref`, as they are when the step runs
     if_unused: bool = False  # prune: spare a CRD or namespace that holds anything
     changes: tuple[Change, ...] = field(default=(), compare=False)
 

@@ -21,19 +21,34 @@ _REQUIRED: dict[str, dict[str, type]] = {
         "spec.versions": list,
     },
     "Deployment": {"spec.selector": dict, "spec.template.spec.containers": list},
-    "ClusterServiceVersion": {"spec.install.spec.deployments": list, "spec.apiservicedefinitions.owned": list},
+    "ClusterServiceVersion": {
+        "spec.install.spec.deployments": list,
+        "spec.apiservicedefinitions.owned": list,
+    },
     "ClusterRoleBinding": {"roleRef.kind": str, "roleRef.name": str},
     "RoleBinding": {"roleRef.kind": str, "roleRef.name": str},
     "CatalogSource": {"spec.sourceType": str},
 }
-_LISTS_OF_MAPS = {"versions", "containers", "deployments", "owned", "subjects", "rules", "volumes", "env", "ports"}
+_LISTS_OF_MAPS = {
+    "versions",
+    "containers",
+    "deployments",
+    "owned",
+    "subjects",
+    "rules",
+    "volumes",
+    "env",
+    "ports",
+}
 _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+")
 
 
 def flaw_of(obj: Any) -> str | None:
     """What keeps one document from being a usable object."""
     identity = (dig(obj, "apiVersion"), dig(obj, "kind"), dig(obj, "metadata", "name"))
-    if not all(part and isinstance(part, str) for part in identity) or not _API_VERSION.fullmatch(identity[0]):
+    if not all(part and isinstance(part, str) for part in identity) or not _API_VERSION.fullmatch(
+        identity[0]
+    ):
         return "not a Kubernetes object: it needs apiVersion, kind and metadata.name"
     what = f"{identity[1]} {identity[2]}"
     known = KNOWN.get(identity[:2])
@@ -45,7 +60,9 @@ def flaw_of(obj: Any) -> str | None:
     if identity[1] == CRD.name:
         named = all(isinstance(dig(each, "name"), str) for each in obj["spec"]["versions"])
         return None if named and storage_version(obj) else f"{what} has no storage version; is it cut short?"
-    if any(not dig(each, "image") for spec in pod_specs(obj) for each in listed(spec, "containers") or [None]):
+    if any(
+        not dig(each, "image") for spec in pod_specs(obj) for each in listed(spec, "containers") or [None]
+    ):
         return f"{what} has a container without an image"
     field = _misshapen(obj)
     return f"{what}: {field} has the wrong type" if field else None

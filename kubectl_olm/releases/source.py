@@ -100,7 +100,9 @@ class Source:
             self.progress(f"{tag}/{name}", len(data), len(data))
             files[name] = data
         # Object stores answer 403 for a key that does not exist.
-        if self.location != GITHUB and (sums := download(f"{place}/{SUMS_FILE}", lambda *_: None, (403, 404))):
+        if self.location != GITHUB and (
+            sums := download(f"{place}/{SUMS_FILE}", lambda *_: None, (403, 404))
+        ):
             verify(files, sums, place)
         return files
 

@@ -1,0 +1,20 @@
+"""How the stand-ins behave. Tests and the demo change it while they run."""
+
+from dataclasses import dataclass, field
+
+from kubectl_olm.model.objects import Obj
+
+
+@dataclass
+class Behaviour:
+    # Each of these names OLM versions, or parts of an image's name.
+    unpullable: set[str] = field(default_factory=set)
+    crashing: set[str] = field(default_factory=set)
+    misconfigured: set[str] = field(default_factory=set)
+    breaks_catalogs: set[str] = field(default_factory=set)
+    breaks_operators: set[str] = field(default_factory=set)
+
+    stale_seconds: float = 0.4  # how long a changed CSV still reads Succeeded
+    logs: dict[str, str] = field(default_factory=dict)  # by the start of a pod's name
+    packages: list[Obj] = field(default_factory=list)
+    packages_api_status: int = 200

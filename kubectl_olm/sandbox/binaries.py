@@ -1,0 +1,54 @@
+"""Finds the control plane's programs, or installs them from conda-forge."""
+
+import asyncio
+import fcntl
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from kubectl_olm.model.errors import OlmError
+from kubectl_olm.releases.cache import cache_folder
+
+PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
+DEFAULT_KUBERNETES = "1.34.3"
+
+
+def binaries(kubernetes: str | None = None, notify: Callable[[str], None] = lambda text: None) -> Path:
+    """The folder that holds the four programs. A named version overrides KUBEBUILDER_ASSETS."""
+    if not kubernetes and (assets := os.environ.get("KUBEBUILDER_ASSETS")):
+        if lacking := [name for name in PROGRAMS if not Path(assets, name).is_file()]:
+            raise OlmError(
+                f"KUBEBUILDER_ASSETS ({assets}) lacks {', '.join(lacking)}", "add them, or unset it"
+            )
+        return Path(assets).absolute()
+    version = kubernetes or DEFAULT_KUBERNETES
+    prefix = cache_folder() / f"kubernetes-{version}"
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with Path(f"{prefix}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / ".complete").exists():
+            notify(f"Installing etcd and Kubernetes {version} from conda-forge into {prefix}")
+            asyncio.run(_install(version, prefix))
+            (prefix / ".complete").touch()
+    return prefix / "bin"
+
+
+async def _install(version: str, prefix: Path) -> None:
+    try:
+        import rattler
+    except ImportError as problem:
+        raise OlmError(
+            "the sandbox needs etcd and Kubernetes, and this copy cannot install them",
+            "install kubectl-olm with its [sandbox] extra, or set KUBEBUILDER_ASSETS",
+        ) from problem
+    wanted = ["etcd", f"kubernetes-server={version}", f"kubernetes-client={version}"]
+    try:
+        records = await rattler.solve(
+            ["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect()
+        )
+        await rattler.install(records, prefix, show_progress=False)
+    except Exception as problem:  # rattler's errors share no base class
+        raise OlmError(
+            f"cannot install Kubernetes {version} from conda-forge: {problem}",
+            f"set KUBEBUILDER_ASSETS to a folder with {', '.join(PROGRAMS)}",
+        ) from problem

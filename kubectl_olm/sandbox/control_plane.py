@@ -1,0 +1,140 @@
+"""Real etcd, kube-apiserver and kube-controller-manager on loopback."""
+
+import json
+import secrets
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from kubectl_olm.cluster.api import Api
+from kubectl_olm.cluster.client import Client
+from kubectl_olm.cluster.kubeconfig import choose
+from kubectl_olm.model.errors import OlmError
+from kubectl_olm.model.objects import Obj
+from kubectl_olm.sandbox import pki
+from kubectl_olm.sandbox.processes import Processes, free_ports
+
+_MACHINERY = "machinery"
+_USERS = {"admin": "system:masters", _MACHINERY: "system:masters", "limited": "limited-users"}
+_CONTROLLERS = "deployment,replicaset,garbagecollector,namespace,serviceaccount,clusterrole-aggregation"
+_AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [{"level": "None", "users": [_MACHINERY, "system:apiserver"]}, {"level": "Metadata"}],
+}
+_START_SECONDS = 120
+
+
+class ControlPlane:
+    def __init__(self, programs: Path) -> None:
+        self.programs = programs
+        self.processes = Processes()
+        self.folder = self.processes.folder
+        self.port, self._etcd_port, self._peer_port = free_ports(3)
+        self.authority = pki.issue("sandbox")
+        self.authority_file = self.authority.save(self.folder, "ca")[0]
+        self.serving_files = pki.issue("localhost", self.authority).save(self.folder, "serving")
+        self.tokens = {user: secrets.token_hex(16) for user in _USERS}
+        self.kubeconfig = self.write_kubeconfig("admin")
+        self.audit_log = self.folder / "audit.log"
+        self._machinery_config = self.write_kubeconfig(_MACHINERY)
+
+    def api(self, manager: str) -> Api:
+        """Full access that stays out of the audit log."""
+        return Api(Client(choose({"kubeconfig": str(self._machinery_config)})), manager)
+
+    def write_kubeconfig(self, user: str, port: int | None = None) -> Path:
+        server = f"https://127.0.0.1:{port or self.port}"
+        cluster = {"server": server, "certificate-authority": str(self.authority_file)}
+        config: Obj = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "sandbox",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": self.tokens[user]}}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
+        }
+        path = self.folder / f"{user}-{port or self.port}.kubeconfig"
+        path.write_text(json.dumps(config))
+        return path
+
+    def kubectl(self, *words: object, stdin: str | None = None) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [self.programs / "kubectl", *map(str, words)],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            env={"HOME": str(self.folder), "KUBECONFIG": str(self.kubeconfig)},
+        )
+
+    def start(self) -> None:
+        clients, peers = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
+        self.processes.start(
+            self.programs / "etcd",
+            {
+                "data-dir": "etcd",
+                "unsafe-no-fsync": "true",
+                "listen-client-urls": clients,
+                "advertise-client-urls": clients,
+                "listen-peer-urls": peers,
+                "initial-advertise-peer-urls": peers,
+                "initial-cluster": f"default={peers}",
+            },
+        )
+        rows = (f"{self.tokens[user]},{user},{user},{group}\n" for user, group in _USERS.items())
+        (self.folder / "tokens.csv").write_text("".join(rows))
+        (self.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
+        self.start_api_server()
+        self.processes.start(
+            self.programs / "kube-controller-manager",
+            {
+                "kubeconfig": self._machinery_config,
+                "controllers": _CONTROLLERS,
+                "leader-elect": "false",
+                "secure-port": 0,
+                "kube-api-qps": 500,
+                "kube-api-burst": 1000,
+            },
+        )
+
+    def start_api_server(self) -> None:
+        certificate, key = self.serving_files
+        self.processes.start(
+            self.programs / "kube-apiserver",
+            {
+                "etcd-servers": f"http://127.0.0.1:{self._etcd_port}",
+                "bind-address": "127.0.0.1",
+                "advertise-address": "127.0.0.1",
+                "endpoint-reconciler-type": "none",  # Endpoints may not hold a loopback address
+                "secure-port": self.port,
+                "tls-cert-file": certificate,
+                "tls-private-key-file": key,
+                "client-ca-file": self.authority_file,
+                "token-auth-file": "tokens.csv",
+                "authorization-mode": "RBAC",
+                "service-account-issuer": "https://localhost",
+                "service-account-key-file": key,
+                "service-account-signing-key-file": key,
+                "service-cluster-ip-range": "10.0.0.0/24",
+                "allow-privileged": "true",
+                "kubelet-preferred-address-types": "InternalIP",
+                "audit-policy-file": "audit.json",
+                "audit-log-path": self.audit_log,
+                "audit-log-maxsize": 10_000,
+            },
+        )
+        self._wait_until_ready()
+
+    def _wait_until_ready(self) -> None:
+        client = self.api("sandbox").client
+        client.patience = 0
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline and not self.processes.casualty():
+            with suppress(OlmError):
+                client.request("GET", "/readyz", accept="*/*")
+                client.close()
+                return
+            time.sleep(0.1)
+        raise OlmError(f"the sandbox did not start: {self.processes.casualty() or 'it never became ready'}")

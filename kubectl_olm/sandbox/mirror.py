@@ -1,0 +1,89 @@
+"""A watched copy of the objects that the stand-ins act on."""
+
+import threading
+from functools import partial
+
+from kubectl_olm.cluster.api import Api
+from kubectl_olm.cluster.watch import RESTARTED, follow
+from kubectl_olm.model import kinds
+from kubectl_olm.model.kinds import Kind
+from kubectl_olm.model.objects import COPIED_FROM, Obj, is_deleting, is_true, labels_of, namespace_of
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.workloads import Image, main_container
+from kubectl_olm.releases.facts import known_facts
+
+_WATCHED = (kinds.POD, kinds.DEPLOYMENT, kinds.CSV, kinds.CATALOG, kinds.OPERATOR_GROUP, kinds.API_SERVICE)
+# Objects with this label are left alone, so that a test can arrange their state.
+FROZEN = "sandbox.kubectl-olm/frozen"
+
+
+def version_run_by(pod: Obj) -> str:
+    return known_facts().version_of(Image.parse(main_container(pod["spec"])["image"])) or "v9.9.9"
+
+
+class Mirror:
+    def __init__(self, api: Api, stop: threading.Event) -> None:
+        self.changed = threading.Event()
+        self._api = api
+        self._objects: dict[Kind, dict[Ref, Obj]] = {kind: {} for kind in _WATCHED}
+        self._deleted: set[str] = set()
+        self._lock = threading.RLock()
+        self._selector = f"!{COPIED_FROM},!{FROZEN}"
+        for kind in _WATCHED:
+            follow(
+                api, kind, "", {"labelSelector": self._selector}, partial(self._on_event, kind), stop, 0.15
+            )
+
+    def all(self, kind: Kind) -> list[Obj]:
+        with self._lock:
+            return list(self._objects[kind].values())
+
+    def get(self, kind: Kind, name: str, namespace: str = "") -> Obj | None:
+        return self._objects[kind].get(kind.ref(name, namespace))
+
+    def running(self, app: str) -> list[Obj]:
+        pods = (pod for pod in self.all(kinds.POD) if labels_of(pod).get("app") == app)
+        return sorted(
+            (pod for pod in pods if is_true(pod, "Ready") and not is_deleting(pod)), key=namespace_of
+        )
+
+    def note(self, obj: Obj) -> Obj:
+        """Takes in the reply to a write, which may come before or after its event."""
+        ref = Ref.of(obj)
+        with self._lock:
+            known = self._objects[kinds.KNOWN[ref.api_version, ref.kind]]
+            fresh = ref not in known or _revision(obj) >= _revision(known[ref])
+            if fresh and obj["metadata"]["uid"] not in self._deleted:
+                known[ref] = obj
+        return obj
+
+    def refresh(self, kind: Kind) -> None:
+        current = list(self._api.items(kind, labels=self._selector))
+        with self._lock:
+            for ref in self._objects[kind].keys() - set(map(Ref.of, current)):
+                del self._objects[kind][ref]
+            for obj in current:
+                self.note(obj)
+
+    def refresh_all(self) -> None:
+        for kind in _WATCHED:
+            self.refresh(kind)
+
+    def _on_event(self, kind: Kind, event: str, obj: Obj) -> None:
+        if event == RESTARTED:
+            if self._objects[kind]:
+                self.refresh(kind)
+            return
+        with self._lock:
+            if event == "DELETED":
+                self._deleted.add(obj["metadata"]["uid"])
+                known = self._objects[kind].get(Ref.of(obj))
+                if known and known["metadata"]["uid"] in self._deleted:
+                    del self._objects[kind][Ref.of(obj)]
+            else:
+                self.note(obj)
+        self.changed.set()
+
+
+def _revision(obj: Obj) -> int:
+    return int(obj["metadata"]["resourceVersion"])

@@ -1,0 +1,139 @@
+"""Stands in for olm-operator. It acts only while an olm-operator pod is ready, as that pod's version."""
+
+import copy
+import time
+
+from kubectl_olm.cluster.api import Api
+from kubectl_olm.model import kinds
+from kubectl_olm.model.objects import (
+    CSV_FINALIZER,
+    Obj,
+    annotations_of,
+    dig,
+    finalizers_of,
+    is_deleting,
+    is_true,
+    labels_of,
+    name_of,
+    namespace_of,
+)
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.run import timestamp
+from kubectl_olm.model.workloads import Controller, deployment_specs
+from kubectl_olm.releases.facts import known_facts
+from kubectl_olm.sandbox import pki, run_time_objects
+from kubectl_olm.sandbox.behaviour import Behaviour
+from kubectl_olm.sandbox.mirror import Mirror, version_run_by
+from kubectl_olm.sandbox.run_time_objects import SPEC_HASH
+
+_BROKEN = "BrokenBySandbox"
+_NEXT_PHASE = {"Pending": "InstallReady", "InstallReady": "Failed", "Failed": "Installing"}
+
+
+class OlmOperator:
+    def __init__(
+        self, api: Api, mirror: Mirror, behaviour: Behaviour, port: int, authority: pki.KeyPair
+    ) -> None:
+        self._api, self._mirror, self._behaviour = api, mirror, behaviour
+        self._serving = port, pki.issue("packageserver", authority), authority
+        self._noticed: dict[str, float] = {}
+
+    def _version(self) -> str | None:
+        return next(map(version_run_by, self._mirror.running(Controller.OLM)), None)
+
+    def tend_group(self, group: Obj) -> None:
+        if not self._version() or dig(group, "status", "lastUpdated"):
+            return
+        label = {f"olm.operatorgroup.uid/{group['metadata']['uid']}": ""}
+        targets = dig(group, "spec", "targetNamespaces")
+        if targets:
+            self._api.patch(kinds.NAMESPACE.ref(namespace_of(group)), {"metadata": {"labels": label}})
+            provided = {"olm.providedAPIs": "PackageManifest.v1.packages.operators.coreos.com"}
+            self._api.patch(Ref.of(group), {"metadata": {"annotations": provided}})
+        for role in run_time_objects.group_roles(group):
+            self._api.apply(role)
+        status = {"lastUpdated": timestamp(time.time()), "namespaces": targets or [""]}
+        self._mirror.note(self._api.patch(Ref.of(group), {"status": status}, "status"))
+
+    def tend_csv(self, csv: Obj) -> None:
+        version = self._version()
+        if version is None:
+            return
+        if (rewritten := _as_rewritten(csv, version)) != csv:
+            self._mirror.note(self._api.replace(rewritten))
+        elif is_deleting(csv):
+            return
+        elif name_of(csv) == kinds.PACKAGESERVER:
+            self._install(csv)
+        elif version in self._behaviour.breaks_operators:
+            self._set_phase(csv, "Failed", _BROKEN)
+        elif dig(csv, "status", "reason") == _BROKEN:
+            self._set_phase(csv, "Succeeded")
+
+    def tend_api_service(self, service: Obj) -> None:
+        """The API server probes an APIService only twice a minute, unless it changes."""
+        if Ref.of(service) == kinds.PACKAGES_API:
+            state = f"{bool(self._mirror.running(kinds.PACKAGESERVER))}-{self._behaviour.packages_api_status}"
+            if annotations_of(service).get("sandbox/state") != state:
+                poke = {"metadata": {"annotations": {"sandbox/state": state}}}
+                self._mirror.note(self._api.patch(kinds.PACKAGES_API, poke))
+
+    def _install(self, csv: Obj) -> None:
+        wanted, phase = run_time_objects.deployment(csv), dig(csv, "status", "phase")
+        live = self._mirror.get(kinds.DEPLOYMENT, kinds.PACKAGESERVER, namespace_of(csv))
+        service = self._mirror.get(kinds.API_SERVICE, kinds.PACKAGES_API.name)
+        if service is None or labels_of(live).get(SPEC_HASH) != labels_of(wanted)[SPEC_HASH]:
+            key = csv["metadata"]["uid"]
+            waited = time.monotonic() - self._noticed.setdefault(key, time.monotonic())
+            if phase == "Succeeded" and waited < self._behaviour.stale_seconds:
+                return
+            self._set_phase(csv, "Pending", "NeedsReinstall")
+            for obj in run_time_objects.serving_objects(csv, *self._serving):
+                made = self._api.apply(obj)
+            self._mirror.note(made)
+            self._mirror.note(self._api.replace(wanted) if live else self._api.create(wanted))
+            del self._noticed[key]
+        elif phase in _NEXT_PHASE:
+            self._set_phase(
+                csv, _NEXT_PHASE[phase], "APIServiceInstallFailed" if phase == "InstallReady" else ""
+            )
+        elif _is_rolled_out(live) and is_true(service, "Available"):
+            self._set_phase(csv, "Succeeded")
+        else:
+            self._set_phase(csv, "Installing")
+
+    def _set_phase(self, csv: Obj, phase: str, reason: str = "") -> None:
+        if dig(csv, "status", "phase") != phase:
+            reason = reason or ("InstallSucceeded" if phase == "Succeeded" else "InstallWaiting")
+            status = {"phase": phase, "reason": reason, "message": f"{reason}, says the stand-in"}
+            self._mirror.note(self._api.patch(Ref.of(csv), {"status": status}, "status"))
+
+
+def _is_rolled_out(deployment: Obj | None) -> bool:
+    wanted = dig(deployment, "spec", "replicas")
+    counts = (dig(deployment, "status", key) for key in ("replicas", "updatedReplicas", "availableReplicas"))
+    seen = dig(deployment, "status", "observedGeneration") == dig(deployment, "metadata", "generation")
+    return seen and all(count == wanted for count in counts)
+
+
+def _as_rewritten(csv: Obj, version: str) -> Obj:
+    csv = copy.deepcopy(csv)
+    metadata, others = csv["metadata"], [each for each in finalizers_of(csv) if each != CSV_FINALIZER]
+    if known_facts().clears_finalizer(version):
+        if is_deleting(csv) and CSV_FINALIZER in finalizers_of(csv):
+            metadata["finalizers"] = others
+        elif not is_deleting(csv) and CSV_FINALIZER not in finalizers_of(csv):
+            metadata["finalizers"] = [*others, CSV_FINALIZER]
+    if name_of(csv) == kinds.PACKAGESERVER and not is_deleting(csv):
+        here = namespace_of(csv)
+        groups = {
+            "olm.operatorGroup": "olm-operators",
+            "olm.operatorNamespace": here,
+            "olm.targetNamespaces": here,
+        }
+        metadata["annotations"] = annotations_of(csv) | groups
+        csv["spec"]["version"] = csv["spec"]["version"].removeprefix("v")
+        csv["spec"].setdefault("customresourcedefinitions", {})
+        for spec in deployment_specs(csv).values():
+            spec["template"]["metadata"]["creationTimestamp"] = None
+    return csv

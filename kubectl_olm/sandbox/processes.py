@@ -1,0 +1,61 @@
+"""Child processes and a temporary folder that go away even if we are killed."""
+
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+# Its stdin closes when we die. It then ends its own process group, which holds only our children.
+_WATCHDOG = """read _; trap '' TERM; kill -TERM 0; sleep 1; rm -rf -- "$1"; kill -KILL 0"""
+
+
+def free_ports(number: int) -> list[int]:
+    with ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(number)]
+        return [server.getsockname()[1] for server in servers]
+
+
+class Processes:
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="kubectl-olm-sandbox-"))
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, "watchdog", str(self.folder)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+
+    def start(self, program: Path, flags: dict[str, object]) -> None:
+        with (self.folder / f"{program.name}.log").open("ab") as log:
+            self._children[program.name] = subprocess.Popen(
+                [program, *(f"--{name}={value}" for name, value in flags.items())],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.folder,
+                env={"HOME": str(self.folder), "GOGC": "200"},
+                process_group=self._watchdog.pid,
+            )
+
+    def stop(self, name: str) -> None:
+        child = self._children.pop(name)
+        child.kill()
+        child.wait()
+
+    def casualty(self) -> str | None:
+        """The name and last words of a child that has exited."""
+        for name, child in self._children.items():
+            if child.poll() is not None:
+                return f"{name} exited: {(self.folder / f'{name}.log').read_text(errors='replace')[-400:]}"
+        return None
+
+    def close(self) -> None:
+        for name in list(self._children):
+            self.stop(name)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self._watchdog.kill()
+        self._watchdog.communicate()
