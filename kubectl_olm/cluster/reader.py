@@ -53,6 +53,13 @@ class Reader:
         with self._lock:
             self._unseen.add(Unseen(verb, resource, namespace, name, reason))
 
+    def items_within(self, kind: Kind, namespaces: Iterable[str]) -> None:
+        """After a refused cluster-wide list: reads the namespaces that the user may have."""
+        readable = frozenset(name for name in namespaces if self.items(kind, name).result())
+        self.forget_gap(kind)
+        with self._lock:
+            self._unseen.add(Unseen("list", kind.resource, "", "", "forbidden", readable))
+
     def forget_gap(self, kind: Kind) -> None:
         """For a cluster-wide list that narrower reads have replaced."""
         with self._lock:

@@ -45,6 +45,9 @@ class Change:
     old: Any
     new: Any
 
+    def __str__(self) -> str:
+        return f"{path_text(self.path)}: {self.shown(self.old)} -> {self.shown(self.new)}"
+
     def shown(self, value: Any) -> str:
         if value is None:
             return "(not set)"
@@ -84,7 +87,7 @@ class Step:
             "object": self.ref.document(),
             "needs": list(self.needs),
             "reason": self.reason,
-        }
+        } | ({"changes": list(map(str, self.changes))} if self.changes else {})
 
 
 class Operation(StrEnum):
@@ -104,6 +107,25 @@ class Options:
     on_conflict: str | None = None
     reset: bool = False
     image_mirrors: tuple[tuple[str, str], ...] = ()
+
+    def document(self) -> Obj:
+        return {
+            "allow": list(self.allow),
+            "skip": list(self.skip),
+            "onConflict": self.on_conflict,
+            "reset": self.reset,
+            "imageMirrors": dict(self.image_mirrors),
+        }
+
+    @classmethod
+    def from_document(cls, document: Obj) -> "Options":
+        return cls(
+            tuple(document.get("allow", ())),
+            tuple(document.get("skip", ())),
+            document.get("onConflict"),
+            document.get("reset", False),
+            tuple(document.get("imageMirrors", {}).items()),
+        )
 
 
 @dataclass(frozen=True)

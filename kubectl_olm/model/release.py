@@ -49,6 +49,7 @@ class ReleaseFacts:
     tags: tuple[str, ...]
     problems: tuple[Problem, ...]
     finalizer_since: str
+    null_timestamp_until: str
     digests: Mapping[str, str]
     crd_fingerprints: Mapping[str, Span]
     inventory: Mapping[Ref, Span]

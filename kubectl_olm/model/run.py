@@ -4,7 +4,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 
+from kubectl_olm.model.finding import Finding
 from kubectl_olm.model.objects import Obj
+from kubectl_olm.model.ref import Ref
+
+WAYS_ON = "'kubectl olm resume' finishes it; 'kubectl olm rollback' undoes it"
 
 
 class State(StrEnum):
@@ -55,3 +59,32 @@ class Run:
 def last_standing(runs: list[Run]) -> Run | None:
     """The newest run whose changes are still in the cluster."""
     return next((run for run in reversed(runs) if run.state is not State.ROLLED_BACK), None)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run, a resume or a rollback ended."""
+
+    run: Run
+    succeeded: bool
+    findings: tuple[Finding, ...] = ()
+    changed: bool = True
+    alerted: tuple[Finding, ...] = ()  # shown already, while it ran
+
+
+@dataclass(frozen=True)
+class Check:
+    """One verdict of a dry run. `passed` is None for what could not be checked."""
+
+    subject: str
+    ref: Ref
+    passed: bool | None
+    detail: str = ""
+
+    def document(self) -> Obj:
+        return {
+            "id": self.subject,
+            "object": self.ref.document(),
+            "passed": self.passed,
+            "detail": self.detail,
+        }

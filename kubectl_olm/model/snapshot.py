@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kubectl_olm.model.kinds import Kind
 from kubectl_olm.model.objects import Obj
+from kubectl_olm.model.offer import Offer
 from kubectl_olm.model.ref import Ref
 
 
@@ -19,10 +20,12 @@ class Unseen:
     namespace: str
     name: str
     reason: str = field(compare=False)
+    except_in: frozenset[str] = field(default=frozenset(), compare=False)  # namespaces read one by one
 
     def __str__(self) -> str:
         name = f" {self.name}" if self.name else ""
         where = f" in namespace {self.namespace}" if self.namespace else ""
+        where += f" outside {', '.join(sorted(self.except_in))}" if self.except_in else ""
         return f"{self.verb} {self.resource}{name}{where} ({self.reason})"
 
 
@@ -34,9 +37,13 @@ class Snapshot:
     unserved: frozenset[tuple[str, str]] = frozenset()  # (apiVersion, kind)
     logs: Mapping[Ref, tuple[str, ...]] = field(default_factory=dict)
     now: float = 0.0  # by the API server's clock
+    offers: tuple[Offer, ...] | None = None  # None if the packages API was not read
 
     def get(self, ref: Ref) -> Obj | None:
         return self.objects.get(ref)
+
+    def joined(self, other: "Snapshot") -> "Snapshot":
+        return replace(self, objects={**other.objects, **self.objects}, unseen=(*self.unseen, *other.unseen))
 
     def all(self, kind: Kind, namespace: str | None = None) -> list[Obj]:
         return self._index.get((kind.group, kind.name, namespace), [])
@@ -44,6 +51,7 @@ class Snapshot:
     def could_see(self, kind: Kind, namespace: str = "", name: str = "") -> bool:
         return not any(
             gap.resource == kind.resource
+            and namespace not in gap.except_in
             and (not namespace or gap.namespace in ("", namespace))
             and (not name or gap.name in ("", name))
             for gap in self.unseen

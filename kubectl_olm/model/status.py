@@ -46,3 +46,14 @@ class Status:
     parts: tuple[Part, ...]
     catalogs: tuple[Part, ...]
     findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class Link:
+    """One link of an operator's chain. `state` is ok, broken, waiting or unknown."""
+
+    label: str
+    state: str
+    detail: str = ""
+    evidence: tuple[str, ...] = ()
+    children: tuple["Link", ...] = ()

@@ -22,6 +22,7 @@ def known_facts() -> ReleaseFacts:
             Problem(each["code"], _span(each), each["summary"], each["instead"]) for each in data["problem"]
         ),
         finalizer_since=data["finalizer_since"],
+        null_timestamp_until=data["null_timestamp_until"],
         digests=data["digests"],
         crd_fingerprints={key: Span(*ends) for key, ends in data["crd_fingerprints"].items()},
         inventory={Ref.make(*name.split()): _span(each) for name, each in data["inventory"].items()},

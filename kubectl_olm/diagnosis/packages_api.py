@@ -1,0 +1,72 @@
+"""Why the packages API is down."""
+
+import base64
+import re
+from datetime import UTC, datetime
+
+from kubectl_olm.diagnosis.evidence import quoted
+from kubectl_olm.model import kinds
+from kubectl_olm.model.finding import Finding, error
+from kubectl_olm.model.objects import Obj, condition, dig, is_true
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.snapshot import Snapshot
+from kubectl_olm.model.text import kubectl
+
+_MEANWHILE = "Until then no namespace can be deleted"
+_REFUSED = re.compile(r"\b40[13]\b\W*$|\b(Unauthorized|Forbidden)\b")
+_UNREACHABLE = re.compile(
+    r"time-?out|timed out|deadline exceeded|no route|canceled|not allowed", re.IGNORECASE
+)
+
+
+def certificate_ref(namespace: str) -> Ref:
+    return kinds.SECRET.ref("packageserver-service-cert", namespace)
+
+
+def why_down(snapshot: Snapshot, service: Obj) -> Finding:
+    """For an APIService that is down although packageserver's pods may be fine."""
+    state = condition(service, "Available")
+    said, down = str(state.get("message")), f"{kinds.PACKAGES_API} is not Available ({quoted(state)})"
+    if "x509" in said or "certificate" in said:
+        message = f"{down}: the API server does not accept packageserver's certificate. {_MEANWHILE}"
+        return error(
+            "bad-certificate", message, certificate_ref(snapshot.namespace or ""), "kubectl olm doctor --fix"
+        )
+    if _REFUSED.search(said):
+        message = f"{down}: packageserver is reached, but rejects the API server's front-proxy authentication"
+        fix = (
+            "check the API server's --proxy-client-cert-file and --requestheader-* flags against: "
+            + kubectl("describe", kinds.CONFIG_MAP.ref("extension-apiserver-authentication", "kube-system"))
+        )
+        return error("packages-api-refused", f"{message}. {_MEANWHILE}", kinds.PACKAGES_API, fix)
+    if state.get("reason") == "FailedDiscoveryCheck" and _UNREACHABLE.search(said):
+        message = f"{down}: the control plane cannot reach packageserver's pods on port 5443. {_MEANWHILE}"
+        fix = "open TCP port 5443 from the control plane to the nodes; a firewall is the usual cause"
+        return error("packages-api-unreachable", message, kinds.PACKAGES_API, fix)
+    fix = kubectl("describe", kinds.PACKAGES_API)
+    return error("packages-api-down", f"{down}. {_MEANWHILE}", kinds.PACKAGES_API, fix)
+
+
+def certificate_flaw(snapshot: Snapshot) -> Finding | None:
+    ref = certificate_ref(snapshot.namespace or "")
+    secret = snapshot.get(ref)
+    if secret is None:
+        return None
+    from cryptography import x509
+
+    try:
+        certificate = x509.load_pem_x509_certificate(base64.b64decode(dig(secret, "data", "tls.crt") or ""))
+    except ValueError:
+        if is_true(snapshot.get(kinds.PACKAGES_API), "Available"):
+            return None
+        flaw = "cannot be read as a certificate"
+    else:
+        if certificate.not_valid_after_utc > datetime.fromtimestamp(snapshot.now, UTC):
+            return None
+        flaw = f"expired on {certificate.not_valid_after_utc:%Y-%m-%d}"
+    return error(
+        "bad-certificate",
+        f"packageserver's serving certificate in {ref} {flaw}",
+        ref,
+        "kubectl olm doctor --fix",
+    )

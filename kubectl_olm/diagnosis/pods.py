@@ -1,0 +1,122 @@
+"""Why a pod does not run."""
+
+from dataclasses import dataclass
+
+from kubectl_olm.diagnosis.evidence import events_of, log_of, quoted, warnings_of
+from kubectl_olm.model.finding import Finding, Severity
+from kubectl_olm.model.objects import Obj, condition, dig, listed, mapped
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.snapshot import Snapshot
+from kubectl_olm.model.text import kubectl, one_line
+from kubectl_olm.model.workloads import containers
+
+_PULL_FAILURES = (
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "ErrImageNeverPull",
+    "RegistryUnavailable",
+)
+_START_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+_NO_SUCH_IMAGE = ("not found", "manifest unknown", "InvalidImageName", "ErrImageNeverPull")
+_UNKNOWN_FLAG = ("unknown flag", "unknown shorthand flag", "flag provided but not defined")
+_SURE_AFTER_RESTARTS = 3
+
+
+@dataclass(frozen=True)
+class Trouble:
+    code: str
+    ref: Ref
+    summary: str
+    advice: str
+    container: str = ""
+    lasting: bool = False  # waiting will not cure it
+    restarted: bool = False  # the log that explains it is the previous container's
+
+    def finding(self, snapshot: Snapshot) -> Finding:
+        look = kubectl("logs", self.ref, "--previous") if self.restarted else kubectl("describe", self.ref)
+        evidence = warnings_of(snapshot, self.ref) + log_of(snapshot, self.ref)
+        message = f"{self.ref} {self.summary}"
+        return Finding(self.code, Severity.ERROR, message, self.ref, f"{self.advice}; see: {look}", evidence)
+
+
+def container_states(pod: Obj) -> list[Obj]:
+    return [*listed(pod, "status", "initContainerStatuses"), *listed(pod, "status", "containerStatuses")]
+
+
+def is_finished(pod: Obj) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def trouble_of(snapshot: Snapshot, pod: Obj) -> Trouble | None:
+    scheduled = condition(pod, "PodScheduled")
+    if scheduled.get("status") == "False":
+        summary = f"cannot be scheduled: {quoted(scheduled)}"
+        return Trouble(
+            "unschedulable", Ref.of(pod), summary, "make room, or change its node selector or tolerations"
+        )
+    for state in container_states(pod):
+        if not state.get("ready") and (
+            found := _cannot_start(pod, state) or _keeps_dying(snapshot, pod, state)
+        ):
+            return found
+    return None
+
+
+def _image(pod: Obj, state: Obj) -> str:
+    declared = (
+        each.get("image") for each in containers(pod["spec"]) if each.get("name") == state.get("name")
+    )
+    return one_line(next(declared, state.get("image")))
+
+
+def _cannot_start(pod: Obj, state: Obj) -> Trouble | None:
+    waiting, ref = mapped(state, "state", "waiting"), Ref.of(pod)
+    if waiting.get("reason") in _PULL_FAILURES:
+        summary = f"cannot pull image {_image(pod, state)} ({quoted(waiting)})"
+        advice = "check that the registry has the image and that the pull secrets open it"
+        return Trouble(
+            "image-pull", ref, summary, advice, lasting=any(sign in summary for sign in _NO_SUCH_IMAGE)
+        )
+    if waiting.get("reason") in _START_FAILURES:
+        summary = f"cannot start image {_image(pod, state)} ({quoted(waiting)})"
+        advice = "supply what the message asks for, or correct the pod's settings"
+        return Trouble("container-config", ref, summary, advice, lasting="non-numeric user" in summary)
+    return None
+
+
+def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> Trouble | None:
+    ref, name, restarts = Ref.of(pod), str(state.get("name")), state.get("restartCount") or 0
+    ended = mapped(state, "state", "terminated") or mapped(state, "lastState", "terminated")
+    backing_off = dig(state, "state", "waiting", "reason") == "CrashLoopBackOff"
+    clean = ended.get("exitCode") == 0 and ended.get("reason") != "OOMKilled"
+    # From v0.26.0 a controller exits once with code 0 after an upgrade, on purpose.
+    if (clean and restarts <= 1) or not (ended or backing_off):
+        return None
+    said = [str(ended.get("message") or ""), *snapshot.logs.get(ref, ())]
+    probes = [each for each in events_of(snapshot, ref) if "probe" in str(each.get("message")).lower()]
+    killed_by_probe = any(each.get("reason") == "Killing" for each in probes) or (
+        ended.get("exitCode") in (0, 137, 143) and any("Readiness" not in each["message"] for each in probes)
+    )
+    how = f"container {name}, image {_image(pod, state)}, exit code {ended.get('exitCode', 'unknown')}"
+    how += f", {restarts} restarts{', CrashLoopBackOff' if backing_off else ''}"
+    if ended.get("reason") == "OOMKilled":
+        code, what, advice = (
+            "out-of-memory",
+            "is killed for lack of memory (OOMKilled)",
+            "raise its memory limit",
+        )
+    elif flag := next((line for line in said if any(sign in line for sign in _UNKNOWN_FLAG)), None):
+        code, what = (
+            "image-out-of-step",
+            f"runs an image that is out of step with its manifest: {one_line(flag)}",
+        )
+        advice = "use the image of the same release as the manifest"
+    elif killed_by_probe:
+        code, what = "probe-failed", f"is killed by a failing probe: {one_line(probes[-1]['message'])}"
+        advice = "it starts or answers too slowly; give it more CPU, or less to load"
+    else:
+        last_words = f": {one_line(said[0])}" if said[0] else ""
+        code, what, advice = "crash-loop", f"crashes{last_words}", "correct what its log reports"
+    restarted = restarts > 0 and not mapped(state, "state", "terminated")
+    return Trouble(code, ref, f"{what} ({how})", advice, name, restarts >= _SURE_AFTER_RESTARTS, restarted)

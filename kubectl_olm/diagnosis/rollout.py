@@ -1,0 +1,85 @@
+"""Whether a Deployment runs only its newest pods, and if not, why."""
+
+from dataclasses import dataclass
+
+from kubectl_olm.diagnosis.evidence import quoted
+from kubectl_olm.diagnosis.pods import Trouble, is_finished, trouble_of
+from kubectl_olm.model import kinds
+from kubectl_olm.model.objects import (
+    Obj,
+    annotations_of,
+    condition,
+    dig,
+    is_deleting,
+    is_owned_by,
+    is_true,
+    labels_of,
+    mapped,
+    name_of,
+    namespace_of,
+    selects,
+)
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.run import seconds_of
+from kubectl_olm.model.snapshot import Snapshot
+
+_REVISION = "deployment.kubernetes.io/revision"
+_LOST_NODE_SECONDS = 60  # a pod that outlives its deletion by this much has no kubelet left
+
+
+@dataclass(frozen=True)
+class Rollout:
+    done: bool
+    detail: str
+    trouble: Trouble | None = None
+
+
+def pods_of(snapshot: Snapshot, deployment: Obj) -> list[Obj]:
+    """The pods that may still be running."""
+
+    def may_run(pod: Obj) -> bool:
+        overdue = snapshot.now - seconds_of(dig(pod, "metadata", "deletionTimestamp")) > _LOST_NODE_SECONDS
+        return not is_finished(pod) and not (is_deleting(pod) and overdue)
+
+    selector = mapped(deployment, "spec", "selector")
+    pods = snapshot.all(kinds.POD, namespace_of(deployment))
+    return [pod for pod in pods if selects(selector, labels_of(pod)) and may_run(pod)]
+
+
+def rollout_of(snapshot: Snapshot, deployment: Obj) -> Rollout:
+    status, wanted = mapped(deployment, "status"), mapped(deployment, "spec").get("replicas", 1)
+    if wanted == 0:
+        return Rollout(False, "scaled to 0")
+    if status.get("observedGeneration", 0) < deployment["metadata"].get("generation", 0):
+        return Rollout(False, "its last change has not been picked up yet")
+    newest = _newest_replica_set(snapshot, deployment)
+    pods = pods_of(snapshot, deployment)
+    new = [pod for pod in pods if newest is None or is_owned_by(pod, "ReplicaSet", name_of(newest))]
+    staying = [pod for pod in new if not is_deleting(pod)]
+    updated, total = status.get("updatedReplicas", 0), status.get("replicas", 0)
+    ready = min(updated, status.get("availableReplicas", 0))
+    if pods:
+        ready = min(ready, sum(is_true(pod, "Ready") for pod in staying))
+    old = max(len(pods) - len(new), total - updated)
+    if ready >= wanted and not old:
+        return Rollout(True, f"{ready}/{wanted} pods ready")
+    detail = f"{ready}/{wanted} new pods ready" + (f", {old} old still running" if old else "")
+    troubles = (trouble for pod in staying if (trouble := trouble_of(snapshot, pod)))
+    return Rollout(False, detail, next(troubles, None) or _refused_pods(deployment, newest or deployment))
+
+
+def _newest_replica_set(snapshot: Snapshot, deployment: Obj) -> Obj | None:
+    for replica_set in snapshot.all(kinds.REPLICA_SET, namespace_of(deployment)):
+        current = annotations_of(replica_set).get(_REVISION) == annotations_of(deployment).get(_REVISION)
+        if current and is_owned_by(replica_set, "Deployment", name_of(deployment)):
+            return replica_set
+    return None
+
+
+def _refused_pods(deployment: Obj, creator: Obj) -> Trouble | None:
+    if not is_true(creator, "ReplicaFailure"):
+        return None
+    summary = f"cannot create pods: {quoted(condition(creator, 'ReplicaFailure'))}"
+    return Trouble(
+        "pods-refused", Ref.of(deployment), summary, "lift the quota or policy that the message names"
+    )
