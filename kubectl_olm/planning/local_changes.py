@@ -1,0 +1,91 @@
+"""Carries what the admin changed on one object over to the target release."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from kubectl_olm.model.finding import Finding, Severity, error, info, warning
+from kubectl_olm.model.objects import FIELD_MANAGER, Obj
+from kubectl_olm.model.plan import Change, Options, path_text
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.planning.merge import Merged, local_edits, merge
+from kubectl_olm.planning.ownership import OLM_MANAGERS, owning_entries
+
+
+@dataclass(frozen=True)
+class Carrier:
+    source: str | None
+    target: str
+    installers: set[str]
+    options: Options
+
+    def carry(
+        self, live: Obj, bases: Sequence[Obj] | None, target: Obj, schema: Obj | None
+    ) -> tuple[Obj, list[Finding]]:
+        """`bases` is None when the installed release's files cannot be had."""
+        if bases is None:
+            # Only an addition, or a value that an editor owns, is surely not the old release's.
+            unknown = local_edits(live, [target], schema)
+            edits = [
+                each
+                for each in unknown
+                if each.new is not None and (each.old is None or self._editors(live, each))
+            ]
+        else:
+            edits = local_edits(live, bases, schema)
+        stopped = [each for each in edits if each.path[-1] == "replicas" and each.new == 0]
+        findings = (
+            [warning("scaled-to-zero", f"{Ref.of(live)} is scaled to 0, and will be started", Ref.of(live))]
+            if stopped
+            else []
+        )
+        merged = merge(
+            target, (each for each in edits if each not in stopped), lambda edit: self._wins(live, edit)
+        )
+        if self.options.reset:
+            dropped = dict.fromkeys(
+                map(_described, [*merged.kept, *(each.edit for each in merged.conflicts)])
+            )
+            message = f"--reset drops local changes on {Ref.of(live)}: {'; '.join(dropped)}"
+            return target, findings + (
+                [warning("local-change-dropped", message, Ref.of(live))] if dropped else []
+            )
+        return merged.content, [*findings, *self._report(live, merged)]
+
+    def _editors(self, live: Obj, edit: Change) -> list[Obj]:
+        settled = (*self.installers, *OLM_MANAGERS, FIELD_MANAGER)
+        return [entry for entry in owning_entries(live, edit.path) if entry.get("manager") not in settled]
+
+    def _is_a_controllers(self, live: Obj, edit: Change) -> bool:
+        """An autoscaler's replicas, say. An image never is: keeping it would undo the upgrade."""
+        return "image" not in edit.path[-1].lower() and any(
+            not entry["manager"].startswith("kubectl")
+            and (entry["operation"] == "Apply" or entry.get("subresource"))
+            for entry in self._editors(live, edit)
+        )
+
+    def _wins(self, live: Obj, edit: Change) -> bool:
+        choice = self.options.on_conflict
+        return choice == "keep" or (choice is None and self._is_a_controllers(live, edit))
+
+    def _report(self, live: Obj, merged: Merged) -> Iterator[Finding]:
+        ref = Ref.of(live)
+        for conflict in merged.conflicts:
+            message = f"{ref}, {conflict.describe(self.source or 'the installed release', self.target)}"
+            if conflict.edit in merged.kept:
+                yield info("conflict", f"{message}; the cluster's value stays", ref)
+            elif self.options.on_conflict:
+                yield warning("conflict", f"{message}; the release's value wins", ref)
+            else:
+                yield error(
+                    "conflict", message, ref, "choose with --on-conflict keep or --on-conflict release"
+                )
+        if merged.kept:
+            message = f"kept on {ref}: {'; '.join(map(_described, merged.kept))}"
+            yield Finding("local-change", Severity.INFO, message, ref)
+
+
+def _described(edit: Change) -> str:
+    where = path_text(edit.path).replace("spec.template.spec.", "").replace("spec.install.spec.", "")
+    if edit.new is None:
+        return f"{where} removed"
+    return where if edit.path[-1].startswith("[{") else f"{where} = {edit.shown(edit.new)}"

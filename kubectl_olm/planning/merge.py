@@ -1,0 +1,79 @@
+"""The three-way merge: what differs between a base and the live object is carried to the target."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kubectl_olm.model.objects import Obj
+from kubectl_olm.model.plan import Change, FieldPath, path_text
+from kubectl_olm.planning.essence import essence, same_value
+from kubectl_olm.planning.schema import without_schema_defaults
+from kubectl_olm.planning.tree import differences, from_tree, put, to_tree, value_at
+
+_GENERATOR = ("metadata", "annotations", "controller-gen.kubebuilder.io/version")
+
+
+@dataclass(frozen=True)
+class Conflict:
+    edit: Change  # from the base's value to the live one
+    theirs: Any
+
+    def describe(self, base: str, target: str) -> str:
+        edit = self.edit
+        values = f"{base} has {edit.shown(edit.old)}, the cluster has {edit.shown(edit.new)}"
+        return f"{path_text(edit.path)}: {values}, {target} has {edit.shown(self.theirs)}"
+
+
+@dataclass(frozen=True)
+class Merged:
+    content: Obj
+    kept: tuple[Change, ...]
+    conflicts: tuple[Conflict, ...]
+
+
+def changes(old: Obj, new: Obj) -> list[Change]:
+    found = differences(to_tree(essence(old)), to_tree(essence(new)))
+    return [
+        each
+        for each in found
+        if each.path != ("apiVersion",) and not same_value(each.path[-1], each.old, each.new)
+    ]
+
+
+def local_edits(live: Obj, bases: Sequence[Obj], schema: Obj | None = None) -> list[Change]:
+    """The base is the closest one; a value that any of them has is no edit."""
+    nearest = min((changes(base, without_schema_defaults(live, schema, base)) for base in bases), key=len)
+    if live["kind"] == "CustomResourceDefinition":  # its spec is always the release's
+        nearest = [edit for edit in nearest if edit.path[0] == "metadata" and edit.path != _GENERATOR]
+    trees = [to_tree(essence(base)) for base in bases] if nearest else []
+    return [edit for edit in nearest if not any(_holds(tree, edit.path, edit.new) for tree in trees)]
+
+
+def merge(target: Obj, edits: Iterable[Change], keep: Callable[[Change], bool] = lambda _: False) -> Merged:
+    """`keep` says whether an edit wins a conflict. Conflicts are reported either way."""
+    edits = list(edits)
+    if not edits:
+        return Merged(target, (), ())
+    result, theirs = to_tree(target), to_tree(essence(target))
+    kept, conflicts = [], []
+    for edit in edits:
+        if _holds(theirs, edit.path, edit.new):
+            continue
+        orphaned = edit.new is not None and _item_is_gone(theirs, edit.path)
+        if orphaned or not _holds(theirs, edit.path, edit.old):
+            conflicts.append(Conflict(edit, value_at(theirs, edit.path)))
+            if orphaned or not keep(edit):
+                continue
+        put(result, edit.path, edit.new)
+        kept.append(edit)
+    return Merged(from_tree(result), tuple(kept), tuple(conflicts))
+
+
+def _holds(tree: Obj, path: FieldPath, value: Any) -> bool:
+    return same_value(path[-1], value_at(tree, path), value)
+
+
+def _item_is_gone(tree: Obj, path: FieldPath) -> bool:
+    """An edit inside a container that the target no longer has."""
+    inside = (path[: index + 1] for index, key in enumerate(path[:-1]) if key.startswith("["))
+    return any(value_at(tree, item) is None for item in inside)

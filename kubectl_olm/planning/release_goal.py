@@ -1,0 +1,141 @@
+"""The goal of install and upgrade: a release, with the admin's changes carried over."""
+
+from collections.abc import Iterator, Sequence
+
+from kubectl_olm.model import kinds
+from kubectl_olm.model.finding import Finding, error, info, warning
+from kubectl_olm.model.objects import Obj, name_of
+from kubectl_olm.model.plan import Action, Operation, Options, Step
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.release import Release, ReleaseFacts
+from kubectl_olm.model.snapshot import Snapshot
+from kubectl_olm.model.status import Installation
+from kubectl_olm.model.text import join
+from kubectl_olm.model.workloads import pod_specs
+from kubectl_olm.planning.local_changes import Carrier
+from kubectl_olm.planning.mirrors import Mirrors, images_of
+from kubectl_olm.planning.optional import optional_refs, skipped_refs
+from kubectl_olm.planning.ownership import installers
+from kubectl_olm.planning.planner import Goal, finalizer_in_play, standing
+from kubectl_olm.planning.relocate import possible_refs
+from kubectl_olm.planning.schema import pruned, schema_for
+from kubectl_olm.planning.steps import finalizer_sweep, takeover_steps
+
+
+def inventory_refs(facts: ReleaseFacts, namespace: str, version: str | None = None) -> list[Ref]:
+    """What an OLM may consist of when its files are not at hand."""
+    names = (ref for ref, span in facts.inventory.items() if version is None or version in span)
+    return [each for ref in names for each in possible_refs(ref, kinds.DEFAULT_NAMESPACE, namespace)]
+
+
+def release_goal(
+    snapshot: Snapshot,
+    installation: Installation,
+    target: Release,
+    bases: Sequence[Release],
+    facts: ReleaseFacts,
+    options: Options,
+) -> Goal:
+    """`target` and `bases`, the installed releases, are already in OLM's namespace."""
+    operation = Operation.UPGRADE if installation.version else Operation.INSTALL
+    goal = Goal(operation, installation.version, target.tag, target.namespace, checksums=target.checksums)
+    blind = not bases and installation.installed
+    old = {ref for base in bases for ref in base.objects}
+    if blind:
+        old = set(inventory_refs(facts, target.namespace, installation.version))
+    live = {ref: obj for ref in {*old, *target.objects} if (obj := standing(snapshot, ref))}
+    left_out = _left_out(goal, target, bases, old, live, options)
+    mirrors = Mirrors(live, target, bases, facts, options.image_mirrors)
+    carrier = Carrier(installation.version, target.tag, installers(live.values()), options)
+    for ref in (each for each in target.objects if each not in left_out):
+        wanted = pruned(mirrors.target(ref, live.get(ref)), _schema(target, ref))
+        if ref in live:
+            schema = schema_for(snapshot.all(kinds.CRD), ref)
+            own_bases = None if blind else _bases_of(ref, bases, mirrors, schema)
+            wanted, findings = carrier.carry(live[ref], own_bases, wanted, schema)
+            goal.findings += findings
+            goal.steps += takeover_steps(live[ref], carrier.installers)
+        elif not installation.installed or ref not in old:
+            goal.why_missing[ref] = f"{'new in' if installation.installed else 'part of'} {target.tag}"
+        goal.contents[ref] = wanted
+    _drop_the_old(goal, sorted(live.keys() - target.objects.keys() - left_out))
+    if not facts.clears_finalizer(target.tag) and finalizer_in_play(snapshot, facts):
+        goal.steps.append(finalizer_sweep(target.namespace, f"{target.tag} never clears"))
+    if blind and installation.signals:
+        message = (
+            f"the files of the installed release ({installation.version or 'unknown version'}) are not at hand, so"
+            " local changes cannot be told from its own fields; fields that the target lacks are kept"
+        )
+        goal.findings.append(
+            warning("base-unknown", message, None, "give a --source that has that release too")
+        )
+    goal.findings += _mirrored_images(goal, target)
+    return goal
+
+
+def _schema(release: Release, ref: Ref) -> Obj | None:
+    return schema_for((obj for each, obj in release.objects.items() if kinds.CRD.matches(each)), ref)
+
+
+def _bases_of(ref: Ref, bases: Sequence[Release], mirrors: Mirrors, live_schema: Obj | None) -> list[Obj]:
+    """An object that no installed release has is the admin's own, field for field."""
+    found = [
+        pruned(pruned(mirrors.base(ref, base.objects[ref]), _schema(base, ref)), live_schema)
+        for base in bases
+        if ref in base.objects
+    ]
+    identity = ref.document()
+    return found or [
+        {"apiVersion": identity.pop("apiVersion"), "kind": identity.pop("kind"), "metadata": identity}
+    ]
+
+
+def _left_out(
+    goal: Goal,
+    target: Release,
+    bases: Sequence[Release],
+    old: set[Ref],
+    live: dict[Ref, Obj],
+    options: Options,
+) -> set[Ref]:
+    optional = optional_refs(target.objects, live)
+    skipped = skipped_refs(options.skip, {*target.objects, *live})
+    for ref in sorted(skipped & target.objects.keys()):
+        if pod_specs(target.objects[ref]) or (ref not in optional and ref not in live):
+            message = f"OLM {target.tag} cannot run without its {ref}"
+            goal.findings.append(error("skip-needed", message, ref, "leave out that --skip"))
+        else:
+            goal.findings.append(info("skipped", f"{ref} is left out (--skip)", ref))
+    expected = {ref for ref in old & target.objects.keys() if all(ref in base.objects for base in bases)}
+    missing = expected - live.keys() - skipped
+    if goal.source and missing <= optional and not options.reset:
+        for ref in sorted(missing):
+            message = f"{ref} was removed from this install, and stays away"
+            goal.findings.append(info("stays-away", message, ref, "--reset brings it back"))
+        skipped |= missing
+    gone = {ref.name for ref in skipped if kinds.NAMESPACE.matches(ref) and ref not in live}
+    return skipped | {ref for ref in target.objects if ref.namespace in gone}
+
+
+def _drop_the_old(goal: Goal, refs: list[Ref]) -> None:
+    for ref in refs:
+        if kinds.CRD.matches(ref) or kinds.NAMESPACE.matches(ref):
+            message = (
+                f"{ref} is not part of {goal.target}; it stays, since deleting it would delete what it holds"
+            )
+            goal.findings.append(info("not-pruned", message, ref))
+        else:
+            goal.steps.append(Step(Action.PRUNE, ref, f"{goal.target} no longer has it"))
+
+
+def _mirrored_images(goal: Goal, target: Release) -> Iterator[Finding]:
+    published = {image.repository for obj in target.objects.values() for image in images_of(obj).values()}
+    moved = {
+        str(image): name_of(obj)
+        for ref, obj in goal.contents.items()
+        for label, image in images_of(obj).items()
+        if image.repository not in published and label in images_of(target.objects[ref])
+    }
+    if moved:
+        fix = f"kubectl olm images {target.tag} --image-mirror FROM=TO prints the pairs to copy"
+        yield info("mirror-images", f"your mirror must hold: {join(sorted(moved))}", None, fix)

@@ -1,0 +1,111 @@
+"""A plan as a document: what `-o json` prints, `--out` saves and `--plan` reads."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from kubectl_olm.model.errors import OlmError
+from kubectl_olm.model.objects import Obj, dig, listed
+from kubectl_olm.model.plan import API_VERSION, WRITES, Plan
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.text import join, one_line
+from kubectl_olm.model.yaml_input import load_documents, read_file
+from kubectl_olm.planning.essence import content_hash
+
+SCHEMA_FILE = Path(__file__).with_name("plan.schema.json")
+
+
+def plan_document(plan: Plan, cluster: Obj) -> Obj:
+    """Objects are bound by their content, since resourceVersions move with every status update."""
+    after = {step.ref: step.content for step in plan.steps if step.action in WRITES}
+    objects = [
+        {
+            "object": ref.document(),
+            "before": content_hash(plan.before.get(ref)),
+            "after": content_hash(after.get(ref)),
+        }
+        for ref in sorted({*plan.before, *after})
+    ]
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "Plan",
+        "operation": plan.operation.value,
+        "from": plan.source,
+        "to": plan.target,
+        "namespace": plan.namespace,
+        "reversible": plan.reversible,
+        "cluster": cluster,
+        "release": dict(plan.checksums),
+        "options": plan.options.document(),
+        "findings": [finding.document() for finding in plan.findings],
+        "steps": [step.document() for step in plan.steps],
+        "objects": objects,
+    }
+
+
+def read_plan(path: Path) -> Obj:
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+
+    again = "make a new one with: kubectl olm plan VERSION --out FILE"
+    documents = load_documents(read_file(path), str(path))
+    if len(documents) != 1 or dig(documents[0], "kind") != "Plan":
+        raise OlmError(f"{path} is not a saved plan", again)
+    document: Obj = documents[0]
+    if document.get("apiVersion") != API_VERSION:
+        found = one_line(document.get("apiVersion"), 40)
+        raise OlmError(
+            f"{path} has the format {found}; this version reads {API_VERSION}", "use a newer kubectl-olm"
+        )
+    if flaw := best_match(Draft202012Validator(json.loads(SCHEMA_FILE.read_bytes())).iter_errors(document)):
+        raise OlmError(f"{path} is damaged at {flaw.json_path}: {one_line(flaw.message, 120)}", again)
+    return document
+
+
+def drift(saved: Obj, current: Obj) -> list[str]:
+    """How the plan that would be made now differs from an earlier one."""
+    if saved["cluster"]["id"] != current["cluster"]["id"]:
+        return [f"it was made for another cluster ({one_line(saved['cluster'].get('server'))})"]
+    found = [
+        f"{key} was {saved[key]} and is now {current[key]}"
+        for key in ("from", "namespace")
+        if saved[key] != current[key]
+    ]
+    found += [
+        f"the release's {name} has another checksum"
+        for name, digest in current["release"].items()
+        if saved["release"].get(name) != digest
+    ]
+    return (
+        found + list(_object_drift(saved, current, "before"))
+        or list(_object_drift(saved, current, "after"))
+        or list(_step_drift(saved, current))
+    )
+
+
+def _object_drift(saved: Obj, current: Obj, side: str) -> Iterator[str]:
+    old, new = (
+        {Ref.from_document(each["object"]): each[side] for each in plan["objects"]}
+        for plan in (saved, current)
+    )
+    for ref in sorted({*old, *new}):
+        if old.get(ref) != new.get(ref):
+            what = (
+                "has changed"
+                if old.get(ref) and new.get(ref)
+                else "is gone"
+                if old.get(ref)
+                else "has appeared"
+            )
+            yield f"{ref} {what if side == 'before' else 'would be written differently'}"
+
+
+def _step_drift(saved: Obj, current: Obj) -> Iterator[str]:
+    def essentials(plan: Obj) -> dict[str, object]:
+        return {step["id"]: (step["action"], step["object"], step["needs"]) for step in listed(plan, "steps")}
+
+    old, new = essentials(saved), essentials(current)
+    if differing := [each for each in {**old, **new} if (each in old) != (each in new)] or [
+        each for each in old if old[each] != new[each]
+    ]:
+        yield f"these steps differ: {join(differing)}"

@@ -1,0 +1,128 @@
+"""Objects as trees in which list items have keys, so that they compare and merge one by one."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from kubectl_olm.model.objects import Obj
+from kubectl_olm.model.plan import Change, FieldPath
+
+ITEM_KEYS = {
+    "containers": "name",
+    "initContainers": "name",
+    "volumes": "name",
+    "env": "name",
+    "imagePullSecrets": "name",
+    "deployments": "name",
+    "volumeMounts": "mountPath",
+    "ports": "containerPort",
+}
+_SETS = ("rules", "subjects", "tolerations", "envFrom")
+_COMMAND_LINES = ("command", "args")
+# Half of one of these from each side would be invalid.
+_WHOLE_ITEMS = ("env", "volumes", "imagePullSecrets")
+_LOOSE_MAPS = ("metadata", "labels", "annotations", "nodeSelector", "spec")
+
+
+class Keyed(dict[str, Any]):
+    """A list, by "[key]"."""
+
+
+class Whole(dict[str, Any]):
+    """A map that is one value."""
+
+
+def to_tree(value: Any, field: str = "") -> Any:
+    if isinstance(value, dict):
+        if field == "strategy":
+            return Whole(value)
+        return {key: to_tree(child, key) for key, child in value.items()}
+    if not isinstance(value, list):
+        return value
+    if field in _COMMAND_LINES:
+        return _keyed(_flags(value))
+    if field in _SETS:
+        return _keyed((json.dumps(item, sort_keys=True), Whole(item)) for item in value)
+    key = ITEM_KEYS.get(field)
+    if key and all(isinstance(item, dict) and key in item for item in value):
+        return _keyed((item[key], Whole(item) if field in _WHOLE_ITEMS else to_tree(item)) for item in value)
+    return value
+
+
+def from_tree(tree: Any) -> Any:
+    if isinstance(tree, Keyed):
+        return [
+            part
+            for item in tree.values()
+            for part in (item if isinstance(item, tuple) else [from_tree(item)])
+        ]
+    if isinstance(tree, dict):
+        return {key: from_tree(child) for key, child in tree.items()}
+    return tree
+
+
+def _keyed(pairs: Iterator[tuple[object, Any]]) -> Keyed:
+    keyed = Keyed()
+    for key, item in pairs:
+        label = f"[{key}]"
+        while label in keyed:
+            label = f"{label[:-1]} again]"
+        keyed[label] = item
+    return keyed
+
+
+def _flags(words: list[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """A flag and its value are one item, whether written with one dash or two, with `=` or without."""
+    groups: list[list[str]] = []
+    for word in map(str, words):
+        wants_value = (
+            bool(groups) and len(groups[-1]) == 1 and groups[-1][0][:1] == "-" and "=" not in groups[-1][0]
+        )
+        if wants_value and not word.startswith("-"):
+            groups[-1].append(word)
+        else:
+            groups.append([word])
+    for group in groups:
+        name = f"--{group[0].partition('=')[0].lstrip('-')}" if group[0].startswith("-") else "word"
+        yield name, tuple(group)
+
+
+def _is_branch(value: Any) -> bool:
+    return isinstance(value, dict) and not isinstance(value, Whole)
+
+
+def differences(old: Any, new: Any, path: FieldPath = ()) -> Iterator[Change]:
+    """An added map comes leaf by leaf, so that both sides can add to it; a list item comes whole."""
+    if old == new:
+        return
+    if path and not path[-1].startswith("["):
+        if old is None and _is_branch(new):
+            old = {}
+        elif new is None and _is_branch(old) and (isinstance(old, Keyed) or path[-1] in _LOOSE_MAPS):
+            new = {}
+    if _is_branch(old) and _is_branch(new):
+        for key in {**old, **new}:
+            yield from differences(old.get(key), new.get(key), (*path, key))
+    else:
+        yield Change(path, old, new)
+
+
+def value_at(tree: Any, path: FieldPath) -> Any:
+    for key in path:
+        tree = tree.get(key) if isinstance(tree, dict) else None
+    return tree
+
+
+def put(tree: Obj, path: FieldPath, value: Any) -> None:
+    """None removes the field, and the maps that it leaves empty."""
+    key, rest = path[0], path[1:]
+    if not rest and value is not None:
+        tree[key] = value
+    elif not rest:
+        tree.pop(key, None)
+    elif key in tree or value is not None:
+        if not isinstance(tree.get(key), dict):
+            tree[key] = Keyed() if rest[0].startswith("[") else {}
+        put(tree[key], rest, value)
+        if not tree[key]:
+            del tree[key]
