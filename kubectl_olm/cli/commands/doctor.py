@@ -1,0 +1,51 @@
+from typing import Any
+
+import click
+
+from kubectl_olm.cli import flags
+
+
+@click.command()
+@click.argument("subscription", required=False)
+@click.option("--fix", is_flag=True, help="Offer the narrow, safe repairs.")
+@flags.allow
+@flags.changing
+def doctor(subscription: str | None, fix: bool, **given: Any) -> None:
+    """Say why OLM or an operator is stuck.
+
+    With SUBSCRIPTION, draws that operator's chain and marks the broken link. Only --fix changes anything.
+
+    \b
+    Examples:
+      kubectl olm doctor
+      kubectl olm doctor cert-manager -n operators
+      kubectl olm doctor --fix
+    """
+    from kubectl_olm.cli.session import finish, session
+    from kubectl_olm.model.finding import errors
+    from kubectl_olm.output.chains import chain_document, show_chain
+    from kubectl_olm.output.console import out
+    from kubectl_olm.output.findings import show_findings
+    from kubectl_olm.output.plans import show_cluster
+    from kubectl_olm.workflow.doctor import consult
+    from kubectl_olm.workflow.status import cluster_of
+
+    with session() as current:
+        report = consult(current.api, current.namespace, subscription)
+        if current.is_text:
+            show_cluster(out, cluster_of(current.api))
+            out.line(report.scope, "Checked:  ", "bold")
+            if report.chain:
+                out.line()
+                show_chain(out, report.chain)
+            show_findings(out, report.findings)
+            if not report.findings:
+                out.line("No problems found.")
+        document = {"findings": [each.document() for each in report.findings]}
+        failed = bool(errors(report.findings))
+        if fix:
+            from kubectl_olm.cli.repairing import repair
+
+            document, failed = repair(current, report, subscription, given)
+    current.emit(document | ({"chain": chain_document(report.chain)} if report.chain else {}))
+    finish(failed)

@@ -1,0 +1,76 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kubectl_olm.cli import flags
+
+_STEPS_TO_RUN = 3
+
+
+@click.command()
+@click.argument("version", type=flags.Tag())
+@flags.diff
+@click.option(
+    "--out",
+    "file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the plan, for review and for 'upgrade --plan'.",
+)
+@click.option("--exit-code", is_flag=True, help="Exit 3 if there are steps to run.")
+@flags.shaping
+@flags.output("dot", "mermaid")
+def plan(version: str, diff: bool, file: Path | None, exit_code: bool, **choices: Any) -> None:
+    """Show what going to VERSION would do. Only reads.
+
+    \b
+    Examples:
+      kubectl olm plan v0.31.0 --diff
+      kubectl olm plan v0.31.0 --out plan.yaml
+      kubectl olm plan v0.31.0 -o dot | dot -Tsvg > plan.svg
+    """
+    from kubectl_olm.cli.next_command import next_command
+    from kubectl_olm.cli.session import plan_keys, session
+    from kubectl_olm.model.errors import OlmError
+    from kubectl_olm.model.finding import Severity
+    from kubectl_olm.model.plan import Options
+    from kubectl_olm.output.console import err, out
+    from kubectl_olm.output.documents import document_text
+    from kubectl_olm.output.findings import show_findings
+    from kubectl_olm.output.graphs import graph_text
+    from kubectl_olm.output.plans import show_plan
+    from kubectl_olm.releases.cache import write_atomically
+    from kubectl_olm.workflow.changes import with_permissions
+    from kubectl_olm.workflow.proposals import propose_release
+    from kubectl_olm.workflow.versions import remember_planned
+
+    with session(**plan_keys(version)) as current:
+        proposal = propose_release(
+            current.api, current.source, version, Options(**choices), current.namespace
+        )
+        # Whoever plans may not be the one who runs it.
+        proposal = with_permissions(current.api, proposal, Severity.WARNING, check_images=True)
+        if file:
+            text = document_text(proposal.document(), "json" if file.suffix == ".json" else "yaml")
+            try:
+                write_atomically(file, text.encode())
+            except OSError as problem:
+                raise OlmError(f"cannot write {file}: {problem.strerror}") from problem
+    made = proposal.plan
+    remember_planned(current.api, version)
+    if current.is_text:
+        show_plan(out, made, proposal.cluster, diff)
+        out.line()
+        if made.blocked:
+            out.line("settle the errors above, then plan again.", "Blocked:  ", "red")
+        elif made.steps:
+            out.line("possible" if made.reversible else "limited, as noted above", "Rollback: ", "bold")
+            out.line(next_command(current, made, file), "Next:     ", "bold", wrap=False)
+        else:
+            out.line(f"every object is at {version}.", "Nothing to do: ", "green")
+    elif current.form in ("dot", "mermaid"):
+        out.verbatim(graph_text(made, current.form))
+        show_findings(err, made.findings)
+    else:
+        current.emit(proposal.document())
+    raise click.exceptions.Exit(1 if made.blocked else _STEPS_TO_RUN if exit_code and made.steps else 0)

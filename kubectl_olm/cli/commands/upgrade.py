@@ -1,0 +1,63 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kubectl_olm.cli import flags
+
+
+@click.command()
+@click.argument("version", type=flags.Tag(), required=False)
+@click.option(
+    "--plan",
+    "file",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    help="Run exactly this saved plan.",
+)
+@flags.diff
+@flags.shaping
+@flags.no_image_check
+@flags.changing
+def upgrade(version: str | None, file: Path | None, diff: bool, no_image_check: bool, **given: Any) -> None:
+    """Upgrade OLM, with checkpoints and rollback.
+
+    Without VERSION it takes the one last planned for this cluster, else the newest with no known problems.
+
+    \b
+    Examples:
+      kubectl olm upgrade v0.31.0 --dry-run
+      kubectl olm upgrade v0.31.0
+      kubectl olm upgrade --plan plan.yaml --yes
+    """
+    from functools import partial
+
+    from kubectl_olm.cli.conduct import conclude, split_flags
+    from kubectl_olm.cli.proposing import run_proposal
+    from kubectl_olm.cli.session import plan_keys, session
+    from kubectl_olm.model.plan import Options
+    from kubectl_olm.output.console import err
+    from kubectl_olm.workflow.proposals import propose_release
+    from kubectl_olm.workflow.saved_plans import SavedPlan
+    from kubectl_olm.workflow.versions import default_version, require_installed
+
+    manner, options = split_flags(given)
+    if manner.yes and not (version or file or manner.dry_run):
+        raise click.UsageError(
+            "--yes needs a VERSION or --plan, so that a script never picks a version by chance"
+        )
+    if file and options != Options():
+        raise click.UsageError("a saved plan has its own --allow, --skip and the like; give them to 'plan'")
+    with session(**plan_keys(version)) as current:
+        if file:
+            saved = SavedPlan.read(file, version)
+            propose = partial(saved.propose, current.api, current.source)
+        else:
+            if version is None:
+                version, why = default_version(current.api, current.source)
+                err.line(f"No version given; taking {version}, {why}.")
+            propose = partial(
+                propose_release, current.api, current.source, version, options, current.namespace
+            )
+        first = propose() if file else require_installed(propose())
+        result = run_proposal(current, first, propose, manner, not no_image_check, diff)
+    conclude(current, result)

@@ -1,0 +1,101 @@
+"""The demo. Every command in it really runs, through the sandbox's own kubectl."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from kubectl_olm.model.errors import OlmError
+from kubectl_olm.output.console import err, out
+from kubectl_olm.releases.source import GITHUB, Source
+from kubectl_olm.sandbox.binaries import binaries
+from kubectl_olm.sandbox.by_hand import install_by_hand
+from kubectl_olm.sandbox.samples import write_samples
+from kubectl_olm.sandbox.sandbox import Sandbox, running_sandbox
+
+_OLD, _NEW, _BROKEN = "v0.20.0", "v0.31.0", "v0.46.0"
+
+
+def play(source: Source) -> None:
+    programs = binaries(notify=err.line)
+    with tempfile.TemporaryDirectory(prefix="kubectl-olm-demo-") as name:
+        folder = Path(name)
+        _gather_releases(source, folder)
+        _say(
+            "Starting a sandbox. etcd, kube-apiserver and kube-controller-manager are real; the node and OLM's controllers are stand-ins, and no container runs."
+        )
+        with running_sandbox(programs) as sandbox:
+            _say(f"Installing OLM {_OLD} with client-side apply, as its documentation once advised.")
+            install_by_hand(sandbox, folder / _OLD, "apply")
+            _tell_the_story(sandbox, folder)
+    _say("That was all. The sandbox is gone.")
+
+
+def _gather_releases(source: Source, folder: Path) -> None:
+    try:
+        for tag in (_OLD, _NEW, _BROKEN):
+            source.pull(tag, folder / "real")
+        for path in list((folder / "real").iterdir()):
+            path.rename(folder / path.name)
+    except OlmError as problem:
+        if source.location != GITHUB:
+            raise
+        _say(f"OLM's real releases cannot be had ({problem}), so this demo uses generated sample releases.")
+        write_samples(folder)
+
+
+def _tell_the_story(sandbox: Sandbox, folder: Path) -> None:
+    plane = sandbox.control_plane
+    plugin = plane.folder / "kubectl-olm"
+    ourselves = [sys.executable] if getattr(sys, "frozen", False) else [sys.executable, "-m", "kubectl_olm"]
+    plugin.write_text(f'#!/bin/sh\nexec {shlex.join(ourselves)} "$@"\n')
+    plugin.chmod(0o755)
+    environment = {
+        key: os.environ[key] for key in ("TERM", "LANG", "NO_COLOR", "PYTHONPATH") if key in os.environ
+    }
+    environment |= {
+        "PATH": str(plane.folder),
+        "HOME": str(plane.folder),
+        "KUBECONFIG": str(plane.kubeconfig),
+        "KUBECTL_OLM_SOURCE": ".",
+    }
+
+    def run(command: str, expected: int = 0) -> None:
+        out.line(command, "$ ", "green")
+        result = subprocess.run(
+            [plane.programs / "kubectl", *command.split()[1:]],
+            env=environment,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+        )
+        if result.returncode != expected:
+            raise OlmError(f"'{command}' exited with {result.returncode}, and the demo expected {expected}")
+
+    _say(f"The obvious way to {_NEW} fails on the biggest CRD, and leaves the others changed.")
+    out.line(f"kubectl apply -f {_NEW}/crds.yaml", "$ ", "green")
+    applied = plane.kubectl("apply", "-f", folder / _NEW / "crds.yaml")
+    for line in (*applied.stdout.splitlines(), *applied.stderr.splitlines()[-1:]):
+        out.line(line)
+    if not applied.returncode:
+        raise OlmError("'kubectl apply' succeeded, and the demo expected it to fail")
+    _say("The plugin plans from what is really there.")
+    run(f"kubectl olm plan {_NEW}")
+    _say("It runs that plan, and ends only when the new pods are the ones running.")
+    run(f"kubectl olm upgrade {_NEW} --yes")
+    out.line()
+    run("kubectl olm status")
+    _say(
+        f"Now an upgrade that goes wrong: the stand-in node makes {_BROKEN} crash. The run rolls itself back."
+    )
+    sandbox.behaviour.crashing.add(_BROKEN)
+    run(f"kubectl olm upgrade {_BROKEN} --yes", expected=1)
+    for command in ("kubectl olm status", "kubectl olm history"):
+        out.line()
+        run(command)
+
+
+def _say(text: str) -> None:
+    out.line()
+    out.line(text, "# ", "cyan")

@@ -1,0 +1,198 @@
+"""Flags that several commands share. kubectl's own work before or after the subcommand."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from kubectl_olm.model.finding import OVERRIDABLE
+
+F = TypeVar("F", bound=Callable[..., Any])
+GLOBALS = "kubectl_olm.flags"  # in click's Context.meta, which a command shares with its group
+
+_KUBECTL_FLAGS = {
+    "--kubeconfig": "The kubeconfig file to use.",
+    "--context": "The kubeconfig context to use.",
+    "--cluster": "The kubeconfig cluster to use.",
+    "--user": "The kubeconfig user to use.",
+    "--server -s": "The address of the API server.",
+    "--token": "A bearer token for the API server.",
+    "--as": "A user to impersonate.",
+    "--as-uid": "A UID to impersonate.",
+    "--certificate-authority": "A file with the certificate authority.",
+    "--client-certificate": "A file with a client certificate.",
+    "--client-key": "A file with its key.",
+    "--tls-server-name": "The name that the server's certificate must have.",
+    "--namespace -n": "The namespace to install in or to diagnose. An installed OLM is found anywhere.",
+}
+
+
+class Duration(click.ParamType):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        import durationpy
+
+        try:
+            seconds = (
+                float(value) if str(value).isdecimal() else float(durationpy.from_str(value).total_seconds())
+            )
+        except (ValueError, OverflowError):
+            seconds = -1
+        if not 0 <= seconds < 10**7:
+            self.fail(f"{value!r} is not a duration such as 90s or 5m", param, ctx)
+        return seconds
+
+
+class Tag(click.ParamType):
+    name = "version"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from kubectl_olm.model.version import as_tag
+
+        return as_tag(value) or self.fail(f"{value!r} is not an OLM version such as v0.31.0", param, ctx)
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
+        from click.shell_completion import CompletionItem
+
+        from kubectl_olm.releases.facts import known_facts
+
+        facts = known_facts()
+        usable = (tag for tag in facts.tags if "no-assets" not in facts.problems_of(tag))
+        return [
+            CompletionItem(each)
+            for tag in usable
+            for each in (tag, tag.removeprefix("v"))[: 2 if incomplete else 1]
+            if each.startswith(incomplete)
+        ]
+
+
+def _remember(ctx: click.Context, param: click.Parameter, value: Any) -> None:
+    if ctx.get_parameter_source(param.name or "") is click.core.ParameterSource.COMMANDLINE:
+        flags, name = ctx.meta.setdefault(GLOBALS, {}), max(param.opts, key=len).lstrip("-")
+        flags[name] = (*flags.get(name, ()), *value) if param.multiple else value
+
+
+def global_flags(hidden: bool) -> list[click.Parameter]:
+    def flag(names: str, text: str, **settings: Any) -> click.Option:
+        return click.Option(
+            names.split(), help=text, hidden=hidden, expose_value=False, callback=_remember, **settings
+        )
+
+    source = (
+        "A folder or URL with <tag>/crds.yaml and <tag>/olm.yaml. [default: $KUBECTL_OLM_SOURCE, else GitHub]"
+    )
+    return [
+        flag("--source", source, metavar="DIR|URL"),
+        *(flag(names, text, metavar="VALUE") for names, text in _KUBECTL_FLAGS.items()),
+        flag("--as-group", "A group to impersonate; may be repeated.", multiple=True, metavar="VALUE"),
+        flag(
+            "--insecure-skip-tls-verify",
+            "Do not check the server's certificate.",
+            type=bool,
+            metavar="[=BOOL]",
+        ),
+        flag("--request-timeout", "The limit for one request. [default: 30s]", type=Duration()),
+        flag("--verbose -v", "Log each request, without secrets.", type=int, metavar="[LEVEL]"),
+    ]
+
+
+def with_implied_values(words: list[str]) -> list[str]:
+    """Go's flags take `--switch`, `--switch=false`, `-v 6` and `-n=olm`; click wants one form for each."""
+    spelled = []
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if word == "--insecure-skip-tls-verify":
+            word += "=true"
+        elif word in ("-v", "--verbose") and not following.isdecimal():
+            word = "--verbose=1"
+        elif word.startswith("--v="):
+            word = f"--verbose={word[4:]}"
+        elif word in ("--dry-run=server", "--dry-run=true"):
+            word = "--dry-run"
+        elif word[:1] == "-" and word[1:2].isalpha() and word[2:3] == "=":
+            word = word[:2] + word[3:]
+        spelled.append(word)
+    return spelled
+
+
+def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def output(*more: str) -> Callable[[F], F]:
+    forms = click.Choice(["text", "json", "yaml", *more])
+    return click.option(
+        "-o",
+        "--output",
+        type=forms,
+        default="text",
+        help="The form of the result.",
+        expose_value=False,
+        callback=_remember,
+    )
+
+
+def _pairs(
+    ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
+) -> tuple[tuple[str, str], ...]:
+    pairs = [value.partition("=")[::2] for value in values]
+    if not all(
+        old and new and "://" not in old + new and not {" ", "@", "="} & set(old + new) for old, new in pairs
+    ):
+        raise click.BadParameter("write it as FROM=TO, such as quay.io=mirror.example.com/quay")
+    return tuple(dict(pairs).items())
+
+
+allow = click.option(
+    "--allow",
+    multiple=True,
+    type=click.Choice(OVERRIDABLE),
+    metavar="CODE",
+    help="Go ahead despite this finding.",
+)
+skip = click.option("--skip", multiple=True, metavar="KIND/NAME", help="Leave this object out.")
+on_conflict = click.option(
+    "--on-conflict",
+    type=click.Choice(["keep", "release"]),
+    help="Whose value wins where you and the release changed one field.",
+)
+image_mirror = click.option(
+    "--image-mirror",
+    "image_mirrors",
+    multiple=True,
+    metavar="FROM=TO",
+    callback=_pairs,
+    help="Rewrite this image prefix.",
+)
+diff = click.option("--diff", is_flag=True, help="Show each field that changes.")
+
+
+def shaping(function: F) -> F:
+    """The flags that end up in a plan's Options."""
+    reset = click.option("--reset", is_flag=True, help="Drop all local changes.")
+    return _together(allow, skip, on_conflict, reset, image_mirror)(function)
+
+
+def changing(function: F) -> F:
+    """The flags of every command that changes the cluster."""
+    return _together(
+        click.option(
+            "--dry-run", is_flag=True, help="Have the API server check each step, and write nothing."
+        ),
+        click.option("-y", "--yes", is_flag=True, help="Do not ask."),
+        click.option(
+            "--timeout", type=Duration(), default="5m", show_default=True, help="The limit for each wait."
+        ),
+        click.option("--no-rollback", is_flag=True, help="Leave a failed run as it stands."),
+        output(),
+    )(function)
+
+
+no_image_check = click.option(
+    "--no-image-check", is_flag=True, help="Skip the pod that proves the new image can be pulled."
+)

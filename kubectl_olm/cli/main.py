@@ -1,0 +1,108 @@
+"""The entry points, and the one place where errors are caught."""
+
+import difflib
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from kubectl_olm import __version__
+from kubectl_olm.cli.flags import global_flags, with_implied_values
+from kubectl_olm.model.errors import OlmError
+from kubectl_olm.output.console import err, escaped, out
+from kubectl_olm.output.findings import show_finding
+
+PROGRAM = "kubectl olm"
+COMMANDS = (
+    *("status", "plan", "upgrade", "install", "uninstall", "resume", "rollback", "history"),
+    *("doctor", "packages", "releases", "pull", "images", "render", "demo"),
+)
+_NO_FILE_NAMES = ":4"  # the last line of a completion is a directive to kubectl
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        if cmd_name not in self.commands:
+            command = getattr(importlib.import_module(f"kubectl_olm.cli.commands.{cmd_name}"), cmd_name)
+            command.params += global_flags(hidden=not ctx.resilient_parsing)
+            command.epilog = (
+                f"kubectl's flags (--context, -n, ...) and --source work here too: see '{PROGRAM} --help'."
+            )
+            self.add_command(command)
+        return self.commands[cmd_name]
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            near = difflib.get_close_matches(args[0], COMMANDS, n=1, cutoff=0.5)
+            ctx.fail(f"no such command {args[0]!r}." + (f" Did you mean '{near[0]}'?" if near else ""))
+        return super().resolve_command(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        click.Command.format_options(self, ctx, formatter)
+
+
+@click.group(
+    cls=_Commands,
+    params=global_flags(hidden=False),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="kubectl-olm %(version)s")
+def root() -> None:
+    """Upgrade, install, remove and diagnose Operator Lifecycle Manager.
+
+    \b
+    Examples:
+      kubectl olm status
+      kubectl olm plan v0.31.0
+      kubectl olm upgrade v0.31.0
+    """
+
+
+def run(words: list[str]) -> int:
+    try:
+        return int(root.main(with_implied_values(words or ["--help"]), PROGRAM, standalone_mode=False) or 0)
+    except OlmError as problem:
+        show_finding(err, problem.as_finding())
+    except click.ClickException as problem:
+        problem.message = escaped(problem.message)
+        problem.show()
+        return problem.exit_code
+    except click.Abort:
+        err.line("Stopped.")
+    except OSError as problem:
+        err.line(f"{problem.filename or 'cannot write'}: {problem.strerror}", "error: ", "red")
+    return 1
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.argv[1:2] == ["__complete"]:
+        del sys.argv[1]
+        complete()
+    # Reads that nobody waits for any more must not hold up the exit. All output is flushed as it is written.
+    os._exit(run(sys.argv[1:]))
+
+
+def complete() -> NoReturn:
+    from click.shell_completion import ShellComplete
+
+    *words, incomplete = sys.argv[1:] or [""]
+    items = ShellComplete(root, {}, PROGRAM, "").get_completions(with_implied_values(words), incomplete)
+    candidates = [item.value for item in items if item.type == "plain"]
+    out.verbatim(
+        "".join(
+            f"{line}\n" for line in [*dict.fromkeys(candidates), *([_NO_FILE_NAMES] if candidates else [])]
+        )
+    )
+    sys.exit(0)

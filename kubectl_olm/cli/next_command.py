@@ -1,0 +1,34 @@
+"""The command that would run a plan, on the same cluster and with the same choices."""
+
+import shlex
+from pathlib import Path
+
+from kubectl_olm.cli.session import Session
+from kubectl_olm.model.plan import Plan
+
+# All but --token, which is never printed.
+_CARRIED = (
+    *("kubeconfig", "context", "cluster", "user", "server", "as", "as-uid", "certificate-authority"),
+    *(
+        "client-certificate",
+        "client-key",
+        "tls-server-name",
+        "insecure-skip-tls-verify",
+        "namespace",
+        "source",
+    ),
+)
+
+
+def next_command(session: Session, plan: Plan, file: Path | None) -> str:
+    options = plan.options
+    flags = [(name, session.flags[name]) for name in _CARRIED if name in session.flags]
+    flags += [("as-group", group) for group in session.flags.get("as-group", ())]
+    if file:
+        words = ["upgrade", f"--plan={file}"]
+    else:
+        words = [plan.operation.value, plan.target or "", *(["--reset"] if options.reset else [])]
+        flags += [*(("allow", code) for code in options.allow), *(("skip", name) for name in options.skip)]
+        flags += [("image-mirror", "=".join(pair)) for pair in options.image_mirrors]
+        flags += [("on-conflict", options.on_conflict)] if options.on_conflict else []
+    return shlex.join(["kubectl", "olm", *words, *(f"--{name}={value}" for name, value in flags)])

@@ -1,0 +1,26 @@
+"""Findings as text."""
+
+from collections.abc import Iterable
+
+from kubectl_olm.model.finding import Finding, Severity
+from kubectl_olm.output.console import Console
+
+_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
+
+
+def show_finding(console: Console, finding: Finding) -> None:
+    subject = f"{finding.ref}: " if finding.ref and finding.ref.name not in finding.message else ""
+    code = "" if finding.code == "failed" else f" [{finding.code}]"
+    console.line(f"{subject}{finding.message}{code}", f"{finding.severity}: ", _COLOURS[finding.severity])
+    for line in finding.evidence:
+        console.line(line, "  | ")
+    if finding.fix:
+        # A line break of ours would break a pasted command.
+        console.line(finding.fix, "  fix: ", wrap="kubectl" not in finding.fix)
+
+
+def show_findings(console: Console, findings: Iterable[Finding]) -> None:
+    for index, finding in enumerate(findings):
+        if index == 0:
+            console.line()
+        show_finding(console, finding)

@@ -1,0 +1,99 @@
+"""A plan as text that fits a screen."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from kubectl_olm.model import kinds
+from kubectl_olm.model.objects import Obj
+from kubectl_olm.model.plan import WRITES, Action, Operation, Plan, Step
+from kubectl_olm.model.run import Check
+from kubectl_olm.model.text import count, join
+from kubectl_olm.output.console import Console
+from kubectl_olm.output.findings import show_findings
+
+_BOOKKEEPING = (Action.STRIP_ANNOTATION, Action.CONVERT_TO_SSA, Action.RESTORE_OWNERSHIP)
+_LISTED_SINGLY = 4
+
+
+def show_cluster(console: Console, cluster: Obj) -> None:
+    console.line(
+        f"{cluster['context']} ({cluster['server']})" if cluster["context"] else cluster["server"],
+        "Cluster:  ",
+        "bold",
+    )
+
+
+def headline(plan: Plan) -> str:
+    source, target = plan.source or "(unknown version)", plan.target or "the state before that run"
+    what = {
+        Operation.INSTALL: f"install OLM {target}",
+        Operation.UPGRADE: f"OLM {source} -> {target}",
+        Operation.UNINSTALL: f"uninstall OLM {source}",
+        Operation.FIX: "repair OLM",
+        Operation.ROLLBACK: f"roll OLM back to {target}",
+    }[plan.operation]
+    return f"{what} in namespace {plan.namespace}, {count(len(plan.steps), 'step')}"
+
+
+def show_plan(console: Console, plan: Plan, cluster: Obj, diff: bool = False) -> None:
+    show_cluster(console, cluster)
+    console.line(headline(plan), "Plan:     ", "bold")
+    if plan.steps:
+        console.line()
+    for action in dict.fromkeys(step.action for step in plan.steps):
+        steps = [step for step in plan.steps if step.action is action]
+        label = f"  {action:<18}"
+        for text, shown in _rows(action, steps, diff):
+            console.line(text, label, "bold")
+            label = " " * len(label)
+            for change in shown.changes if shown and diff else ():
+                mark, colour = (
+                    ("+", "green")
+                    if change.old is None
+                    else ("-", "red")
+                    if change.new is None
+                    else ("~", "yellow")
+                )
+                console.line(change, f"      {mark} ", colour)
+    show_findings(console, plan.findings)
+
+
+def _rows(action: Action, steps: list[Step], diff: bool) -> Iterable[tuple[str, Step | None]]:
+    if action in _BOOKKEEPING and len(steps) > 1:
+        managers = sorted({name for step in steps for name in step.managers})
+        reason = f"take their fields over from {join(managers)}" if managers else _PLURAL[action]
+        return [(f"{count(len(steps), 'object')}: {reason}", None)]
+    if (diff and action in WRITES) or (len(steps) <= _LISTED_SINGLY and action is not Action.REPLACE_CRD):
+        return [(f"{step.ref}: {step.reason}", step) for step in steps]
+    alike = Counter(step.reason for step in steps)
+    return [
+        (f"{_names([step for step in steps if step.reason == reason])}: {reason}", None) for reason in alike
+    ]
+
+
+_PLURAL = {
+    Action.STRIP_ANNOTATION: "remove the last-applied annotation",
+    Action.CONVERT_TO_SSA: "take their fields over",
+    Action.RESTORE_OWNERSHIP: "put field managers and annotations back",
+}
+
+
+def _names(steps: list[Step]) -> str:
+    by_kind: dict[str, list[str]] = {}
+    for ref in (step.ref for step in steps):
+        is_crd = kinds.CRD.matches(ref)
+        by_kind.setdefault("CRD" if is_crd else ref.kind, []).append(
+            ref.name.partition(".")[0] if is_crd else ref.path
+        )
+    return "; ".join(f"{kind} {join(names)}" for kind, names in by_kind.items())
+
+
+def show_checks(console: Console, checks: list[Check]) -> None:
+    console.line()
+    for check in checks:
+        if not check.passed:
+            label, colour = ("not checked: ", "yellow") if check.passed is None else ("refused: ", "red")
+            console.line(f"{check.subject.partition(':')[0]} {check.ref}: {check.detail}", label, colour)
+    tally = Counter(check.passed for check in checks)
+    summary = f"{tally[True]} accepted by the API server, {tally[None]} not checked, {tally[False]} refused. Nothing was written."
+    console.line(summary, "Dry run:  ", "red" if tally[False] else "green")
