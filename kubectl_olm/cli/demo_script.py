@@ -24,7 +24,8 @@ def play(source: Source) -> None:
         folder = Path(name)
         _gather_releases(source, folder)
         _say(
-            "Starting a sandbox. etcd, kube-apiserver and kube-controller-manager are real; the node and OLM's controllers are stand-ins, and no container runs."
+            "Starting a sandbox. etcd, kube-apiserver and kube-controller-manager are real;"
+            " the node and OLM's controllers are stand-ins, and no container runs."
         )
         with running_sandbox(programs) as sandbox:
             _say(f"Installing OLM {_OLD} with client-side apply, as its documentation once advised.")

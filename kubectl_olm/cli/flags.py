@@ -27,7 +27,7 @@ _KUBECTL_FLAGS = {
 }
 
 
-class Duration(click.ParamType):
+class Duration(click.ParamType[float]):
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -44,7 +44,7 @@ class Duration(click.ParamType):
         return seconds
 
 
-class Tag(click.ParamType):
+class Tag(click.ParamType[str]):
     name = "version"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:

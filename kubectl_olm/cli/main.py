@@ -11,7 +11,8 @@ import click
 from kubectl_olm import __version__
 from kubectl_olm.cli.flags import global_flags, with_implied_values
 from kubectl_olm.model.errors import OlmError
-from kubectl_olm.output.console import err, escaped, out
+from kubectl_olm.model.finding import error
+from kubectl_olm.output.console import err, out
 from kubectl_olm.output.findings import show_finding
 
 PROGRAM = "kubectl olm"
@@ -74,8 +75,11 @@ def run(words: list[str]) -> int:
     except OlmError as problem:
         show_finding(err, problem.as_finding())
     except click.ClickException as problem:
-        problem.message = escaped(problem.message)
-        problem.show()
+        if isinstance(problem, click.UsageError) and problem.ctx:
+            hint = f"see '{problem.ctx.command_path} --help'"
+            show_finding(err, error("failed", problem.format_message(), None, hint))
+        else:
+            show_finding(err, error("failed", problem.format_message()))
         return problem.exit_code
     except click.Abort:
         err.line("Stopped.")

@@ -37,7 +37,7 @@ class Session:
 
     @property
     def console(self) -> Console:
-        """For text that a document replaces: it still informs the admin, but leaves stdout to the document."""
+        """For text that a document replaces: it still informs, but leaves stdout to the document."""
         return out if self.is_text else err
 
     @cached_property

@@ -77,7 +77,7 @@ def _merge(paths: list[Path]) -> tuple[dict[tuple[str, str], Obj], str | None]:
     entries: dict[tuple[str, str], Obj] = {}
     current = None
     for path in paths:
-        config = next(iter(load_documents(read_file(path), str(path))), {})
+        config: Any = next(iter(load_documents(read_file(path), str(path))), {})
         if not isinstance(config, dict):
             raise OlmError(f"{path} is not a kubeconfig")
         current = current or config.get("current-context")

@@ -94,7 +94,7 @@ def _as_path(data: bytes) -> Iterator[str]:
     read_end, write_end = os.pipe()
     try:
         os.set_blocking(write_end, False)
-        with open(write_end, "wb", buffering=0) as pipe:
+        with os.fdopen(write_end, "wb", buffering=0) as pipe:
             pipe.write(data)
         yield f"/dev/fd/{read_end}"
     finally:

@@ -33,7 +33,8 @@ def _rejected_by_pod_security(snapshot: Snapshot, catalog: Obj) -> Finding | Non
     )
     setting = dig(catalog, "spec", "grpcPodConfig", "securityContextConfig") or "not set"
     message = (
-        f"{ref} gets no pod: namespace {ref.namespace} enforces the Pod Security level {level or 'quoted below'},"
+        f"{ref} gets no pod: namespace {ref.namespace} enforces the Pod"
+        f" Security level {level or 'quoted below'},"
         f" and spec.grpcPodConfig.securityContextConfig is {setting}"
     )
     patch = kubectl(

@@ -120,8 +120,10 @@ class Copies:
             Severity.ERROR,
             f"copies of one operator block each other: {' and '.join(map(described, copies))}",
             extra.ref,
-            f"keep one copy, for example: {removal}. OLM pulls a dependency in again unless its namespace already"
-            f" has it, so also update or remove catalog {extra.catalog_ref.path}, or install both operators together",
+            f"keep one copy, for example: {removal}. OLM pulls a dependency"
+            " in again unless its namespace already"
+            f" has it, so also update or remove catalog {extra.catalog_ref.path},"
+            " or install both operators together",
             (*evidence, *chain.log_lines),
         )
 

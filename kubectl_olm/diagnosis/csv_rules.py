@@ -1,5 +1,6 @@
 """Why a CSV does not succeed: OperatorGroups, install modes, requirements, and its pods."""
 
+import json
 from dataclasses import replace
 
 from kubectl_olm.diagnosis.evidence import quoted, warnings_of
@@ -23,14 +24,18 @@ def group_finding(snapshot: Snapshot, namespace: str) -> Finding | None:
         f"namespace {namespace} has {count(len(groups), 'OperatorGroup')}",
     )
     if groups:
-        message = f"{found} ({join(each.name for each in groups)}), and OLM installs operators only where there is one"
+        message = (
+            f"{found} ({join(each.name for each in groups)}),"
+            " and OLM installs operators only where there is one"
+        )
         return error(
             "too-many-operator-groups",
             message,
             ref,
             f"keep one, for example: {kubectl('delete', groups[-1])}",
         )
-    group = f'{{"apiVersion":"{kinds.OPERATOR_GROUP.api_version}","kind":"OperatorGroup","metadata":{{"name":"default"}}}}'
+    manifest = {"apiVersion": kinds.OPERATOR_GROUP.api_version, "kind": kinds.OPERATOR_GROUP.name}
+    group = json.dumps(manifest | {"metadata": {"name": "default"}}, separators=(",", ":"))
     fix = f"for operators that watch all namespaces: echo '{group}' | kubectl create -n {namespace} -f -"
     return error(
         "no-operator-group", f"{found}, and OLM installs operators only where there is one", ref, fix

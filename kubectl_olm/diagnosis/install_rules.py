@@ -91,7 +91,10 @@ def failed_plan(chain: Chain) -> Finding | None:
     retry = f"{kubectl('delete', ref)}, so that OLM tries again" if plan else "make the Subscription again"
     if loss := _DATA_LOSS.search(f"{said} {complaint.get('message')}"):
         crd = kinds.CRD.ref(loss[1])
-        message = f"{ref} failed: the new bundle drops version {loss[2]} of {crd}, which status.storedVersions still lists"
+        message = (
+            f"{ref} failed: the new bundle drops version {loss[2]} of {crd},"
+            " which status.storedVersions still lists"
+        )
         fix = (
             f"rewrite its objects in the storage version, take {loss[2]} out of status.storedVersions"
             f" ({kubectl('edit', crd, '--subresource=status')}), and have OLM retry; the CRD itself must stay"

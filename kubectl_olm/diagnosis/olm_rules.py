@@ -113,7 +113,10 @@ def flapping(snapshot: Snapshot) -> Iterator[Finding]:
                 and state.get("restartCount", 0) >= _FLAPS
                 and recent(ended.get("finishedAt"))
             ):
-                message = f"{Ref.of(pod)} has restarted {state['restartCount']} times, last with exit code {ended.get('exitCode')} ({quoted(ended)})"
+                message = (
+                    f"{Ref.of(pod)} has restarted {state['restartCount']} times, last with exit"
+                    f" code {ended.get('exitCode')} ({quoted(ended)})"
+                )
                 yield warning("flapping", message, Ref.of(pod), kubectl("logs", Ref.of(pod), "--previous"))
     for csv in snapshot.all(kinds.CSV):
         history = [
@@ -125,5 +128,8 @@ def flapping(snapshot: Snapshot) -> Iterator[Finding]:
             if first.get("phase") == "Succeeded" != then.get("phase")
         ]
         if len(falls) >= _FLAPS and dig(csv, "status", "phase") == "Succeeded":
-            message = f"{Ref.of(csv)} has left Succeeded {len(falls)} times in half an hour, last for {quoted(falls[-1])}"
+            message = (
+                f"{Ref.of(csv)} has left Succeeded {len(falls)} times in half an hour,"
+                f" last for {quoted(falls[-1])}"
+            )
             yield warning("flapping", message, Ref.of(csv), kubectl("describe", Ref.of(csv)))

@@ -102,7 +102,10 @@ def _field_finding(chain: Chain, what: str) -> Finding:
         else f"These exist: {join(existing) or 'none'}"
     )
     if field == "source":
-        message += ". A catalog serves its own namespace only, unless it is in OLM's global one (spec.sourceNamespace)"
+        message += (
+            ". A catalog serves its own namespace only, unless it is in"
+            " OLM's global one (spec.sourceNamespace)"
+        )
     return replace(
         error(code, message, chain.ref, kubectl("edit", chain.ref)),
         evidence=tuple(filter(None, [one_line(_said(chain))])),
@@ -125,7 +128,10 @@ def orphaned_csv(chain: Chain) -> Finding | None:
         )
         if name != kinds.PACKAGESERVER and not claimed and not snapshot.lacks(kinds.CSV, name, namespace):
             message = f"{ref} belongs to no Subscription, and blocks resolution in namespace {namespace}"
-            fix = f"{kubectl('delete', ref)} (its operator stops until OLM installs it again; CRDs and their objects stay)"
+            fix = (
+                f"{kubectl('delete', ref)} (its operator stops until OLM installs it again;"
+                " CRDs and their objects stay)"
+            )
             return replace(error("orphaned-csv", message, ref, fix), evidence=(one_line(_said(chain)),))
     return None
 

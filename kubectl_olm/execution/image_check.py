@@ -55,7 +55,7 @@ def probe_pods(plan: Plan) -> list[Obj]:
 
 
 def _pod(name: str, namespace: str, spec: Obj, model: Obj) -> Obj:
-    container = {key: model[key] for key in ("image", "imagePullPolicy", "resources") if key in model}
+    container: Obj = {key: model[key] for key in ("image", "imagePullPolicy", "resources") if key in model}
     container |= {
         "name": "check",
         "command": listed(model, "command")[:1],

@@ -135,8 +135,10 @@ class Runner:
         if not self._attempt(work):
             run = self._journal.run
             message = (
-                f"the rollback failed too. {run} had done {len(run.steps)} of {run.total_steps} steps, and its"
-                f" rollback {len(run.rollback_steps)}; 'kubectl olm status' shows each part's version and health"
+                f"the rollback failed too. {run} had done {len(run.steps)}"
+                f" of {run.total_steps} steps, and its"
+                f" rollback {len(run.rollback_steps)}; 'kubectl olm status'"
+                " shows each part's version and health"
             )
             self._findings.append(
                 error("rollback-failed", message, None, "mend the cause above, then: kubectl olm rollback")

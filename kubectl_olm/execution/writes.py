@@ -53,7 +53,7 @@ class Writes:
 
     def convert(self, step: Step) -> None:
         def change(live: Obj | None) -> Obj | None:
-            entries = live and ownership.converted(live, (*step.managers, ownership.INVENTED_MANAGER))
+            entries = ownership.converted(live or {}, (*step.managers, ownership.INVENTED_MANAGER))
             return live if live is None or entries is None else self._set_entries(live, entries)
 
         self._update(step.ref, change)

@@ -21,7 +21,7 @@ class _Loader(yaml.CSafeLoader):
 
 
 for _tag in _KEPT_AS_TEXT:
-    _Loader.add_constructor(_tag, _Loader.construct_yaml_str)
+    _Loader.add_constructor(_tag, yaml.SafeLoader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
 def read_file(path: Path) -> bytes:

@@ -28,7 +28,8 @@ def show_packages(console: Console, offers: list[Offer], shared: set[str]) -> No
     if any(offer.name in shared for offer in offers):
         console.line()
         console.line(
-            "Offered by several catalogs. A Subscription gets the catalog that it names; a dependency comes from"
+            "Offered by several catalogs. A Subscription gets the catalog"
+            " that it names; a dependency comes from"
             " its dependent's catalog, else from the one with the highest priority.",
             "* ",
         )

@@ -95,5 +95,8 @@ def show_checks(console: Console, checks: list[Check]) -> None:
             label, colour = ("not checked: ", "yellow") if check.passed is None else ("refused: ", "red")
             console.line(f"{check.subject.partition(':')[0]} {check.ref}: {check.detail}", label, colour)
     tally = Counter(check.passed for check in checks)
-    summary = f"{tally[True]} accepted by the API server, {tally[None]} not checked, {tally[False]} refused. Nothing was written."
+    summary = (
+        f"{tally[True]} accepted by the API server, {tally[None]} not checked,"
+        f" {tally[False]} refused. Nothing was written."
+    )
     console.line(summary, "Dry run:  ", "red" if tally[False] else "green")

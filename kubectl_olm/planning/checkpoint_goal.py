@@ -89,7 +89,10 @@ def _restore(goal: Goal, snapshot: Snapshot, prior: Obj, written: Obj | None, op
                 replace(finding, severity=Severity.WARNING, fix=None) if options.on_conflict else finding
             )
         if merged.kept:
-            message = f"edits made since the run stay on {ref}: {join(path_text(edit.path) for edit in merged.kept)}"
+            message = (
+                f"edits made since the run stay on {ref}:"
+                f" {join(path_text(edit.path) for edit in merged.kept)}"
+            )
             goal.findings.append(info("local-change", message, ref))
     goal.contents[ref] = content
     annotation = annotations_of(prior).get(LAST_APPLIED)

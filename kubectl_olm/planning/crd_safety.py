@@ -118,7 +118,10 @@ def _effects(
     ref, kind, (before, after) = Ref.of(old), defined_kind(old), _spec_schemas(old, new)
     fix = "change or remove those objects first, or accept it with --allow data-loss"
     if not snapshot.could_see(kind):
-        message = f"{ref} drops or tightens fields, and its objects could not be checked: no list on {kind.resource}"
+        message = (
+            f"{ref} drops or tightens fields, and its objects could not be checked:"
+            f" no list on {kind.resource}"
+        )
         yield error(
             "data-loss", message, ref, "ask for that permission, or accept the risk with --allow data-loss"
         )

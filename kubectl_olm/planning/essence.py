@@ -46,7 +46,7 @@ _DEFAULTS: dict[str, Obj] = {
 _MEANINGFUL = ("emptyDir", "podSelector", "namespaceSelector", "labelSelector", "selfSigned", "selector")
 _VERBATIM = ("labels", "annotations", "nodeSelector", "matchLabels", "versions")
 _QUANTITY = re.compile(r"([0-9]*\.?[0-9]+)(m|k|[MGT]i?|Ki)?")
-_UNITS = {"m": Decimal("0.001"), "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
+_UNITS: dict[str, Decimal | int] = {"m": Decimal("0.001"), "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 _UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 
 

@@ -37,7 +37,8 @@ def cut_off(
                 blocked[name] = new[-1]
     if blocked:
         message = (
-            f"the API server listens on port {join(ports)} (endpoints of default/kubernetes), and the NetworkPolicies"
+            f"the API server listens on port {join(ports)} (endpoints of"
+            " default/kubernetes), and the NetworkPolicies"
             f" of {tag} allow only other ports, such as 6443: they would cut off {join(blocked)}"
         )
         fix = f"use {instead} or later" if instead else "add a NetworkPolicy that allows this port"

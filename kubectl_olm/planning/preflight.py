@@ -110,7 +110,10 @@ def _arm_nodes(flight: Flight) -> Iterator[Finding]:
             "-opmImage" in word and "upstream-opm-builder" not in word for args in flags for word in args
         )
     ):
-        message = f"{flight.tag}: {problem.summary}, so bundles will fail to unpack on arm64 nodes such as {arm[0].name}"
+        message = (
+            f"{flight.tag}: {problem.summary}, so bundles will fail to unpack"
+            f" on arm64 nodes such as {arm[0].name}"
+        )
         yield warning(
             problem.code,
             message,
@@ -145,10 +148,16 @@ def _pod_security(flight: Flight) -> Iterator[Finding]:
             specs += [(Ref.of(pod), pod["spec"]) for pod in pods]
         rejected = {each: found for each, spec in specs if (found := violations(spec, level))}
         if rejected:
-            message = f"{ref} would enforce the Pod Security level {level}, which rejects these when they next start: "
+            message = (
+                f"{ref} would enforce the Pod Security level {level},"
+                " which rejects these when they next start: "
+            )
             message += "; ".join(f"{each} ({join(found)})" for each, found in rejected.items())
             keep = kubectl("label", ref, f"{ENFORCE}=privileged", "--overwrite")
-            fix = f"make them comply; or keep a lower level: {keep}, then --on-conflict keep; or --allow pod-security"
+            fix = (
+                f"make them comply; or keep a lower level: {keep},"
+                " then --on-conflict keep; or --allow pod-security"
+            )
             yield Finding("pod-security", Severity.ERROR, message, ref, fix, affects=tuple(rejected))
 
 

@@ -63,7 +63,8 @@ def release_goal(
         goal.steps.append(finalizer_sweep(target.namespace, f"{target.tag} never clears"))
     if blind and installation.signals:
         message = (
-            f"the files of the installed release ({installation.version or 'unknown version'}) are not at hand, so"
+            f"the files of the installed release ({installation.version or 'unknown version'})"
+            " are not at hand, so"
             " local changes cannot be told from its own fields; fields that the target lacks are kept"
         )
         goal.findings.append(

@@ -154,7 +154,10 @@ def losses(snapshot: Snapshot, doomed: set[Ref]) -> Iterator[Finding]:
     for namespace in namespaces:
         if inside := [ref for ref in others if ref.namespace == namespace.name and ref not in held]:
             message = f"{namespace} holds objects that are not OLM's, and they would be lost: {join(inside)}"
-            fix = f"move them, keep the namespace with --skip Namespace/{namespace.name}, or --allow namespace-not-empty"
+            fix = (
+                f"move them, keep the namespace with --skip Namespace/{namespace.name},"
+                " or --allow namespace-not-empty"
+            )
             yield Finding(
                 "namespace-not-empty", Severity.ERROR, message, namespace, fix, affects=tuple(inside)
             )

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import CSV_FINALIZER, LAST_APPLIED, Obj, annotations_of
+from kubectl_olm.model.objects import CSV_FINALIZER, LAST_APPLIED, Obj, annotations_of, mapped
 from kubectl_olm.model.plan import Action, Change, Step, path_text
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.text import join
@@ -36,7 +36,8 @@ def write_step(live: Obj | None, content: Obj, schema: Obj | None, why_missing: 
     action = Action.REPLACE_CRD if kinds.CRD.matches(ref) else rolls
     if live is None:
         return Step(action, ref, why_missing, content=content)
-    found = changes(without_schema_defaults(pruned(live, schema), schema, content), content)
+    stored = without_schema_defaults(pruned(live, schema), schema, content)
+    found = changes(stored, content) or list(_emptied(stored, content))
     if not found:
         return None
     shown = [
@@ -45,6 +46,14 @@ def write_step(live: Obj | None, content: Obj, schema: Obj | None, why_missing: 
         for each in (version_changes(change) if change.path == _VERSIONS else [change])
     ]
     return Step(action, ref, _summary(found), content=content, changes=tuple(shown))
+
+
+def _emptied(live: Obj, content: Obj) -> Iterator[Change]:
+    """An older schema drops the fields that it lacks, but leaves their map behind."""
+    for key, value in mapped(live, "spec").items():
+        owned = (mapped(entry, "fieldsV1", "f:spec", f"f:{key}") for entry in content_entries(live))
+        if value == {} and key not in mapped(content, "spec") and any(each.keys() - {"."} for each in owned):
+            yield Change(("spec", key), {}, None)
 
 
 def finalizer_sweep(namespace: str, reason: str) -> Step:

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from kubectl_olm.model import kinds
 from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.objects import dig, is_true, labels_of, namespace_of
+from kubectl_olm.model.objects import dig, is_true, labels_of, listed, namespace_of
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.run import timestamp
 from kubectl_olm.model.workloads import main_container, pod_specs
 from kubectl_olm.sandbox.sandbox import Sandbox
 
@@ -17,22 +19,27 @@ METHODS = {
 
 
 def install_by_hand(sandbox: Sandbox, release: Path, method: str) -> None:
-    kubectl = sandbox.control_plane.kubectl
-    steps = (
-        (*METHODS[method], "--validate=false", "-f", release / "crds.yaml"),
-        ("wait", "--for=condition=Established", "-f", release / "crds.yaml"),
-        (*METHODS[method], "--validate=false", "-f", release / "olm.yaml"),
-    )
-    for words in steps:
-        result = kubectl(*words)
+    for name in ("crds.yaml", "olm.yaml"):
+        result = sandbox.control_plane.kubectl(*METHODS[method], "--validate=false", "-f", release / name)
+        complaints = [line for line in result.stderr.splitlines() if not line.startswith("Warning")]
         # 0.15.0 has five CRDs in both files.
-        if result.returncode and any(
-            "AlreadyExists" not in line
-            for line in result.stderr.splitlines()
-            if "Error" in line or "error" in line or "invalid" in line
-        ):
-            raise OlmError(f"kubectl {words[0]} of {release.name} failed: {result.stderr.strip()}")
+        if result.returncode and not (complaints and all("AlreadyExists" in line for line in complaints)):
+            raise OlmError(f"{method} of {release.name}/{name} failed: {result.stderr.strip()}")
+        if name == "crds.yaml":
+            age_crds(sandbox)
     wait_until_settled(sandbox)
+
+
+def age_crds(sandbox: Sandbox) -> None:
+    """Waits until they are served, and backdates that: a create under a young CRD is held for 2 seconds."""
+    api = sandbox.control_plane.api("kube-apiserver")
+
+    for ref in map(Ref.of, api.items(kinds.CRD, metadata_only=True)):
+        while not is_true(crd := api.get(ref), "Established"):
+            time.sleep(0.05)
+        aged = [each | {"lastTransitionTime": timestamp(0)} for each in listed(crd, "status", "conditions")]
+        api.patch(ref, {"status": {"conditions": aged}}, "status")
+    api.client.close()
 
 
 def is_settled(sandbox: Sandbox) -> bool:

@@ -1,0 +1,1 @@
+"""Measures the plugin beside plain kubectl, in one run on one sandbox. Run it with `make bench`."""

@@ -1,0 +1,173 @@
+"""A sandbox as a test sees it: the plugin through a real kubectl, direct access, and the audit log."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubectl_olm.model import kinds
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.sandbox.by_hand import install_by_hand, wait_until_settled
+from kubectl_olm.sandbox.sandbox import running_sandbox
+from tests.support.environment import SCRIPTS
+from tests.support.wipe import wipe
+
+OLM_OPERATOR = kinds.DEPLOYMENT.ref("olm-operator", "olm")
+CATALOG_OPERATOR = kinds.DEPLOYMENT.ref("catalog-operator", "olm")
+SERVER_CSV = kinds.CSV.ref("packageserver", "olm")
+DEFAULT_CATALOG = kinds.CATALOG.ref("operatorhubio-catalog", "olm")
+LOCK = kinds.LEASE.ref("lock", "kubectl-olm")
+_READS = ("get", "list", "watch")
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def codes(self, *severities):
+        return [each["code"] for each in self.json["findings"] if each["severity"] in severities]
+
+    def finding(self, code):
+        matching = [each for each in self.json["findings"] if each["code"] == code]
+        assert len(matching) == 1, self.json["findings"]
+        return matching[0]
+
+
+def finished(process, expect=0):
+    try:
+        out, err = process.communicate(timeout=240)
+    finally:
+        process.kill()
+    result = Result(process.returncode, out, err)
+    assert "Traceback" not in err, err
+    assert expect in (None, result.code), f"exit code {result.code}\n{err[-4000:]}\n{out[-4000:]}"
+    return result
+
+
+def spawn(words, environment, **settings):
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(list(map(str, words)), env=environment, text=True, **(streams | settings))
+
+
+def eventually(look, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+class Cluster:
+    def __init__(self, sandbox, source):
+        self.sandbox, self.plane, self.behaviour = sandbox, sandbox.control_plane, sandbox.behaviour
+        self.source = source
+        self.api = self.plane.api("test")
+        self.home = self.new_home()
+        self.untouched = None  # what was installed, while no test can have changed it
+
+    def new_home(self):
+        return Path(tempfile.mkdtemp(dir=self.plane.folder))
+
+    def environment(self, **more):
+        settings = {
+            "PATH": f"{SCRIPTS}{os.pathsep}{os.defpath}",
+            "HOME": self.home,
+            "KUBECONFIG": self.plane.kubeconfig,
+            "KUBECTL_OLM_SOURCE": self.source,
+        }
+        return {name: str(value) for name, value in (settings | more).items() if value is not None}
+
+    def start(self, *words, **variables):
+        return spawn([self.plane.programs / "kubectl", "olm", *words], self.environment(**variables))
+
+    def olm(self, *words, expect=0, **variables):
+        return finished(self.start(*words, **variables), expect)
+
+    def report(self, *words, expect=0, **variables):
+        return self.olm(*words, "-o", "json", expect=expect, **variables)
+
+    def from_elsewhere(self, *words, expect=0):
+        """With an empty home folder and no release files."""
+        nothing = self.new_home()
+        return self.olm(*words, expect=expect, HOME=nothing, KUBECTL_OLM_SOURCE=nothing)
+
+    def kubectl(self, *words, stdin=None):
+        result = self.plane.kubectl(*words, stdin=stdin)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def install(self, tag, method="create", source=None):
+        install_by_hand(self.sandbox, (source or self.source) / tag, method)
+        return self
+
+    def settle(self):
+        wait_until_settled(self.sandbox)
+
+    def wipe(self):
+        self.untouched, self.home = None, self.new_home()
+        wipe(self.sandbox, self.api)
+        return self
+
+    def get(self, ref):
+        return self.api.get(ref)
+
+    def add(self, *objects):
+        """Creates objects with the status that they are given."""
+        for obj in objects:
+            made = self.api.apply({key: value for key, value in obj.items() if key != "status"})
+            if "status" in obj:
+                made = self.api.patch(Ref.of(obj), {"status": obj["status"]}, "status")
+        return made
+
+    def expire_lock(self):
+        """Spares a test the wait for a dead run's Lease."""
+        if self.get(LOCK):
+            self.api.patch(LOCK, {"spec": {"renewTime": "2000-01-01T00:00:00.000000Z"}})
+
+    def states(self):
+        return [run["state"] for run in self.report("history").json["runs"]]
+
+    @contextmanager
+    def audited(self):
+        """Yields a list that gets the API server's record of the requests made meanwhile."""
+        events = []
+        with self.plane.audit_log.open() as log:
+            log.seek(0, os.SEEK_END)
+            yield events
+            time.sleep(0.1)  # an event is logged just after its reply
+            events += (json.loads(line) for line in log if line.endswith("\n"))
+
+    @contextmanager
+    def writing_nothing(self):
+        with self.audited() as events:
+            yield
+        assert events, "the audit log saw no request at all"
+        assert [each["requestURI"] for each in writes(events)] == []
+
+
+def writes(events):
+    return [each for each in events if each["verb"] not in _READS and "dryRun=All" not in each["requestURI"]]
+
+
+@contextmanager
+def running_cluster(programs, source):
+    with running_sandbox(programs) as sandbox:
+        cluster = Cluster(sandbox, source)
+        try:
+            yield cluster
+        finally:
+            cluster.api.client.close()

@@ -1,0 +1,121 @@
+"""Judges a cluster with the API server and the release's files alone, never with the planner."""
+
+import copy
+import json
+from functools import cache
+
+import yaml
+
+from kubectl_olm.cluster.reader import workers
+from kubectl_olm.model import kinds
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.sandbox.by_hand import is_settled
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+FINALIZER = "operators.coreos.com/csv-cleanup"
+CONTROLLERS = {"olm", "catalog", "kube-controller-manager", "kube-apiserver"}
+_CONTROLLERS_MARKS = ("olm.operator", "olm.targetNamespaces", "olm.providedAPIs", "deployment.kubernetes.io/")
+
+
+class _Loader(yaml.CSafeLoader):
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [each for each in resolvers if not each[0].endswith((":timestamp", ":value"))]
+        for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+def documents(text):
+    return list(filter(None, yaml.load_all(text, _Loader)))
+
+
+@cache
+def manifests(release):
+    files = (documents((release / name).read_text()) for name in ("crds.yaml", "olm.yaml"))
+    return {Ref.of(obj): obj for objects in files for obj in objects}
+
+
+def content(obj):
+    """Without the server's bookkeeping, and what olm-operator is known to rewrite."""
+    kept = {key: value for key, value in obj.items() if key not in ("metadata", "status", "secrets")}
+    for field in ("labels", "annotations"):
+        marks = obj["metadata"].get(field, {})
+        kept[field] = {key: value for key, value in marks.items() if not key.startswith(_CONTROLLERS_MARKS)}
+    if obj["kind"] == kinds.CSV.name:
+        spec = kept["spec"] = copy.deepcopy(kept["spec"])
+        spec["version"] = spec["version"].removeprefix("v")
+        spec.setdefault("customresourcedefinitions", {})
+        for deployment in spec["install"]["spec"]["deployments"]:
+            deployment["spec"]["template"].get("metadata", {}).pop("creationTimestamp", None)
+    return kept
+
+
+def managers(obj):
+    entries = obj["metadata"].get("managedFields", [])
+    return [each for each in entries if not each.get("subresource") and each["manager"] not in CONTROLLERS]
+
+
+def live_objects(cluster, refs):
+    refs = list(refs)
+    return dict(zip(refs, workers.map(cluster.get, refs), strict=True))
+
+
+def state(cluster, *tags):
+    """All that a rollback must restore, of every object of these releases."""
+
+    def recorded(obj):
+        owners = sorted(json.dumps(each | {"time": None}, sort_keys=True) for each in managers(obj))
+        return content(obj) | {"owners": owners, "finalizers": obj["metadata"].get("finalizers")}
+
+    refs = {ref for tag in tags for ref in manifests(cluster.source / tag)}
+    return {str(ref): recorded(obj) for ref, obj in live_objects(cluster, refs).items() if obj}
+
+
+def uids(cluster, tag):
+    live = live_objects(cluster, manifests(cluster.source / tag))
+    return {ref: obj["metadata"]["uid"] for ref, obj in live.items() if obj}
+
+
+def differences(expected, actual, path=""):
+    """Where two values differ. A failed comparison of whole CRDs would be unreadable."""
+    if expected == actual:
+        return []
+    if isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        expected, actual = dict(enumerate(expected)), dict(enumerate(actual))
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        pairs = ((expected.get(key), actual.get(key), f"{path}/{key}") for key in {**expected, **actual})
+        return [line for pair in pairs for line in differences(*pair)]
+    return [f"{path}: expected {str(expected)[:200]}, found {str(actual)[:200]}"]
+
+
+def fresh_contents(cluster, tag, without=()):
+    """A dry-run replace shows what the API server would make of each manifest alone."""
+    wanted = {ref: obj for ref, obj in manifests(cluster.source / tag).items() if ref not in without}
+
+    def replaced(ref):
+        live = cluster.get(ref)
+        assert live, f"{ref} is missing"
+        metadata = wanted[ref]["metadata"] | {"resourceVersion": live["metadata"]["resourceVersion"]}
+        return content(cluster.api.replace(wanted[ref] | {"metadata": metadata}, dry_run=True))
+
+    def patiently(ref):
+        return cluster.api.client.on_conflict(lambda: replaced(ref))
+
+    return dict(zip(wanted, workers.map(patiently, wanted), strict=True))
+
+
+def assert_fresh(cluster, tag, after=None, without=(), expected=None):
+    """Equal to a fresh install of `tag`, with nothing left of the installer or of the release `after`."""
+    assert is_settled(cluster.sandbox), "OLM's pods are not the ones that its objects ask for"
+    expected = expected or fresh_contents(cluster, tag, without)
+    for ref, live in live_objects(cluster, expected).items():
+        assert live, f"{ref} is missing"
+        assert not (found := differences(expected[ref], content(live), str(ref))), found
+        owners = [(each["manager"], each["operation"]) for each in managers(live)]
+        assert owners in ([], [("kubectl-olm", "Apply")]), f"{ref}: {owners}"
+    dropped = manifests(cluster.source / after).keys() - expected.keys() if after else ()
+    assert [ref for ref in dropped if cluster.get(ref) and not kinds.CRD.matches(ref)] == []
+
+
+def assert_restored(cluster, before, *tags):
+    assert is_settled(cluster.sandbox), "OLM's pods are not the ones that its objects ask for"
+    assert not (found := differences(before, state(cluster, *tags))), found

@@ -1,0 +1,71 @@
+"""Empties a sandbox in place, which is quicker than starting another."""
+
+import time
+from contextlib import suppress
+from dataclasses import asdict
+
+from kubectl_olm.cluster.api import path_of
+from kubectl_olm.cluster.errors import ApiError
+from kubectl_olm.cluster.reader import workers
+from kubectl_olm.model import kinds
+from kubectl_olm.model.crds import defined_kind
+from kubectl_olm.model.kinds import Kind
+from kubectl_olm.model.objects import finalizers_of, name_of
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.sandbox.behaviour import Behaviour
+
+_BUILT_IN = ("default", "kube-system", "kube-public", "kube-node-lease")
+_NOT_BOOTSTRAPPED = "!kubernetes.io/bootstrapping,!kube-aggregator.kubernetes.io/automanaged"
+_CLUSTER_WIDE = (
+    *(kinds.API_SERVICE, kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, kinds.VALIDATING_WEBHOOK),
+    Kind("admissionregistration.k8s.io/v1", "Binding", "validatingadmissionpolicybindings", False),
+)
+_CONTENTS = (
+    *(kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.JOB, kinds.POD, kinds.SECRET, kinds.CONFIG_MAP, kinds.EVENT),
+    *(
+        kinds.SERVICE,
+        kinds.SERVICE_ACCOUNT,
+        kinds.LEASE,
+        kinds.NETWORK_POLICY,
+        kinds.ROLE,
+        kinds.ROLE_BINDING,
+    ),
+)
+
+
+def wipe(sandbox, api):
+    def delete_all(kind, namespace="", **query):
+        with suppress(ApiError):
+            api.client.request("DELETE", path_of(kind, namespace), query, {"gracePeriodSeconds": 0})
+
+    def empty_namespace(name):
+        ref = kinds.NAMESPACE.ref(name)
+        api.delete(ref)
+        for kind in _CONTENTS:
+            delete_all(kind, name)
+        # The namespace controller would wait five seconds before doing the same.
+        with suppress(ApiError):
+            api.replace({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}, "finalize")
+
+    def drop_crd(crd):
+        api.learn(crd)
+        for obj in api.items(defined_kind(crd), metadata_only=True):
+            api.delete(Ref.of(obj))
+            if finalizers_of(obj):
+                with suppress(ApiError):
+                    api.patch(Ref.of(obj), {"metadata": {"finalizers": None}})
+        api.delete(Ref.of(crd))
+
+    with sandbox.pause:
+        vars(sandbox.behaviour).update(asdict(Behaviour()))
+        for kind in _CLUSTER_WIDE:
+            delete_all(kind, labelSelector=_NOT_BOOTSTRAPPED)
+        delete_all(kinds.ROLE_BINDING, "kube-system", labelSelector=_NOT_BOOTSTRAPPED)
+        delete_all(kinds.NODE, fieldSelector="metadata.name!=sandbox")
+        delete_all(kinds.ENDPOINT_SLICE, "default")
+        list(workers.map(drop_crd, list(api.items(kinds.CRD))))
+        while extra := {name_of(each) for each in api.items(kinds.NAMESPACE)} - {*_BUILT_IN}:
+            list(workers.map(empty_namespace, extra))
+        while list(api.items(kinds.CRD, metadata_only=True)):
+            time.sleep(0.05)
+        sandbox.mirror.refresh_all()
