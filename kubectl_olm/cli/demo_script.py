@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from kubectl_olm.model.errors import OlmError
+from kubectl_olm.model.workloads import Controller, controllers, main_container, pod_specs
 from kubectl_olm.output.console import err, out
 from kubectl_olm.releases.source import GITHUB, Source
 from kubectl_olm.sandbox.binaries import binaries
@@ -90,7 +91,8 @@ def _tell_the_story(sandbox: Sandbox, folder: Path) -> None:
     _say(
         f"Now an upgrade that goes wrong: the stand-in node makes {_BROKEN} crash. The run rolls itself back."
     )
-    sandbox.behaviour.crashing.add(_BROKEN)
+    operator = controllers(Source(str(folder)).load(_BROKEN).objects.values())[Controller.OLM]
+    sandbox.behaviour.crashing.add(main_container(pod_specs(operator)[0])["image"])
     run(f"kubectl olm upgrade {_BROKEN} --yes", expected=1)
     for command in ("kubectl olm status", "kubectl olm history"):
         out.line()

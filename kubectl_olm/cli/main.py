@@ -1,6 +1,7 @@
 """The entry points, and the one place where errors are caught."""
 
 import difflib
+import gc
 import importlib
 import os
 import sys
@@ -20,6 +21,7 @@ COMMANDS = (
     *("status", "plan", "upgrade", "install", "uninstall", "resume", "rollback", "history"),
     *("doctor", "packages", "releases", "pull", "images", "render", "demo"),
 )
+_COLLECT_AFTER = 200_000
 _NO_FILE_NAMES = ":4"  # the last line of a completion is a directive to kubectl
 
 
@@ -89,6 +91,8 @@ def run(words: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    # Imports and CRD schemas are many small objects that stay; collecting among them only costs time.
+    gc.set_threshold(_COLLECT_AFTER)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if sys.argv[1:2] == ["__complete"]:

@@ -6,6 +6,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -96,13 +97,12 @@ class Client:
     def stream(self, path: str, query: Mapping[str, Any], seconds: int) -> Generator[Obj, None, None]:
         """The events of one watch request."""
         target = f"{path}?{urlencode({**query, 'watch': 1, 'timeoutSeconds': seconds})}"
-        response = self._send("GET", target, {"Accept": JSON}, None, seconds + self.timeout, stream=True)
         try:
-            yield from (json.loads(line) for line in response if line.strip())
+            response = self._send("GET", target, {"Accept": JSON}, None, seconds + self.timeout, stream=True)
+            with closing(response):
+                yield from (json.loads(line) for line in response if line.strip())
         except (wire.HTTPError, ValueError) as problem:
             raise UnreachableError(f"a watch was cut: {problem}", sent=True) from problem
-        finally:
-            response.close()
 
     def _is_passing(self, problem: OlmError, failures: int, tries: int) -> bool:
         if isinstance(problem, UnreachableError):

@@ -171,15 +171,14 @@ def _values(value: Any, pattern: FieldPath, path: FieldPath = ()) -> Iterator[tu
 
 def _violations(value: Any, narrowing: Narrowing) -> Iterator[str]:
     """Names the rule and not the value, which may be a credential."""
-    from jsonschema import Draft4Validator
-
     rules = narrowing.rules or {}
-    for problem in Draft4Validator(rules).iter_errors(value):
-        yield (
-            problem.message
-            if problem.validator == "required"
-            else f"{problem.validator}: {problem.validator_value}"
-        )
+    if isinstance(value, dict):
+        yield from (f"{name} is required" for name in listed(rules, "required") if name not in value)
+    if others := {key: rules[key] for key in _CONSTRAINTS if key in rules and key != "required"}:
+        from jsonschema import Draft4Validator  # slow to import, and seldom needed
+
+        for problem in Draft4Validator(others).iter_errors(value):
+            yield f"{problem.validator}: {problem.validator_value}"
     if _LIST_KEYS in rules and isinstance(value, list):
         keys = [json.dumps([dig(item, key) for key in rules[_LIST_KEYS]] or item) for item in value]
         if len(set(keys)) < len(keys):

@@ -40,7 +40,8 @@ def _fetch(url: str, progress: Callable[[int, int | None], None], missing: tuple
         for chunk in response.iter_content(2**16):
             body += chunk
             check_size(len(body), url)
-            progress(len(body), total)
+            if len(body) != total:  # the caller reports the end, since the total may be unknown
+                progress(len(body), total)
         return bytes(body)
 
 

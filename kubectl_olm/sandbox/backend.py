@@ -3,6 +3,7 @@
 import json
 import ssl
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from urllib.parse import urlsplit
 
 from kubectl_olm.model import kinds
 from kubectl_olm.model.objects import Obj, dig, listed
-from kubectl_olm.sandbox.behaviour import Behaviour
+from kubectl_olm.sandbox.behaviour import HANGS, Behaviour
 from kubectl_olm.sandbox.mirror import Mirror
 from kubectl_olm.sandbox.node import CRASH_LOG
 
@@ -40,6 +41,8 @@ class Backend(ThreadingHTTPServer):
             return 200, self._log(*path.split("/")[2:4])
         if not self._mirror.running(kinds.PACKAGESERVER):
             return 503, "no packageserver pod is ready"
+        while self._behaviour.packages_api_status == HANGS:
+            time.sleep(0.1)
         if self._behaviour.packages_api_status != 200:
             return self._behaviour.packages_api_status, "refused"
         if path == _PACKAGES:

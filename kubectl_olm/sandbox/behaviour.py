@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from kubectl_olm.model.objects import Obj
 
+HANGS = 0  # no answer at all, as behind a firewall
+
 
 @dataclass
 class Behaviour:
@@ -17,4 +19,4 @@ class Behaviour:
     stale_seconds: float = 0.4  # how long a changed CSV still reads Succeeded
     logs: dict[str, str] = field(default_factory=dict)  # by the start of a pod's name
     packages: list[Obj] = field(default_factory=list)
-    packages_api_status: int = 200
+    packages_api_status: int = 200  # or HANGS

@@ -19,6 +19,7 @@ from kubectl_olm.model.objects import (
 )
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.run import timestamp
+from kubectl_olm.model.version import older
 from kubectl_olm.model.workloads import Controller, deployment_specs
 from kubectl_olm.releases.facts import known_facts
 from kubectl_olm.sandbox import pki, run_time_objects
@@ -37,6 +38,7 @@ class OlmOperator:
         self._api, self._mirror, self._behaviour = api, mirror, behaviour
         self._serving = port, pki.issue("packageserver", authority), authority
         self._noticed: dict[str, float] = {}
+        self._read: dict[Ref, Obj] = {}
 
     def _version(self) -> str | None:
         return next(map(version_run_by, self._mirror.running(Controller.OLM)), None)
@@ -59,6 +61,7 @@ class OlmOperator:
         version = self._version()
         if version is None:
             return
+        csv = self._whole(csv)
         if (rewritten := _as_rewritten(csv, version)) != csv:
             self._mirror.note(self._api.replace(rewritten))
         elif is_deleting(csv):
@@ -69,6 +72,13 @@ class OlmOperator:
             self._set_phase(csv, "Failed", _BROKEN)
         elif dig(csv, "status", "reason") == _BROKEN:
             self._set_phase(csv, "Succeeded")
+
+    def _whole(self, csv: Obj) -> Obj:
+        """A watch begun under an older CRD drops newer fields. The real one has restarted by then."""
+        ref = Ref.of(csv)
+        if dig(self._read.get(ref), "metadata", "resourceVersion") != csv["metadata"]["resourceVersion"]:
+            self._read[ref] = self._api.get(ref) or csv
+        return self._read[ref]
 
     def tend_api_service(self, service: Obj) -> None:
         """The API server probes an APIService only twice a minute, unless it changes."""
@@ -135,5 +145,7 @@ def _as_rewritten(csv: Obj, version: str) -> Obj:
         csv["spec"]["version"] = csv["spec"]["version"].removeprefix("v")
         csv["spec"].setdefault("customresourcedefinitions", {})
         for spec in deployment_specs(csv).values():
-            spec["template"]["metadata"]["creationTimestamp"] = None
+            spec["template"]["metadata"].pop("creationTimestamp", None)
+            if older(version, known_facts().null_timestamp_until):
+                spec["template"]["metadata"]["creationTimestamp"] = None
     return csv

@@ -32,13 +32,13 @@ _DEFINED = (
 def write_samples(folder: Path) -> None:
     for tag in TAGS:
         (folder / tag).mkdir(parents=True, exist_ok=True)
-        crds = [
-            _crd(kind, tag)
-            for kind in _DEFINED
-            if tag in known_facts().inventory[kinds.CRD.ref(kind.resource)]
-        ]
-        for name, objects in (("crds.yaml", crds), ("olm.yaml", _objects(tag))):
+        for name, objects in sample_files(tag).items():
             (folder / tag / name).write_text(yaml.dump_all(objects, Dumper=yaml.CSafeDumper))
+
+
+def sample_files(tag: str) -> dict[str, list[Obj]]:
+    defined = (kind for kind in _DEFINED if tag in known_facts().inventory[kinds.CRD.ref(kind.resource)])
+    return {"crds.yaml": [_crd(kind, tag) for kind in defined], "olm.yaml": _objects(tag)}
 
 
 def _object(
@@ -154,4 +154,5 @@ def _objects(tag: str) -> list[Obj]:
         allow = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"], "ingress": [{}], "egress": [{}]}
         objects.append(_object(kinds.NETWORK_POLICY, "default-deny-all-traffic", spec=deny))
         objects.append(_object(kinds.NETWORK_POLICY, "olm-operator", spec=allow))
+        objects.append(_object(kinds.NETWORK_POLICY, "default-allow-all", "operators", spec=allow))
     return objects
