@@ -53,8 +53,9 @@ def finished(process, expect=0):
     finally:
         process.kill()
     result = Result(process.returncode, out, err)
-    assert "Traceback" not in err, err
-    assert expect in (None, result.code), f"exit code {result.code}\n{err[-4000:]}\n{out[-4000:]}"
+    if "Traceback" in err or expect not in (None, result.code):
+        said = [line for line in (err + out).splitlines() if not line.startswith(("  [", "   ", '  "'))]
+        raise AssertionError("\n".join([f"exit code {result.code}", *said[:60]]))
     return result
 
 
@@ -132,6 +133,16 @@ class Cluster:
             if "status" in obj:
                 made = self.api.patch(Ref.of(obj), {"status": obj["status"]}, "status")
         return made
+
+    def remove(self, *objects):
+        for ref in map(Ref.of, reversed(objects)):
+            self.api.delete(ref, gracePeriodSeconds=0)
+            if not kinds.NAMESPACE.matches(ref):
+                eventually(lambda ref=ref: self.get(ref) is None)
+
+    def break_packages_api(self, status):
+        self.behaviour.packages_api_status = status
+        eventually(lambda: "FailedDiscoveryCheck" in str(self.get(kinds.PACKAGES_API)["status"]))
 
     def expire_lock(self):
         """Spares a test the wait for a dead run's Lease."""

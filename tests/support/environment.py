@@ -25,6 +25,11 @@ class Releases:
     are_real: bool
 
     @property
+    def are_shared(self):
+        """The collection that facts.toml and plans/ were made from, with captures beside it."""
+        return (self.folder.parent / "olm-captures").is_dir()
+
+    @property
     def note(self):
         return (
             f"releases: {self.folder}" if self.are_real else "releases: GENERATED SAMPLES, no real ones found"

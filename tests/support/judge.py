@@ -37,6 +37,7 @@ def manifests(release):
 def content(obj):
     """Without the server's bookkeeping, and what olm-operator is known to rewrite."""
     kept = {key: value for key, value in obj.items() if key not in ("metadata", "status", "secrets")}
+    kept.setdefault("spec", {})  # what is left of a newer schema's default
     for field in ("labels", "annotations"):
         marks = obj["metadata"].get(field, {})
         kept[field] = {key: value for key, value in marks.items() if not key.startswith(_CONTROLLERS_MARKS)}
@@ -103,19 +104,28 @@ def fresh_contents(cluster, tag, without=()):
     return dict(zip(wanted, workers.map(patiently, wanted), strict=True))
 
 
-def assert_fresh(cluster, tag, after=None, without=(), expected=None):
-    """Equal to a fresh install of `tag`, with nothing left of the installer or of the release `after`."""
+def assert_running(cluster):
+    cluster.sandbox.mirror.refresh_all()
     assert is_settled(cluster.sandbox), "OLM's pods are not the ones that its objects ask for"
-    expected = expected or fresh_contents(cluster, tag, without)
+
+
+def not_pruned(cluster, old, new):
+    dropped = manifests(cluster.source / old).keys() - manifests(cluster.source / new).keys()
+    return [ref for ref in dropped if cluster.get(ref) and not kinds.CRD.matches(ref)]
+
+
+def assert_fresh(cluster, tag, after=None, without=()):
+    """Equal to a fresh install of `tag`, with nothing left of the installer or of the release `after`."""
+    assert_running(cluster)
+    expected = fresh_contents(cluster, tag, without)
     for ref, live in live_objects(cluster, expected).items():
         assert live, f"{ref} is missing"
         assert not (found := differences(expected[ref], content(live), str(ref))), found
         owners = [(each["manager"], each["operation"]) for each in managers(live)]
         assert owners in ([], [("kubectl-olm", "Apply")]), f"{ref}: {owners}"
-    dropped = manifests(cluster.source / after).keys() - expected.keys() if after else ()
-    assert [ref for ref in dropped if cluster.get(ref) and not kinds.CRD.matches(ref)] == []
+    assert not (left := not_pruned(cluster, after or tag, tag)), left
 
 
 def assert_restored(cluster, before, *tags):
-    assert is_settled(cluster.sandbox), "OLM's pods are not the ones that its objects ask for"
+    assert_running(cluster)
     assert not (found := differences(before, state(cluster, *tags))), found

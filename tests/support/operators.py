@@ -36,11 +36,17 @@ def group(namespace, name="group", targets=None):
 
 
 def crd(kind, api_group, properties=None):
-    schema = {"type": "object", "properties": {"spec": {"type": "object", "properties": properties or {}}}}
+    fields = {"properties": properties} if properties else {"x-kubernetes-preserve-unknown-fields": True}
+    schema = {"type": "object", "properties": {"spec": {"type": "object", **fields}}}
     version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
     names = {"kind": kind, "plural": f"{kind.lower()}s"}
     spec = {"group": api_group, "scope": "Namespaced", "names": names, "versions": [version]}
     return make(kinds.CRD, f"{names['plural']}.{api_group}", spec=spec)
+
+
+def cert_manager_crds():
+    """Enough for v0.36.0 and v0.37.0 to be installed."""
+    return [crd(kind, "cert-manager.io") for kind in ("Issuer", "Certificate")]
 
 
 def pod_spec(image, name="main", **more):

@@ -21,6 +21,7 @@ class DroppedError(Exception):
 class Request:
     method: str
     target: str
+    body: bytes
 
     @property
     def path(self):
@@ -47,8 +48,8 @@ class _Handler(BaseHTTPRequestHandler):
     upstream = None
 
     def relay(self):
-        request = Request(self.command, self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = Request(self.command, self.path, body)
         if status := self.server.faults.before(request):
             self.answer(status, [("Retry-After", "1")] if status == 429 else [], b'{"message":"injected"}')
             return

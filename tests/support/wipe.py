@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 
 from kubectl_olm.cluster.api import path_of
 from kubectl_olm.cluster.errors import ApiError
@@ -33,19 +34,23 @@ _CONTENTS = (
 )
 
 
-def wipe(sandbox, api):
-    def delete_all(kind, namespace="", **query):
-        with suppress(ApiError):
-            api.client.request("DELETE", path_of(kind, namespace), query, {"gracePeriodSeconds": 0})
+def _delete_all(api, kind, namespace="", **query):
+    with suppress(ApiError):
+        api.client.request("DELETE", path_of(kind, namespace), query, {"gracePeriodSeconds": 0})
 
-    def empty_namespace(name):
-        ref = kinds.NAMESPACE.ref(name)
-        api.delete(ref)
-        for kind in _CONTENTS:
-            delete_all(kind, name)
-        # The namespace controller would wait five seconds before doing the same.
+
+def drop_namespace(api, name):
+    """The namespace controller would wait five seconds before doing the same."""
+    while api.get(ref := kinds.NAMESPACE.ref(name)):
         with suppress(ApiError):
+            api.delete(ref)
+            for kind in _CONTENTS:
+                _delete_all(api, kind, name)
             api.replace({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}, "finalize")
+
+
+def wipe(sandbox, api):
+    delete_all = partial(_delete_all, api)
 
     def drop_crd(crd):
         api.learn(crd)
@@ -64,8 +69,8 @@ def wipe(sandbox, api):
         delete_all(kinds.NODE, fieldSelector="metadata.name!=sandbox")
         delete_all(kinds.ENDPOINT_SLICE, "default")
         list(workers.map(drop_crd, list(api.items(kinds.CRD))))
-        while extra := {name_of(each) for each in api.items(kinds.NAMESPACE)} - {*_BUILT_IN}:
-            list(workers.map(empty_namespace, extra))
+        extra = {name_of(each) for each in api.items(kinds.NAMESPACE)} - {*_BUILT_IN}
+        list(workers.map(partial(drop_namespace, api), extra))
         while list(api.items(kinds.CRD, metadata_only=True)):
             time.sleep(0.05)
         sandbox.mirror.refresh_all()

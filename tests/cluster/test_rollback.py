@@ -1,0 +1,128 @@
+import base64
+import os
+
+from kubectl_olm.model import kinds
+from kubectl_olm.model.ref import Ref
+from tests.support import judge
+from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR
+from tests.support.custom_releases import beside, container_of, edited
+from tests.support.environment import ROOT
+from tests.support.operators import Operator, catalog, crd, make
+
+
+def test_it_restores_everything_and_takes_the_finalizer_off_every_csv(cluster):
+    before = judge.state(cluster.install("v0.20.0", "apply"), "v0.20.0", "v0.46.0")
+    theirs = Ref.of(cluster.add(Operator("etcd").csv()))
+    cluster.olm("upgrade", "v0.46.0", "--yes")
+    assert judge.FINALIZER in cluster.get(theirs)["metadata"]["finalizers"]
+    with cluster.writing_nothing():
+        assert "roll OLM back to v0.20.0" in cluster.from_elsewhere("rollback", expect=1).out
+        cluster.from_elsewhere("rollback", "--dry-run")
+    cluster.from_elsewhere("rollback", "--yes")
+    judge.assert_restored(cluster, before, "v0.20.0", "v0.46.0")
+    assert "finalizers" not in cluster.get(theirs)["metadata"]
+
+
+def test_each_rollback_goes_one_run_further_back(small):
+    before = judge.state(small.install("v0.25.0"), "v0.25.0")
+    for tag in ("v0.28.0", "v0.31.0"):
+        small.olm("upgrade", tag, "--yes")
+    small.olm("rollback", "--yes")
+    judge.assert_fresh(small, "v0.28.0")
+    small.olm("rollback", "--yes")
+    judge.assert_restored(small, before, "v0.25.0")
+    assert small.report("rollback", "--yes", expect=1).codes("error") == ["no-run"]
+
+    first, second = small.report("history").json["runs"]
+    expected = {"id": "1", "from": "v0.25.0", "to": "v0.28.0", "state": "rolled-back", "user": "admin"}
+    assert expected.items() <= first.items()
+    assert first["started"] <= second["started"]
+    assert len(first["steps"]) == first["totalSteps"]
+    assert "s  roll-deployment:Deployment/olm/olm-operator" in small.olm("history", "1").out
+
+
+def test_it_stops_where_it_would_overwrite_a_later_edit(small):
+    small.install("v0.28.0").olm("upgrade", "v0.31.0", "--yes")
+    small.kubectl("set", "image", "-n", "olm", "deployment/olm-operator", "olm-operator=hotfix/olm:v0.31.1")
+    small.kubectl("set", "env", "-n", "olm", "deployment/olm-operator", "LATER=kept")
+    with small.writing_nothing():
+        assert "hotfix/olm" in small.report("rollback", "--yes", expect=1).finding("edited-since")["message"]
+    small.olm("rollback", "--yes", "--allow", "edited-since")
+    container = container_of(small.get(OLM_OPERATOR))
+    assert container["image"].endswith("v0.28.0")
+    assert container["env"] == [{"name": "LATER", "value": "kept"}]
+
+
+def test_it_stops_where_it_would_drop_data(cluster):
+    cluster.install("v0.20.0").olm("upgrade", "v0.31.0", "--yes")
+    own = catalog("own")
+    own["spec"]["grpcPodConfig"] = {"securityContextConfig": "restricted"}
+    cluster.add(own)
+    finding = cluster.report("rollback", "--yes", expect=1).finding("data-loss")
+    assert "CatalogSource olm/own loses spec.grpcPodConfig" in finding["message"]
+    assert DEFAULT_CATALOG.name not in finding["message"]
+
+
+def test_a_crd_that_the_run_made_stays_while_it_holds_somebody_elses_objects(small, tmp_path):
+    used, unused = (crd(kind, "operators.coreos.com") for kind in ("Used", "Unused"))
+    newer = edited(
+        small.source, "v0.31.0", tmp_path, lambda all: all.update({Ref.of(x): x for x in (used, unused)})
+    )
+    small.source = beside(newer, small.source, "v0.28.0")
+    small.install("v0.28.0").olm("upgrade", "v0.31.0", "--yes")
+    theirs = Ref.of(
+        small.add(make(kinds.Kind("operators.coreos.com/v1", "Used", "useds"), "mine", "default"))
+    )
+    assert "Used default/mine" in small.report("rollback", "--yes").finding("not-pruned")["message"]
+    assert small.get(theirs)
+    assert small.get(Ref.of(unused)) is None
+
+
+def test_ten_runs_are_kept(small):
+    small.install("v0.31.0").olm("upgrade", "v0.31.0", "--yes")
+    for number in range(2, 11):
+        for kind, name in ((kinds.CONFIG_MAP, "run-{}"), (kinds.SECRET, "run-{}-0")):
+            data = small.get(kind.ref(name.format(1), "kubectl-olm"))["data"]
+            data = {key: value.replace('"id": "1"', f'"id": "{number}"') for key, value in data.items()}
+            small.add(
+                make(kind, name.format(number), "kubectl-olm", {"kubectl-olm/run": str(number)}, data=data)
+            )
+    small.api.delete(DEFAULT_CATALOG)
+    small.olm("upgrade", "v0.31.0", "--yes", "--reset")
+    assert [run["id"] for run in small.report("history").json["runs"]] == list(map(str, range(2, 12)))
+    assert len(list(small.api.items(kinds.SECRET, "kubectl-olm"))) == 10
+
+
+def test_a_big_checkpoint_is_split_and_a_damaged_one_is_refused(small):
+    small.install("v0.28.0")
+    for ref in list(judge.manifests(small.source / "v0.28.0"))[:8]:
+        noise = base64.b64encode(os.urandom(150_000)).decode()
+        small.api.patch(ref, {"metadata": {"annotations": {"example.com/noise": noise}}})
+    small.olm("upgrade", "v0.31.0", "--yes")
+    assert len(list(small.api.items(kinds.SECRET, "kubectl-olm"))) > 1
+    small.olm("rollback", "--dry-run")
+    small.api.delete(kinds.SECRET.ref("run-1-1", "kubectl-olm"))
+    with small.writing_nothing():
+        assert small.report("rollback", "--yes", expect=1).codes("error") == ["checkpoint-damaged"]
+
+
+def test_a_checkpoint_of_format_1_still_works(small):
+    """The files are what format 1 wrote for an upgrade between two samples. Never write them anew."""
+    before = judge.state(small.install("v0.25.0"), "v0.25.0")
+    stored, label = ROOT / "tests/formats", {"kubectl-olm/run": "1"}
+    part = base64.b64encode((stored / "checkpoint-1.json.gz").read_bytes()).decode()
+    small.add(
+        make(kinds.NAMESPACE, "kubectl-olm"),
+        make(kinds.SECRET, "run-1-0", "kubectl-olm", label, data={"part": part}),
+        make(
+            kinds.CONFIG_MAP,
+            "run-1",
+            "kubectl-olm",
+            label,
+            data={"run.json": (stored / "run-1.json").read_text()},
+        ),
+    )
+    small.from_elsewhere("resume", "--yes")
+    judge.assert_fresh(small, "v0.31.0")
+    small.from_elsewhere("rollback", "--yes")
+    judge.assert_restored(small, before, "v0.25.0")

@@ -1,0 +1,93 @@
+"""One sandbox per worker. A test gets it empty, or shares an install with other tests that only read."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from kubectl_olm.sandbox.binaries import binaries
+from kubectl_olm.sandbox.samples import write_samples
+from tests.support.environment import find_releases, isolate
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_STARTING_ENVIRONMENT = dict(os.environ)
+
+
+def pytest_configure(config):
+    scratch = tempfile.TemporaryDirectory(prefix="kubectl-olm-tests-")
+    config.add_cleanup(scratch.cleanup)
+    config.scratch = Path(scratch.name)
+    config.releases = find_releases(config.scratch)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    terminalreporter.line(config.releases.note)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_releases") and not item.config.releases.are_real:
+        pytest.skip("needs OLM's real releases")
+    if item.get_closest_marker("shared_material") and not item.config.releases.are_shared:
+        pytest.skip("needs the whole collection of releases, and the captures")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(request):
+    isolate(request.config.scratch)
+
+
+@pytest.fixture(scope="session")
+def source(request):
+    return request.config.releases.folder
+
+
+@pytest.fixture(scope="session")
+def samples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+    write_samples(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """Installing them is the one thing that uses the developer's own cache and proxy."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in _STARTING_ENVIRONMENT.items():
+            patch.setenv(name, value)
+        return binaries()
+
+
+@pytest.fixture(scope="session")
+def _cluster(programs, source):
+    from tests.support.cluster import running_cluster
+
+    with running_cluster(programs, source) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(_cluster, source):
+    _cluster.source = source
+    return _cluster.wipe()
+
+
+@pytest.fixture
+def small(cluster, samples):
+    """An empty cluster on the sample releases, for tests that do not turn on what the real ones hold."""
+    cluster.source = samples
+    return cluster
+
+
+@pytest.fixture
+def reading(_cluster, source):
+    """A healthy v0.25.0 that the test must leave as it is."""
+    if _cluster.untouched != "reading":
+        _cluster.source = source
+        _cluster.wipe().install("v0.25.0").untouched = "reading"
+    return _cluster

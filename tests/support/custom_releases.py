@@ -1,0 +1,57 @@
+"""Releases changed for one test."""
+
+import json
+import re
+import shutil
+
+import yaml
+
+from kubectl_olm.model import kinds
+from tests.support.judge import manifests
+
+
+def edited(source, tag, folder, edit, as_tag=None):
+    """Writes `folder/tag` after `edit` has changed the release's objects, given by their refs."""
+    objects = json.loads(json.dumps(list(manifests(source / tag).values())))
+    by_ref = dict(zip(manifests(source / tag), objects, strict=True))
+    edit(by_ref)
+    release = folder / (as_tag or tag)
+    release.mkdir(parents=True)
+    for name, wanted in (("crds.yaml", True), ("olm.yaml", False)):
+        part = [obj for ref, obj in by_ref.items() if kinds.CRD.matches(ref) == wanted]
+        text = yaml.dump_all(part, Dumper=yaml.CSafeDumper)
+        (release / name).write_text(text.replace(tag, as_tag or tag))
+    return folder
+
+
+def beside(folder, source, *tags):
+    for tag in tags:
+        shutil.copytree(source / tag, folder / tag)
+    return folder
+
+
+def pod_of(workload):
+    spec = workload["spec"]
+    return (spec["install"]["spec"]["deployments"][0]["spec"] if "install" in spec else spec)["template"][
+        "spec"
+    ]
+
+
+def container_of(workload):
+    return pod_of(workload)["containers"][0]
+
+
+def on_mirror(objects, mirror):
+    for obj in objects.values():
+        if obj["kind"] != kinds.CRD.name:
+            text = (
+                json.dumps(obj).replace("quay.io/", f"{mirror}/").replace("registry.example/", f"{mirror}/")
+            )
+            obj.update(json.loads(text))
+
+
+def in_namespace(objects, namespace):
+    for obj in objects.values():
+        if obj["kind"] != kinds.CRD.name:
+            # All but the CSV's keyword.
+            obj.update(json.loads(re.sub(r'"olm"(?!, "packages")', json.dumps(namespace), json.dumps(obj))))

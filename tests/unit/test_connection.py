@@ -1,0 +1,52 @@
+import pytest
+
+from kubectl_olm.cluster import retry
+from kubectl_olm.cluster.errors import ApiError
+from kubectl_olm.cluster.kubeconfig import choose
+from kubectl_olm.cluster.transport import proxy_from_environment
+from kubectl_olm.model.errors import OlmError
+
+
+@pytest.mark.parametrize(
+    ("host", "exempt", "proxied"),
+    [
+        ("api.example", "", True),
+        ("127.0.0.1", "", False),
+        ("api.example", "other, .example", False),
+        ("notexample", "example", True),
+        ("192.0.2.7", "192.0.2.0/24", False),
+        ("api.example", "api.example:80", True),
+    ],
+)
+def test_proxy_variables_follow_gos_rules(monkeypatch, host, exempt, proxied):
+    monkeypatch.setenv("HTTPS_PROXY", "http://proxy")
+    monkeypatch.setenv("NO_PROXY", exempt)
+    assert bool(proxy_from_environment(f"https://{host}:6443")) == proxied
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("just words", "is not a kubeconfig"),
+        ("clusters: {a: b}", "must be a list"),
+        ("current-context: gone", "context 'gone' does not exist"),
+        ("users: [{name: a, user: {token: [1]}}]", "'token' has the wrong type"),
+        ("users: [{name: a}, {name: a}]", "two users named 'a'"),
+    ],
+)
+def test_a_bad_kubeconfig_names_its_fault(tmp_path, text, cause):
+    (tmp_path / "config").write_text(text)
+    with pytest.raises(OlmError, match=cause):
+        choose({"kubeconfig": str(tmp_path / "config")})
+
+
+def test_retry_waits_as_long_as_it_is_told_but_not_past_its_patience(monkeypatch):
+    pauses, waits = [], iter([7, 99])
+    monkeypatch.setattr(retry.time, "sleep", pauses.append)
+
+    def busy():
+        raise ApiError(429, "busy", next(waits))
+
+    with pytest.raises(ApiError):
+        retry.retry(busy, lambda problem, failures: True, patience=60)
+    assert pauses == [7]

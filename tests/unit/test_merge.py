@@ -1,0 +1,61 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kubectl_olm.model import kinds
+from kubectl_olm.planning.merge import changes, local_edits, merge
+from tests.support.custom_releases import container_of
+from tests.support.operators import make
+
+
+def deployment(flags=(), env=(), labels=(), **container):
+    main = {"name": "main", "image": "olm:1", **container}
+    main.setdefault("args", [f"--{name}={value}" for name, value in dict(flags).items()])
+    main["env"] = [{"name": name, "value": value} for name, value in dict(env).items()]
+    return make(
+        kinds.DEPLOYMENT, "d", "olm", dict(labels), spec={"template": {"spec": {"containers": [main]}}}
+    )
+
+
+def three_way(base, live, target, keep=False):
+    return merge(target, local_edits(live, [base]), lambda edit: keep)
+
+
+maps = st.dictionaries(st.sampled_from("abcd"), st.sampled_from("123"))
+sides = st.tuples(maps, maps, maps)
+
+
+@given(sides, sides, sides, st.booleans())
+def test_flags_variables_and_labels_merge_key_by_key(base, live, target, keep):
+    expected, clashes = [], 0
+    for old, ours, theirs in zip(base, live, target, strict=True):
+        edited = {key for key in "abcd" if ours.get(key) != old.get(key)}
+        clashing = {key for key in edited if theirs.get(key) not in (old.get(key), ours.get(key))}
+        winners = edited if keep else edited - clashing
+        values = {key: (ours if key in winners else theirs).get(key) for key in "abcd"}
+        expected.append({key: value for key, value in values.items() if value})
+        clashes += len(clashing)
+    merged = three_way(deployment(*base), deployment(*live), deployment(*target), keep)
+    assert changes(merged.content, deployment(*expected)) == []
+    assert len(merged.conflicts) == clashes
+
+
+@given(sides, sides)
+def test_objects_compare_equal_only_if_they_are(one, other):
+    assert (changes(deployment(*one), deployment(*other)) == []) == (one == other)
+
+
+def test_a_flag_and_its_value_move_together_however_they_are_written():
+    base, live = deployment(args=["-util-image", "a"]), deployment(args=["-util-image", "a", "--level", "9"])
+    merged = three_way(base, live, deployment(args=["--util-image=b"]))
+    assert container_of(merged.content)["args"] == ["--util-image=b", "--level", "9"]
+
+
+def test_defaults_and_respelled_quantities_are_no_edits():
+    base = deployment(resources={"limits": {"cpu": 0.5, "memory": "1024Mi"}}, ports=[{"containerPort": 80}])
+    stored = {"resources": {"limits": {"cpu": "500m", "memory": "1Gi"}}, "imagePullPolicy": "IfNotPresent"}
+    assert local_edits(deployment(ports=[{"containerPort": 80, "protocol": "TCP"}], **stored), [base]) == []
+
+
+def test_in_a_mixed_install_a_value_of_either_release_is_no_edit():
+    one, other = deployment({"a": "1"}, image="olm:1"), deployment({"a": "2"}, image="olm:2")
+    assert local_edits(deployment({"a": "1"}, image="olm:2"), [one, other]) == []

@@ -1,0 +1,48 @@
+from kubectl_olm.model import kinds
+from kubectl_olm.model.objects import LAST_APPLIED
+from kubectl_olm.planning import ownership
+from tests.support.operators import make
+
+
+def entry(manager, *fields, **more):
+    owned = {}
+    for field in fields:
+        node = owned
+        for key in field:
+            node = node.setdefault(f"f:{key}", {})
+    return {"manager": manager, "operation": "Update", "apiVersion": "apps/v1", "fieldsV1": owned, **more}
+
+
+def owned_by(*entries, **spec):
+    return make(kinds.DEPLOYMENT, "d", "olm", metadata={"managedFields": list(entries)}, spec=spec)
+
+
+def test_installers_are_told_by_what_they_own_and_not_by_a_prefix():
+    obj = owned_by(
+        entry("terraform", ("spec", "selector")),
+        entry("some-applier", ("metadata", "annotations", LAST_APPLIED)),
+        entry("kubectl-edit", ("spec", "replicas")),
+    )
+    found = ownership.installers([obj])
+    assert {"terraform", "some-applier", "before-first-apply"} <= found
+    assert "kubectl-edit" not in found
+
+
+def test_conversion_merges_the_installers_and_leaves_editors_and_subresources():
+    others = [
+        entry("kubectl-edit", ("spec", "paused")),
+        entry("kubectl", ("spec", "replicas"), subresource="scale"),
+    ]
+    obj = owned_by(
+        entry("kubectl-create", ("spec", "selector")), entry("kubectl", ("spec", "strategy")), *others
+    )
+    ours, *rest = ownership.converted(obj, ["kubectl-create", "kubectl"])
+    assert (ours["manager"], ours["operation"], rest) == ("kubectl-olm", "Apply", others)
+    assert ours["fieldsV1"] == {"f:spec": {"f:selector": {}, "f:strategy": {}}}
+    assert ownership.converted(owned_by(ours, *rest), ["kubectl-create", "kubectl"]) is None
+
+
+def test_a_default_that_nobody_owns_is_claimed_so_that_it_can_go():
+    live = owned_by(strategy={"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%"}})
+    (ours,) = ownership.claiming(live, owned_by(strategy={"type": "Recreate"}))
+    assert ours["fieldsV1"] == {"f:spec": {"f:strategy": {"f:rollingUpdate": {}}}}

@@ -1,0 +1,63 @@
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kubectl_olm.model import kinds
+from kubectl_olm.model.plan import Action, Change, Operation, Plan, Step
+from kubectl_olm.model.text import kubectl, redact
+from kubectl_olm.output.console import escaped
+from kubectl_olm.output.graphs import graph_text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "http://me:hunter2@proxy:3128",
+        "http://me:hun/ter2@proxy:3128",
+        "me:hunter2@proxy:3128",
+        "--db-password=hunter2",
+        '{"token": "hunter2"}',
+        "Authorization: Bearer hunter2hunter2",
+    ],
+)
+def test_credentials_are_hidden(text):
+    assert "ter2" not in redact(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["mirror:5000/olm@sha256:ab12", "olm:v1@sha256:ab12", "https://host:6443/api"]
+)
+def test_images_and_addresses_are_not(text):
+    assert redact(text) == text
+
+
+def test_a_variable_with_a_telling_name_is_hidden_in_a_diff():
+    change = Change(("env", "[API_TOKEN]"), None, {"name": "API_TOKEN", "value": "hunter2"})
+    assert str(change) == "env[API_TOKEN]: (not set) -> ***"
+
+
+@given(st.text())
+def test_no_control_code_reaches_the_terminal(text):
+    assert not [each for each in escaped(text) if ord(each) < 32 or 127 <= ord(each) < 160]
+
+
+@given(st.text())
+def test_a_name_stays_one_word_of_a_suggested_command(name):
+    assert shlex.split(kubectl("get", kinds.POD.ref(name, "olm"))) == [
+        "kubectl",
+        "get",
+        f"pod/{name}",
+        "-n",
+        "olm",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("form", "label"),
+    [("dot", r"a\"]; n9 [label=\"<b>\\n"), ("mermaid", "a#34;#93;#59; n9 #91;label#61;#34;#60;b#62;#92;n")],
+)
+def test_a_name_stays_text_in_a_graph(form, label):
+    step = Step(Action.APPLY, kinds.CLUSTER_ROLE.ref('a"]; n9 [label="<b>\n'), "")
+    assert label in graph_text(Plan(Operation.UPGRADE, None, None, "olm", (step,), ()), form)
