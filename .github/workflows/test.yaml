@@ -1,0 +1,31 @@
+name: test
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    strategy:
+      matrix:
+        python: ["3.11", "3.13"]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - uses: actions/setup-go@v5
+        with:
+          go-version: stable
+          cache: false
+      - name: Pull the releases that the tests use
+        run: |
+          make .venv/.ready
+          .venv/bin/kubectl-olm pull --to "$RUNNER_TEMP/releases" \
+            0.15.0 0.16.1 v0.18.3 v0.20.0 v0.24.0 v0.25.0 v0.28.0 v0.31.0 \
+            v0.34.0 v0.35.0 v0.36.0 v0.37.0 v0.38.0 v0.41.0 v0.46.0
+          echo "KUBECTL_OLM_SOURCE=$RUNNER_TEMP/releases" >> "$GITHUB_ENV"
+      - run: .ci/run

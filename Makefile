@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+TOOLS := $(CURDIR)/.tools
+INSTALLS := $(CURDIR)/build/installs
+KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
+export KUBECTL_OLM_SOURCE
+
+.PHONY: demo test lint chaos matrix bench krew test-builds lint-workflows
+
+demo: $(READY)
+	$(BIN)/kubectl-olm demo
+
+test: lint
+	$(BIN)/pytest --numprocesses=2 --quiet
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos matrix: $(READY)
+	$(BIN)/python -m tests.exhaustive.$@
+
+bench: krew
+	$(BIN)/python -m benchmarks --archive dist/kubectl-olm-*.tar.gz
+
+krew: $(READY)
+	$(BIN)/python scripts/krew_archive.py dist
+	$(BIN)/python scripts/krew_manifest.py dist > krew-manifest.yaml
+
+# Installs the plugin in each way that users can, and upgrades a sandbox with each. Needs Go and git.
+test-builds: krew
+	GOBIN=$(TOOLS) go install sigs.k8s.io/krew/cmd/krew@v0.4.3
+	rm -rf build
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	$(BIN)/python -m venv $(INSTALLS)/wheel
+	$(INSTALLS)/wheel/bin/pip install --quiet build/wheel/*.whl
+	PIPX_HOME=$(INSTALLS)/git PIPX_BIN_DIR=$(INSTALLS)/git/bin PIPX_MAN_DIR=$(INSTALLS)/git/man \
+		$(BIN)/pipx install --quiet git+file://$(CURDIR)
+	$(BIN)/pytest --quiet tests/builds
+
+lint-workflows:
+	GOBIN=$(TOOLS) go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+	$(TOOLS)/actionlint
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
