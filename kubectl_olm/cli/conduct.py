@@ -45,9 +45,8 @@ class Change:
 
 def split_flags(given: dict[str, Any]) -> tuple[Manner, Options]:
     ours = {field.name for field in fields(Manner)}
-    return Manner(**{key: given[key] for key in ours}), Options(
-        **{key: given[key] for key in given.keys() - ours}
-    )
+    manner = Manner(**{key: given[key] for key in ours})
+    return manner, Options(**{key: given[key] for key in given.keys() - ours})
 
 
 def conclude(session: Session, result: Obj) -> None:

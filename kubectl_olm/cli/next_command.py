@@ -9,14 +9,8 @@ from kubectl_olm.model.plan import Plan
 # All but --token, which is never printed.
 _CARRIED = (
     *("kubeconfig", "context", "cluster", "user", "server", "as", "as-uid", "certificate-authority"),
-    *(
-        "client-certificate",
-        "client-key",
-        "tls-server-name",
-        "insecure-skip-tls-verify",
-        "namespace",
-        "source",
-    ),
+    *("client-certificate", "client-key", "tls-server-name", "insecure-skip-tls-verify"),
+    *("namespace", "source"),
 )
 
 

@@ -40,12 +40,6 @@ def denied(api: Api, permissions: Iterable[Permission]) -> set[Permission]:
 def user_name(api: Api) -> str | None:
     """None before Kubernetes 1.28, which cannot say."""
     with suppress(ApiError):
-        return str(
-            dig(
-                _review(api, "authentication.k8s.io", "SelfSubjectReview", {}),
-                "status",
-                "userInfo",
-                "username",
-            )
-        )
+        review = _review(api, "authentication.k8s.io", "SelfSubjectReview", {})
+        return str(dig(review, "status", "userInfo", "username"))
     return None

@@ -53,14 +53,9 @@ def required_by(chain: Chain) -> list[Ref]:
 
 
 def described(chain: Chain) -> str:
-    requirers = required_by(chain)
-    origin = (
-        f"required by {join(requirers)}"
-        if requirers
-        else "pulled in as a dependency"
-        if _is_generated(chain)
-        else "subscribed to directly"
-    )
+    origin = "pulled in as a dependency" if _is_generated(chain) else "subscribed to directly"
+    if requirers := required_by(chain):
+        origin = f"required by {join(requirers)}"
     what = chain.csv_names[0] if chain.csv_names else chain.spec.get("name")
     return f"{what} ({chain.ref}, from catalog {chain.catalog_ref.path}, {origin})"
 
@@ -108,9 +103,8 @@ class Copies:
             for csv in csvs
             if dig(csv, "status", "phase") != "Succeeded"
         ]
-        evidence += (
-            [quoted(chain.complaint("ResolutionFailed"))] if chain.complaint("ResolutionFailed") else []
-        )
+        if unresolved := chain.complaint("ResolutionFailed"):
+            evidence.append(quoted(unresolved))
         evidence += [
             line for obj in (*csvs, chain.subscription) for line in warnings_of(self._snapshot, Ref.of(obj))
         ]

@@ -19,10 +19,8 @@ def group_finding(snapshot: Snapshot, namespace: str) -> Finding | None:
     groups = [Ref.of(group) for group in snapshot.all(kinds.OPERATOR_GROUP, namespace)]
     if len(groups) == 1 or not snapshot.could_see(kinds.OPERATOR_GROUP, namespace):
         return None
-    ref, found = (
-        kinds.NAMESPACE.ref(namespace),
-        f"namespace {namespace} has {count(len(groups), 'OperatorGroup')}",
-    )
+    ref = kinds.NAMESPACE.ref(namespace)
+    found = f"namespace {namespace} has {count(len(groups), 'OperatorGroup')}"
     if groups:
         message = (
             f"{found} ({join(each.name for each in groups)}),"
@@ -60,17 +58,7 @@ def unsupported_mode(snapshot: Snapshot, csv: Obj) -> Finding | None:
     supported = [mode.get("type") for mode in listed(csv, "spec", "installModes") if mode.get("supported")]
     if not _is_stuck(csv) or len(groups) != 1 or not supported:
         return None
-    targets = listed(groups[0], "spec", "targetNamespaces") or listed(groups[0], "status", "namespaces")
-    if targets in ([], [""]):
-        mode = "no namespace" if dig(groups[0], "spec", "selector") and not targets else "AllNamespaces"
-    else:
-        mode = (
-            "MultiNamespace"
-            if len(targets) > 1
-            else "OwnNamespace"
-            if targets == [ref.namespace]
-            else "SingleNamespace"
-        )
+    mode = _mode_of(groups[0])
     if mode in supported and dig(csv, "status", "reason") != "UnsupportedOperatorGroup":
         return None
     group = Ref.of(groups[0])
@@ -79,6 +67,17 @@ def unsupported_mode(snapshot: Snapshot, csv: Obj) -> Finding | None:
         "unsupported-install-mode", message, group, f"change spec.targetNamespaces: {kubectl('edit', group)}"
     )
     return replace(finding, evidence=(quoted(mapped(csv, "status")),))
+
+
+def _mode_of(group: Obj) -> str:
+    targets = listed(group, "spec", "targetNamespaces") or listed(group, "status", "namespaces")
+    if not targets and dig(group, "spec", "selector"):
+        return "no namespace"
+    if targets in ([], [""]):
+        return "AllNamespaces"
+    if len(targets) > 1:
+        return "MultiNamespace"
+    return "OwnNamespace" if targets == [namespace_of(group)] else "SingleNamespace"
 
 
 def unmet_requirements(snapshot: Snapshot, csv: Obj) -> Finding | None:
@@ -112,7 +111,7 @@ def not_succeeded(snapshot: Snapshot, csv: Obj) -> Finding | None:
     ref, status = Ref.of(csv), mapped(csv, "status")
     absent = [
         each.name
-        for each, live in deployments_of(snapshot, csv).items()
+        for each in deployments_of(snapshot, csv)
         if snapshot.lacks(kinds.DEPLOYMENT, each.name, each.namespace)
     ]
     message = f"{ref} is {one_line(status.get('phase') or 'not started')}: {quoted(status)}"

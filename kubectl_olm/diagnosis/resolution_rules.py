@@ -6,6 +6,7 @@ so each rule names the culprit, and never the Subscription that happened to be a
 
 import re
 from dataclasses import replace
+from difflib import get_close_matches
 
 from kubectl_olm.diagnosis.catalog_rules import catalog_finding
 from kubectl_olm.diagnosis.chain import Chain
@@ -113,8 +114,6 @@ def _field_finding(chain: Chain, what: str) -> Finding:
 
 
 def _nearest(name: str, packages: list[str]) -> list[str]:
-    from difflib import get_close_matches
-
     return get_close_matches(name, packages, n=10, cutoff=0)
 
 

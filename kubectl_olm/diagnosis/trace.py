@@ -117,13 +117,9 @@ class _Tracer:
         )
 
     def _absence(self, kind: kinds.Kind, ref: Ref, obj: Obj | None) -> str:
-        return (
-            "no status"
-            if obj
-            else "missing"
-            if self._snapshot.lacks(kind, ref.name, ref.namespace)
-            else "could not be read"
-        )
+        if obj:
+            return "no status"
+        return "missing" if self._snapshot.lacks(kind, ref.name, ref.namespace) else "could not be read"
 
     def _link(
         self,

@@ -84,18 +84,10 @@ def runs_the_plan(snapshot: Snapshot, plan: Plan) -> Pending | None:
 def outgoing_pods_gone(snapshot: Snapshot) -> Pending | None:
     operator = own_controllers(snapshot).get(Controller.OLM)
     wanted = own_image(operator)
-    images = (
-        [Image.parse(main_container(pod["spec"])["image"]) for pod in pods_of(snapshot, operator)]
-        if operator
-        else []
-    )
-    outgoing = (
-        wanted
-        and operator
-        and not rollout_of(snapshot, operator).done
-        and any(not each.same_build(wanted) for each in images)
-    )
-    return Pending("the outgoing olm-operator still runs") if outgoing else None
+    if not (operator and wanted) or rollout_of(snapshot, operator).done:
+        return None
+    images = (Image.parse(main_container(pod["spec"])["image"]) for pod in pods_of(snapshot, operator))
+    return None if all(map(wanted.same_build, images)) else Pending("the outgoing olm-operator still runs")
 
 
 def came_back(snapshot: Snapshot, checkpoint: Checkpoint) -> Pending | None:

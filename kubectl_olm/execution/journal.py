@@ -35,10 +35,8 @@ def runs_in(snapshot: Snapshot) -> list[Run]:
         each for each in snapshot.all(kinds.CONFIG_MAP, LOCK.namespace) if _RUN_LABEL in labels_of(each)
     )
     runs = [stored_format.decode_run(dig(each, "data", "run.json"), str(Ref.of(each))) for each in records]
-    holder, known = (
-        live_holder(snapshot.get(LOCK), snapshot.now),
-        snapshot.could_see(kinds.LEASE, LOCK.namespace),
-    )
+    holder = live_holder(snapshot.get(LOCK), snapshot.now)
+    known = snapshot.could_see(kinds.LEASE, LOCK.namespace)
     return [
         replace(run, state=State.INTERRUPTED)
         if known and run.state is State.RUNNING and run.holder != holder

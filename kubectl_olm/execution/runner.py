@@ -73,12 +73,9 @@ class Runner:
         try:
             self._journal.save(state=state, error=cause, ended=timestamp(self._api.client.now()))
         except OlmError as problem:
-            message = f"the run ended as {state}, but that could not be recorded: {problem}"
-            self._findings += (
-                []
-                if state is State.INTERRUPTED
-                else [error("not-recorded", message, None, "kubectl olm resume")]
-            )
+            if state is not State.INTERRUPTED:
+                message = f"the run ended as {state}, but that could not be recorded: {problem}"
+                self._findings.append(error("not-recorded", message, None, "kubectl olm resume"))
         return Outcome(
             self._journal.run, not errors(self._findings), tuple(self._findings), self._changed, self._alerted
         )
@@ -184,9 +181,8 @@ class Runner:
 
         def read(reader: Reader) -> None:
             reader.get(*checkpoint.ready_catalogs)
-            for namespace in {ref.namespace for ref in checkpoint.ready_catalogs} - {
-                checkpoint.plan.namespace
-            }:
+            namespaces = {ref.namespace for ref in checkpoint.ready_catalogs}
+            for namespace in namespaces - {checkpoint.plan.namespace}:
                 reader.items(kinds.POD, namespace, "olm.catalogSource")
             if checkpoint.working_operators:
                 reader.items(kinds.CSV, cached=True)

@@ -9,6 +9,7 @@ from kubectl_olm.model.objects import Obj
 from kubectl_olm.output.documents import manifests_text
 
 _HEADER = "# Written by kubectl olm render. Put your own changes in kustomization.yaml.\n"
+_KUSTOMIZATION: Obj = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
 
 
 def write_kustomization(folder: Path, objects: list[Obj]) -> Iterator[str]:
@@ -18,9 +19,7 @@ def write_kustomization(folder: Path, objects: list[Obj]) -> Iterator[str]:
         "olm.yaml": [obj for obj in objects if obj["kind"] != kinds.CRD.name],
     }
     for path in (folder / name for name in files):
-        if path.exists() and not path.read_bytes().removeprefix(b"\xef\xbb\xbf").startswith(
-            _HEADER.rstrip().encode()
-        ):
+        if path.exists() and not path.read_text("utf-8-sig", "replace").startswith(_HEADER):
             raise OlmError(
                 f"{path} exists and was not written by render", "move it away, or choose another folder"
             )
@@ -32,15 +31,5 @@ def write_kustomization(folder: Path, objects: list[Obj]) -> Iterator[str]:
     if index.exists():
         yield f"Kept {index}; its resources must list {' and '.join(files)}"
     else:
-        index.write_text(
-            manifests_text(
-                [
-                    {
-                        "apiVersion": "kustomize.config.k8s.io/v1beta1",
-                        "kind": "Kustomization",
-                        "resources": list(files),
-                    }
-                ]
-            )
-        )
+        index.write_text(manifests_text([_KUSTOMIZATION | {"resources": list(files)}]))
         yield f"Wrote {index}"

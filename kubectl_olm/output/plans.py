@@ -11,8 +11,14 @@ from kubectl_olm.model.text import count, join
 from kubectl_olm.output.console import Console
 from kubectl_olm.output.findings import show_findings
 
-_BOOKKEEPING = (Action.STRIP_ANNOTATION, Action.CONVERT_TO_SSA, Action.RESTORE_OWNERSHIP)
+# Steps that change no content, and how a group of them is summed up.
+BOOKKEEPING = {
+    Action.STRIP_ANNOTATION: "remove the last-applied annotation",
+    Action.CONVERT_TO_SSA: "take their fields over",
+    Action.RESTORE_OWNERSHIP: "put field managers and annotations back",
+}
 _LISTED_SINGLY = 4
+_MARKS = {(False, True): ("+", "green"), (True, False): ("-", "red"), (True, True): ("~", "yellow")}
 
 
 def show_cluster(console: Console, cluster: Obj) -> None:
@@ -47,21 +53,15 @@ def show_plan(console: Console, plan: Plan, cluster: Obj, diff: bool = False) ->
             console.line(text, label, "bold")
             label = " " * len(label)
             for change in shown.changes if shown and diff else ():
-                mark, colour = (
-                    ("+", "green")
-                    if change.old is None
-                    else ("-", "red")
-                    if change.new is None
-                    else ("~", "yellow")
-                )
+                mark, colour = _MARKS[change.old is not None, change.new is not None]
                 console.line(change, f"      {mark} ", colour)
     show_findings(console, plan.findings)
 
 
 def _rows(action: Action, steps: list[Step], diff: bool) -> Iterable[tuple[str, Step | None]]:
-    if action in _BOOKKEEPING and len(steps) > 1:
+    if action in BOOKKEEPING and len(steps) > 1:
         managers = sorted({name for step in steps for name in step.managers})
-        reason = f"take their fields over from {join(managers)}" if managers else _PLURAL[action]
+        reason = BOOKKEEPING[action] + (f" from {join(managers)}" if managers else "")
         return [(f"{count(len(steps), 'object')}: {reason}", None)]
     if (diff and action in WRITES) or (len(steps) <= _LISTED_SINGLY and action is not Action.REPLACE_CRD):
         return [(f"{step.ref}: {step.reason}", step) for step in steps]
@@ -69,13 +69,6 @@ def _rows(action: Action, steps: list[Step], diff: bool) -> Iterable[tuple[str, 
     return [
         (f"{_names([step for step in steps if step.reason == reason])}: {reason}", None) for reason in alike
     ]
-
-
-_PLURAL = {
-    Action.STRIP_ANNOTATION: "remove the last-applied annotation",
-    Action.CONVERT_TO_SSA: "take their fields over",
-    Action.RESTORE_OWNERSHIP: "put field managers and annotations back",
-}
 
 
 def _names(steps: list[Step]) -> str:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kubectl_olm.model.finding import Finding
-from kubectl_olm.model.plan import Action, Step
+from kubectl_olm.model.plan import Step
 from kubectl_olm.model.progress import Progress
 from kubectl_olm.output.console import err, escaped
 from kubectl_olm.output.findings import show_finding
+from kubectl_olm.output.plans import BOOKKEEPING
 
 _QUIET_SECONDS = 2  # a wait that ends sooner is not worth a line
 
@@ -48,7 +49,7 @@ class _Live(Lines):
     """Keeps the bookkeeping steps and the waits in a part of the screen that is redrawn."""
 
     def finished(self, step: Step, seconds: float) -> None:
-        if step.action in (Action.STRIP_ANNOTATION, Action.CONVERT_TO_SSA, Action.RESTORE_OWNERSHIP):
+        if step.action in BOOKKEEPING:
             self.done += 1
         else:
             super().finished(step, seconds)

@@ -42,12 +42,8 @@ def _access(ref: Ref, objects: Mapping[Ref, Obj]) -> Edges:
     role = dig(objects[ref], "roleRef")
     if not role:
         return
-    yield (
-        (kinds.ROLE if role["kind"] == kinds.ROLE.name else kinds.CLUSTER_ROLE).ref(
-            role["name"], ref.namespace
-        ),
-        ref,
-    )
+    kind = kinds.ROLE if role["kind"] == kinds.ROLE.name else kinds.CLUSTER_ROLE
+    yield kind.ref(role["name"], ref.namespace), ref
     for subject in listed(objects[ref], "subjects"):
         account = kinds.SERVICE_ACCOUNT.ref(subject.get("name", ""), subject.get("namespace", ""))
         yield account, ref

@@ -73,10 +73,8 @@ def claiming(live: Obj, content: Obj) -> list[Obj] | None:
     An apply removes only what its manager alone owns. After a server-side install nobody owns the
     defaulted `rollingUpdate`, and it would stay to make a Recreate Deployment invalid.
     """
-    ours, others = (
-        _our_fields(live),
-        copy.deepcopy([each for each in field_entries(live) if not _is_ours(each)]),
-    )
+    ours = _our_fields(live)
+    others = copy.deepcopy([each for each in field_entries(live) if not _is_ours(each)])
     claimed = False
     for path in dropped_fields(live, content):
         rivals = [entry["fieldsV1"] for entry in others if dig(entry, "fieldsV1", *path) is not None]
@@ -116,10 +114,8 @@ def our_share(live: Obj, content: Obj) -> Obj:
             return value
         wanted_members, actual_members, kept = _members(live, wanted, path), _members(live, actual, path), {}
         for key, child in members.items():
-            inner, same = (
-                (*path, key),
-                key in wanted_members and wanted_members[key] == actual_members.get(key),
-            )
+            inner = (*path, key)
+            same = key in wanted_members and wanted_members[key] == actual_members.get(key)
             theirs = dig(ours, *inner) is None and any(dig(fields, *inner) is not None for fields in foreign)
             identifies = key == "f:metadata" or (
                 path and path[-1].startswith("k:") and key[2:] in _KEY_FIELDS

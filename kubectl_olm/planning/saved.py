@@ -89,15 +89,14 @@ def _object_drift(saved: Obj, current: Obj, side: str) -> Iterator[str]:
         for plan in (saved, current)
     )
     for ref in sorted({*old, *new}):
-        if old.get(ref) != new.get(ref):
-            what = (
-                "has changed"
-                if old.get(ref) and new.get(ref)
-                else "is gone"
-                if old.get(ref)
-                else "has appeared"
-            )
-            yield f"{ref} {what if side == 'before' else 'would be written differently'}"
+        if old.get(ref) == new.get(ref):
+            continue
+        if side == "after":
+            yield f"{ref} would be written differently"
+        elif not old.get(ref):
+            yield f"{ref} has appeared"
+        else:
+            yield f"{ref} {'has changed' if new.get(ref) else 'is gone'}"
 
 
 def _step_drift(saved: Obj, current: Obj) -> Iterator[str]:
@@ -105,7 +104,5 @@ def _step_drift(saved: Obj, current: Obj) -> Iterator[str]:
         return {step["id"]: (step["action"], step["object"], step["needs"]) for step in listed(plan, "steps")}
 
     old, new = essentials(saved), essentials(current)
-    if differing := [each for each in {**old, **new} if (each in old) != (each in new)] or [
-        each for each in old if old[each] != new[each]
-    ]:
+    if differing := sorted(old.keys() ^ new.keys()) or [each for each in old if old[each] != new[each]]:
         yield f"these steps differ: {join(differing)}"

@@ -1,5 +1,6 @@
 """Reads what the doctor's rules need: broadly first, then closely where something is wrong."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
@@ -139,11 +140,7 @@ def _read_closely(reader: Reader, snapshot: Snapshot, suspects: list[Chain]) -> 
 
 
 def _with_offers(api: Api, snapshot: Snapshot, home: str) -> Snapshot:
-    try:
-        return (
-            replace(snapshot, offers=read_offers(api, "", home))
-            if is_true(snapshot.get(kinds.PACKAGES_API), "Available")
-            else snapshot
-        )
-    except ApiError:
-        return snapshot
+    if is_true(snapshot.get(kinds.PACKAGES_API), "Available"):
+        with suppress(ApiError):
+            return replace(snapshot, offers=read_offers(api, "", home))
+    return snapshot

@@ -53,9 +53,8 @@ def list_packages(api: Api, namespace: str | None) -> tuple[list[Offer], list[Fi
         for each in snapshot.all(kinds.CATALOG)
         if catalog_state(each) not in ("READY", "IDLE")
     ]
-    return [
-        replace(offer, priority=priorities.get(offer.catalog)) for offer in offers
-    ], findings + unseen_findings(snapshot)
+    ranked = [replace(offer, priority=priorities.get(offer.catalog)) for offer in offers]
+    return ranked, findings + unseen_findings(snapshot)
 
 
 def _why_not(api: Api, problem: ApiError) -> OlmError:

@@ -60,12 +60,7 @@ def recover(api: Api, control: Control, shown: Recovery) -> Outcome:
     holder = identity(api)[1]
     with locked(api, holder, control):
         run = last_standing(list_runs(api))
-        if run is None or (run.id, run.holder, run.rolling_back, run.unfinished) != (
-            shown.run.id,
-            shown.run.holder,
-            shown.run.rolling_back,
-            shown.run.unfinished,
-        ):
+        if run is None or _position(run) != _position(shown.run):
             raise OlmError(
                 "another run has acted in the meantime",
                 "see 'kubectl olm history', then try again",
@@ -78,6 +73,11 @@ def recover(api: Api, control: Control, shown: Recovery) -> Outcome:
         for finding in errors(plan.findings):
             raise RefusedError(finding)
         return runner.roll_back(plan)
+
+
+def _position(run: Run) -> tuple[object, ...]:
+    """Not its state: a dead run reads as running until its lock has expired."""
+    return run.id, run.holder, run.rolling_back, run.unfinished
 
 
 def _last_run(api: Api) -> Run | None:

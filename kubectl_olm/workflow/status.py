@@ -1,6 +1,7 @@
 """Reads what `status` shows, which is also where every plan starts."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from kubectl_olm.cluster.api import Api
 from kubectl_olm.cluster.locate import locate
@@ -12,7 +13,7 @@ from kubectl_olm.diagnosis.pods import Trouble
 from kubectl_olm.execution.journal import read_runs, runs_in
 from kubectl_olm.model import kinds
 from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.finding import Finding, error, warning
+from kubectl_olm.model.finding import Finding, Severity, error, warning
 from kubectl_olm.model.objects import Obj, uid_of
 from kubectl_olm.model.run import WAYS_ON, Run, State, last_standing
 from kubectl_olm.model.snapshot import Snapshot
@@ -46,17 +47,10 @@ def read_status(api: Api, hint: str | None) -> tuple[Status, Run | None, list[Fi
         run = unfinished_run(journal.snapshot())
     except OlmError as problem:
         return status, None, [warning("cannot-read", problem.message, None, problem.fix)]
-    gaps = [
-        warning("cannot-read", f"unfinished runs are unknown; could not {gap}")
-        for gap in journal.snapshot().unseen[:1]
-    ]
-    return (
-        status,
-        run,
-        [warning("unfinished-run", unfinished_finding(run).message, None, unfinished_finding(run).fix)]
-        if run
-        else gaps,
-    )
+    if run:
+        return status, run, [replace(unfinished_finding(run), severity=Severity.WARNING)]
+    gaps = journal.snapshot().unseen[:1]
+    return status, None, [warning("cannot-read", f"runs are unknown; could not {gap}") for gap in gaps]
 
 
 def unfinished_run(snapshot: Snapshot) -> Run | None:

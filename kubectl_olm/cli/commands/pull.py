@@ -28,9 +28,8 @@ def pull(versions: tuple[str, ...], folder: Path) -> None:
     from kubectl_olm.output.console import out
 
     with session(items=[]) as current:
-        loaded = [
-            current.source.load(tag) for tag in dict.fromkeys(versions)
-        ]  # all, before the first is written
+        # All are loaded before the first is written.
+        loaded = [current.source.load(tag) for tag in dict.fromkeys(versions)]
         for release in loaded:
             current.source.pull(release.tag, folder)
             if current.is_text:
