@@ -83,9 +83,9 @@ def conduct(session: Session, change: Change, manner: Manner, diff: bool = False
     for finding in outcome.findings:
         if finding not in (*plan.findings, *outcome.alerted):
             show_finding(err, finding)
-    console.line(
-        _verdict(plan, outcome), *(("Done:     ", "green") if outcome.succeeded else ("Failed:   ", "red"))
-    )
+    unfinished = "Stopped:  " if outcome.run.state is State.INTERRUPTED else "Failed:   "
+    label, colour = ("Done:     ", "green") if outcome.succeeded else (unfinished, "red")
+    console.line(_verdict(plan, outcome), label, colour)
     return with_result(
         change.document,
         [each for each in outcome.findings if each not in plan.findings],

@@ -24,6 +24,9 @@ def show_packages(console: Console, offers: list[Offer], shared: set[str]) -> No
             ", ".join(channels),
         )
 
+    if not offers:
+        console.line("No catalog offers any package.")
+        return
     console.table([("PACKAGE", "CATALOG", "PRIORITY", "CHANNELS"), *map(row, offers)])
     if any(offer.name in shared for offer in offers):
         console.line()

@@ -1,9 +1,11 @@
 """A plan as text that fits a screen."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from kubectl_olm.model import kinds
+from kubectl_olm.model.finding import Finding
 from kubectl_olm.model.objects import Obj
 from kubectl_olm.model.plan import WRITES, Action, Operation, Plan, Step
 from kubectl_olm.model.run import Check
@@ -55,7 +57,21 @@ def show_plan(console: Console, plan: Plan, cluster: Obj, diff: bool = False) ->
             for change in shown.changes if shown and diff else ():
                 mark, colour = _MARKS[change.old is not None, change.new is not None]
                 console.line(change, f"      {mark} ", colour)
-    show_findings(console, plan.findings)
+    show_findings(console, plan.findings if diff else _folded(plan.findings))
+
+
+def _folded(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """One label that kustomize has put on everything should not fill the screen."""
+    alike: dict[object, list[Finding]] = {}
+    for each in findings:
+        key = each.message.replace(str(each.ref), "") if each.code == "local-change" else each
+        alike.setdefault(key, []).append(each)
+    for first, *rest in alike.values():
+        if len(rest) < _LISTED_SINGLY:
+            yield from (first, *rest)
+        else:
+            objects = f"{first.ref} and {len(rest)} more (--diff lists them)"
+            yield replace(first, message=first.message.replace(str(first.ref), objects, 1))
 
 
 def _rows(action: Action, steps: list[Step], diff: bool) -> Iterable[tuple[str, Step | None]]:
@@ -65,20 +81,23 @@ def _rows(action: Action, steps: list[Step], diff: bool) -> Iterable[tuple[str, 
         return [(f"{count(len(steps), 'object')}: {reason}", None)]
     if (diff and action in WRITES) or (len(steps) <= _LISTED_SINGLY and action is not Action.REPLACE_CRD):
         return [(f"{step.ref}: {step.reason}", step) for step in steps]
-    alike = Counter(step.reason for step in steps)
-    return [
-        (f"{_names([step for step in steps if step.reason == reason])}: {reason}", None) for reason in alike
-    ]
+    rows = []
+    for reason in dict.fromkeys(step.reason for step in steps):
+        by_kind = _names([step for step in steps if step.reason == reason])
+        rows += (
+            [f"{by_kind[0]}: {reason}"] if len(by_kind) == 1 else [f"{reason}:", *map("- {}".format, by_kind)]
+        )
+    return [(row, None) for row in rows]
 
 
-def _names(steps: list[Step]) -> str:
+def _names(steps: list[Step]) -> list[str]:
     by_kind: dict[str, list[str]] = {}
     for ref in (step.ref for step in steps):
         is_crd = kinds.CRD.matches(ref)
         by_kind.setdefault("CRD" if is_crd else ref.kind, []).append(
             ref.name.partition(".")[0] if is_crd else ref.path
         )
-    return "; ".join(f"{kind} {join(names)}" for kind, names in by_kind.items())
+    return [f"{kind} {join(names)}" for kind, names in by_kind.items()]
 
 
 def show_checks(console: Console, checks: list[Check]) -> None:

@@ -8,11 +8,13 @@ from kubectl_olm.model.checkpoint import Checkpoint
 from kubectl_olm.model.crds import defined_kind
 from kubectl_olm.model.finding import Finding, Severity, error, info, warning
 from kubectl_olm.model.objects import (
+    CSV_FINALIZER,
     FIELD_MANAGER,
     LAST_APPLIED,
     Obj,
     annotations_of,
     field_entries,
+    finalizers_of,
     is_deleting,
     uid_of,
 )
@@ -58,11 +60,20 @@ def checkpoint_goal(
     server = kinds.CSV.ref(kinds.PACKAGESERVER, plan.namespace)
     if server in written and server not in plan.before and not checkpoint.had_packages_api:
         goal.steps += aftermath(snapshot, plan.namespace, written.keys() - plan.before.keys(), facts)
-    elif plan.source and not facts.clears_finalizer(plan.source) and finalizer_in_play(snapshot, facts):
-        goal.steps.append(finalizer_sweep(plan.namespace, f"{plan.source} never clears"))
+    elif _predates_finalizer(plan.source, plan.before.get(server), facts) and finalizer_in_play(
+        snapshot, facts
+    ):
+        goal.steps.append(finalizer_sweep(plan.namespace, f"{plan.source or 'the earlier OLM'} never clears"))
     if plan.operation is Operation.UNINSTALL:
         goal.findings += (each for each in plan.findings if each.code == "rollback-limited")
     return goal
+
+
+def _predates_finalizer(version: str | None, csv: Obj | None, facts: ReleaseFacts) -> bool:
+    """An OLM of unknown version shows it by its own CSV."""
+    if version:
+        return not facts.clears_finalizer(version)
+    return csv is not None and CSV_FINALIZER not in finalizers_of(csv)
 
 
 def _is_our_work(live: Obj | None) -> bool:

@@ -7,8 +7,9 @@ from kubectl_olm.model.finding import Finding, Severity, error, info, warning
 from kubectl_olm.model.objects import FIELD_MANAGER, Obj
 from kubectl_olm.model.plan import Change, Options, path_text
 from kubectl_olm.model.ref import Ref
-from kubectl_olm.planning.merge import Merged, local_edits, merge
+from kubectl_olm.planning.merge import Merged, local_edits, merge, port_of_that_name
 from kubectl_olm.planning.ownership import OLM_MANAGERS, owning_entries
+from kubectl_olm.planning.tree import to_tree
 
 
 @dataclass(frozen=True)
@@ -22,34 +23,29 @@ class Carrier:
         self, live: Obj, bases: Sequence[Obj] | None, target: Obj, schema: Obj | None
     ) -> tuple[Obj, list[Finding]]:
         """`bases` is None when the installed release's files cannot be had."""
-        if bases is None:
-            # Only an addition, or a value that an editor owns, is surely not the old release's.
-            unknown = local_edits(live, [target], schema)
-            edits = [
-                each
-                for each in unknown
-                if each.new is not None and (each.old is None or self._editors(live, each))
-            ]
-        else:
-            edits = local_edits(live, bases, schema)
-        stopped = [each for each in edits if each.path[-1] == "replicas" and each.new == 0]
-        findings = (
-            [warning("scaled-to-zero", f"{Ref.of(live)} is scaled to 0, and will be started", Ref.of(live))]
-            if stopped
-            else []
-        )
-        merged = merge(
-            target, (each for each in edits if each not in stopped), lambda edit: self._wins(live, edit)
-        )
-        if self.options.reset:
-            dropped = dict.fromkeys(
-                map(_described, [*merged.kept, *(each.edit for each in merged.conflicts)])
+        ref, findings = Ref.of(live), []
+        edits = self._guess(live, target, schema) if bases is None else local_edits(live, bases, schema)
+        if stopped := [each for each in edits if each.path[-1] == "replicas" and each.new == 0]:
+            findings.append(warning("scaled-to-zero", f"{ref} is scaled to 0, and will be started", ref))
+        edits = [each for each in edits if each not in stopped]
+        merged = merge(target, edits, lambda edit: self._wins(live, edit))
+        if not self.options.reset:
+            return merged.content, [*findings, *self._report(live, merged)]
+        if dropped := [*merged.kept, *(each.edit for each in merged.conflicts)]:
+            message = (
+                f"--reset drops local changes on {ref}: {'; '.join(dict.fromkeys(map(_described, dropped)))}"
             )
-            message = f"--reset drops local changes on {Ref.of(live)}: {'; '.join(dropped)}"
-            return target, findings + (
-                [warning("local-change-dropped", message, Ref.of(live))] if dropped else []
-            )
-        return merged.content, [*findings, *self._report(live, merged)]
+            findings.append(warning("local-change-dropped", message, ref))
+        return target, findings
+
+    def _guess(self, live: Obj, target: Obj, schema: Obj | None) -> list[Change]:
+        """With no base: what an editor owns, and what the target has nothing in place of."""
+
+        def is_extra(edit: Change) -> bool:
+            return edit.old is None and not port_of_that_name(to_tree(target), edit)
+
+        unknown = (each for each in local_edits(live, [target], schema) if each.new is not None)
+        return [each for each in unknown if is_extra(each) or self._editors(live, each)]
 
     def _editors(self, live: Obj, edit: Change) -> list[Obj]:
         settled = (*self.installers, *OLM_MANAGERS, FIELD_MANAGER)
@@ -79,6 +75,10 @@ class Carrier:
                 yield error(
                     "conflict", message, ref, "choose with --on-conflict keep or --on-conflict release"
                 )
+        for edit in merged.kept:
+            if edit.path[-1] == "image" and "containers" in edit.path and edit.old:
+                message = f"{ref} keeps your image {edit.new}, so it does not run the build of {self.target}"
+                yield warning("custom-image", message, ref)
         if merged.kept:
             message = f"kept on {ref}: {'; '.join(map(_described, merged.kept))}"
             yield Finding("local-change", Severity.INFO, message, ref)

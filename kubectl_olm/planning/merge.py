@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kubectl_olm.model.objects import Obj
+from kubectl_olm.model.objects import Obj, dig
 from kubectl_olm.model.plan import Change, FieldPath, path_text
 from kubectl_olm.planning.essence import essence, same_value
 from kubectl_olm.planning.schema import without_schema_defaults
@@ -59,14 +59,23 @@ def merge(target: Obj, edits: Iterable[Change], keep: Callable[[Change], bool] =
     for edit in edits:
         if _holds(theirs, edit.path, edit.new):
             continue
-        orphaned = edit.new is not None and _item_is_gone(theirs, edit.path)
-        if orphaned or not _holds(theirs, edit.path, edit.old):
-            conflicts.append(Conflict(edit, value_at(theirs, edit.path)))
-            if orphaned or not keep(edit):
+        namesake = port_of_that_name(theirs, edit)
+        has_no_place = namesake or (edit.new is not None and _item_is_gone(theirs, edit.path))
+        if has_no_place or not _holds(theirs, edit.path, edit.old):
+            conflicts.append(Conflict(edit, namesake or value_at(theirs, edit.path)))
+            if has_no_place or not keep(edit):
                 continue
         put(result, edit.path, edit.new)
         kept.append(edit)
     return Merged(from_tree(result), tuple(kept), tuple(conflicts))
+
+
+def port_of_that_name(tree: Obj, edit: Change) -> Obj | None:
+    """Ports are keyed by number, but their names must differ too."""
+    if edit.path[-2:-1] != ("ports",) or edit.old is not None or not dig(edit.new, "name"):
+        return None
+    ports = (value_at(tree, edit.path[:-1]) or {}).values()
+    return next((port for port in ports if port.get("name") == edit.new["name"]), None)
 
 
 def _holds(tree: Obj, path: FieldPath, value: Any) -> bool:

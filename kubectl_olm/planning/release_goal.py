@@ -37,7 +37,7 @@ def release_goal(
     options: Options,
 ) -> Goal:
     """`target` and `bases`, the installed releases, are already in OLM's namespace."""
-    operation = Operation.UPGRADE if installation.version else Operation.INSTALL
+    operation = Operation.UPGRADE if installation.signals else Operation.INSTALL
     goal = Goal(operation, installation.version, target.tag, target.namespace, checksums=target.checksums)
     blind = not bases and installation.installed
     old = {ref for base in bases for ref in base.objects}

@@ -95,7 +95,7 @@ def aftermath(
         if ref != kinds.PACKAGES_API:
             yield Step(Action.PRUNE, ref, "OLM made it at run time, and nothing would collect it")
     if own_controllers(snapshot) or snapshot.get(kinds.PACKAGES_API):
-        reason = "dead, it would block every namespace deletion; what OLM makes meanwhile goes with it"
+        reason = "left behind, it would block every namespace deletion"
         yield Step(Action.PRUNE, kinds.PACKAGES_API, reason, sweep=True)
     if finalizer_in_play(snapshot, facts):
         yield finalizer_sweep(namespace, "no controller is left to clear")

@@ -67,12 +67,8 @@ def unfinished_finding(run: Run) -> Finding:
             None,
             f"wait for it; if it has died, {WAYS_ON}",
         )
-    return error(
-        "unfinished-run",
-        f"{what} is unfinished ({run.state})",
-        None,
-        f"{WAYS_ON}; --allow unfinished-run goes ahead regardless",
-    )
+    fix = f"{WAYS_ON}; another change needs --allow unfinished-run"
+    return error("unfinished-run", f"{what} is unfinished ({run.state})", None, fix)
 
 
 def cluster_of(api: Api, snapshot: Snapshot | None = None) -> Obj:

@@ -6,6 +6,7 @@ from kubectl_olm.cluster.api import Api
 from kubectl_olm.model import kinds
 from kubectl_olm.model.errors import OlmError
 from kubectl_olm.model.objects import checksum
+from kubectl_olm.model.plan import Operation
 from kubectl_olm.model.version import as_tag
 from kubectl_olm.releases.cache import recall, remember
 from kubectl_olm.releases.facts import known_facts
@@ -55,7 +56,7 @@ def forbid_upgrading(proposal: Proposal) -> Proposal:
     """`install` finishes and repairs, but never moves a whole OLM to another version."""
     plan = proposal.plan
     broken = any(each.code in ("half-installed", "mixed-versions") for each in plan.findings)
-    if plan.source in (None, plan.target) or broken:
+    if plan.operation is Operation.INSTALL or plan.source == plan.target or broken:
         return proposal
-    message = f"OLM {plan.source} is already installed in namespace {plan.namespace}"
+    message = f"OLM {plan.source or '(unknown version)'} is already installed in namespace {plan.namespace}"
     raise OlmError(message, f"kubectl olm upgrade {plan.target}", code="already-installed")

@@ -151,3 +151,19 @@ def test_the_plan_is_checked_again_under_the_lock(small):
         stale = small.report(*UPGRADE, expect=1, KUBECONFIG=kubeconfig).finding("plan-stale")
     assert "Deployment olm/olm-operator has changed" in stale["message"]
     assert small.states() == []
+
+
+def test_a_killed_install_rolls_back_to_nothing(small):
+    assert interrupt(small, ("install", "v0.46.0", "--yes"), "clusterserviceversions/packageserver #1")
+    small.expire_lock()
+    small.from_elsewhere("rollback", "--yes")
+    assert judge.state(small, "v0.46.0") == {}
+    assert small.get(kinds.PACKAGES_API) is None
+
+
+def test_a_killed_uninstall_rolls_back(small):
+    before = judge.state(small.install("v0.46.0"), "v0.46.0")
+    assert interrupt(small, ("uninstall", "--yes"), "deployments/olm-operator #1")
+    small.expire_lock()
+    small.from_elsewhere("rollback", "--yes")
+    judge.assert_restored(small, before, "v0.46.0")

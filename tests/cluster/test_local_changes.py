@@ -5,7 +5,7 @@ import pytest
 from kubectl_olm.model import kinds
 from tests.support import judge
 from tests.support.cluster import CATALOG_OPERATOR, DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV
-from tests.support.custom_releases import beside, container_of, edited, on_mirror, pod_of
+from tests.support.custom_releases import beside, container_of, edited, in_namespace, on_mirror, pod_of
 
 PROXY = {"name": "HTTPS_PROXY", "value": "http://admin:hunter2@proxy.example:3128"}
 SCHEDULING = {
@@ -128,3 +128,37 @@ def test_without_the_installed_release_unknown_fields_are_kept_with_a_warning(sm
     live = small.get(OLM_OPERATOR)
     assert live["spec"]["strategy"] == {"type": "Recreate"}
     assert container_of(live)["env"] == [{"name": "MINE", "value": "1"}]
+
+
+@pytest.mark.real_releases
+def test_without_the_installed_release_a_renumbered_port_is_not_kept_twice(cluster, tmp_path):
+    only_new = beside(tmp_path, cluster.source, "v0.46.0")
+    cluster.install("v0.18.3").olm("upgrade", "v0.46.0", "--dry-run", KUBECTL_OLM_SOURCE=only_new)
+
+
+def test_keeping_your_own_image_is_warned_of(small):
+    small.install("v0.28.0").kubectl(
+        "set", "image", "-n=olm", "deploy/olm-operator", "olm-operator=own/fork:7"
+    )
+    assert small.report("plan", "v0.31.0", expect=1).codes("error") == ["conflict"]
+    assert (
+        "own/fork:7"
+        in small.report("plan", "v0.31.0", "--on-conflict=keep").finding("custom-image")["message"]
+    )
+
+
+def test_a_chart_install_of_no_known_version_can_be_taken_over(small, tmp_path):
+    def as_the_chart_has_it(objects):
+        in_namespace(objects, "operator-lifecycle-manager")
+        objects[SERVER_CSV]["spec"]["version"] = objects[SERVER_CSV]["metadata"]["labels"]["olm.version"] = (
+            "0.0.0-dev"
+        )
+        for obj in objects.values():
+            obj["metadata"]["annotations"] = {"meta.helm.sh/release-name": "olm"}
+
+    small.install("master", source=edited(small.source, "v0.28.0", tmp_path, as_the_chart_has_it, "master"))
+    assert "already installed" in small.olm("install", "v0.31.0", "--yes", expect=1).err
+    text = small.olm("upgrade", "v0.31.0", "--yes", "--allow=managed-elsewhere").out
+    assert "OLM (unknown version) -> v0.31.0" in text
+    assert text.count("release-name = olm") == 1
+    assert small.report("status").json["version"] == "v0.31.0"

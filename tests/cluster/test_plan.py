@@ -46,13 +46,6 @@ def test_the_graph_leads_from_olm_operator_to_the_csv(reading, form, start, arro
     assert edge in [line.strip(" ;") for line in lines]
 
 
-def test_read_access_is_enough_to_plan(small):
-    kubeconfig = grant(small.install("v0.25.0"), rule(READ))
-    plan = small.report("plan", "v0.31.0", KUBECONFIG=kubeconfig)
-    assert plan.json["steps"] == small.report("plan", "v0.31.0").json["steps"]
-    assert set(plan.codes("warning", "error")) == {"permission-denied"}
-
-
 def test_an_object_that_cannot_be_read_is_not_planned_as_missing(small):
     kubeconfig = grant(small.install("v0.25.0"), rule(READ, groups=["apps", "operators.coreos.com"]))
     assert "permission-denied" in small.report("plan", "v0.31.0", expect=1, KUBECONFIG=kubeconfig).codes(

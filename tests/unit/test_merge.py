@@ -59,3 +59,10 @@ def test_defaults_and_respelled_quantities_are_no_edits():
 def test_in_a_mixed_install_a_value_of_either_release_is_no_edit():
     one, other = deployment({"a": "1"}, image="olm:1"), deployment({"a": "2"}, image="olm:2")
     assert local_edits(deployment({"a": "1"}, image="olm:2"), [one, other]) == []
+
+
+def test_an_added_port_whose_name_the_target_takes_is_a_conflict():
+    ours, theirs = ({"name": "metrics", "containerPort": number} for number in (8081, 8443))
+    merged = three_way(deployment(), deployment(ports=[ours]), deployment(ports=[theirs]), keep=True)
+    assert [conflict.theirs for conflict in merged.conflicts] == [theirs]
+    assert container_of(merged.content)["ports"] == [theirs]
