@@ -76,6 +76,7 @@ class ControlPlane:
             {
                 "data-dir": "etcd",
                 "unsafe-no-fsync": "true",
+                "quota-backend-bytes": 8 * 2**30,  # each upgrade stores megabytes of CRDs
                 "listen-client-urls": clients,
                 "advertise-client-urls": clients,
                 "listen-peer-urls": peers,

@@ -81,11 +81,13 @@ def test_a_signal_stops_at_a_safe_point_and_names_both_ways_on(small, number):
     assert not small.get(LOCK)["spec"].get("holderIdentity")
 
 
-def test_a_second_run_is_refused_naming_the_holder(small):
+def test_a_live_holder_retakes_its_lock_and_a_second_run_is_refused_naming_it(small):
     small.install("v0.25.0").behaviour.stale_seconds = 600
     first = small.start(*UPGRADE)
     try:
         eventually(lambda: small.get(kinds.CONFIG_MAP.ref("run-1", "kubectl-olm")))
+        small.api.delete(LOCK)
+        eventually(lambda: small.get(LOCK))
         for words in (UPGRADE, ("resume", "--yes")):
             assert f"(pid {first.pid}, " in small.olm(*words, expect=1).text
     finally:

@@ -2,12 +2,13 @@
 
 import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.version import older
 from kubectl_olm.releases.source import Source
 from kubectl_olm.sandbox.binaries import DEFAULT_KUBERNETES, binaries
+from kubectl_olm.sandbox.by_hand import age_crds
 from tests.exhaustive.shards import FAILED, isolated_releases, run_all
 from tests.support import judge
 from tests.support.operators import cert_manager_crds
@@ -23,7 +24,7 @@ class Cell:
     old: str
     new: str
     method: str
-    recipes: tuple = ()
+    recipes: tuple = field(default=(), repr=False)
 
     def __call__(self, cluster):
         by_kubectl = {f"`kubectl {recipe}`": self.by_recipe(cluster, recipe) for recipe in self.recipes}
@@ -66,6 +67,8 @@ class Cell:
         for name in ("crds.yaml", "olm.yaml"):
             if cluster.plane.kubectl(*recipe.split(), "-f", cluster.source / self.new / name).returncode:
                 return "failed partway"
+            if name == "crds.yaml":
+                age_crds(cluster.sandbox)
         expected = judge.fresh_contents(cluster, self.new)
         actual = {ref: judge.content(obj) for ref, obj in judge.live_objects(cluster, expected).items()}
         for obj in (*expected.values(), *actual.values()):

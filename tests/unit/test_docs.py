@@ -1,0 +1,32 @@
+import re
+
+from kubectl_olm.cli.main import COMMANDS
+from kubectl_olm.model.finding import OVERRIDABLE
+from tests.support.environment import ROOT
+
+FINDINGS = (ROOT / "docs/findings.md").read_text()
+_CODE_IN_SOURCE = re.compile(r'(?:\b(?:error|warning|info|report|Finding|Trouble)\(\s*|\bcode=)"([a-z-]+)"')
+
+
+def test_the_finding_codes_are_those_of_the_source():
+    source = "".join(path.read_text() for path in (ROOT / "kubectl_olm").rglob("*.py"))
+    documented = {
+        code for row in FINDINGS.split("\n| ")[1:] for code in re.findall(r"`(.+?)`", row.split("|")[0])
+    }
+    assert set(_CODE_IN_SOURCE.findall(source)) - documented == set()
+    assert {code for code in documented if f'"{code}"' not in source} == set()
+    assert tuple(re.findall(r"`([a-z-]+)` \*", FINDINGS)) == OVERRIDABLE
+
+
+def test_every_command_is_in_the_manual():
+    manual = (ROOT / "docs/commands.md").read_text()
+    assert [name for name in COMMANDS if f"`{name}" not in manual] == []
+
+
+def test_every_link_leads_somewhere():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    links = [
+        page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
