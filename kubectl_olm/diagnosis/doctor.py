@@ -51,6 +51,7 @@ _INSTALLING: tuple[tuple[Stage, Callable[[Chain], Finding | None]], ...] = (
     (Stage.PLAN, install_rules.awaiting_approval),
     (Stage.PLAN, install_rules.failed_plan),
     (Stage.CSV, install_rules.missing_csv),
+    (Stage.PLAN, install_rules.missing_plan),
 )
 _RUNNING: tuple[tuple[Stage, Callable[[Snapshot, Obj], Finding | None]], ...] = (
     (Stage.GROUP, csv_rules.unsupported_mode),

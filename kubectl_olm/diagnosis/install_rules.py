@@ -88,7 +88,7 @@ def failed_plan(chain: Chain) -> Finding | None:
         return None
     ref = Ref.of(plan) if plan else chain.ref
     said = quoted(condition(plan, "Installed") or complaint or mapped(plan, "status"))
-    retry = f"{kubectl('delete', ref)}, so that OLM tries again" if plan else "make the Subscription again"
+    retry = f"{kubectl('delete', ref)}, so that OLM tries again" if plan else _subscribe_again(chain)
     if loss := _DATA_LOSS.search(f"{said} {complaint.get('message')}"):
         crd = kinds.CRD.ref(loss[1])
         message = (
@@ -103,17 +103,25 @@ def failed_plan(chain: Chain) -> Finding | None:
     return error("install-plan-failed", f"{ref} failed: {said}", ref, f"mend that cause, then {retry}")
 
 
+def missing_plan(chain: Chain) -> Finding | None:
+    """OLM collects old InstallPlans, so one is missed only while there is no CSV."""
+    complaint = chain.complaint("InstallPlanMissing")
+    if not complaint or chain.csvs or not chain.snapshot.could_see(kinds.CSV, chain.ref.namespace):
+        return None
+    message = f"{chain.ref} waits for an InstallPlan that no longer exists ({quoted(complaint)})"
+    return error("install-plan-missing", message, chain.ref, _subscribe_again(chain))
+
+
+def _subscribe_again(chain: Chain) -> str:
+    return f"save the Subscription, {kubectl('delete', chain.ref)}, and create it again"
+
+
 def missing_csv(chain: Chain) -> Finding | None:
     name = chain.status.get("installedCSV")
     if not name or chain.csvs or not chain.snapshot.lacks(kinds.CSV, name, chain.ref.namespace):
         return None
     message = f"{chain.ref} has installed {kinds.CSV.ref(name, chain.ref.namespace)}, which no longer exists"
-    return error(
-        "csv-missing",
-        message,
-        chain.ref,
-        f"save the Subscription, {kubectl('delete', chain.ref)}, and create it again",
-    )
+    return error("csv-missing", message, chain.ref, _subscribe_again(chain))
 
 
 def anything_else(chain: Chain) -> Finding | None:

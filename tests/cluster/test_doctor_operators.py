@@ -85,6 +85,7 @@ _UNMET = {
     "status": "NotPresent",
     "message": "no",
 }
+_PLAN_GONE = complaint("InstallPlanMissing", "ReferencedInstallPlanNotFound", "")
 _OWN_ONLY = {"installModes": [{"type": "OwnNamespace", "supported": True}]}
 
 CASES = {
@@ -152,6 +153,8 @@ CASES = {
         [ETCD.resolved(complaint("InstallPlanFailed", "InstallComponentFailed", _DATA_LOSS))],
         *("crd-stored-version", "etcds.example.com", ("version v1alpha1", "the CRD itself must stay")),
     ),
+    "plan gone": Case([ETCD.resolved(_PLAN_GONE)], "install-plan-missing", "etcd", ("create it again",)),
+    "CSV gone": Case([ETCD.resolved(installedCSV=ETCD.csv_name)], "csv-missing", "etcd", (ETCD.csv_name,)),
     "approval": Case(ETCD.awaiting_approval(), "approval-pending", ETCD.plan_name, ("approved",), "warning"),
     "install mode": Case(
         [ETCD.resolved(), ETCD.csv("Failed", _OWN_ONLY, reason="UnsupportedOperatorGroup")],
@@ -175,7 +178,7 @@ def healthy(small):
     small.add(
         namespace("team"), group("team"), catalog("fine"), pod("fine-x", "olm", {"olm.catalogSource": "fine"})
     )
-    small.add(*Operator("vault", "team").installed(), Operator("shared", "team").copied_csv())
+    small.add(*Operator("vault", "team").installed(_PLAN_GONE), Operator("shared", "team").copied_csv())
     eventually(lambda: small.get(kinds.DEPLOYMENT.ref("vault", "team"))["status"].get("availableReplicas"))
     assert small.report("doctor").json == {"findings": []}
     return small
