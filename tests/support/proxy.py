@@ -74,6 +74,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data or b"")
 
+    def log_error(self, *_):
+        """A watch whose client was killed ends in a time-out."""
+
     def finish(self):
         super().finish()
         if self.upstream:
