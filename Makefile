@@ -12,7 +12,7 @@ demo: $(READY)
 	$(BIN)/kubectl-olm demo
 
 test: lint
-	$(BIN)/pytest --numprocesses=2 --quiet
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -37,7 +37,7 @@ class Processes:
                 stdout=log,
                 stderr=log,
                 cwd=self.folder,
-                env={"HOME": str(self.folder), "GOGC": "200"},
+                env={"HOME": str(self.folder), "GOGC": "400", "GOMEMLIMIT": "1500MiB"},
                 process_group=self._watchdog.pid,
             )
 

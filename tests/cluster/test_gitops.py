@@ -31,17 +31,16 @@ def test_a_second_apply_has_no_conflict_and_changes_nothing(cluster, tmp_path, t
     assert cluster.report("status").json["managedBy"] == "Argo CD"
 
 
-def test_the_documented_way_across_the_strategy_change(cluster, tmp_path):
-    first_sync(cluster, "v0.25.0", tmp_path)
-    cluster.olm("render", "v0.31.0", "--to", tmp_path)
+def test_the_documented_way_across_the_strategy_change(small, tmp_path):
+    first_sync(small, "v0.25.0", tmp_path)
+    small.olm("render", "v0.31.0", "--to", tmp_path)
     assert (
-        "rollingUpdate: Forbidden"
-        in cluster.plane.kubectl(*AS_ARGO, "--dry-run=server", "-k", tmp_path).stderr
+        "rollingUpdate: Forbidden" in small.plane.kubectl(*AS_ARGO, "--dry-run=server", "-k", tmp_path).stderr
     )
     patch = '{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}'
-    cluster.kubectl("patch", "-n", "olm", "deployment", "olm-operator", "catalog-operator", "-p", patch)
+    small.kubectl("patch", "-n", "olm", "deployment", "olm-operator", "catalog-operator", "-p", patch)
     for target in (("-f", tmp_path / "crds.yaml"), ("-k", tmp_path)):
-        cluster.kubectl(*AS_ARGO, "--force-conflicts", *target)
-    cluster.settle()
-    assert cluster.get(OLM_OPERATOR)["spec"]["strategy"] == {"type": "Recreate"}
-    assert cluster.report("status").json["version"] == "v0.31.0"
+        small.kubectl(*AS_ARGO, "--force-conflicts", *target)
+    small.settle()
+    assert small.get(OLM_OPERATOR)["spec"]["strategy"] == {"type": "Recreate"}
+    assert small.report("status").json["version"] == "v0.31.0"

@@ -45,8 +45,9 @@ def test_install_does_not_upgrade(reading):
     assert "kubectl olm upgrade v0.31.0" in reading.olm("install", "v0.31.0", "--yes", expect=1).err
 
 
-@pytest.mark.parametrize("command", ["install", "upgrade"])
-def test_the_half_install_that_kubectl_apply_leaves_is_finished(cluster, command):
+@pytest.mark.parametrize(("command", "fixture"), [("install", "cluster"), ("upgrade", "small")])
+def test_the_half_install_that_kubectl_apply_leaves_is_finished(request, command, fixture):
+    cluster = request.getfixturevalue(fixture)
     release = cluster.source / "v0.31.0"
     assert "262144" in cluster.plane.kubectl("apply", "-f", release / "crds.yaml").stderr
     age_crds(cluster.sandbox)

@@ -37,8 +37,9 @@ def settings(objects):
     ]
 
 
-@pytest.mark.parametrize("when", ["before the install", "later"])
-def test_local_changes_survive_two_upgrades(cluster, tmp_path, when):
+@pytest.mark.parametrize(("when", "fixture"), [("before the install", "small"), ("later", "cluster")])
+def test_local_changes_survive_two_upgrades(request, tmp_path, when, fixture):
+    cluster = request.getfixturevalue(fixture)
     refs = (OLM_OPERATOR, CATALOG_OPERATOR, SERVER_CSV, DEFAULT_CATALOG)
     for tag in ("v0.25.0", "v0.31.0", "v0.46.0"):
         edited(cluster.source, tag, tmp_path / "custom", customise)

@@ -43,20 +43,20 @@ def test_an_upgrade_ends_equal_to_a_fresh_install(request, cluster, old, method,
         assert "Nothing to do" in cluster.olm("upgrade", new, "--yes").out
 
 
-def test_the_judge_fails_an_install_that_kubectl_forced_across_the_strategy_change(cluster):
-    cluster.install("v0.25.0")
+def test_the_judge_fails_an_install_that_kubectl_forced_across_the_strategy_change(small):
+    small.install("v0.25.0")
     force = ("apply", "--server-side", "--force-conflicts", "-f")
-    cluster.kubectl(*force, cluster.source / "v0.31.0/crds.yaml")
-    assert "rollingUpdate" in cluster.plane.kubectl(*force, cluster.source / "v0.31.0/olm.yaml").stderr
-    cluster.settle()
+    small.kubectl(*force, small.source / "v0.31.0/crds.yaml")
+    assert "rollingUpdate" in small.plane.kubectl(*force, small.source / "v0.31.0/olm.yaml").stderr
+    small.settle()
     with pytest.raises(AssertionError):
-        judge.assert_fresh(cluster, "v0.31.0")
+        judge.assert_fresh(small, "v0.31.0")
 
-    mixed = cluster.report("status", expect=1).finding("mixed-versions")["message"]
+    mixed = small.report("status", expect=1).finding("mixed-versions")["message"]
     assert "olm-operator is v0.25.0" in mixed
     assert "packageserver is v0.31.0" in mixed
-    cluster.olm("upgrade", "v0.31.0", "--yes")
-    judge.assert_fresh(cluster, "v0.31.0")
+    small.olm("upgrade", "v0.31.0", "--yes")
+    judge.assert_fresh(small, "v0.31.0")
 
 
 def test_writes_follow_the_graph_and_the_checkpoint_comes_first(small):
