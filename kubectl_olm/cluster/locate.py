@@ -1,27 +1,27 @@
 """Finds the namespace that OLM runs in."""
 
-from collections.abc import Iterable
-from concurrent.futures import Future
-
 from kubectl_olm.cluster.reader import Reader
 from kubectl_olm.model import kinds
 from kubectl_olm.model.errors import OlmError
 from kubectl_olm.model.objects import dig, listed, namespace_of
+from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.snapshot import Snapshot
 from kubectl_olm.model.text import join
 from kubectl_olm.model.workloads import Controller, controller_role
 
 _USUAL_NAMESPACES = (kinds.DEFAULT_NAMESPACE, kinds.OPENSHIFT_NAMESPACE, "operator-lifecycle-manager")
+_CONTROLLERS = f"app in ({','.join(Controller)})"
 _SERVICE_ACCOUNT = "olm-operator-serviceaccount"
 
 
 def locate(reader: Reader, hint: str | None) -> str | None:
     """Sets and returns `reader.namespace`. `hint` settles it only where there are several OLMs."""
-    everywhere = reader.items(kinds.DEPLOYMENT, labels=f"app in ({','.join(Controller)})")
+    everywhere = reader.items(kinds.DEPLOYMENT, labels=_CONTROLLERS, noting=False)
     first_reads = [everywhere, *reader.get(kinds.PACKAGES_API)]
     if not everywhere.result():
-        reader.forget_gap(kinds.DEPLOYMENT)
-        first_reads += _guess(reader, [hint] if hint else [], _USUAL_NAMESPACES)
+        # Unless a guess finds it, OLM may be anywhere, and the snapshot must say so.
+        guessed = reader.get(*_guess(reader, hint))
+        first_reads += guessed or [reader.items(kinds.DEPLOYMENT, labels=_CONTROLLERS)]
     snapshot = reader.snapshot(first_reads)
     found = {namespace_of(each) for each in snapshot.all(kinds.DEPLOYMENT) if controller_role(each)}
     found = found or _from_remains(reader, snapshot)
@@ -33,12 +33,12 @@ def locate(reader: Reader, hint: str | None) -> str | None:
     return reader.namespace
 
 
-def _guess(reader: Reader, hinted: list[str], usual: Iterable[str]) -> list[Future[bool]]:
+def _guess(reader: Reader, hint: str | None) -> list[Ref]:
     """For users who may read Deployments in some namespaces only."""
-    names = [(role, namespace) for namespace in (*hinted, *usual) for role in Controller]
     scout = Reader(reader.api)
-    scout.get(*(kinds.DEPLOYMENT.ref(role, namespace) for role, namespace in names))
-    return reader.get(*(scout.snapshot().objects or [kinds.DEPLOYMENT.ref(*names[0])]))
+    for namespace in filter(None, (hint, *_USUAL_NAMESPACES)):
+        scout.get(*(kinds.DEPLOYMENT.ref(role, namespace) for role in Controller))
+    return list(scout.snapshot().objects)
 
 
 def _from_remains(reader: Reader, snapshot: Snapshot) -> set[str]:

@@ -30,12 +30,14 @@ class Reader:
     def get(self, *refs: Ref) -> list[Future[bool]]:
         return [self._start(ref, self._get, ref) for ref in refs]
 
-    def items(self, kind: Kind, namespace: str = "", labels: str = "", **settings: Any) -> Future[bool]:
-        """The future says whether the list could be read."""
+    def items(
+        self, kind: Kind, namespace: str = "", labels: str = "", noting: bool = True, **settings: Any
+    ) -> Future[bool]:
+        """The future says whether the list could be read. Without `noting`, nothing else does."""
         if kind == CSV:
             labels = f"!{COPIED_FROM}"
-        key = (kind, namespace, labels, *sorted(settings.items()))
-        return self._start(key, lambda: self._list(kind, namespace, labels, settings))
+        key = (kind, namespace, labels, noting, *sorted(settings.items()))
+        return self._start(key, self._list, kind, namespace, labels, noting, settings)
 
     def log(self, pod: Ref, container: str, previous: bool = False, lines: int = 10) -> None:
         def read() -> bool:
@@ -56,16 +58,11 @@ class Reader:
     def items_within(self, kind: Kind, namespaces: Iterable[str]) -> None:
         """After a refused cluster-wide list: reads the namespaces that the user may have."""
         readable = frozenset(name for name in namespaces if self.items(kind, name).result())
-        self.forget_gap(kind)
+        narrower = Unseen("list", kind.resource, "", "", "forbidden", readable)
         with self._lock:
-            self._unseen.add(Unseen("list", kind.resource, "", "", "forbidden", readable))
-
-    def forget_gap(self, kind: Kind) -> None:
-        """For a cluster-wide list that narrower reads have replaced."""
-        with self._lock:
-            self._unseen = {
-                gap for gap in self._unseen if (gap.resource, gap.namespace) != (kind.resource, "")
-            }
+            # It equals the gap that it replaces, so a later refusal does not bring that one back.
+            self._unseen.discard(narrower)
+            self._unseen.add(narrower)
 
     def snapshot(self, after: Iterable[Future[bool]] | None = None) -> Snapshot:
         """Waits for the given reads, or for all."""
@@ -98,13 +95,14 @@ class Reader:
                 self._objects[ref] = obj
         return True
 
-    def _list(self, kind: Kind, namespace: str, labels: str, settings: Obj) -> bool:
+    def _list(self, kind: Kind, namespace: str, labels: str, noting: bool, settings: Obj) -> bool:
         try:
             for obj in self.api.items(kind, namespace, labels, **settings):
                 with self._lock:
                     # A get of the same object is whole and fresh, so it wins.
                     self._objects.setdefault(Ref.of(obj), obj)
         except ApiError as problem:
-            self.could_not("list", kind.resource, namespace if kind.namespaced else "", "", problem)
+            if noting:
+                self.could_not("list", kind.resource, namespace if kind.namespaced else "", "", problem)
             return False
         return True

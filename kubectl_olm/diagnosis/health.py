@@ -28,7 +28,8 @@ def status_of(snapshot: Snapshot, facts: ReleaseFacts, installation: Installatio
         findings.append(error("not-installed", "OLM is not installed", None, "kubectl olm install VERSION"))
     healthy = bool(parts) and all(part.ready for part in parts) and not errors(findings)
     catalogs = tuple(catalog_part(catalog) for catalog in snapshot.all(kinds.CATALOG))
-    return Status(installation, healthy, parts, catalogs, settle([*findings, *unseen_findings(snapshot)]))
+    findings += unseen_findings(snapshot)
+    return Status(installation, healthy, parts, catalogs, settle(findings), blind)
 
 
 def unseen_findings(snapshot: Snapshot) -> list[Finding]:

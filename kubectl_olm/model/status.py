@@ -46,6 +46,7 @@ class Status:
     parts: tuple[Part, ...]
     catalogs: tuple[Part, ...]
     findings: tuple[Finding, ...]
+    blind: bool  # no OLM was seen, but not everything could be
 
 
 @dataclass(frozen=True)

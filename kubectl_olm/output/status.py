@@ -42,7 +42,7 @@ def status_document(status: Status, unfinished: Run | None, findings: Iterable[F
 
     installation = status.installation
     return {
-        "installed": installation.installed,
+        "installed": None if status.blind else installation.installed,
         "version": installation.version,
         "namespace": installation.namespace if installation.installed else None,
         "managedBy": installation.managed_by,

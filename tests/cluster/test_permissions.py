@@ -1,12 +1,15 @@
-"""The roles that docs/permissions.md offers are enough for what it says."""
+"""The roles of docs/permissions.md are enough, and with fewer rights nothing unseen is called absent."""
 
 import re
 
+import pytest
 import yaml
 
+from kubectl_olm.model import kinds
 from tests.support import judge
-from tests.support.access import grant
+from tests.support.access import grant, rule
 from tests.support.environment import ROOT
+from tests.support.operators import Operator
 
 READ, CHANGE = (
     yaml.safe_load(text)["rules"]
@@ -27,3 +30,22 @@ def test_the_documented_roles_are_enough(cluster):
     cluster.olm("upgrade", "v0.46.0", "--yes", **limited)
     cluster.olm("rollback", "--yes", **limited)
     judge.assert_restored(cluster, before, "v0.20.0", "v0.46.0")
+
+
+def test_no_missing_permission_makes_a_healthy_olm_look_broken(small, subtests):
+    small.install("v0.31.0").add(*Operator("etcd").installed())
+    own = (kinds.CATALOG, kinds.CSV, kinds.INSTALL_PLAN, kinds.OPERATOR_GROUP, kinds.SUBSCRIPTION)
+    resources = {*READ[-1]["resources"], *(kind.plural for kind in own)}
+    for hidden in sorted(resources):
+        kubeconfig = grant(small, rule(["get", "list"], resources - {hidden}))
+        with subtests.test(hidden):
+            report = small.report("doctor", expect=None, KUBECONFIG=kubeconfig)
+            assert set(report.codes("error", "warning", "info")) <= {"cannot-read"}
+
+
+@pytest.mark.parametrize(("namespace", "installed"), [("operators", None), ("olm", True)])
+def test_a_user_of_one_namespace_is_not_told_that_olm_is_missing(small, namespace, installed):
+    kubeconfig = grant(small.install("v0.31.0"), rule(["get", "list"]), namespace=namespace)
+    report = small.report("status", "-n", namespace, expect=1, KUBECONFIG=kubeconfig)
+    assert report.json["installed"] is installed
+    assert set(report.codes("error", "warning")) == {"cannot-read"}
