@@ -1,5 +1,6 @@
 """Runs many cases on one sandbox per processor, and counts their outcomes."""
 
+import math
 import multiprocessing
 import os
 import tempfile
@@ -12,6 +13,7 @@ from tests.support.cluster import running_cluster
 from tests.support.environment import find_releases, isolate
 
 FAILED = "FAILED"
+_CASES_PER_SANDBOX = 8  # etcd holds its log in memory, and grows by gigabytes over a whole run
 
 
 @contextmanager
@@ -25,8 +27,8 @@ def isolated_releases():
 
 def run_all(cases, programs, source):
     """A case is called with a cluster and returns its outcome."""
-    number = min(os.cpu_count(), 4, len(cases))
-    with ProcessPoolExecutor(number, multiprocessing.get_context("spawn")) as pool:
+    number = math.ceil(len(cases) / _CASES_PER_SANDBOX)
+    with ProcessPoolExecutor(min(os.cpu_count(), 4), multiprocessing.get_context("spawn")) as pool:
         shards = [pool.submit(_run, cases[index::number], programs, source) for index in range(number)]
         return [pair for shard in shards for pair in shard.result()]
 
