@@ -7,7 +7,7 @@ from kubectl_olm.cluster.api import Api
 from kubectl_olm.cluster.watch import RESTARTED, follow
 from kubectl_olm.model import kinds
 from kubectl_olm.model.kinds import Kind
-from kubectl_olm.model.objects import COPIED_FROM, Obj, is_deleting, is_true, labels_of, namespace_of
+from kubectl_olm.model.objects import COPIED_FROM, Obj, dig, is_deleting, is_true, labels_of, namespace_of
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.workloads import Image, main_container
 from kubectl_olm.releases.facts import known_facts
@@ -58,10 +58,14 @@ class Mirror:
         return obj
 
     def refresh(self, kind: Kind) -> None:
+        # Only what was known beforehand can be gone: the list lacks what is created while it is read.
+        known = self.all(kind)
         current = list(self._api.items(kind, labels=self._selector))
+        uids = {obj["metadata"]["uid"] for obj in current}
         with self._lock:
-            for ref in self._objects[kind].keys() - set(map(Ref.of, current)):
-                del self._objects[kind][ref]
+            for obj in known:
+                if obj["metadata"]["uid"] not in uids:
+                    self._forget(kind, obj)
             for obj in current:
                 self.note(obj)
 
@@ -77,12 +81,15 @@ class Mirror:
         with self._lock:
             if event == "DELETED":
                 self._deleted.add(obj["metadata"]["uid"])
-                known = self._objects[kind].get(Ref.of(obj))
-                if known and known["metadata"]["uid"] in self._deleted:
-                    del self._objects[kind][Ref.of(obj)]
+                self._forget(kind, obj)
             else:
                 self.note(obj)
         self.changed.set()
+
+    def _forget(self, kind: Kind, obj: Obj) -> None:
+        """Spares a newer object of the same name."""
+        if dig(self._objects[kind].get(Ref.of(obj)), "metadata", "uid") == obj["metadata"]["uid"]:
+            del self._objects[kind][Ref.of(obj)]
 
 
 def _revision(obj: Obj) -> int:
