@@ -1,11 +1,12 @@
 """Installs OLM the way people do without this plugin, and judges it without the plugin's own logic."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from kubectl_olm.model import kinds
 from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.objects import dig, is_true, labels_of, listed, namespace_of
+from kubectl_olm.model.objects import Obj, dig, is_deleting, is_true, labels_of, listed, name_of, namespace_of
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.run import timestamp
 from kubectl_olm.model.workloads import main_container, pod_specs
@@ -42,31 +43,30 @@ def age_crds(sandbox: Sandbox) -> None:
     api.client.close()
 
 
-def is_settled(sandbox: Sandbox) -> bool:
+def what_is_unsettled(sandbox: Sandbox, is_up: Callable[[Obj], bool]) -> str | None:
     mirror = sandbox.mirror
-    csv = next(
-        (each for each in mirror.all(kinds.CSV) if each["metadata"]["name"] == kinds.PACKAGESERVER), None
-    )
+    csv = next((each for each in mirror.all(kinds.CSV) if name_of(each) == kinds.PACKAGESERVER), None)
     if csv is None or dig(csv, "status", "phase") != "Succeeded":
-        return False
+        return f"packageserver's CSV is {dig(csv, 'status', 'phase')}"
     for app in ("olm-operator", "catalog-operator", kinds.PACKAGESERVER):
         owner = csv if app == kinds.PACKAGESERVER else mirror.get(kinds.DEPLOYMENT, app, namespace_of(csv))
         pods = [pod for pod in mirror.all(kinds.POD) if labels_of(pod).get("app") == app]
         images = {main_container(pod["spec"])["image"] for pod in pods}
-        if (
-            not owner
-            or images != {main_container(pod_specs(owner)[0])["image"]}
-            or len(mirror.running(app)) != len(pods)
-        ):
-            return False
-    return is_true(mirror.get(kinds.API_SERVICE, kinds.PACKAGES_API.name), "Available")
+        if not owner or images != {main_container(pod_specs(owner)[0])["image"]}:
+            return f"the pods of {app} are not the ones asked for: {sorted(images)}"
+        if any(is_deleting(pod) or not is_up(pod) for pod in pods):
+            return f"a pod of {app} is not ready"
+    if not is_true(mirror.get(kinds.API_SERVICE, kinds.PACKAGES_API.name), "Available"):
+        return "the packages API is not available"
+    return None
 
 
 def wait_until_settled(sandbox: Sandbox, seconds: float = 60) -> None:
     """Settled for long enough that a controller's one clean restart is over."""
     deadline, since = time.monotonic() + seconds, time.monotonic()
     while time.monotonic() - since < 0.3:
-        if time.monotonic() > deadline:
-            raise OlmError("OLM did not become healthy in the sandbox")
-        since = since if is_settled(sandbox) else time.monotonic()
+        if amiss := what_is_unsettled(sandbox, lambda pod: is_true(pod, "Ready")):
+            since = time.monotonic()
+            if since > deadline:
+                raise OlmError(f"OLM did not become healthy in the sandbox: {amiss}")
         time.sleep(0.02)

@@ -8,8 +8,9 @@ import yaml
 
 from kubectl_olm.cluster.reader import workers
 from kubectl_olm.model import kinds
+from kubectl_olm.model.objects import dig, is_true, listed
 from kubectl_olm.model.ref import Ref
-from kubectl_olm.sandbox.by_hand import is_settled
+from kubectl_olm.sandbox.by_hand import what_is_unsettled
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 FINALIZER = "operators.coreos.com/csv-cleanup"
@@ -104,9 +105,19 @@ def fresh_contents(cluster, tag, without=()):
     return dict(zip(wanted, workers.map(patiently, wanted), strict=True))
 
 
+def _is_up(pod):
+    """A controller's one clean restart comes after it was ready, so it may outlast an honest run."""
+    exits = [
+        dig(each, "lastState", "terminated", "exitCode")
+        for each in listed(pod, "status", "containerStatuses")
+    ]
+    return is_true(pod, "Ready") or exits == [0]
+
+
 def assert_running(cluster):
+    """Looks once: waiting here would hide a run that ended too early."""
     cluster.sandbox.mirror.refresh_all()
-    assert is_settled(cluster.sandbox), "OLM's pods are not the ones that its objects ask for"
+    assert not (amiss := what_is_unsettled(cluster.sandbox, _is_up)), amiss
 
 
 def not_pruned(cluster, old, new):
