@@ -1,14 +1,16 @@
 """Collects a snapshot with many reads at once. A refused read is noted, not fatal."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from kubectl_olm.cluster.api import Api
 from kubectl_olm.cluster.errors import ApiError
 from kubectl_olm.model.kinds import CSV, Kind
-from kubectl_olm.model.objects import COPIED_FROM, Obj
+from kubectl_olm.model.objects import COPIED_FROM, Obj, dig
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.snapshot import Snapshot, Unseen
 
@@ -24,6 +26,7 @@ class Reader:
         self._unseen: set[Unseen] = set()
         self._unserved: set[tuple[str, str]] = set()
         self._logs: dict[Ref, tuple[str, ...]] = {}
+        self._kubernetes: tuple[int, int] | None = None
         self._asked: dict[object, Future[bool]] = {}
         self._lock = threading.Lock()
 
@@ -50,6 +53,16 @@ class Reader:
 
         self._start((pod, "log"), read)
 
+    def server_version(self) -> None:
+        def read() -> bool:
+            with suppress(ApiError):
+                said = str(dig(self.api.client.request("GET", "/version"), "gitVersion"))
+                if match := re.match(r"v([1-9])\.([0-9]+)", said):
+                    self._kubernetes = int(match[1]), int(match[2])
+            return True
+
+        self._start("version", read)
+
     def could_not(self, verb: str, resource: str, namespace: str, name: str, problem: ApiError) -> None:
         reason = "forbidden" if problem.status == 403 else problem.message
         with self._lock:
@@ -70,8 +83,8 @@ class Reader:
             future.result()
         with self._lock:
             unseen, unserved = tuple(sorted(self._unseen)), frozenset(self._unserved)
-            now = self.api.client.now()
-            return Snapshot(dict(self._objects), self.namespace, unseen, unserved, dict(self._logs), now)
+            objects, logs, now = dict(self._objects), dict(self._logs), self.api.client.now()
+            return Snapshot(objects, self.namespace, unseen, unserved, logs, now, kubernetes=self._kubernetes)
 
     def _start(self, key: object, read: Callable[..., bool], *arguments: Any) -> Future[bool]:
         if key not in self._asked:

@@ -6,6 +6,8 @@ from kubectl_olm.model.kinds import Kind
 from kubectl_olm.model.objects import Obj, checksum, dig, listed, mapped
 from kubectl_olm.model.ref import Ref
 
+CEL_RULES = "x-kubernetes-validations"
+
 
 def storage_version(crd: Obj) -> str | None:
     return next((each.get("name") for each in listed(crd, "spec", "versions") if dig(each, "storage")), None)

@@ -38,6 +38,7 @@ class Snapshot:
     logs: Mapping[Ref, tuple[str, ...]] = field(default_factory=dict)
     now: float = 0.0  # by the API server's clock
     offers: tuple[Offer, ...] | None = None  # None if the packages API was not read
+    kubernetes: tuple[int, int] | None = None  # the API server's version, if it was read
 
     def get(self, ref: Ref) -> Obj | None:
         return self.objects.get(ref)

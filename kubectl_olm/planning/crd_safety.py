@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kubectl_olm.model.crds import defined_kind, schemas, storage_version
+from kubectl_olm.model.crds import CEL_RULES, defined_kind, schemas, storage_version
 from kubectl_olm.model.finding import Finding, Severity, error, info, warning
 from kubectl_olm.model.objects import Obj, dig, listed, mapped
 from kubectl_olm.model.plan import FieldPath, path_text
@@ -15,7 +15,6 @@ from kubectl_olm.model.text import count, join
 from kubectl_olm.planning.schema import OPEN, child_schema, unknown_fields, without_schema_defaults
 
 _EACH = "*"
-_CEL = "x-kubernetes-validations"
 _LIST_TYPE, _LIST_KEYS = "x-kubernetes-list-type", "x-kubernetes-list-map-keys"
 _BOUNDS = (
     "minimum",
@@ -65,7 +64,7 @@ def _spec_schemas(old: Obj, new: Obj) -> tuple[Obj, Obj]:
 def _compare(old: Obj, new: Obj, path: FieldPath) -> Iterator[Narrowing]:
     if old == new:
         return
-    rules = {key: new[key] for key in (*_CONSTRAINTS, _CEL) if key in new and new[key] != old.get(key)}
+    rules = {key: new[key] for key in (*_CONSTRAINTS, CEL_RULES) if key in new and new[key] != old.get(key)}
     if "enum" in rules and "enum" in old and all(value in rules["enum"] for value in old["enum"]):
         del rules["enum"]
     needed = [name for name in rules.pop("required", []) if name not in listed(old, "required")]
@@ -140,7 +139,7 @@ def _effects(
                 harms += [
                     f"turns invalid at {path_text(path)} ({why})" for why in _violations(value, narrowing)
                 ]
-                unjudged |= {Ref.of(live): None} if _CEL in (narrowing.rules or {}) else {}
+                unjudged |= {Ref.of(live): None} if CEL_RULES in (narrowing.rules or {}) else {}
         if harms:
             hurt[Ref.of(live)] = harms
     if hurt:

@@ -14,6 +14,7 @@ from kubectl_olm.model.text import join
 from kubectl_olm.model.workloads import pod_specs
 from kubectl_olm.planning.local_changes import Carrier
 from kubectl_olm.planning.mirrors import Mirrors, images_of
+from kubectl_olm.planning.old_servers import fit_to_server
 from kubectl_olm.planning.optional import optional_refs, skipped_refs
 from kubectl_olm.planning.ownership import installers
 from kubectl_olm.planning.planner import Goal, finalizer_in_play, standing
@@ -58,6 +59,7 @@ def release_goal(
         elif not installation.installed or ref not in old:
             goal.why_missing[ref] = f"{'new in' if installation.installed else 'part of'} {target.tag}"
         goal.contents[ref] = wanted
+    fit_to_server(goal, snapshot)
     _drop_the_old(goal, sorted(live.keys() - target.objects.keys() - left_out))
     if not facts.clears_finalizer(target.tag) and finalizer_in_play(snapshot, facts):
         goal.steps.append(finalizer_sweep(target.namespace, f"{target.tag} never clears"))

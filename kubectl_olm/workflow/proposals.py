@@ -80,6 +80,7 @@ def finish(api: Api, goal: Goal, snapshot: Snapshot, options: Options) -> Propos
 def propose_release(api: Api, source: Source, tag: str, options: Options, hint: str | None) -> Proposal:
     facts, reader = known_facts(), start_reading(api, hint)
     reader.get(*API_SERVER_ENDPOINTS)
+    reader.server_version()
     reader.items(kinds.INSTALL_PLAN, cached=True)
     if "no-arm-unpack" in facts.problems_of(tag):
         reader.items(kinds.NODE, labels="kubernetes.io/arch in (arm64,arm)", metadata_only=True)

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 import yaml
 
+from kubectl_olm.cluster.reader import Reader
 from tests.support.access import READ, grant, rule
 
 
@@ -51,3 +54,10 @@ def test_an_object_that_cannot_be_read_is_not_planned_as_missing(small):
     assert "permission-denied" in small.report("plan", "v0.31.0", expect=1, KUBECONFIG=kubeconfig).codes(
         "error"
     )
+
+
+def test_the_server_version_is_the_one_that_kubectl_reads(reading):
+    reader = Reader(reading.api)
+    reader.server_version()
+    server = json.loads(reading.kubectl("version", "-o", "json"))["serverVersion"]
+    assert reader.snapshot().kubernetes == (int(server["major"]), int(server["minor"]))

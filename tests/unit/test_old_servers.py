@@ -1,0 +1,32 @@
+import pytest
+
+from kubectl_olm.model.plan import Operation, Options
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.snapshot import Snapshot
+from kubectl_olm.planning.old_servers import fit_to_server
+from kubectl_olm.planning.planner import Goal, plan_toward
+from tests.support.operators import crd
+
+PLAIN = crd("Thing", "example.com", {"x": {"type": "string"}})
+RULED = crd("Thing", "example.com", {"x": {"type": "string", "x-kubernetes-validations": [{"rule": "true"}]}})
+
+
+@pytest.mark.parametrize(
+    ("kubernetes", "live", "wanted", "written", "noted"),
+    [
+        pytest.param((1, 24), None, RULED, [PLAIN], True, id="an install leaves them out"),
+        pytest.param((1, 24), PLAIN, RULED, [], True, id="and has then converged"),
+        pytest.param((1, 24), RULED, RULED, [], False, id="the feature gate is on"),
+        pytest.param((1, 24), PLAIN, PLAIN, [], False, id="the release has none"),
+        pytest.param((1, 25), PLAIN, RULED, [RULED], False, id="a newer server gets them"),
+        pytest.param(None, PLAIN, RULED, [RULED], False, id="so does an unknown one"),
+    ],
+)
+def test_cel_rules_are_planned_only_where_they_can_be_stored(kubernetes, live, wanted, written, noted):
+    ref = Ref.of(wanted)
+    snapshot = Snapshot({ref: live} if live else {}, kubernetes=kubernetes)
+    goal = Goal(Operation.UPGRADE, "v0.46.0", "v0.46.0", "olm", {ref: wanted})
+    fit_to_server(goal, snapshot)
+    plan = plan_toward(goal, snapshot, Options())
+    assert [step.content for step in plan.steps] == written
+    assert ("crd-rules-dropped" in [each.code for each in plan.findings]) == noted
