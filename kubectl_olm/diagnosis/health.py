@@ -4,7 +4,7 @@ from kubectl_olm.diagnosis.evidence import quoted
 from kubectl_olm.diagnosis.installation import installation_of, own_controllers, own_csv, own_image
 from kubectl_olm.diagnosis.packages_api import why_down
 from kubectl_olm.diagnosis.pods import Trouble
-from kubectl_olm.diagnosis.rollout import rollout_of
+from kubectl_olm.diagnosis.rollout import pods_of, rollout_of
 from kubectl_olm.model import kinds
 from kubectl_olm.model.finding import Finding, error, errors, settle, warning
 from kubectl_olm.model.objects import Obj, condition, dig, is_deleting, is_true, listed, mapped, name_of
@@ -46,6 +46,12 @@ def parts_of(snapshot: Snapshot) -> tuple[Part, ...]:
     parts = [_controller_part(snapshot, role, running.get(role)) for role in Controller]
     parts.append(_csv_part(snapshot))
     return (*parts, _api_part(snapshot, explained=not _server_runs(snapshot)))
+
+
+def own_pods(snapshot: Snapshot) -> list[Obj]:
+    server = snapshot.get(kinds.DEPLOYMENT.ref(kinds.PACKAGESERVER, snapshot.namespace or ""))
+    deployments = filter(None, (*own_controllers(snapshot).values(), server))
+    return [pod for deployment in deployments for pod in pods_of(snapshot, deployment)]
 
 
 def troubles_of(snapshot: Snapshot) -> dict[str, Trouble]:

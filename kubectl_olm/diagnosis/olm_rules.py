@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from kubectl_olm.diagnosis.evidence import quoted
+from kubectl_olm.diagnosis.health import own_pods
 from kubectl_olm.diagnosis.installation import own_controllers, own_csv, own_image
 from kubectl_olm.diagnosis.pods import container_states
-from kubectl_olm.diagnosis.rollout import pods_of
 from kubectl_olm.model import kinds
 from kubectl_olm.model.finding import Finding, Severity, error, warning
 from kubectl_olm.model.objects import (
@@ -99,13 +99,7 @@ def flapping(snapshot: Snapshot) -> Iterator[Finding]:
     def recent(stamp: object) -> bool:
         return snapshot.now - seconds_of(stamp) < _RECENT_SECONDS
 
-    server = snapshot.get(kinds.DEPLOYMENT.ref(kinds.PACKAGESERVER, snapshot.namespace or ""))
-    for pod in (
-        pod
-        for each in (*own_controllers(snapshot).values(), server)
-        if each
-        for pod in pods_of(snapshot, each)
-    ):
+    for pod in own_pods(snapshot):
         for state in container_states(pod):
             ended = mapped(state, "lastState", "terminated")
             if (

@@ -85,21 +85,34 @@ def _cannot_start(pod: Obj, state: Obj) -> Trouble | None:
     return None
 
 
-def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> Trouble | None:
-    ref, name, restarts = Ref.of(pod), str(state.get("name")), state.get("restartCount") or 0
-    ended = mapped(state, "state", "terminated") or mapped(state, "lastState", "terminated")
-    backing_off = dig(state, "state", "waiting", "reason") == "CrashLoopBackOff"
+def has_crashed(state: Obj) -> bool:
+    ended = _last_exit(state)
     clean = ended.get("exitCode") == 0 and ended.get("reason") != "OOMKilled"
     # From v0.26.0 a controller exits once with code 0 after an upgrade, on purpose.
-    if (clean and restarts <= 1) or not (ended or backing_off):
+    on_purpose = clean and (state.get("restartCount") or 0) <= 1
+    return not on_purpose and bool(ended or _is_backing_off(state))
+
+
+def _last_exit(state: Obj) -> Obj:
+    return mapped(state, "state", "terminated") or mapped(state, "lastState", "terminated")
+
+
+def _is_backing_off(state: Obj) -> bool:
+    return bool(dig(state, "state", "waiting", "reason") == "CrashLoopBackOff")
+
+
+def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> Trouble | None:
+    if not has_crashed(state):
         return None
+    ref, name, restarts = Ref.of(pod), str(state.get("name")), state.get("restartCount") or 0
+    ended = _last_exit(state)
     said = [str(ended.get("message") or ""), *snapshot.logs.get(ref, ())]
     probes = [each for each in events_of(snapshot, ref) if "probe" in str(each.get("message")).lower()]
     killed_by_probe = any(each.get("reason") == "Killing" for each in probes) or (
         ended.get("exitCode") in (0, 137, 143) and any("Readiness" not in each["message"] for each in probes)
     )
     how = f"container {name}, image {_image(pod, state)}, exit code {ended.get('exitCode', 'unknown')}"
-    how += f", {restarts} restarts{', CrashLoopBackOff' if backing_off else ''}"
+    how += f", {restarts} restarts{', CrashLoopBackOff' if _is_backing_off(state) else ''}"
     if ended.get("reason") == "OOMKilled":
         code, what, advice = (
             "out-of-memory",

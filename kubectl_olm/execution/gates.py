@@ -1,12 +1,13 @@
 """The judges that a run must satisfy: of one rollout, of the whole, and of what worked before."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from kubectl_olm.diagnosis.catalog_rules import catalog_pods
 from kubectl_olm.diagnosis.evidence import quoted
-from kubectl_olm.diagnosis.health import catalog_part, parts_of, troubles_of
+from kubectl_olm.diagnosis.health import catalog_part, own_pods, parts_of, troubles_of
 from kubectl_olm.diagnosis.installation import own_controllers, own_image
-from kubectl_olm.diagnosis.pods import container_states, trouble_of
+from kubectl_olm.diagnosis.pods import container_states, has_crashed, trouble_of
 from kubectl_olm.diagnosis.rollout import pods_of, rollout_of
 from kubectl_olm.execution.waiting import Pending
 from kubectl_olm.model import kinds
@@ -23,6 +24,7 @@ from kubectl_olm.planning.merge import changes
 
 COMEBACK_GRACE = 45.0
 _RECONNECT_SECONDS = 5.0
+_STEADY_SECONDS = 30.0
 
 
 def deployment_rolled(snapshot: Snapshot, ref: Ref) -> Pending | None:
@@ -34,6 +36,12 @@ def deployment_rolled(snapshot: Snapshot, ref: Ref) -> Pending | None:
 
 
 def csv_rolled(snapshot: Snapshot, csv: Obj, generations: dict[Ref, object]) -> Pending | None:
+    """Only olm-operator moves a CSV on, and it may have died since its own rollout."""
+    pending = _not_taken_up(snapshot, csv, generations) or parts_ready(snapshot, [kinds.PACKAGESERVER])
+    return pending and replace(pending, trouble=pending.trouble or troubles_of(snapshot).get(Controller.OLM))
+
+
+def _not_taken_up(snapshot: Snapshot, csv: Obj, generations: dict[Ref, object]) -> Pending | None:
     """For seconds after a CSV changes it still reads Succeeded, over the old pods.
 
     `generations` are its Deployments' from before the change. An admission webhook may keep one from
@@ -51,7 +59,7 @@ def csv_rolled(snapshot: Snapshot, csv: Obj, generations: dict[Ref, object]) -> 
             }
             if any(change.new is not None for change in changes(live, wanted)):
                 return Pending("olm-operator has not replaced its pods yet")
-    return parts_ready(snapshot, [kinds.PACKAGESERVER])
+    return None
 
 
 def parts_ready(snapshot: Snapshot, names: Collection[str]) -> Pending | None:
@@ -67,7 +75,20 @@ def parts_ready(snapshot: Snapshot, names: Collection[str]) -> Pending | None:
     return Pending(detail, trouble, finding, COMEBACK_GRACE if failed else None)
 
 
-def runs_the_plan(snapshot: Snapshot, plan: Plan) -> Pending | None:
+def stays_up(snapshot: Snapshot) -> Pending | None:
+    """A pod in a crash loop is ready between its crashes."""
+    for pod in own_pods(snapshot):
+        for state in filter(has_crashed, container_states(pod)):
+            if snapshot.now - seconds_of(dig(state, "state", "running", "startedAt")) < _STEADY_SECONDS:
+                return Pending(f"{Ref.of(pod)} has crashed, and must stay up for {_STEADY_SECONDS:g}s")
+    return None
+
+
+def healthy(snapshot: Snapshot, plan: Plan, names: Collection[str]) -> Pending | None:
+    return _runs_the_plan(snapshot, plan) or parts_ready(snapshot, names)
+
+
+def _runs_the_plan(snapshot: Snapshot, plan: Plan) -> Pending | None:
     """Guards against a tool that has quietly put the old image back."""
     for step in plan.steps:
         if step.action is not Action.ROLL_DEPLOYMENT:

@@ -14,7 +14,7 @@ from kubectl_olm.execution.executor import Executor
 from kubectl_olm.execution.image_check import check_images, probe_pods, remove_probes
 from kubectl_olm.execution.journal import Journal, checkpoint_objects, forget_old
 from kubectl_olm.execution.rollback_plan import plan_unattended_rollback
-from kubectl_olm.execution.waiting import Waiter
+from kubectl_olm.execution.waiting import Judge, Pending, Waiter
 from kubectl_olm.model import kinds
 from kubectl_olm.model.checkpoint import Checkpoint
 from kubectl_olm.model.errors import OlmError, RefusedError
@@ -22,6 +22,7 @@ from kubectl_olm.model.finding import Finding, Severity, error, errors
 from kubectl_olm.model.plan import Operation, Plan, Step
 from kubectl_olm.model.release import ReleaseFacts
 from kubectl_olm.model.run import WAYS_ON, Outcome, Run, State, timestamp
+from kubectl_olm.model.snapshot import Snapshot
 from kubectl_olm.model.text import one_line
 
 
@@ -35,6 +36,7 @@ class Runner:
         self._findings: list[Finding] = []
         self._alerted: tuple[Finding, ...] = ()
         self._changed = True
+        self._was_unwell = bool(checkpoint.unhealthy_parts) or run.state is State.FAILED
 
     def begin(self, earlier: list[Run]) -> Outcome:
         run, objects = checkpoint_objects(self._journal.run, self._checkpoint)
@@ -105,11 +107,17 @@ class Runner:
             self._control.progress.phase("Checking that the new image can be pulled")
             check_images(self._api, plan, self._waiter)
         self._control.check()
+        if self._was_unwell:
+            self._waiter.inherit_troubles()
         self._changed = True
         self._run_steps("Running", plan, done, ())
+
+        def well(snapshot: Snapshot) -> Pending | None:
+            return gates.healthy(snapshot, plan, PART_NAMES) or gates.stays_up(snapshot)
+
         if plan.operation in (Operation.INSTALL, Operation.UPGRADE):
-            self._await_health(plan, ())
-            self._await_comeback()
+            self._await_health(well)
+            self._await_comeback(well)
 
     def _backward(self, planned: Callable[[], Plan]) -> State:
         # Without olm-operator, nothing acts on the CSV.
@@ -126,8 +134,10 @@ class Runner:
             )
             if self._checkpoint.check_images:
                 remove_probes(self._api, self._checkpoint.plan)
+            self._waiter.inherit_troubles()
             self._run_steps("Rolling back", plan, (), unwatched)
-            self._await_health(plan, unwatched)
+            if watched := [name for name in PART_NAMES if name not in unwatched]:
+                self._await_health(lambda snapshot: gates.healthy(snapshot, plan, watched))
 
         if not self._attempt(work):
             run = self._journal.run
@@ -167,17 +177,16 @@ class Runner:
         self._control.progress.phase(title, len(plan.steps) - len(done))
         Executor(self._api, plan, self._waiter, unwatched).run(done, on_done)
 
-    def _await_health(self, plan: Plan, unwatched: Collection[str]) -> None:
-        watched = [name for name in PART_NAMES if name not in unwatched]
-        if watched:
-            self._control.progress.phase("Checking OLM's health")
-            self._waiter.until(
-                "OLM",
-                lambda snapshot: gates.runs_the_plan(snapshot, plan) or gates.parts_ready(snapshot, watched),
-            )
+    def _await_health(self, judge: Judge) -> None:
+        self._control.progress.phase("Checking OLM's health")
+        self._waiter.until("OLM", judge)
 
-    def _await_comeback(self) -> None:
+    def _await_comeback(self, still_well: Judge = lambda _: None) -> None:
+        """This may take minutes, in which OLM itself can fail again."""
         checkpoint = self._checkpoint
+
+        def judge(snapshot: Snapshot) -> Pending | None:
+            return still_well(snapshot) or gates.came_back(snapshot, checkpoint)
 
         def read(reader: Reader) -> None:
             reader.get(*checkpoint.ready_catalogs)
@@ -188,6 +197,4 @@ class Runner:
                 reader.items(kinds.CSV, cached=True)
 
         if checkpoint.ready_catalogs or checkpoint.working_operators:
-            self._waiter.until(
-                "catalogs and operators", lambda snapshot: gates.came_back(snapshot, checkpoint), read
-            )
+            self._waiter.until("catalogs and operators", judge, read)

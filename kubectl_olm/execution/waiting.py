@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from kubectl_olm.cluster.api import Api
 from kubectl_olm.cluster.reader import Reader
 from kubectl_olm.cluster.snapshots import read_events
+from kubectl_olm.diagnosis.health import own_pods, troubles_of
 from kubectl_olm.diagnosis.pods import Trouble, trouble_of
 from kubectl_olm.execution.control import Control, InterruptedRunError
 from kubectl_olm.execution.observer import Observer
@@ -28,18 +29,23 @@ class Pending:
     grace: float | None = None  # how long it may stay so, if less than the timeout
 
 
+Judge = Callable[[Snapshot], Pending | None]
+
+
 class Waiter:
     def __init__(self, api: Api, namespace: str, control: Control) -> None:
         self.api, self.control = api, control
         self.observer = Observer(api, namespace)
         self.abandoned = threading.Event()  # another step has failed
+        self._inherited: set[Ref] = set()
 
-    def until(
-        self,
-        subject: Ref | str,
-        judge: Callable[[Snapshot], Pending | None],
-        also: Callable[[Reader], object] | None = None,
-    ) -> None:
+    def inherit_troubles(self) -> None:
+        """What is there now gets the whole timeout: once cured, it may still back off for five minutes."""
+        snapshot = self.observer.look()[0]
+        troubled = (trouble.ref for trouble in troubles_of(snapshot).values())
+        self._inherited = {*map(Ref.of, own_pods(snapshot)), *troubled}
+
+    def until(self, subject: Ref | str, judge: Judge, also: Callable[[Reader], object] | None = None) -> None:
         started, since, alerted = time.monotonic(), dict[object, float](), set[object]()
         try:
             while True:
@@ -58,7 +64,7 @@ class Waiter:
                 now, trouble = time.monotonic(), pending.trouble
                 key = trouble.ref if trouble else pending.grace
                 since = {key: since.get(key, now)}
-                grace = (0 if trouble.lasting else TROUBLE_GRACE) if trouble else pending.grace
+                grace = self._grace(pending)
                 out_of_time = now - started >= self.control.timeout
                 if out_of_time or (grace is not None and now - since[key] >= grace):
                     raise RefusedError(self._verdict(subject, pending, snapshot))
@@ -88,6 +94,13 @@ class Waiter:
         self.control.check()
         if self.abandoned.is_set():
             raise InterruptedRunError("another step failed")
+
+    def _grace(self, pending: Pending) -> float | None:
+        if pending.trouble is None:
+            return pending.grace
+        if pending.trouble.ref in self._inherited:
+            return None
+        return 0 if pending.trouble.lasting else TROUBLE_GRACE
 
     def _verdict(self, subject: Ref | str, pending: Pending, snapshot: Snapshot) -> Finding:
         if pending.trouble:

@@ -12,6 +12,7 @@ class Behaviour:
     # Each of these names OLM versions, or parts of an image's name.
     unpullable: set[str] = field(default_factory=set)
     crashing: set[str] = field(default_factory=set)
+    between_crashes: set[str] = field(default_factory=set)  # ready again, for now
     misconfigured: set[str] = field(default_factory=set)
     breaks_catalogs: set[str] = field(default_factory=set)
     breaks_operators: set[str] = field(default_factory=set)

@@ -73,10 +73,13 @@ class Node:
             return state | {"state": {"terminated": {"exitCode": 0, "reason": "Completed"}}}
         if among(behaviour.misconfigured):
             return state | waiting("CreateContainerConfigError", "image has non-numeric user")
+        crash = {"terminated": {"exitCode": 2, "reason": "Error"}}
         if among(behaviour.crashing):
-            crash = {"terminated": {"exitCode": 2, "reason": "Error"}}
             back_off = waiting("CrashLoopBackOff", "back-off 20s restarting failed container")
             return state | back_off | {"restartCount": 3, "lastState": crash}
+        if among(behaviour.between_crashes):
+            running = {"running": {"startedAt": pod["metadata"]["creationTimestamp"]}}
+            return state | {"state": running, "ready": True, "restartCount": 1, "lastState": crash}
         restarts = labels_of(pod).get("app") in tuple(Controller) and not older(
             version_run_by(pod), "v0.26.0"
         )
