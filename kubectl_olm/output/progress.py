@@ -1,5 +1,6 @@
 """Progress of runs and downloads on stderr: a live display on a terminal, plain lines otherwise."""
 
+import textwrap
 import threading
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from kubectl_olm.output.findings import show_finding
 from kubectl_olm.output.plans import BOOKKEEPING
 
 _QUIET_SECONDS = 2  # a wait that ends sooner is not worth a line
+_ECHO_ROOM = 3  # if an echoed ^C wrapped, the redraw would miss a line
 
 
 class Lines(Progress):
@@ -74,7 +76,10 @@ def run_progress() -> Iterator[Progress]:
 
     def frame() -> Spinner:
         lines = [f"{progress.done}/{progress.total} steps" if progress.total else "working"]
-        lines += [escaped(f"  waiting for {subject}: {state}") for subject, state in progress.waits.items()]
+        width = (err.width or 80) - _ECHO_ROOM
+        for subject, state in progress.waits.items():
+            text = escaped(f"  waiting for {subject}: {state}")
+            lines += textwrap.wrap(text, width, subsequent_indent="    ", break_on_hyphens=False)
         spinner.update(text=Text("\n".join(lines)))
         return spinner
 
