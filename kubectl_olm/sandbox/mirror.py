@@ -7,7 +7,7 @@ from kubectl_olm.cluster.api import Api
 from kubectl_olm.cluster.watch import RESTARTED, follow
 from kubectl_olm.model import kinds
 from kubectl_olm.model.kinds import Kind
-from kubectl_olm.model.objects import COPIED_FROM, Obj, dig, is_deleting, is_true, labels_of, namespace_of
+from kubectl_olm.model.objects import COPIED_FROM, Obj, is_deleting, is_true, labels_of, namespace_of, uid_of
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.workloads import Image, main_container
 from kubectl_olm.releases.facts import known_facts
@@ -26,7 +26,7 @@ class Mirror:
         self.changed = threading.Event()
         self._api = api
         self._objects: dict[Kind, dict[Ref, Obj]] = {kind: {} for kind in _WATCHED}
-        self._deleted: set[str] = set()
+        self._deleted: set[str | None] = set()
         self._lock = threading.RLock()
         self._selector = f"!{COPIED_FROM},!{FROZEN}"
         for kind in _WATCHED:
@@ -53,7 +53,7 @@ class Mirror:
         with self._lock:
             known = self._objects[kinds.KNOWN[ref.api_version, ref.kind]]
             fresh = ref not in known or _revision(obj) >= _revision(known[ref])
-            if fresh and obj["metadata"]["uid"] not in self._deleted:
+            if fresh and uid_of(obj) not in self._deleted:
                 known[ref] = obj
         return obj
 
@@ -61,10 +61,10 @@ class Mirror:
         # Only what was known beforehand can be gone: the list lacks what is created while it is read.
         known = self.all(kind)
         current = list(self._api.items(kind, labels=self._selector))
-        uids = {obj["metadata"]["uid"] for obj in current}
+        uids = set(map(uid_of, current))
         with self._lock:
             for obj in known:
-                if obj["metadata"]["uid"] not in uids:
+                if uid_of(obj) not in uids:
                     self._forget(kind, obj)
             for obj in current:
                 self.note(obj)
@@ -80,7 +80,7 @@ class Mirror:
             return
         with self._lock:
             if event == "DELETED":
-                self._deleted.add(obj["metadata"]["uid"])
+                self._deleted.add(uid_of(obj))
                 self._forget(kind, obj)
             else:
                 self.note(obj)
@@ -88,7 +88,7 @@ class Mirror:
 
     def _forget(self, kind: Kind, obj: Obj) -> None:
         """Spares a newer object of the same name."""
-        if dig(self._objects[kind].get(Ref.of(obj)), "metadata", "uid") == obj["metadata"]["uid"]:
+        if uid_of(self._objects[kind].get(Ref.of(obj))) == uid_of(obj):
             del self._objects[kind][Ref.of(obj)]
 
 
