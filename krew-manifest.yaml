@@ -14,5 +14,5 @@ spec:
         os: linux
         arch: amd64
     uri: dist/kubectl-olm-linux-amd64.tar.gz
-    sha256: 70394a3fdf81283b8e0e54a403f07ea9e6ba5ea03963e07a938d5eed50720b57
+    sha256: 21f3541f891e8a58ac0fd017715bb08f41143ac53d051bfe91846cb4e7058965
     bin: kubectl-olm
