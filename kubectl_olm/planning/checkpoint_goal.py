@@ -135,8 +135,11 @@ def _remove_created(goal: Goal, snapshot: Snapshot, created: set[Ref], ours: set
     operators = [ref for ref in others if is_operator(ref)]
     if operators and kinds.CRD.ref(kinds.CSV.resource) in created:
         message = f"undoing the install would leave these operators with no OLM: {join(operators)}"
+        fix = "remove them, or --allow operators-installed"
         goal.findings.append(
-            error("operators-installed", message, operators[0], "remove them, or --allow operators-installed")
+            Finding(
+                "operators-installed", Severity.ERROR, message, operators[0], fix, affects=tuple(operators)
+            )
         )
 
 

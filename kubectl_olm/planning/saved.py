@@ -1,14 +1,12 @@
 """A plan as a document: what `-o json` prints, `--out` saves and `--plan` reads."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.objects import Obj, dig, listed
+from kubectl_olm.model.objects import Obj, dig
 from kubectl_olm.model.plan import API_VERSION, WRITES, Plan
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.model.text import join, one_line
+from kubectl_olm.model.text import one_line
 from kubectl_olm.model.yaml_input import load_documents, read_file
 from kubectl_olm.planning.essence import content_hash
 
@@ -60,49 +58,3 @@ def read_plan(path: Path) -> Obj:
     if flaw := best_match(Draft202012Validator(json.loads(SCHEMA_FILE.read_bytes())).iter_errors(document)):
         raise OlmError(f"{path} is damaged at {flaw.json_path}: {one_line(flaw.message, 120)}", again)
     return document
-
-
-def drift(saved: Obj, current: Obj) -> list[str]:
-    """How the plan that would be made now differs from an earlier one."""
-    if saved["cluster"]["id"] != current["cluster"]["id"]:
-        return [f"it was made for another cluster ({one_line(saved['cluster'].get('server'))})"]
-    found = [
-        f"{key} was {saved[key]} and is now {current[key]}"
-        for key in ("from", "namespace")
-        if saved[key] != current[key]
-    ]
-    found += [
-        f"the release's {name} has another checksum"
-        for name, digest in current["release"].items()
-        if saved["release"].get(name) != digest
-    ]
-    return (
-        found + list(_object_drift(saved, current, "before"))
-        or list(_object_drift(saved, current, "after"))
-        or list(_step_drift(saved, current))
-    )
-
-
-def _object_drift(saved: Obj, current: Obj, side: str) -> Iterator[str]:
-    old, new = (
-        {Ref.from_document(each["object"]): each[side] for each in plan["objects"]}
-        for plan in (saved, current)
-    )
-    for ref in sorted({*old, *new}):
-        if old.get(ref) == new.get(ref):
-            continue
-        if side == "after":
-            yield f"{ref} would be written differently"
-        elif not old.get(ref):
-            yield f"{ref} has appeared"
-        else:
-            yield f"{ref} {'has changed' if new.get(ref) else 'is gone'}"
-
-
-def _step_drift(saved: Obj, current: Obj) -> Iterator[str]:
-    def essentials(plan: Obj) -> dict[str, object]:
-        return {step["id"]: (step["action"], step["object"], step["needs"]) for step in listed(plan, "steps")}
-
-    old, new = essentials(saved), essentials(current)
-    if differing := sorted(old.keys() ^ new.keys()) or [each for each in old if old[each] != new[each]]:
-        yield f"these steps differ: {join(differing)}"

@@ -24,7 +24,7 @@ from kubectl_olm.model.plan import Operation
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.run import Check, Outcome, Run, State, timestamp
 from kubectl_olm.model.text import join
-from kubectl_olm.planning.saved import drift
+from kubectl_olm.planning.drift import drift
 from kubectl_olm.releases.facts import known_facts
 from kubectl_olm.workflow.permissions import permission_findings
 from kubectl_olm.workflow.proposals import Proposal, Proposer
@@ -49,9 +49,7 @@ def carry_out(api: Api, control: Control, shown: Proposal, again: Proposer, chec
         current = again()
         for finding in errors(current.plan.findings):
             raise RefusedError(finding)
-        if changed := drift(shown.document(), current.document()):
-            message = f"nothing was changed, since the cluster is no longer as planned: {join(changed)}"
-            raise OlmError(message, "run the command again", code="plan-stale")
+        refuse_if_stale(drift(shown.document(), current.document()))
         control.check()
         runner = Runner(
             api,
@@ -61,6 +59,12 @@ def carry_out(api: Api, control: Control, shown: Proposal, again: Proposer, chec
             _checkpoint(current, check_images),
         )
         return runner.begin(runs_in(current.snapshot))
+
+
+def refuse_if_stale(changed: list[str]) -> None:
+    if changed:
+        message = f"nothing was changed, since the cluster is no longer as planned: {join(changed)}"
+        raise OlmError(message, "run the command again", code="plan-stale")
 
 
 def identity(api: Api) -> tuple[str, str]:

@@ -14,9 +14,10 @@ from kubectl_olm.model.errors import OlmError, RefusedError
 from kubectl_olm.model.finding import Severity, errors, settle
 from kubectl_olm.model.plan import Operation, Options, Plan
 from kubectl_olm.model.run import Outcome, Run, last_standing
+from kubectl_olm.planning.drift import unlisted_losses
 from kubectl_olm.planning.preflight import openshift_refusal
 from kubectl_olm.releases.facts import known_facts
-from kubectl_olm.workflow.changes import identity, locked
+from kubectl_olm.workflow.changes import identity, locked, refuse_if_stale
 from kubectl_olm.workflow.permissions import permission_findings
 
 
@@ -72,6 +73,9 @@ def recover(api: Api, control: Control, shown: Recovery) -> Outcome:
         plan = plan_rollback(api, shown.checkpoint, known_facts(), shown.plan.options)
         for finding in errors(plan.findings):
             raise RefusedError(finding)
+        # Steps may differ: controllers go on acting on a half-done run.
+        then, now = ([finding.document() for finding in each.findings] for each in (shown.plan, plan))
+        refuse_if_stale(unlisted_losses(then, now))
         return runner.roll_back(plan)
 
 

@@ -10,7 +10,8 @@ from kubectl_olm.model.objects import Obj
 from kubectl_olm.model.plan import Options
 from kubectl_olm.model.text import join
 from kubectl_olm.model.version import parse_tag
-from kubectl_olm.planning.saved import drift, read_plan
+from kubectl_olm.planning.drift import drift
+from kubectl_olm.planning.saved import read_plan
 from kubectl_olm.releases.source import Source
 from kubectl_olm.workflow.proposals import Proposal, propose_release
 

@@ -138,23 +138,6 @@ def test_a_run_needs_no_working_watch(small):
     judge.assert_fresh(small, "v0.31.0")
 
 
-class _EditsWhileLocking(Writes):
-    def __init__(self, cluster):
-        super().__init__()
-        self._cluster = cluster
-
-    def at(self, name, moment):
-        if name.endswith("leases #1") and moment == "before":
-            self._cluster.api.patch(OLM_OPERATOR, {"spec": {"replicas": 2}})
-
-
-def test_the_plan_is_checked_again_under_the_lock(small):
-    with proxied(small.install("v0.28.0"), _EditsWhileLocking(small)) as kubeconfig:
-        stale = small.report(*UPGRADE, expect=1, KUBECONFIG=kubeconfig).finding("plan-stale")
-    assert "Deployment olm/olm-operator has changed" in stale["message"]
-    assert small.states() == []
-
-
 def test_a_killed_install_rolls_back_to_nothing(small):
     assert interrupt(small, ("install", "v0.46.0", "--yes"), "clusterserviceversions/packageserver #1")
     small.expire_lock()

@@ -124,6 +124,11 @@ def test_crd_changes_are_judged_by_the_objects_that_exist(small, tmp_path):
     assert "default/y loses spec.publisher" in loss["message"]
     assert "default/z turns invalid at spec.priority (minimum: 0)" in loss["message"]
 
+    small.olm("plan", "v0.31.0", "--allow=data-loss", "--out", tmp_path / "plan.json", **source)
+    small.add(frozen(kinds.CATALOG, "late", "default", spec={"publisher": "me"}))
+    stale = small.report("upgrade", "--plan", tmp_path / "plan.json", "--yes", expect=1, **source)
+    assert stale.finding("plan-stale")["message"].endswith("holds: CatalogSource default/late is now at risk")
+
 
 def test_a_changed_scope_and_a_dropped_stored_version_are_errors(small, tmp_path):
     small.install("v0.28.0")

@@ -1,0 +1,74 @@
+"""The cluster moves on between the moment a plan is shown and the moment it runs."""
+
+from kubectl_olm.model import kinds
+from kubectl_olm.model.ref import Ref
+from tests.support.cluster import OLM_OPERATOR
+from tests.support.custom_releases import container_of
+from tests.support.interrupting import Writes
+from tests.support.operators import Operator, catalog, make
+from tests.support.proxy import proxied
+
+
+class _WhileLocking(Writes):
+    def __init__(self, meddle):
+        super().__init__()
+        self._meddles = [meddle]
+
+    def at(self, name, moment):
+        if "/leases" in name and self._meddles:
+            self._meddles.pop()()
+
+
+def overtaken(cluster, meddle, *words, expect=1):
+    with proxied(cluster, _WhileLocking(meddle)) as kubeconfig:
+        return cluster.report(*words, "--yes", expect=expect, KUBECONFIG=kubeconfig)
+
+
+def complaint(cluster, meddle, *words):
+    states = cluster.states()
+    message = overtaken(cluster, meddle, *words).finding("plan-stale")["message"]
+    assert cluster.states() == states
+    return message
+
+
+def test_the_plan_is_checked_again_under_the_lock(small):
+    def scale():
+        small.api.patch(OLM_OPERATOR, {"spec": {"replicas": 2}})
+
+    small.install("v0.28.0")
+    assert "Deployment olm/olm-operator has changed" in complaint(small, scale, "upgrade", "v0.31.0")
+
+
+def test_uninstall_loses_only_what_it_listed(small):
+    words = ("uninstall", "--allow=operators-installed", "--allow=namespace-not-empty")
+    small.install("v0.31.0").add(Operator("etcd").subscription(), make(kinds.SECRET, "listed", "olm"))
+    late = [Operator("kafka").subscription(), make(kinds.SECRET, "late", "olm")]
+    message = complaint(small, lambda: small.add(*late), *words)
+    assert "Subscription operators/kafka" in message
+    assert "Secret olm/late" in message
+    assert "etcd" not in message
+    assert all(small.get(Ref.of(obj)) for obj in late)
+    overtaken(small, lambda: small.api.delete(Ref.of(late[1])), *words, expect=0)
+
+
+def test_rollback_overwrites_only_the_edits_that_it_listed(small):
+    def hotfix(name):
+        small.kubectl("set", "image", "-n", "olm", "deployment/olm-operator", f"olm-operator=hotfix/{name}")
+
+    small.install("v0.28.0").olm("upgrade", "v0.31.0", "--yes")
+    hotfix("listed")
+    assert "hotfix/late" in complaint(small, lambda: hotfix("late"), "rollback", "--allow=edited-since")
+    assert container_of(small.get(OLM_OPERATOR))["image"] == "hotfix/late"
+
+
+def test_rollback_drops_only_the_data_that_it_listed(cluster):
+    def add(name):
+        own = catalog(name)
+        own["spec"]["grpcPodConfig"] = {"securityContextConfig": "restricted"}
+        cluster.add(own)
+
+    cluster.install("v0.20.0").olm("upgrade", "v0.31.0", "--yes")
+    add("listed")
+    assert "CatalogSource olm/late" in complaint(
+        cluster, lambda: add("late"), "rollback", "--allow=data-loss"
+    )
