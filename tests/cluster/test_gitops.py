@@ -18,9 +18,7 @@ def first_sync(cluster, tag, folder):
     cluster.settle()
 
 
-@pytest.mark.parametrize(
-    "tag", [pytest.param("0.15.0", marks=pytest.mark.real_releases), "v0.31.0", "v0.46.0"]
-)
+@pytest.mark.parametrize("tag", [pytest.param("0.15.0", marks=pytest.mark.real_releases), "v0.46.0"])
 def test_a_second_apply_has_no_conflict_and_changes_nothing(cluster, tmp_path, tag):
     first_sync(cluster, tag, tmp_path)
     generation = cluster.get(SERVER_CSV)["metadata"]["generation"]

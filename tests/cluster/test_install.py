@@ -24,7 +24,7 @@ def test_an_install_on_an_empty_cluster(cluster, tag):
     ("cell", "outcome"),
     [
         (
-            Cell("v0.18.2", "v0.31.0", "apply"),
+            Cell("v0.18.2", "v0.18.3", "apply"),
             "converged; rolled back, but for one CRD, as its plan had warned",
         ),
         (Cell("v0.37.0", "v0.38.0", "create"), "converged; rolled back"),

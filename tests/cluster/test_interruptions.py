@@ -19,8 +19,9 @@ MIDWAY = "deployments/olm-operator #2"
 def test_a_seeded_sample_of_kills_ends_old_or_new(cluster):
     steps = [name for name in chaos.writes_of_an_upgrade(cluster) if "/kubectl-olm/" not in name]
     first_checkpoint = "PATCH /api/v1/namespaces/kubectl-olm/configmaps/run-1 #1"
+    kills, choose = chaos.kills(steps), random.Random(3).choice
     cases = [
-        *random.Random(3).sample(chaos.kills(steps), 3),
+        *(choose([each for each in kills if each.recovery == way]) for way in ("resume", "rollback")),
         chaos.Kill(first_checkpoint, "before", "resume"),
     ]
     assert {case(cluster) for case in cases} == {chaos.UPGRADED, chaos.AS_BEFORE}

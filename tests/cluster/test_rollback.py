@@ -7,20 +7,21 @@ from tests.support import judge
 from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR
 from tests.support.custom_releases import beside, container_of, edited
 from tests.support.environment import ROOT
-from tests.support.operators import Operator, catalog, crd, make
+from tests.support.operators import Operator, crd, make
 
 
-def test_it_restores_everything_and_takes_the_finalizer_off_every_csv(cluster):
-    before = judge.state(cluster.install("v0.20.0", "apply"), "v0.20.0", "v0.46.0")
-    theirs = Ref.of(cluster.add(Operator("etcd").csv()))
-    cluster.olm("upgrade", "v0.46.0", "--yes")
-    assert judge.FINALIZER in cluster.get(theirs)["metadata"]["finalizers"]
-    with cluster.writing_nothing():
-        assert "roll OLM back to v0.20.0" in cluster.from_elsewhere("rollback", expect=1).out
-        cluster.from_elsewhere("rollback", "--dry-run")
-    cluster.from_elsewhere("rollback", "--yes")
-    judge.assert_restored(cluster, before, "v0.20.0", "v0.46.0")
-    assert "finalizers" not in cluster.get(theirs)["metadata"]
+def test_it_restores_everything_and_takes_the_finalizer_off_every_csv(small):
+    """test_the_documented_roles_are_enough rolls back the same upgrade on the real releases."""
+    before = judge.state(small.install("v0.20.0", "apply"), "v0.20.0", "v0.46.0")
+    theirs = Ref.of(small.add(Operator("etcd").csv()))
+    small.olm("upgrade", "v0.46.0", "--yes")
+    assert judge.FINALIZER in small.get(theirs)["metadata"]["finalizers"]
+    with small.writing_nothing():
+        assert "roll OLM back to v0.20.0" in small.from_elsewhere("rollback", expect=1).out
+        small.from_elsewhere("rollback", "--dry-run")
+    small.from_elsewhere("rollback", "--yes")
+    judge.assert_restored(small, before, "v0.20.0", "v0.46.0")
+    assert "finalizers" not in small.get(theirs)["metadata"]
 
 
 def test_each_rollback_goes_one_run_further_back(small):
@@ -51,16 +52,6 @@ def test_it_stops_where_it_would_overwrite_a_later_edit(small):
     container = container_of(small.get(OLM_OPERATOR))
     assert container["image"].endswith("v0.28.0")
     assert container["env"] == [{"name": "LATER", "value": "kept"}]
-
-
-def test_it_stops_where_it_would_drop_data(cluster):
-    cluster.install("v0.20.0").olm("upgrade", "v0.31.0", "--yes")
-    own = catalog("own")
-    own["spec"]["grpcPodConfig"] = {"securityContextConfig": "restricted"}
-    cluster.add(own)
-    finding = cluster.report("rollback", "--yes", expect=1).finding("data-loss")
-    assert "CatalogSource olm/own loses spec.grpcPodConfig" in finding["message"]
-    assert DEFAULT_CATALOG.name not in finding["message"]
 
 
 def test_a_crd_that_the_run_made_stays_while_it_holds_somebody_elses_objects(small, tmp_path):

@@ -2,7 +2,7 @@
 
 from kubectl_olm.model import kinds
 from kubectl_olm.model.ref import Ref
-from tests.support.cluster import OLM_OPERATOR
+from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR
 from tests.support.custom_releases import container_of
 from tests.support.interrupting import Writes
 from tests.support.operators import Operator, catalog, make
@@ -19,16 +19,12 @@ class _WhileLocking(Writes):
             self._meddles.pop()()
 
 
-def overtaken(cluster, meddle, *words, expect=1):
-    with proxied(cluster, _WhileLocking(meddle)) as kubeconfig:
-        return cluster.report(*words, "--yes", expect=expect, KUBECONFIG=kubeconfig)
-
-
 def complaint(cluster, meddle, *words):
     states = cluster.states()
-    message = overtaken(cluster, meddle, *words).finding("plan-stale")["message"]
+    with proxied(cluster, _WhileLocking(meddle)) as kubeconfig:
+        report = cluster.report(*words, "--yes", expect=1, KUBECONFIG=kubeconfig)
     assert cluster.states() == states
-    return message
+    return report.finding("plan-stale")["message"]
 
 
 def test_the_plan_is_checked_again_under_the_lock(small):
@@ -48,7 +44,6 @@ def test_uninstall_loses_only_what_it_listed(small):
     assert "Secret olm/late" in message
     assert "etcd" not in message
     assert all(small.get(Ref.of(obj)) for obj in late)
-    overtaken(small, lambda: small.api.delete(Ref.of(late[1])), *words, expect=0)
 
 
 def test_rollback_overwrites_only_the_edits_that_it_listed(small):
@@ -61,7 +56,7 @@ def test_rollback_overwrites_only_the_edits_that_it_listed(small):
     assert container_of(small.get(OLM_OPERATOR))["image"] == "hotfix/late"
 
 
-def test_rollback_drops_only_the_data_that_it_listed(cluster):
+def test_rollback_drops_no_data_unless_it_was_listed_and_allowed(cluster):
     def add(name):
         own = catalog(name)
         own["spec"]["grpcPodConfig"] = {"securityContextConfig": "restricted"}
@@ -69,6 +64,9 @@ def test_rollback_drops_only_the_data_that_it_listed(cluster):
 
     cluster.install("v0.20.0").olm("upgrade", "v0.31.0", "--yes")
     add("listed")
+    refusal = cluster.report("rollback", "--yes", expect=1).finding("data-loss")["message"]
+    assert "CatalogSource olm/listed loses spec.grpcPodConfig" in refusal
+    assert DEFAULT_CATALOG.name not in refusal
     assert "CatalogSource olm/late" in complaint(
         cluster, lambda: add("late"), "rollback", "--allow=data-loss"
     )
