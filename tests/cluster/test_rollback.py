@@ -54,6 +54,14 @@ def test_it_stops_where_it_would_overwrite_a_later_edit(small):
     assert container["env"] == [{"name": "LATER", "value": "kept"}]
 
 
+def test_it_stops_where_it_would_leave_operators_with_no_olm(small):
+    small.olm("install", "v0.31.0", "--yes")
+    theirs = Ref.of(small.add(Operator("etcd").subscription()))
+    with small.writing_nothing():
+        finding = small.report("rollback", "--yes", expect=1).finding("operators-installed")
+    assert finding["affects"] == [theirs.document()]
+
+
 def test_a_crd_that_the_run_made_stays_while_it_holds_somebody_elses_objects(small, tmp_path):
     used, unused = (crd(kind, "operators.coreos.com") for kind in ("Used", "Unused"))
     newer = edited(
