@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from kubectl_olm.cluster.errors import ApiError
 from kubectl_olm.cluster.reader import Reader, workers
 from kubectl_olm.model import kinds
-from kubectl_olm.model.crds import defined_kind
+from kubectl_olm.model.crds import defined_kind, served_versions
 from kubectl_olm.model.objects import Obj, dig, listed
 from kubectl_olm.model.ref import Ref
 
@@ -40,7 +40,10 @@ def read_custom_resources(reader: Reader, crds: Iterable[Obj], cached: bool = Fa
     for crd in crds:
         reader.api.learn(crd)
         kind = defined_kind(crd)
-        reader.items(kind, cached=cached and kind == kinds.CSV)
+        if served_versions(crd):
+            reader.items(kind, cached=cached and kind == kinds.CSV)
+        else:  # a list would answer 404, which reads as empty
+            reader.could_not("list", kind.resource, "", "", ApiError(404, "no version is served"))
 
 
 def read_events(reader: Reader, ref: Ref) -> None:

@@ -13,6 +13,16 @@ def storage_version(crd: Obj) -> str | None:
     return next((each.get("name") for each in listed(crd, "spec", "versions") if dig(each, "storage")), None)
 
 
+def served_versions(crd: Obj) -> list[str]:
+    return [each["name"] for each in listed(crd, "spec", "versions") if each.get("served")]
+
+
+def listed_version(crd: Obj) -> str | None:
+    """The version to read objects in. Where none is served no list can show them, so ask that first."""
+    served, stored = served_versions(crd), storage_version(crd)
+    return served[0] if served and stored not in served else stored
+
+
 def schemas(crd: Obj | None) -> dict[str, Obj]:
     versions = listed(crd, "spec", "versions")
     return {each["name"]: mapped(each, "schema", "openAPIV3Schema") for each in versions}
@@ -20,7 +30,7 @@ def schemas(crd: Obj | None) -> dict[str, Obj]:
 
 def defined_kind(crd: Obj, version: str | None = None) -> Kind:
     spec = crd["spec"]
-    api_version = f"{spec['group']}/{version or storage_version(crd)}"
+    api_version = f"{spec['group']}/{version or listed_version(crd)}"
     return Kind(api_version, spec["names"]["kind"], spec["names"]["plural"], spec["scope"] == "Namespaced")
 
 

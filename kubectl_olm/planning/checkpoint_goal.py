@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kubectl_olm.model import kinds
 from kubectl_olm.model.checkpoint import Checkpoint
-from kubectl_olm.model.crds import defined_kind
+from kubectl_olm.model.crds import defined_kind, served_versions
 from kubectl_olm.model.finding import Finding, Severity, error, info, warning
 from kubectl_olm.model.objects import (
     CSV_FINALIZER,
@@ -130,6 +130,9 @@ def _remove_created(goal: Goal, snapshot: Snapshot, created: set[Ref], ours: set
         if held := list(_held_by(snapshot, ref, others, ours)):
             message = f"{ref} stays, since it holds objects that the run did not create: {join(held)}"
             goal.findings.append(Finding("not-pruned", Severity.WARNING, message, ref, affects=tuple(held)))
+        elif kinds.CRD.matches(ref) and not served_versions(snapshot.objects[ref]):
+            message = f"{ref} stays, since it serves no version that would show what it holds"
+            goal.findings.append(Finding("not-pruned", Severity.WARNING, message, ref))
         else:
             goal.steps.append(Step(Action.PRUNE, ref, "the run created it", if_unused=holder))
     operators = [ref for ref in others if is_operator(ref)]

@@ -63,17 +63,19 @@ def test_it_stops_where_it_would_leave_operators_with_no_olm(small):
 
 
 def test_a_crd_that_the_run_made_stays_while_it_holds_somebody_elses_objects(small, tmp_path):
-    used, unused = (crd(kind, "operators.coreos.com") for kind in ("Used", "Unused"))
-    newer = edited(
-        small.source, "v0.31.0", tmp_path, lambda all: all.update({Ref.of(x): x for x in (used, unused)})
-    )
+    _, unused, hidden = crds = [crd(kind, "operators.coreos.com") for kind in ("Used", "Unused", "Hidden")]
+    newer = edited(small.source, "v0.31.0", tmp_path, lambda all: all.update({Ref.of(x): x for x in crds}))
     small.source = beside(newer, small.source, "v0.28.0")
     small.install("v0.28.0").olm("upgrade", "v0.31.0", "--yes")
     theirs = Ref.of(
         small.add(make(kinds.Kind("operators.coreos.com/v1", "Used", "useds"), "mine", "default"))
     )
-    assert "Used default/mine" in small.report("rollback", "--yes").finding("not-pruned")["message"]
+    small.api.patch(Ref.of(hidden), [{"op": "replace", "path": "/spec/versions/0/served", "value": False}])
+    report = small.report("rollback", "--yes")
+    assert report.codes("warning").count("not-pruned") == 2
+    assert "Used default/mine" in report.out
     assert small.get(theirs)
+    assert small.get(Ref.of(hidden))
     assert small.get(Ref.of(unused)) is None
 
 
