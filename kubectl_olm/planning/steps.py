@@ -40,10 +40,11 @@ def write_step(live: Obj | None, content: Obj, schema: Obj | None, why_missing: 
     found = changes(stored, content) or list(_emptied(stored, content))
     if not found:
         return None
+    versions = _VERSIONS if action is Action.REPLACE_CRD else None
     shown = [
         each
         for change in found
-        for each in (version_changes(change) if change.path == _VERSIONS else [change])
+        for each in (version_changes(change) if change.path == versions else [change])
     ]
     return Step(action, ref, _summary(found), content=content, changes=tuple(shown))
 

@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from kubectl_olm.model import kinds
 from kubectl_olm.model.objects import Obj
 from kubectl_olm.model.plan import Change, FieldPath
+from kubectl_olm.model.ref import Ref
 
 ITEM_KEYS = {
     "containers": "name",
@@ -17,8 +19,18 @@ ITEM_KEYS = {
     "volumeMounts": "mountPath",
     "ports": "containerPort",
 }
-_SETS = ("rules", "subjects", "tolerations", "envFrom")
 _COMMAND_LINES = ("command", "args")
+_SETS = ("rules", "subjects", "tolerations", "envFrom")
+_POD_FIELDS = (*ITEM_KEYS, *_COMMAND_LINES, "tolerations", "envFrom", "strategy")
+# What a field's name means depends on the kind. In any other kind or field, a list is one value.
+_KNOWN_FIELDS: dict[kinds.Kind, tuple[str, ...]] = {
+    **dict.fromkeys((kinds.DEPLOYMENT, kinds.JOB, kinds.POD, kinds.SUBSCRIPTION), _POD_FIELDS),
+    **dict.fromkeys((kinds.ROLE, kinds.CLUSTER_ROLE), ("rules",)),
+    **dict.fromkeys((kinds.ROLE_BINDING, kinds.CLUSTER_ROLE_BINDING), ("subjects",)),
+    kinds.CSV: (*_POD_FIELDS, "rules"),
+    kinds.CATALOG: ("tolerations",),
+    kinds.SERVICE_ACCOUNT: ("imagePullSecrets",),
+}
 # Half of one of these from each side would be invalid.
 _WHOLE_ITEMS = ("env", "volumes", "imagePullSecrets")
 _LOOSE_MAPS = ("metadata", "labels", "annotations", "nodeSelector", "spec")
@@ -32,20 +44,30 @@ class Whole(dict[str, Any]):
     """A map that is one value."""
 
 
-def to_tree(value: Any, field: str = "") -> Any:
+def to_tree(obj: Obj) -> Obj:
+    ref = Ref.of(obj)
+    known = next((fields for kind, fields in _KNOWN_FIELDS.items() if kind.matches(ref)), ())
+    return dict(_branch(obj, "", known))
+
+
+def _branch(value: Any, field: str, known: tuple[str, ...]) -> Any:
     if isinstance(value, dict):
-        if field == "strategy":
+        if field == "strategy" and field in known:
             return Whole(value)
-        return {key: to_tree(child, key) for key, child in value.items()}
-    if not isinstance(value, list):
+        return {key: _branch(child, key, known) for key, child in value.items()}
+    if not isinstance(value, list) or field not in known:
         return value
     if field in _COMMAND_LINES:
         return _keyed(_flags(value))
+    if not all(isinstance(item, dict) for item in value):
+        return value
     if field in _SETS:
         return _keyed((json.dumps(item, sort_keys=True), Whole(item)) for item in value)
     key = ITEM_KEYS.get(field)
-    if key and all(isinstance(item, dict) and key in item for item in value):
-        return _keyed((item[key], Whole(item) if field in _WHOLE_ITEMS else to_tree(item)) for item in value)
+    if key and all(key in item for item in value):
+        return _keyed(
+            (item[key], Whole(item) if field in _WHOLE_ITEMS else _branch(item, "", known)) for item in value
+        )
     return value
 
 

@@ -64,7 +64,8 @@ def flaw_of(obj: Any) -> str | None:
         not dig(each, "image") for spec in pod_specs(obj) for each in listed(spec, "containers") or [None]
     ):
         return f"{what} has a container without an image"
-    field = _misshapen(obj)
+    # In a kind that we do not know, a field called `rules` or `args` may hold anything.
+    field = _misshapen(obj if known else {"metadata": obj["metadata"]})
     return f"{what}: {field} has the wrong type" if field else None
 
 

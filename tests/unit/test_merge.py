@@ -1,8 +1,11 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kubectl_olm.model import kinds
 from kubectl_olm.planning.merge import changes, local_edits, merge
+from kubectl_olm.planning.steps import write_step
+from kubectl_olm.releases.completeness import flaw_of
 from tests.support.custom_releases import container_of
 from tests.support.operators import make
 
@@ -66,3 +69,23 @@ def test_an_added_port_whose_name_the_target_takes_is_a_conflict():
     merged = three_way(deployment(), deployment(ports=[ours]), deployment(ports=[theirs]), keep=True)
     assert [conflict.theirs for conflict in merged.conflicts] == [theirs]
     assert container_of(merged.content)["ports"] == [theirs]
+
+
+@pytest.mark.parametrize("name", ["Policy", "Role"])
+@pytest.mark.parametrize(
+    ("field", "items"),
+    [("rules", ["deny", "log"]), ("rules", [{"a": 1}, {"b": 2}]), ("args", [1, 2]), ("versions", ["1", "2"])],
+)
+def test_a_list_of_another_kind_is_one_value_whatever_its_name(name, field, items):
+    kind = kinds.Kind("example.com/v1", name, "things")
+    base, live = (make(kind, "p", "olm", spec={field: each}) for each in (items, items[::-1]))
+    assert three_way(base, live, base).content == live
+    assert [each.path for each in write_step(live, base, None, "").changes] == [("spec", field)]
+    assert flaw_of(base) is None
+
+
+def test_a_roles_rules_merge_one_by_one():
+    def role(*verbs):
+        return make(kinds.ROLE, "r", "olm", rules=[{"verbs": [verb]} for verb in verbs])
+
+    assert three_way(role("get"), role("get", "list"), role("watch")).content == role("watch", "list")
