@@ -44,6 +44,7 @@ class Change:
     path: FieldPath
     old: Any
     new: Any
+    is_secret: bool = field(default=False, kw_only=True)
 
     def __str__(self) -> str:
         return f"{path_text(self.path)}: {self.shown(self.old)} -> {self.shown(self.new)}"
@@ -51,7 +52,7 @@ class Change:
     def shown(self, value: Any) -> str:
         if value is None:
             return "(not set)"
-        if names_a_secret(self.path[-1]) and not _is_reference(value):
+        if self.is_secret or (names_a_secret(self.path[-1]) and not _is_reference(value)):
             return HIDDEN
         if isinstance(value, tuple):
             value = " ".join(value)

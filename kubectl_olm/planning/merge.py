@@ -1,11 +1,13 @@
 """The three-way merge: what differs between a base and the live object is carried to the target."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from kubectl_olm.model import kinds
 from kubectl_olm.model.objects import Obj, dig
 from kubectl_olm.model.plan import Change, FieldPath, path_text
+from kubectl_olm.model.ref import Ref
 from kubectl_olm.planning.essence import essence, same_value
 from kubectl_olm.planning.schema import without_schema_defaults
 from kubectl_olm.planning.tree import differences, from_tree, put, to_tree, value_at
@@ -33,8 +35,10 @@ class Merged:
 
 def changes(old: Obj, new: Obj) -> list[Change]:
     found = differences(to_tree(essence(old)), to_tree(essence(new)))
+    # Annotations too: some tools keep a copy of the whole manifest there.
+    is_secret = kinds.SECRET.matches(Ref.of(new))
     return [
-        each
+        replace(each, is_secret=is_secret and each.path[:2] != ("metadata", "labels"))
         for each in found
         if each.path != ("apiVersion",) and not same_value(each.path[-1], each.old, each.new)
     ]

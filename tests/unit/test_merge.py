@@ -3,6 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubectl_olm.model import kinds
+from kubectl_olm.model.plan import Options
+from kubectl_olm.planning.local_changes import Carrier
 from kubectl_olm.planning.merge import changes, local_edits, merge
 from kubectl_olm.planning.steps import write_step
 from kubectl_olm.releases.completeness import flaw_of
@@ -89,3 +91,14 @@ def test_a_roles_rules_merge_one_by_one():
         return make(kinds.ROLE, "r", "olm", rules=[{"verbs": [verb]} for verb in verbs])
 
     assert three_way(role("get"), role("get", "list"), role("watch")).content == role("watch", "list")
+
+
+@pytest.mark.parametrize("options", [Options(), Options(on_conflict="keep"), Options(reset=True)])
+@pytest.mark.parametrize(("kind", "is_shown"), [(kinds.SECRET, False), (kinds.CONFIG_MAP, True)])
+def test_a_secrets_values_show_in_no_change_or_conflict(kind, is_shown, options):
+    base, live, target = (make(kind, "s", "olm", data={"tls.crt": f"hunter{n}"}) for n in range(3))
+    _, findings = Carrier("v1", "v2", set(), options).carry(live, [base], target, None)
+    steps = [write_step(live, content, None, "") for content in (target, make(kind, "s", "olm"))]
+    assert findings
+    for shown in (*findings, *steps):
+        assert ("hunter" in str(shown.document())) == is_shown
