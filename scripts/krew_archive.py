@@ -33,8 +33,6 @@ def freeze(scratch: Path) -> Path:
         *(f"--{name}path={scratch / name}" for name in ("dist", "work", "spec")),
         *(f"--add-data={path}:{path.parent.relative_to(ROOT)}" for path in data),
         *(f"--hidden-import=kubectl_olm.cli.commands.{name}" for name in commands),
-        # These import their parts by name, when first used.
-        *(f"--collect-submodules=kubernetes.{name}" for name in ("config",)),
         *(f"--exclude-module={name}" for name in _LEFT_OUT),
         *(["--strip"] if sys.platform == "linux" else []),
     ]

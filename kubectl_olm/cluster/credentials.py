@@ -2,23 +2,21 @@
 
 import base64
 import math
-import shutil
-import sys
 import threading
 import time
-from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
-from kubectl_olm.cluster.kubeconfig import Connection
+from kubectl_olm.cluster.kubeconfig import Connection, pem
+from kubectl_olm.cluster.login_plugin import log_in
 from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.objects import Obj, dig, listed, mapped
-from kubectl_olm.model.run import seconds_of
-from kubectl_olm.model.text import one_line
+from kubectl_olm.model.objects import dig, listed, mapped
 from kubectl_olm.model.yaml_input import read_file
 
 _REREAD_TOKEN_FILE = 60
+# Long enough that waiting requests do not each log in, short enough that a run outlives an outage.
+_REMEMBER_FAILURE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,22 +26,13 @@ class Credential:
     expires: float = math.inf
 
 
-def pem(settings: Obj, key: str) -> bytes | None:
-    """A kubeconfig value that is either inline, as `KEY-data`, or in the file `KEY`."""
-    if data := settings.get(f"{key}-data"):
-        try:
-            return base64.b64decode(data)
-        except ValueError as problem:
-            raise OlmError(f"the kubeconfig's {key}-data is not base64") from problem
-    return read_file(Path(settings[key])) if key in settings else None
-
-
 class Credentials:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         # Like kubectl, send no secrets over plain HTTP.
         self._user = connection.user if connection.server.startswith("https://") else {}
         self._current: Credential | None = None
+        self._failure: tuple[OlmError, float] | None = None  # of the login plugin, and until when it stands
         self._lock = threading.Lock()
 
     def current(self) -> Credential:
@@ -87,32 +76,14 @@ class Credentials:
         return self._from_exec_plugin() if "exec" in user and not pair else Credential(None, pair)
 
     def _from_exec_plugin(self) -> Credential:
-        from kubernetes.config.exec_provider import ExecProvider
-        from kubernetes.config.kube_config import ConfigNode
-
-        plugin, cluster = self._user["exec"], dict(self._connection.cluster)
-        what = f"the login plugin {plugin.get('command')}"
-        if not shutil.which(str(plugin.get("command"))):
-            raise OlmError(
-                f"{what} was not found", plugin.get("installHint") and one_line(plugin["installHint"])
-            )
-        if authority := pem(cluster, "certificate-authority"):
-            cluster.pop("certificate-authority", None)
-            cluster["certificate-authority-data"] = base64.b64encode(authority).decode()
+        if self._failure and time.monotonic() < self._failure[1]:
+            raise self._failure[0]
         try:
-            # The provider lets a plugin prompt only if stdout is a terminal; ours may be piped to jq.
-            with redirect_stdout(sys.stderr):
-                status = ExecProvider(ConfigNode("exec", plugin), None, ConfigNode("cluster", cluster)).run()
-            expires = seconds_of(status.get("expirationTimestamp")) or math.inf
-        except Exception as problem:
-            raise OlmError(f"{what} failed: {one_line(problem)}") from problem
-        token, certificate, key = (
-            status.get(name) for name in ("token", "clientCertificateData", "clientKeyData")
-        )
-        pair = (certificate.encode(), key.encode()) if certificate and key else None
-        if not (token or pair):
-            raise OlmError(f"{what} returned neither a token nor a certificate")
-        return Credential(_bearer(token) if token else None, pair, expires)
+            token, pair, expires = log_in(self._user["exec"], self._connection.cluster)
+            return Credential(_bearer(token) if token else None, pair, expires or math.inf)
+        except OlmError as problem:
+            self._failure = problem, time.monotonic() + _REMEMBER_FAILURE
+            raise
 
     def _from_auth_provider(self) -> str:
         """Never refreshes: that can use up the refresh token, and we do not write kubeconfigs."""

@@ -4,6 +4,7 @@ The `kubernetes` package merges files the other way round and drops impersonatio
 aim a run at the wrong cluster, so this part is done here.
 """
 
+import base64
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,6 +46,16 @@ class Connection:
             key.startswith(("certificate", "client-", "insecure")) for key in self.cluster | self.user
         )
         return f"{'https' if secured else 'http'}://{server}"
+
+
+def pem(settings: Obj, key: str) -> bytes | None:
+    """A kubeconfig value that is either inline, as `KEY-data`, or in the file `KEY`."""
+    if data := settings.get(f"{key}-data"):
+        try:
+            return base64.b64decode(data)
+        except ValueError as problem:
+            raise OlmError(f"the kubeconfig's {key}-data is not base64") from problem
+    return read_file(Path(settings[key])) if key in settings else None
 
 
 def choose(flags: Mapping[str, Any]) -> Connection:

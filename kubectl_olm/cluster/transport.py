@@ -14,8 +14,7 @@ from urllib.parse import unquote
 
 import urllib3
 
-from kubectl_olm.cluster.credentials import pem
-from kubectl_olm.cluster.kubeconfig import Connection
+from kubectl_olm.cluster.kubeconfig import Connection, pem
 from kubectl_olm.model.errors import OlmError
 
 POOL_SIZE = 48

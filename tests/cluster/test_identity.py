@@ -142,7 +142,8 @@ def test_a_failing_login_plugin_sends_no_anonymous_request(setting):
     file = setting.config(setting.login_plugin())
     (setting.folder / "login").write_text("#!/bin/sh\necho 'your session has expired' >&2; exit 1\n")
     assert setting.seen("olm", "status", KUBECONFIG=file) == set()
-    assert "your session has expired" in setting.failure(KUBECONFIG=file)
+    theirs, ours = setting.cluster.olm("status", expect=1, KUBECONFIG=file).err.splitlines()
+    assert (theirs, "failed with exit code 1" in ours) == ("your session has expired", True)
 
 
 def test_an_expired_login_is_one_line_without_the_token(setting):
