@@ -90,11 +90,22 @@ def run(words: list[str]) -> int:
     return 1
 
 
+def _prepare_streams() -> None:
+    if sys.stdout is None:
+        sys.exit(f"error: standard output is closed; to discard it, redirect it to {os.devnull}")
+    # Left closed, the descriptor would go to the next file or socket that is opened.
+    for number, name, mode in ((0, "stdin", "r"), (2, "stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
+            os.set_inheritable(number, True)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
 def main() -> NoReturn:
     # Imports and CRD schemas are many small objects that stay; collecting among them only costs time.
     gc.set_threshold(_COLLECT_AFTER)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    _prepare_streams()
     if sys.argv[1:2] == ["__complete"]:
         del sys.argv[1]
         complete()

@@ -7,6 +7,7 @@ aim a run at the wrong cluster, so this part is done here.
 import base64
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,7 +81,9 @@ def _files(explicit: str | None) -> list[Path]:
     if explicit:
         return [Path(explicit)]
     named = [Path(name) for name in os.environ.get("KUBECONFIG", "").split(os.pathsep) if name]
-    return [path for path in named or [Path.home() / ".kube" / "config"] if path.exists()]
+    with suppress(RuntimeError):  # a pod's user may have no home
+        named = named or [Path.home() / ".kube" / "config"]
+    return [path for path in named if path.exists()]
 
 
 def _merge(paths: list[Path]) -> tuple[dict[tuple[str, str], Obj], str | None]:

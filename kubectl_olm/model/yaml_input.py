@@ -17,11 +17,18 @@ _KEPT_AS_TEXT = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
 
 
 class _Loader(yaml.CSafeLoader):
-    """Kubernetes reads timestamps and a bare `=` as strings."""
+    """Kubernetes reads timestamps, a bare `=` and base-60 numbers such as 1:30 as strings."""
+
+
+def _number(loader: _Loader, node: yaml.ScalarNode) -> Any:
+    text = loader.construct_scalar(node)
+    return text if ":" in text else yaml.SafeLoader.yaml_constructors[node.tag](loader, node)
 
 
 for _tag in _KEPT_AS_TEXT:
     _Loader.add_constructor(_tag, yaml.SafeLoader.yaml_constructors["tag:yaml.org,2002:str"])
+for _tag in ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float"):
+    _Loader.add_constructor(_tag, _number)
 
 
 def read_file(path: Path) -> bytes:
@@ -30,6 +37,8 @@ def read_file(path: Path) -> bytes:
             data = file.read(MAX_BYTES + 1)
     except OSError as problem:
         raise OlmError(f"cannot read {path}: {problem.strerror}") from problem
+    except ValueError as problem:
+        raise OlmError(f"cannot read {path}: {problem}") from problem
     check_size(len(data), str(path))
     return data
 

@@ -1,5 +1,7 @@
 """Files kept between commands. All of them can be made again, so a failure here is never fatal."""
 
+import errno
+import hashlib
 import os
 import tempfile
 from contextlib import suppress
@@ -7,7 +9,10 @@ from pathlib import Path
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kubectl-olm"
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kubectl-olm"
+    except RuntimeError as problem:
+        raise OSError(errno.ENOENT, "no home folder; set HOME or XDG_CACHE_HOME", "~/.cache") from problem
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -20,10 +25,17 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def remember(name: str, data: bytes) -> None:
     with suppress(OSError):
-        write_atomically(cache_folder() / name, data)
+        write_atomically(cache_folder() / name, _seal(name, data) + b"\n" + data)
 
 
 def recall(name: str) -> bytes | None:
+    """None too for an entry that is damaged, or was made for another name."""
     with suppress(OSError):
-        return (cache_folder() / name).read_bytes()
+        seal, _, data = (cache_folder() / name).read_bytes().partition(b"\n")
+        if seal == _seal(name, data):
+            return data
     return None
+
+
+def _seal(name: str, data: bytes) -> bytes:
+    return hashlib.sha256(f"{name}\n".encode() + data).hexdigest().encode()

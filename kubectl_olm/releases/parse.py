@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from kubectl_olm import __version__
@@ -30,9 +29,9 @@ def parse_release(tag: str, files: Mapping[str, bytes], place: str) -> Release:
 
 def _objects(data: bytes, digest: str, name: str) -> list[Obj]:
     """JSON loads some twenty times faster than YAML, so each file is parsed only once."""
-    key = f"parsed/{__version__}-{digest}.json"
-    with suppress(ValueError):
-        return list(json.loads(recall(key) or b""))
+    key = f"parsed/{__version__}-{digest}"
+    if parsed := recall(key):
+        return list(json.loads(parsed))
     objects: list[Any] = []
     for document in load_documents(data, name):
         objects += listed(document, "items") if dig(document, "kind") == "List" else [document]

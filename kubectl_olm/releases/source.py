@@ -45,7 +45,9 @@ class Source:
 
     def tags_at_hand(self) -> list[str]:
         """The releases that need no download."""
-        found = {as_tag(path.parent.name) for path in self._folder.glob(f"*/{FILES[1]}")}
+        found = set()
+        with suppress(OSError):  # there may be no cache
+            found = {as_tag(path.parent.name) for path in self._folder.glob(f"*/{FILES[1]}")}
         return sorted((tag for tag in found if tag), key=Version)
 
     def latest_published(self) -> str | None:
@@ -61,15 +63,15 @@ class Source:
     def _folder(self) -> Path:
         if self.is_remote:
             return cache_folder() / "downloads" / hashlib.sha256(self.location.encode()).hexdigest()[:16]
-        folder = Path(self.location.removeprefix("file://")).expanduser()
-        if not folder.is_dir():
-            raise OlmError(f"the release source {self.location} is neither a folder nor an http(s) URL")
-        return folder
+        with suppress(RuntimeError):  # ~ names a user who has no home
+            if (folder := Path(self.location.removeprefix("file://")).expanduser()).is_dir():
+                return folder
+        raise OlmError(f"the release source {self.location} is neither a folder nor an http(s) URL")
 
     def _obtain(self, tag: str) -> tuple[Release, dict[str, bytes]]:
         if not self.is_remote:
             return self._from_folder(tag)
-        with suppress(OlmError):  # a damaged cache entry is downloaded again
+        with suppress(OlmError, OSError):  # a damaged cache entry is downloaded again
             if (self._folder / tag / SUMS_FILE).exists():
                 return self._from_folder(tag)
         files = self._download(tag)

@@ -1,8 +1,10 @@
+import pwd
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
 
+from kubectl_olm.cli.main import run
 from tests.support.offline import olm
 from tests.support.proxy import serving
 
@@ -80,3 +82,13 @@ def test_the_proxy_variable_is_used(mirror):
 def test_a_password_in_the_url_is_not_printed(mirror):
     url = mirror.url.replace("//", "//me:hunter2@")
     assert "hunter2" not in olm("images", "v0.88.0", "--source", f"{url}/plain", "-o", "json", expect=1).text
+
+
+def test_a_user_without_a_home_goes_without_cache_and_kubeconfig(mirror, monkeypatch, capsys):
+    monkeypatch.delenv("HOME")
+    monkeypatch.delenv("KUBECONFIG")
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    for command in ("images v0.31.0", "releases"):
+        assert run([*command.split(), "--source", f"{mirror.url}/plain"]) == 0
+    assert run(["status"]) == 1
+    assert "no cluster is configured" in capsys.readouterr().err

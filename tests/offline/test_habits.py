@@ -71,6 +71,16 @@ def test_a_closed_pipe_is_no_error(source):
         assert olm("render", "v0.31.0", "--source", source, settings={"stdout": closed}).err == ""
 
 
+@pytest.mark.parametrize(("closed", "code"), [(0, 0), (1, 1), (2, 0)])
+def test_only_a_closed_stdout_is_an_error(closed, code):
+    result = olm("--version", expect=code, settings={"preexec_fn": lambda: os.close(closed)})
+    assert ("standard output is closed" if code else __version__) in result.text
+
+
+def test_a_source_in_the_home_of_nobody_is_a_clear_error():
+    assert "neither a folder nor" in olm("images", "v0.31.0", "--source", "~no-such-user", expect=1).err
+
+
 def on_a_terminal(*words, **variables):
     ours, theirs = pty.openpty()
     with os.fdopen(ours, "rb", 0) as screen, os.fdopen(theirs) as terminal:

@@ -2,7 +2,7 @@ import pytest
 
 from kubectl_olm.model.errors import OlmError
 from kubectl_olm.model.version import as_tag
-from kubectl_olm.model.yaml_input import load_documents
+from kubectl_olm.model.yaml_input import load_documents, read_file
 from kubectl_olm.releases.parse import parse_release
 from kubectl_olm.releases.source import FILES, Source
 from scripts import release_facts
@@ -64,3 +64,34 @@ def test_timestamps_and_a_bare_equals_sign_stay_text():
     assert load_documents(b"a: 2020-01-01T00:00:00Z\nb: =", "here") == [
         {"a": "2020-01-01T00:00:00Z", "b": "="}
     ]
+
+
+@pytest.mark.parametrize("text", ["1:30", "1:" * 200 + "1.5"], ids=["integer", "huge float"])
+def test_base_60_numbers_stay_text(text):
+    assert load_documents(f"- {text}\n- 1.5\n- 0x10".encode(), "here") == [[text, 1.5, 16]]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda own, other: b"7",
+        lambda own, other: b"[{}]",
+        lambda own, other: own.replace(b'"image":"', b'"image":"wrong'),
+        lambda own, other: other,
+    ],
+    ids=["no list", "no objects", "another image", "another file's"],
+)
+def test_a_damaged_cache_is_parsed_anew(files, tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    fresh = parse_release("v0.31.0", files, "here").objects
+    entries = {path: path.read_bytes() for path in tmp_path.glob("kubectl-olm/parsed/*")}
+    assert len(entries) == len(FILES)
+    for path, other in zip(entries, reversed(entries.values()), strict=True):
+        path.write_bytes(damage(entries[path], other))
+    assert parse_release("v0.31.0", files, "here").objects == fresh
+    assert {path: path.read_bytes() for path in entries} == entries
+
+
+def test_a_path_that_cannot_exist_is_a_clear_error(tmp_path):
+    with pytest.raises(OlmError, match="cannot read"):
+        read_file(tmp_path / "a\0b")
