@@ -6,13 +6,20 @@ INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
 export KUBECTL_OLM_SOURCE
 
-.PHONY: demo test lint chaos matrix bench krew test-builds lint-workflows
+.PHONY: demo test test-real shell lint chaos matrix bench krew test-builds lint-workflows
 
 demo: $(READY)
 	$(BIN)/kubectl-olm demo
 
 test: lint
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet
+
+# These mostly wait for OLM, so there are more workers than cores. ONLY=WORD picks tests, as pytest -k does.
+test-real: $(READY)
+	$(BIN)/pytest --real --numprocesses=4 --dist=worksteal --quiet -rs -k '$(ONLY)' tests/real tests/contract
+
+shell: $(READY)
+	$(BIN)/python -m tests.real.shell $(OLM)
 
 lint: $(READY)
 	$(BIN)/ruff check

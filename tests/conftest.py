@@ -1,6 +1,8 @@
 """One sandbox per worker. A test gets it empty, or shares an install with other tests that only read."""
 
 import os
+import shlex
+import sys
 import tempfile
 from pathlib import Path
 
@@ -8,6 +10,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from kubectl_olm.sandbox.binaries import binaries
+from kubectl_olm.sandbox.real.isolation import ISOLATED, is_isolated, why_no_isolation
+from kubectl_olm.sandbox.real.programs import olm_programs
 from kubectl_olm.sandbox.samples import write_samples
 from tests.support.environment import find_releases, isolate
 
@@ -19,11 +23,24 @@ settings.load_profile("seeded")
 _STARTING_ENVIRONMENT = dict(os.environ)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--real", action="store_true", help="run OLM's real controllers; needs --numprocesses")
+
+
 def pytest_configure(config):
     scratch = tempfile.TemporaryDirectory(prefix="kubectl-olm-tests-")
     config.add_cleanup(scratch.cleanup)
     config.scratch = Path(scratch.name)
     config.releases = find_releases(config.scratch)
+
+
+def pytest_xdist_setupnodes(config, specs):
+    """Each worker gets namespaces of its own. There is no network in them, so the programs come first."""
+    if config.option.real and not why_no_isolation():
+        binaries(notify=print)
+        olm_programs(print)
+        for spec in specs:
+            spec.python = shlex.join([*ISOLATED, sys.executable])
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -54,13 +71,29 @@ def samples(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def programs():
-    """Installing them is the one thing that uses the developer's own cache and proxy."""
+def _installed(install):
+    """Installing programs is the one thing that uses the developer's own cache and proxy."""
     with pytest.MonkeyPatch.context() as patch:
         for name, value in _STARTING_ENVIRONMENT.items():
             patch.setenv(name, value)
-        return binaries()
+        return install()
+
+
+@pytest.fixture(scope="session")
+def programs():
+    return _installed(binaries)
+
+
+@pytest.fixture
+def real(request, source):
+    """A new, empty cluster, on which OLM's real controllers run once a test has installed them."""
+    from tests.support.real_cluster import running_real_cluster
+
+    lack = None if is_isolated() else why_no_isolation() or "the real controllers run under make test-real"
+    if lack := lack or (not request.config.releases.are_real and "needs OLM's real releases"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(lack)
+    with running_real_cluster(_installed(binaries), _installed(olm_programs), source) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="session")

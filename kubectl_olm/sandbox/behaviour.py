@@ -9,11 +9,16 @@ HANGS = 0  # no answer at all, as behind a firewall
 
 @dataclass
 class Behaviour:
-    # Each of these names OLM versions, or parts of an image's name.
+    # These name pods by an OLM version, an `app` label or a part of an image's name. Of several
+    # words, such as "packageserver v0.31.0", each must fit.
+    unschedulable: set[str] = field(default_factory=set)
+    slow: dict[str, float] = field(default_factory=dict)  # seconds that a new pod takes to start working
     unpullable: set[str] = field(default_factory=set)
     crashing: set[str] = field(default_factory=set)
     between_crashes: set[str] = field(default_factory=set)  # ready again, for now
     misconfigured: set[str] = field(default_factory=set)
+
+    # These name OLM versions.
     breaks_catalogs: set[str] = field(default_factory=set)
     breaks_operators: set[str] = field(default_factory=set)
 

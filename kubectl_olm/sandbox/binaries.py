@@ -22,15 +22,24 @@ def binaries(kubernetes: str | None = None, notify: Callable[[str], None] = lamb
             )
         return Path(assets).absolute()
     version = kubernetes or DEFAULT_KUBERNETES
-    prefix = cache_folder() / f"kubernetes-{version}"
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with Path(f"{prefix}.lock").open("w") as lock:
+
+    def install(prefix: Path) -> None:
+        notify(f"Installing etcd and Kubernetes {version} from conda-forge into {prefix}")
+        asyncio.run(_install(version, prefix))
+
+    return installed_once(f"kubernetes-{version}", install) / "bin"
+
+
+def installed_once(name: str, install: Callable[[Path], None]) -> Path:
+    """A folder of the cache, which `install` has filled."""
+    folder = cache_folder() / name
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with Path(f"{folder}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / ".complete").exists():
-            notify(f"Installing etcd and Kubernetes {version} from conda-forge into {prefix}")
-            asyncio.run(_install(version, prefix))
-            (prefix / ".complete").touch()
-    return prefix / "bin"
+        if not (folder / ".complete").exists():
+            install(folder)
+            (folder / ".complete").touch()
+    return folder
 
 
 async def _install(version: str, prefix: Path) -> None:

@@ -61,7 +61,7 @@ def what_is_unsettled(sandbox: Sandbox, is_up: Callable[[Obj], bool]) -> str | N
     return None
 
 
-def wait_until_settled(sandbox: Sandbox, seconds: float = 60) -> None:
+def wait_until_settled(sandbox: Sandbox, seconds: float = 120) -> None:
     """Settled for long enough that a controller's one clean restart is over."""
     deadline, since = time.monotonic() + seconds, time.monotonic()
     while time.monotonic() - since < 0.3:

@@ -18,24 +18,32 @@ from kubectl_olm.sandbox.processes import Processes, free_ports
 _MACHINERY = "machinery"
 _USERS = {"admin": "system:masters", _MACHINERY: "system:masters", "limited": "limited-users"}
 _CONTROLLERS = "deployment,replicaset,garbagecollector,namespace,serviceaccount,clusterrole-aggregation"
+_CONTROLLERS_FOR_PODS = ",endpoint,endpointslice,job,ttl-after-finished,root-ca-cert-publisher"
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
-    "rules": [{"level": "None", "users": [_MACHINERY, "system:apiserver"]}, {"level": "Metadata"}],
+    "rules": [
+        {"level": "None", "users": [_MACHINERY, "system:apiserver"]},
+        {"level": "None", "userGroups": ["system:serviceaccounts:olm"]},
+        {"level": "Metadata"},
+    ],
 }
 _START_SECONDS = 120
 
 
 class ControlPlane:
-    def __init__(self, programs: Path) -> None:
-        self.programs = programs
+    def __init__(self, programs: Path, pod_gateway: str | None = None) -> None:
+        """`pod_gateway` is our address in the network of the pods, where they really run."""
+        self.programs, self._pod_gateway = programs, pod_gateway
         self.processes = Processes()
         self.folder = self.processes.folder
         self.port, self._etcd_port, self._peer_port = free_ports(3)
         self.authority = pki.issue("sandbox")
         self.authority_file = self.authority.save(self.folder, "ca")[0]
-        self.serving_files = pki.issue("localhost", self.authority).save(self.folder, "serving")
+        self.serving_files = pki.issue("localhost", self.authority, address=pod_gateway or "127.0.0.1").save(
+            self.folder, "serving"
+        )
         self.tokens = {user: secrets.token_hex(16) for user in _USERS}
         self.kubeconfig = self.write_kubeconfig("admin")
         self.audit_log = self.folder / "audit.log"
@@ -92,7 +100,8 @@ class ControlPlane:
             self.programs / "kube-controller-manager",
             {
                 "kubeconfig": self._machinery_config,
-                "controllers": _CONTROLLERS,
+                "controllers": _CONTROLLERS + (_CONTROLLERS_FOR_PODS if self._pod_gateway else ""),
+                "root-ca-file": self.authority_file,
                 "leader-elect": "false",
                 "secure-port": 0,
                 "kube-api-qps": 500,
@@ -124,9 +133,25 @@ class ControlPlane:
                 "audit-policy-file": "audit.json",
                 "audit-log-path": self.audit_log,
                 "audit-log-maxsize": 10_000,
-            },
+            }
+            | (self._flags_for_pods() if self._pod_gateway else {}),
         )
         self._wait_until_ready()
+
+    def _flags_for_pods(self) -> dict[str, object]:
+        authority = pki.issue("front-proxy-ca")
+        certificate, key = pki.issue("front-proxy", authority).save(self.folder, "front-proxy")
+        return {
+            "bind-address": "0.0.0.0",  # of a network namespace that holds nothing else
+            "enable-aggregator-routing": "true",  # no kube-proxy serves the addresses of Services
+            "proxy-client-cert-file": certificate,
+            "proxy-client-key-file": key,
+            "requestheader-client-ca-file": authority.save(self.folder, "front-proxy-ca")[0],
+            "requestheader-allowed-names": "front-proxy",
+            "requestheader-username-headers": "X-Remote-User",
+            "requestheader-group-headers": "X-Remote-Group",
+            "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+        }
 
     def _wait_until_ready(self) -> None:
         client = self.api("sandbox").client

@@ -1,20 +1,45 @@
-"""Stands in for the scheduler and the kubelet: it binds pods and writes their status. Nothing runs."""
+"""Stands in for the scheduler and the kubelet: it binds pods and writes their status.
+
+Without a runtime nothing runs, and every container is played. A fault of the behaviour is always played.
+"""
 
 import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from kubectl_olm.cluster.api import Api
 from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import Obj, dig, is_deleting, labels_of, listed, name_of, namespace_of
+from kubectl_olm.model.objects import Obj, dig, is_deleting, labels_of, listed, name_of, namespace_of, uid_of
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.run import timestamp
 from kubectl_olm.model.version import older
-from kubectl_olm.model.workloads import Controller
+from kubectl_olm.model.workloads import Controller, containers
 from kubectl_olm.sandbox.behaviour import Behaviour
 from kubectl_olm.sandbox.mirror import Mirror, version_run_by
 
 NODE_NAME = "sandbox"
 CRASH_LOG = "Error: unknown flag: --set-workload-user-id"
 _RESTART_AFTER, _RESTART_UNTIL = 0.1, 0.25
+_NO_ROOM = {"reason": "Unschedulable", "message": "0/1 nodes are available: 1 Insufficient cpu."}
+_COMPLETED = {"terminated": {"exitCode": 0, "reason": "Completed"}}
+
+
+class PodRun(Protocol):
+    address: str | None  # None until it is set up
+    mount_failure: str | None
+
+    def status_of(self, container: str) -> Obj | None:
+        """None for a container that is played, and empty until one has started."""
+
+    def stop(self) -> bool:
+        """Asks it to stop, and says whether it has."""
+
+
+class Runtime(Protocol):
+    def start(self, pod: Obj) -> PodRun: ...
+
+    def log(self, pod: Ref, name: str, *, previous: bool) -> str | None: ...
 
 
 def node_object(kubelet_port: int) -> Obj:
@@ -28,94 +53,143 @@ def node_object(kubelet_port: int) -> Obj:
     return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status}
 
 
+@dataclass
+class _Tended:
+    slow_seconds: float
+    bound_at: float = field(default_factory=time.monotonic)
+    run: PodRun | None = None
+
+    @property
+    def age(self) -> float:
+        """Since its programs started; negative while it is slow."""
+        return time.monotonic() - self.bound_at - self.slow_seconds
+
+
 class Node:
-    def __init__(self, api: Api, mirror: Mirror, behaviour: Behaviour) -> None:
-        self._api, self._mirror, self._behaviour = api, mirror, behaviour
-        self._started: dict[str, float] = {}
-        self._reported: dict[str, list[Obj]] = {}
+    def __init__(self, api: Api, mirror: Mirror, behaviour: Behaviour, runtime: Runtime | None) -> None:
+        self._api, self._mirror, self._behaviour, self._runtime = api, mirror, behaviour, runtime
+        self._tended: dict[str | None, _Tended] = {}
+        self._reported: dict[str | None, Obj] = {}
 
     def tend(self, pod: Obj) -> None:
-        ref, uid = Ref.of(pod), pod["metadata"]["uid"]
+        tended = self._tended.get(uid_of(pod))
         if is_deleting(pod):
-            self._api.delete(ref, gracePeriodSeconds=0)
-            return
-        if uid not in self._started:
-            if not dig(pod, "spec", "nodeName"):
-                binding = {"metadata": {"name": ref.name}, "target": {"kind": "Node", "name": NODE_NAME}}
-                self._api.client.request("POST", self._api.path(ref, "binding"), body=binding)
-            self._started[uid] = time.monotonic()
-        states = [self._state(pod, container) for container in listed(pod, "spec", "containers")]
-        if states != self._reported.get(uid):
-            self._report(pod, states)
-            self._reported[uid] = states
+            if not (tended and tended.run) or tended.run.stop():
+                self._api.delete(Ref.of(pod), gracePeriodSeconds=0)
+        elif tended or (tended := self._bind(pod)):
+            self._report(pod, self._status(pod, tended))
 
-    def _state(self, pod: Obj, container: Obj) -> Obj:
-        image, behaviour = container["image"], self._behaviour
-        age = time.monotonic() - self._started[pod["metadata"]["uid"]]
+    def stop_vanished(self) -> None:
+        """A pod that is deleted by force is never seen to be deleting."""
+        for uid in self._tended.keys() - set(map(uid_of, self._mirror.all(kinds.POD))):
+            if run := self._tended.pop(uid).run:
+                run.stop()
 
-        def among(faults: set[str]) -> bool:
-            return any(fault in image or fault == version_run_by(pod) for fault in faults)
+    def _bind(self, pod: Obj) -> _Tended | None:
+        if listed(pod, "spec", "schedulingGates"):
+            return None
+        if not dig(pod, "spec", "nodeName"):
+            if _is_among(self._behaviour.unschedulable, pod):
+                self._report(pod, {"conditions": [{"type": "PodScheduled", "status": "False", **_NO_ROOM}]})
+                return None
+            binding = {"metadata": {"name": name_of(pod)}, "target": {"kind": "Node", "name": NODE_NAME}}
+            self._api.client.request("POST", self._api.path(Ref.of(pod), "binding"), body=binding)
+        slow = (seconds for name, seconds in self._behaviour.slow.items() if _is_among([name], pod))
+        return self._tended.setdefault(uid_of(pod), _Tended(max(slow, default=0)))
 
-        def waiting(reason: str, message: str) -> Obj:
-            return {"state": {"waiting": {"reason": reason, "message": message}}}
-
-        state: Obj = {
-            "name": container["name"],
-            "image": image,
-            "imageID": "",
-            "restartCount": 0,
-            "ready": False,
-        }
-        if among(behaviour.unpullable):
-            return state | waiting("ErrImagePull", f'failed to pull image "{image}": not found')
-        state["imageID"] = image
-        if pod["spec"].get("restartPolicy") == "Never":
-            return state | {"state": {"terminated": {"exitCode": 0, "reason": "Completed"}}}
-        if among(behaviour.misconfigured):
-            return state | waiting("CreateContainerConfigError", "image has non-numeric user")
-        crash = {"terminated": {"exitCode": 2, "reason": "Error"}}
-        if among(behaviour.crashing):
-            back_off = waiting("CrashLoopBackOff", "back-off 20s restarting failed container")
-            return state | back_off | {"restartCount": 3, "lastState": crash}
-        if among(behaviour.between_crashes):
-            running = {"running": {"startedAt": pod["metadata"]["creationTimestamp"]}}
-            return state | {"state": running, "ready": True, "restartCount": 1, "lastState": crash}
-        restarts = labels_of(pod).get("app") in tuple(Controller) and not older(
-            version_run_by(pod), "v0.26.0"
-        )
-        if restarts and age > _RESTART_AFTER:
-            state |= {"restartCount": 1, "lastState": {"terminated": {"exitCode": 0, "reason": "Completed"}}}
-        return state | {
-            "state": {"running": {}},
-            "ready": not (restarts and _RESTART_AFTER < age < _RESTART_UNTIL),
-        }
-
-    def _report(self, pod: Obj, states: list[Obj]) -> None:
-        ready, now = all(state["ready"] for state in states), timestamp(time.time())
-        finished = all("terminated" in state["state"] for state in states)
-        started = any("running" in state["state"] or state["restartCount"] for state in states)
-        conditions = [{"type": "Ready", "status": str(ready), "lastTransitionTime": now}]
-        # A merge patch replaces the whole list, so no earlier state lingers.
+    def _status(self, pod: Obj, tended: _Tended) -> Obj:
+        fault = self._fault(pod, tended)
+        if fault and tended.run and tended.run.stop():
+            tended.run = None
+        if self._runtime and not fault and not tended.run:
+            tended.run = self._runtime.start(pod)
+        states = [
+            _blank(each) | (fault or self._state(pod, tended, each))
+            for each in listed(pod, "spec", "containers")
+        ]
+        exits = [dig(each, "state", "terminated", "exitCode") for each in states]
+        started = any("running" in each["state"] or each["restartCount"] for each in states)
+        ended = "Failed" if any(exits) else "Succeeded"
         status = {
-            "phase": "Succeeded" if finished else "Running" if started else "Pending",
-            "conditions": conditions,
+            "phase": ended if None not in exits else "Running" if started else "Pending",
+            "conditions": [{"type": "Ready", "status": str(all(each["ready"] for each in states))}],
             "containerStatuses": states,
         }
-        for waiting in filter(None, (dig(state, "state", "waiting") for state in states)):
-            self._warn(pod, waiting, now)
-        self._mirror.note(self._api.patch(Ref.of(pod), {"status": status}, "status"))
+        address = tended.run and tended.run.address
+        return status | ({"podIP": address, "podIPs": [{"ip": address}]} if address else {})
+
+    def _fault(self, pod: Obj, tended: _Tended) -> Obj | None:
+        behaviour, crash = self._behaviour, {"terminated": {"exitCode": 2, "reason": "Error"}}
+        if _is_among(behaviour.unpullable, pod):
+            image = pod["spec"]["containers"][0]["image"]
+            return _waiting("ErrImagePull", f'failed to pull image "{image}": not found') | {"imageID": ""}
+        if pod["spec"].get("restartPolicy") == "Never":
+            return None
+        if _is_among(behaviour.misconfigured, pod):
+            return _waiting("CreateContainerConfigError", "image has non-numeric user")
+        if _is_among(behaviour.crashing, pod):
+            back_off = _waiting("CrashLoopBackOff", "back-off 20s restarting failed container")
+            return back_off | {"restartCount": 3, "lastState": crash}
+        if _is_among(behaviour.between_crashes, pod):
+            running = {"running": {"startedAt": pod["metadata"]["creationTimestamp"]}}
+            return {"state": running, "ready": True, "restartCount": 1, "lastState": crash}
+        return {"state": {"running": {}}} if tended.age < 0 else None
+
+    def _state(self, pod: Obj, tended: _Tended, container: Obj) -> Obj:
+        if run := tended.run:
+            real = run.status_of(container["name"]) if run.address else {}
+            if real is not None:
+                return real or _waiting("ContainerCreating", run.mount_failure or "") | {"imageID": ""}
+        if pod["spec"].get("restartPolicy") == "Never":
+            return {"state": _COMPLETED}
+        is_controller = labels_of(pod).get("app") in tuple(Controller)
+        if is_controller and tended.age > _RESTART_AFTER and not older(version_run_by(pod), "v0.26.0"):
+            restarted = {"restartCount": 1, "lastState": _COMPLETED, "ready": tended.age > _RESTART_UNTIL}
+            return {"state": {"running": {}}} | restarted
+        return {"state": {"running": {}}, "ready": True}
+
+    def _report(self, pod: Obj, status: Obj) -> None:
+        if status == self._reported.get(uid_of(pod)):
+            return
+        now = timestamp(time.time())
+        for waiting in (dig(each, "state", "waiting") for each in listed(status, "containerStatuses")):
+            if dig(waiting, "message"):
+                self._warn(pod, waiting, now)
+        # A merge patch replaces a whole list, so no earlier state lingers.
+        dated = [each | {"lastTransitionTime": now} for each in status["conditions"]]
+        self._mirror.note(self._api.patch(Ref.of(pod), {"status": status | {"conditions": dated}}, "status"))
+        self._reported[uid_of(pod)] = status
 
     def _warn(self, pod: Obj, waiting: Obj, now: str) -> None:
-        name = f"{name_of(pod)}.{time.time_ns():x}"
+        reasons = {"CrashLoopBackOff": "BackOff", "ContainerCreating": "FailedMount"}
         self._api.create(
             {
                 "apiVersion": "v1",
                 "kind": kinds.EVENT.name,
-                "metadata": {"name": name, "namespace": namespace_of(pod)},
+                "metadata": {"name": f"{name_of(pod)}.{time.time_ns():x}", "namespace": namespace_of(pod)},
                 "involvedObject": Ref.of(pod).document(),
                 "type": "Warning",
-                "reason": "BackOff" if "BackOff" in waiting["reason"] else "Failed",
+                "reason": reasons.get(waiting["reason"], "Failed"),
                 "message": waiting["message"],
                 "lastTimestamp": now,
             }
         )
+
+
+def _is_among(names: Collection[str], pod: Obj) -> bool:
+    """See Behaviour for how pods are named."""
+
+    def fits(word: str) -> bool:
+        in_image = any(word in each["image"] for each in containers(pod["spec"]))
+        return in_image or word in (version_run_by(pod), labels_of(pod).get("app"))
+
+    return any(all(map(fits, name.split())) for name in list(names))
+
+
+def _blank(container: Obj) -> Obj:
+    image = container["image"]
+    return {"name": container["name"], "image": image, "imageID": image, "restartCount": 0, "ready": False}
+
+
+def _waiting(reason: str, message: str) -> Obj:
+    return {"state": {"waiting": {"reason": reason, "message": message}}}

@@ -67,7 +67,7 @@ class OlmOperator:
         elif is_deleting(csv):
             return
         elif name_of(csv) == kinds.PACKAGESERVER:
-            self._install(csv)
+            self._install(csv, version)
         elif version in self._behaviour.breaks_operators:
             self._set_phase(csv, "Failed", _BROKEN)
         elif dig(csv, "status", "reason") == _BROKEN:
@@ -88,17 +88,19 @@ class OlmOperator:
                 poke = {"metadata": {"annotations": {"sandbox/state": state}}}
                 self._mirror.note(self._api.patch(kinds.PACKAGES_API, poke))
 
-    def _install(self, csv: Obj) -> None:
+    def _install(self, csv: Obj, version: str) -> None:
         wanted, phase = run_time_objects.deployment(csv), dig(csv, "status", "phase")
         live = self._mirror.get(kinds.DEPLOYMENT, kinds.PACKAGESERVER, namespace_of(csv))
         service = self._mirror.get(kinds.API_SERVICE, kinds.PACKAGES_API.name)
-        if service is None or labels_of(live).get(SPEC_HASH) != labels_of(wanted)[SPEC_HASH]:
+        # Like the real one, it compares a Deployment with the CSV only once that Deployment is ready.
+        waits = live and phase in ("Installing", "Failed") and not _is_rolled_out(live)
+        if not waits and (service is None or labels_of(live).get(SPEC_HASH) != labels_of(wanted)[SPEC_HASH]):
             key = csv["metadata"]["uid"]
             waited = time.monotonic() - self._noticed.setdefault(key, time.monotonic())
             if phase == "Succeeded" and waited < self._behaviour.stale_seconds:
                 return
             self._set_phase(csv, "Pending", "NeedsReinstall")
-            for obj in run_time_objects.serving_objects(csv, *self._serving):
+            for obj in run_time_objects.serving_objects(csv, *self._serving, version):
                 made = self._api.apply(obj)
             self._mirror.note(made)
             self._mirror.note(self._api.replace(wanted) if live else self._api.create(wanted))

@@ -32,12 +32,18 @@ class KeyPair:
         return paths
 
 
-def issue(name: str, issuer: KeyPair | None = None, group: str | None = None, days: int = 30) -> KeyPair:
+def issue(
+    name: str,
+    issuer: KeyPair | None = None,
+    group: str | None = None,
+    days: int = 30,
+    address: str = "127.0.0.1",
+) -> KeyPair:
     """Without an issuer, makes an authority. Negative `days` give an expired certificate."""
     key = ec.generate_private_key(ec.SECP256R1())
     groups = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group)] if group else []
     subject = x509.Name([*groups, x509.NameAttribute(NameOID.COMMON_NAME, name)])
-    loopback = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+    addresses = (x509.IPAddress(ipaddress.ip_address(each)) for each in {"127.0.0.1", address})
     now = datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder()
@@ -48,7 +54,7 @@ def issue(name: str, issuer: KeyPair | None = None, group: str | None = None, da
         .not_valid_before(now - timedelta(days=365))
         .not_valid_after(now + timedelta(days=days))
         .add_extension(x509.BasicConstraints(ca=issuer is None, path_length=None), critical=True)
-        .add_extension(x509.SubjectAlternativeName(loopback), critical=False)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost"), *addresses]), critical=False)
         .sign(issuer.key if issuer else key, hashes.SHA256())
     )
     return KeyPair(certificate, key)

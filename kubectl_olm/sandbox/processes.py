@@ -1,11 +1,15 @@
 """Child processes and a temporary folder that go away even if we are killed."""
 
+import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import IO
 
 # Its stdin closes when we die. It then ends its own process group, which holds only our children.
 _WATCHDOG = """read _; trap '' TERM; kill -TERM 0; sleep 1; rm -rf -- "$1"; kill -KILL 0"""
@@ -31,15 +35,25 @@ class Processes:
 
     def start(self, program: Path, flags: dict[str, object]) -> None:
         with (self.folder / f"{program.name}.log").open("ab") as log:
-            self._children[program.name] = subprocess.Popen(
-                [program, *(f"--{name}={value}" for name, value in flags.items())],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                cwd=self.folder,
-                env={"HOME": str(self.folder), "GOGC": "400", "GOMEMLIMIT": "1500MiB"},
-                process_group=self._watchdog.pid,
-            )
+            words = [str(program), *(f"--{name}={value}" for name, value in flags.items())]
+            self._children[program.name] = self.spawn(words, log)
+
+    def spawn(self, words: Sequence[str], output: IO[bytes] | int) -> subprocess.Popen[bytes]:
+        """The caller waits for it. It ends with the sandbox at the latest."""
+        return subprocess.Popen(
+            words,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            cwd=self.folder,
+            env={
+                "PATH": os.environ.get("PATH", os.defpath),
+                "HOME": str(self.folder),
+                "GOGC": "400",
+                "GOMEMLIMIT": "1500MiB",
+            },
+            process_group=self._watchdog.pid,
+        )
 
     def stop(self, name: str) -> None:
         child = self._children.pop(name)
@@ -57,5 +71,5 @@ class Processes:
         for name in list(self._children):
             self.stop(name)
         shutil.rmtree(self.folder, ignore_errors=True)
-        self._watchdog.kill()
+        os.killpg(self._watchdog.pid, signal.SIGKILL)
         self._watchdog.communicate()

@@ -6,6 +6,7 @@ import copy
 from kubectl_olm.model import kinds
 from kubectl_olm.model.kinds import Kind
 from kubectl_olm.model.objects import Obj, checksum, name_of, namespace_of
+from kubectl_olm.model.version import older
 from kubectl_olm.model.workloads import deployment_specs
 from kubectl_olm.sandbox.pki import KeyPair
 
@@ -40,7 +41,7 @@ def deployment(csv: Obj) -> Obj:
     return made
 
 
-def serving_objects(csv: Obj, port: int, serving: KeyPair, authority: KeyPair) -> list[Obj]:
+def serving_objects(csv: Obj, port: int, serving: KeyPair, authority: KeyPair, version: str) -> list[Obj]:
     """The Service points at loopback, where the real one selects the pods."""
     namespace = namespace_of(csv)
     subjects = [{"kind": "ServiceAccount", "name": "olm-operator-serviceaccount", "namespace": namespace}]
@@ -63,14 +64,17 @@ def serving_objects(csv: Obj, port: int, serving: KeyPair, authority: KeyPair) -
         role_ref = {"apiGroup": kind.group, "kind": kind.name.removesuffix("Binding"), "name": role}
         return _owned(csv, kind, f"{SERVICE}-{name}", where, roleRef=role_ref, subjects=subjects)
 
+    reader = binding(
+        kinds.ROLE_BINDING, "auth-reader", "extension-apiserver-authentication-reader", "kube-system"
+    )
+    if not older(version, "v0.28.0"):
+        reader["metadata"]["labels"] = {"olm.managed": "true"}
     return [
         _owned(
             csv, kinds.SERVICE, SERVICE, namespace, spec={"type": "ExternalName", "externalName": "localhost"}
         ),
         _owned(csv, kinds.SECRET, f"{SERVICE}-cert", namespace, type="kubernetes.io/tls", data=data),
-        binding(
-            kinds.ROLE_BINDING, "auth-reader", "extension-apiserver-authentication-reader", "kube-system"
-        ),
+        reader,
         binding(kinds.CLUSTER_ROLE_BINDING, "system:auth-delegator", "system:auth-delegator"),
         _owned(csv, kinds.API_SERVICE, kinds.PACKAGES_API.name, spec=api),
     ]

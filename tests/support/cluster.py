@@ -19,6 +19,7 @@ from tests.support.wipe import wipe
 OLM_OPERATOR = kinds.DEPLOYMENT.ref("olm-operator", "olm")
 CATALOG_OPERATOR = kinds.DEPLOYMENT.ref("catalog-operator", "olm")
 SERVER_CSV = kinds.CSV.ref("packageserver", "olm")
+SERVER = kinds.DEPLOYMENT.ref("packageserver", "olm")
 DEFAULT_CATALOG = kinds.CATALOG.ref("operatorhubio-catalog", "olm")
 LOCK = kinds.LEASE.ref("lock", "kubectl-olm")
 _READS = ("get", "list", "watch")
@@ -47,9 +48,9 @@ class Result:
         return matching[0]
 
 
-def finished(process, expect=0):
+def finished(process, expect=0, seconds=360):
     try:
-        out, err = process.communicate(timeout=240)
+        out, err = process.communicate(timeout=seconds)
     finally:
         process.kill()
     result = Result(process.returncode, out, err)

@@ -7,7 +7,7 @@ import shutil
 import yaml
 
 from kubectl_olm.model import kinds
-from tests.support.judge import manifests
+from tests.support.judge import documents, manifests
 
 
 def edited(source, tag, folder, edit, as_tag=None):
@@ -55,3 +55,17 @@ def in_namespace(objects, namespace):
         if obj["kind"] != kinds.CRD.name:
             # All but the CSV's keyword.
             obj.update(json.loads(re.sub(r'"olm"(?!, "packages")', json.dumps(namespace), json.dumps(obj))))
+
+
+def with_packageserver(source, tag, folder, edit):
+    """A source in which `edit` has changed the spec of that release's packageserver Deployment."""
+    objects = documents((source / tag / "olm.yaml").read_text())
+    (csv,) = (each for each in objects if each["kind"] == kinds.CSV.name)
+    edit(csv["spec"]["install"]["spec"]["deployments"][0]["spec"])
+    (folder / tag).mkdir(parents=True)
+    (folder / tag / "olm.yaml").write_text(yaml.dump_all(objects))
+    (folder / tag / "crds.yaml").symlink_to(source / tag / "crds.yaml")
+    for other in source.iterdir():
+        if other.name != tag:
+            (folder / other.name).symlink_to(other)
+    return folder

@@ -46,6 +46,7 @@ def content(obj):
         spec = kept["spec"] = copy.deepcopy(kept["spec"])
         spec["version"] = spec["version"].removeprefix("v")
         spec.setdefault("customresourcedefinitions", {})
+        spec.setdefault("cleanup", {"enabled": False})
         for deployment in spec["install"]["spec"]["deployments"]:
             deployment["spec"]["template"].get("metadata", {}).pop("creationTimestamp", None)
     return kept
@@ -106,7 +107,7 @@ def fresh_contents(cluster, tag, without=()):
 
 
 def _is_up(pod):
-    """A controller's one clean restart comes after it was ready, so it may outlast an honest run."""
+    """A controller's clean restart comes after it was ready, so it may outlast an honest run."""
     exits = [
         dig(each, "lastState", "terminated", "exitCode")
         for each in listed(pod, "status", "containerStatuses")
@@ -140,3 +141,13 @@ def assert_fresh(cluster, tag, after=None, without=()):
 def assert_restored(cluster, before, *tags):
     assert_running(cluster)
     assert not (found := differences(before, state(cluster, *tags))), found
+
+
+def cluster_wide_objects(cluster):
+    """Of the kinds that OLM makes outside its own namespaces, without the API server's own."""
+    made = (kinds.NAMESPACE, kinds.CRD, kinds.API_SERVICE, kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING)
+    made += (kinds.ROLE, kinds.ROLE_BINDING, kinds.VALIDATING_WEBHOOK, kinds.MUTATING_WEBHOOK)
+    labels = "!kube-aggregator.kubernetes.io/automanaged"
+    return {
+        Ref.of(obj) for kind in made for obj in cluster.api.items(kind, labels=labels, metadata_only=True)
+    }

@@ -19,6 +19,7 @@ _BUILT_IN = ("default", "kube-system", "kube-public", "kube-node-lease")
 _NOT_BOOTSTRAPPED = "!kubernetes.io/bootstrapping,!kube-aggregator.kubernetes.io/automanaged"
 _CLUSTER_WIDE = (
     *(kinds.API_SERVICE, kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, kinds.VALIDATING_WEBHOOK),
+    kinds.MUTATING_WEBHOOK,
     Kind("admissionregistration.k8s.io/v1", "Binding", "validatingadmissionpolicybindings", False),
 )
 _CONTENTS = (

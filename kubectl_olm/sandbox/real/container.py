@@ -1,0 +1,169 @@
+"""One container as a process: in its pod's network, under a root of its own, restarted when it exits."""
+
+import http.client
+import os
+import shlex
+import ssl
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubectl_olm.model.objects import Obj, listed, mapped
+from kubectl_olm.model.run import timestamp
+from kubectl_olm.sandbox.processes import Processes
+from kubectl_olm.sandbox.real.network import GATEWAY
+from kubectl_olm.sandbox.real.registry import Contents
+from kubectl_olm.sandbox.real.volumes import expanded, variables_of
+
+# The kubelet's back-off under ReduceDefaultCrashLoopBackOffDecay. Its default is 10 s, up to 300 s.
+_FIRST_BACK_OFF, _LONGEST_BACK_OFF = 1, 60
+_PROBE_UNTIL_READY = 0.3
+_LAST_WORDS = 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class PodSetting:
+    """What the containers of one pod share."""
+
+    pod: Obj
+    folder: Path
+    address: str
+    namespace_holder: int
+    variables: Mapping[str, str]
+    processes: Processes
+    stop: threading.Event
+
+
+class Container:
+    def __init__(self, setting: PodSetting, spec: Obj, contents: Contents) -> None:
+        self._setting, self._spec, self._contents = setting, spec, contents
+        self._root = setting.folder / "roots" / spec["name"]
+        self._variables = {**setting.variables, **variables_of(setting.pod, spec)}
+        self._restarts = 0
+        self._last_state: Obj = {}
+        self.status: Obj = {}  # replaced whole, since another thread reads it
+
+    def log(self, *, previous: bool) -> str:
+        waits = "waiting" in mapped(self.status, "state")
+        path = self._log_file(self._restarts - (previous and not waits))
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def run(self) -> None:
+        """Returns once it has finished for good, or its pod is stopped."""
+        for folder in ("tmp", "dev", "etc"):
+            (self._root / folder).mkdir(parents=True)
+        (self._root / "etc/resolv.conf").write_text(f"nameserver {GATEWAY}\n")
+        (self._root / "etc/hosts").write_text("127.0.0.1 localhost\n")
+        policy, stop = self._setting.pod["spec"]["restartPolicy"], self._setting.stop
+        while True:
+            ended = {"terminated": self._run_once()}
+            if (
+                stop.is_set()
+                or policy == "Never"
+                or (policy != "Always" and not ended["terminated"]["exitCode"])
+            ):
+                self._show(ended)
+                return
+            self._last_state = ended
+            if self._restarts:
+                pause = min(_FIRST_BACK_OFF * 2 ** (self._restarts - 1), _LONGEST_BACK_OFF)
+                message = f"back-off {pause}s restarting failed container"
+                self._show({"waiting": {"reason": "CrashLoopBackOff", "message": message}})
+                if stop.wait(pause):
+                    return
+            self._restarts += 1
+
+    def _run_once(self) -> Obj:
+        spec, stop, started = self._spec, self._setting.stop, timestamp(time.time())
+        words = [*(spec.get("command") or self._contents.entrypoint), *listed(spec, "args")]
+        command = self._inside([expanded(word, self._variables) for word in words])
+        with self._log_file(self._restarts).open("wb") as log:
+            process = self._setting.processes.spawn(command, log)
+        probe, ready, failures, next_probe = mapped(spec, "readinessProbe"), False, 0, 0.0
+        while process.poll() is None and not stop.is_set():
+            if time.monotonic() >= next_probe:
+                failures = 0 if self._passes(probe) else failures + 1
+                ready = not failures or (ready and failures < probe["failureThreshold"])
+                next_probe = time.monotonic() + (
+                    probe.get("periodSeconds", 10) if ready else _PROBE_UNTIL_READY
+                )
+            self._show({"running": {"startedAt": started}}, ready=ready)
+            stop.wait(0.1)
+        process.terminate()
+        try:
+            code = process.wait(self._setting.pod["spec"]["terminationGracePeriodSeconds"])
+        except subprocess.TimeoutExpired:
+            process.kill()
+            code = process.wait()
+        ended = {"exitCode": code if code >= 0 else 128 - code, "reason": "Error" if code else "Completed"}
+        if code and spec.get("terminationMessagePolicy") == "FallbackToLogsOnError":
+            ended["message"] = self._log_file(self._restarts).read_text(errors="replace")[-_LAST_WORDS:]
+        return ended | {"startedAt": started, "finishedAt": timestamp(time.time())}
+
+    def _passes(self, probe: Obj) -> bool:
+        if command := listed(probe, "exec", "command"):
+            return not self._setting.processes.spawn(self._inside(command), subprocess.DEVNULL).wait()
+        if not (request := probe.get("httpGet")):
+            return True
+        named = {port.get("name"): port["containerPort"] for port in listed(self._spec, "ports")}
+        place = self._setting.address, named.get(request["port"], request["port"])
+        unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
+        connection = (
+            http.client.HTTPSConnection(*place, timeout=5, context=unverified)
+            if request["scheme"] == "HTTPS"
+            else http.client.HTTPConnection(*place, timeout=5)
+        )
+        try:
+            with closing(connection):
+                connection.request("GET", request["path"])
+                return connection.getresponse().status < 400
+        except (OSError, http.client.HTTPException):
+            return False
+
+    def _inside(self, words: list[str]) -> list[str]:
+        """Each program replaces the one before it, so the process that we hold is the container's."""
+        volumes = {
+            each["mountPath"]: self._setting.folder / "volumes" / each["name"]
+            for each in listed(self._spec, "volumeMounts")
+        }
+        mounts = [
+            ["mount", "--bind", "-o", "X-mount.mkdir", str(folder), f"{self._root}{place}"]
+            for place, folder in sorted({**self._contents.folders, **volumes}.items())
+        ]
+        variables = [f"{name}={value}" for name, value in self._variables.items()]
+        start = [
+            "exec",
+            "env",
+            "-i",
+            f"PATH=/bin:{os.environ['PATH']}",
+            *variables,
+            "chroot",
+            str(self._root),
+        ]
+        script = " && ".join(map(shlex.join, [*mounts, [*start, *words]]))
+        return [
+            "nsenter",
+            f"--target={self._setting.namespace_holder}",
+            "--net",
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            script,
+        ]
+
+    def _log_file(self, restarts: int) -> Path:
+        return self._setting.folder / f"{self._spec['name']}-{restarts}.log"
+
+    def _show(self, state: Obj, *, ready: bool = False) -> None:
+        self.status = {
+            "state": state,
+            "ready": ready,
+            "restartCount": self._restarts,
+            "lastState": self._last_state,
+        }

@@ -1,0 +1,99 @@
+"""The pods' network: a bridge, an interface for each pod, and the names of Services."""
+
+import os
+import shlex
+import socketserver
+import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from ipaddress import IPv4Network
+
+import dns.message
+import dns.rdatatype
+import dns.rrset
+
+from kubectl_olm.cluster.api import Api
+from kubectl_olm.model import kinds
+from kubectl_olm.model.errors import OlmError
+from kubectl_olm.model.objects import listed
+from kubectl_olm.sandbox.processes import Processes
+from kubectl_olm.sandbox.real.isolation import is_isolated
+
+_BRIDGE = "pods"
+_REAL_PODS = IPv4Network("10.244.0.0/16")
+_PLAYED_PODS = IPv4Network("10.245.0.0/16")  # all local, so a server of ours can listen on any
+GATEWAY = str(_REAL_PODS[1])
+
+
+def _ip(*commands: str) -> None:
+    subprocess.run(["ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
+
+
+class Network:
+    def __init__(self, processes: Processes) -> None:
+        if not is_isolated():
+            raise OlmError("OLM's real controllers run only in network and mount namespaces of their own")
+        self._processes = processes
+        self._real, self._played = _REAL_PODS.hosts(), _PLAYED_PODS.hosts()
+        next(self._real)  # the gateway's
+        _ip(
+            "link set lo up",
+            f"route add local {_PLAYED_PODS} dev lo",
+            # Left to itself, a bridge changes its hardware address as its ports come and go.
+            f"link add name {_BRIDGE} address 02:00:00:00:00:01 up type bridge",
+            f"address add {GATEWAY}/{_REAL_PODS.prefixlen} dev {_BRIDGE}",
+        )
+
+    def close(self) -> None:
+        _ip(f"link delete {_BRIDGE}", f"route delete local {_PLAYED_PODS} dev lo")
+
+    def played_address(self) -> str:
+        return str(next(self._played))
+
+    @contextmanager
+    def pod_namespace(self) -> Iterator[tuple[str, int]]:
+        """Yields a pod's address, and the id of the process that holds its network namespace."""
+        address, link = str(next(self._real)), f"pod{os.urandom(4).hex()}"
+        inside = (
+            f"link add name eth0 up type veth peer name {link} netns {os.getpid()}",
+            "link set lo up",
+            f"address add {address}/{_REAL_PODS.prefixlen} dev eth0",
+            f"route add default via {GATEWAY}",
+        )
+        script = f"printf '%s\\n' {shlex.join(inside)} | ip -batch - && exec sleep infinity >/dev/null 2>&1"
+        with self._processes.spawn(["unshare", "--net", "sh", "-c", script], subprocess.PIPE) as holder:
+            try:
+                assert holder.stdout
+                holder.stdout.read()
+                _ip(f"link set {link} master {_BRIDGE} up")
+                yield address, holder.pid
+            finally:
+                holder.kill()
+
+
+class NameServer(socketserver.UDPServer):
+    """Every Service is headless here: its name leads straight to its ready pods."""
+
+    def __init__(self, api: Api) -> None:
+        super().__init__((GATEWAY, 53), _Lookup)
+        self.api = api
+        threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
+
+
+class _Lookup(socketserver.DatagramRequestHandler):
+    server: NameServer
+
+    def handle(self) -> None:
+        query = dns.message.from_wire(self.packet)
+        question, reply = query.question[0], dns.message.make_response(query, recursion_available=True)
+        labels = question.name.to_text().split(".")
+        if question.rdtype == dns.rdatatype.A and labels[2:3] == ["svc"]:
+            with suppress(OlmError):
+                subsets = listed(self.server.api.get(kinds.ENDPOINTS.ref(*labels[:2])), "subsets")
+                reply.answer.extend(
+                    dns.rrset.from_text(question.name, 0, "IN", "A", each["ip"])
+                    for subset in subsets
+                    for each in listed(subset, "addresses")
+                )
+        self.wfile.write(reply.to_wire())

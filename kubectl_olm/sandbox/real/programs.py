@@ -1,0 +1,87 @@
+"""OLM's controllers and opm: pinned Go tools, installed by the `go` client on first use."""
+
+import os
+import shutil
+import subprocess
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from kubectl_olm.model.errors import OlmError
+from kubectl_olm.sandbox.binaries import installed_once
+
+OPM = "opm"
+_OLM_MODULE = "github.com/operator-framework/operator-lifecycle-manager"
+# Unoptimized code builds much sooner, and the controllers mostly wait.
+_BUILD_FLAGS = ("-tags=containers_image_openpgp", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w")
+
+
+@dataclass(frozen=True)
+class _Pin:
+    tools: tuple[str, ...]
+    replacements: tuple[str, ...] = ()  # Go ignores a dependency's own `replace` lines
+
+
+def _olm(tag: str, *replacements: str) -> _Pin:
+    tools = (f"{_OLM_MODULE}/cmd/{name}@{tag}" for name in ("olm", "catalog", "package-server"))
+    return _Pin(tuple(tools), replacements)
+
+
+_OPENSHIFT = (
+    "github.com/openshift/api@v0.0.0-20221021112143-4226c2167e40",
+    "github.com/openshift/client-go@v0.0.0-20221019143426-16aed247da5c",
+)
+_PINS = {
+    "v0.25.0": _olm("v0.25.0", *_OPENSHIFT, "google.golang.org/grpc@v1.40.0"),
+    "v0.31.0": _olm("v0.31.0", *_OPENSHIFT, "google.golang.org/grpc@v1.63.2"),
+    "v0.46.0": _olm("v0.46.0"),
+    OPM: _Pin(
+        (
+            "github.com/operator-framework/operator-registry/cmd/opm@v1.73.0",
+            "github.com/grpc-ecosystem/grpc-health-probe@v0.4.53",
+        )
+    ),
+}
+_building = threading.Lock()  # downloads go side by side; builds in turn share what they compile
+RELEASES = tuple(name for name in _PINS if name != OPM)
+
+
+def olm_programs(notify: Callable[[str], None] = lambda text: None) -> dict[str, Path]:
+    """The folder of programs for each release, and for opm."""
+
+    def programs(name: str) -> Path:
+        return installed_once(f"go-{name}", partial(_install, name, notify)) / "bin"
+
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(_PINS, pool.map(programs, _PINS), strict=True))
+
+
+def _install(name: str, notify: Callable[[str], None], folder: Path) -> None:
+    if not shutil.which("go"):
+        raise OlmError(
+            "OLM's real controllers are built by Go, and there is no go on PATH", "install Go 1.26"
+        )
+    notify(f"Building {name} with Go into {folder}; this takes a few minutes, once")
+    pin, environment = (
+        _PINS[name],
+        os.environ | {"CGO_ENABLED": "0", "GOGC": "400", "GOBIN": str(folder / "bin")},
+    )
+    folder.mkdir(exist_ok=True)
+    replacements = "".join(
+        f"replace {each.partition('@')[0]} => {each.replace('@', ' ')}\n" for each in pin.replacements
+    )
+    (folder / "go.mod").write_text(f"module tools\n{replacements}")
+
+    def go(*words: str) -> None:
+        result = subprocess.run(["go", *words], cwd=folder, env=environment, capture_output=True, text=True)
+        if result.returncode:
+            raise OlmError(f"cannot build {name}: {result.stderr[-600:]}")
+
+    go("get", "-tool", *pin.tools)
+    with _building:
+        go("install", *_BUILD_FLAGS, "tool")
+    if name == OPM:  # as catalog images call it
+        (folder / "bin/grpc-health-probe").rename(folder / "bin/grpc_health_probe")

@@ -1,0 +1,117 @@
+"""Runs pods for the node: as processes where their images hold programs that we have, else played."""
+
+import shutil
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from kubectl_olm.cluster.api import Api
+from kubectl_olm.model.errors import OlmError
+from kubectl_olm.model.objects import Obj, listed
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.sandbox.control_plane import ControlPlane
+from kubectl_olm.sandbox.node import PodRun
+from kubectl_olm.sandbox.real.container import Container, PodSetting
+from kubectl_olm.sandbox.real.network import GATEWAY, Network
+from kubectl_olm.sandbox.real.registry import Registry
+from kubectl_olm.sandbox.real.volumes import fill_volumes
+from kubectl_olm.sandbox.real.webhooks import answering_webhooks
+
+
+class Runtime:
+    def __init__(self, api: Api, plane: ControlPlane, network: Network, programs: Mapping[str, Path]) -> None:
+        self.api, self.plane, self.network = api, plane, network
+        self.registry = Registry(programs, plane.folder / "empty-catalog")
+        self.registry.empty.mkdir()
+        self._runs: dict[Ref, _Run] = {}  # the latest of each name, whose log stays
+
+    def start(self, pod: Obj) -> PodRun:
+        self._runs[Ref.of(pod)] = _Run(self, pod)
+        return self._runs[Ref.of(pod)]
+
+    def log(self, pod: Ref, name: str, *, previous: bool) -> str | None:
+        """None for a container that is played."""
+        container = self._runs[pod].containers.get(name) if pod in self._runs else None
+        return container.log(previous=previous) if container else None
+
+    def close(self) -> None:
+        """Waits, since a pod that is still starting would write to a folder that is gone."""
+        while not all([run.stop() for run in self._runs.values()]):  # noqa: C419 - each must be asked
+            time.sleep(0.05)
+
+
+class _Run:
+    def __init__(self, runtime: Runtime, pod: Obj) -> None:
+        self._runtime, self._pod = runtime, pod
+        self._folder = runtime.plane.folder / "pods" / f"{pod['metadata']['name']}-{id(self)}"
+        self._stop = threading.Event()
+        self.containers: dict[str, Container] = {}
+        self.address: str | None = None
+        self.mount_failure: str | None = None
+        self._thread = threading.Thread(target=self._live, daemon=True)
+        self._thread.start()
+
+    def status_of(self, container: str) -> Obj | None:
+        return self.containers[container].status if container in self.containers else None
+
+    def stop(self) -> bool:
+        self._stop.set()
+        return not self._thread.is_alive()
+
+    def _live(self) -> None:
+        runtime, pod, volumes = self._runtime, self._pod, self._folder / "volumes"
+        self._folder.mkdir(parents=True)
+        while not self._mount(volumes):
+            if self._stop.wait(0.5):
+                return
+        self._unpack_bundle(volumes)
+        specs = listed(pod, "spec", "containers")
+        if any(runtime.registry.contents(pod, each["image"]) for each in specs):
+            with runtime.network.pod_namespace() as (address, holder):
+                self._run_containers(address, holder)
+            return
+        address = runtime.network.played_address()
+        with suppress(OlmError), answering_webhooks(runtime.api, pod, address, volumes):
+            self.address = address
+            self._stop.wait()
+
+    def _mount(self, volumes: Path) -> bool:
+        try:
+            fill_volumes(self._runtime.api, self._pod, volumes)
+        except OlmError as problem:
+            self.mount_failure = problem.message
+            return False
+        self.mount_failure = None
+        return True
+
+    def _unpack_bundle(self, volumes: Path) -> None:
+        """Init containers are played. Those of OLM's unpack Job only copy a bundle image's files."""
+        for each in listed(self._pod, "spec", "initContainers"):
+            if bundle := self._runtime.registry.bundles.get(each["image"]):
+                shutil.copytree(bundle, volumes / "bundle", dirs_exist_ok=True)
+
+    def _run_containers(self, address: str, holder: int) -> None:
+        plane, pod = self._runtime.plane, self._pod
+        server = {"KUBERNETES_SERVICE_HOST": GATEWAY, "KUBERNETES_SERVICE_PORT": str(plane.port)}
+        setting = PodSetting(
+            pod=pod,
+            folder=self._folder,
+            address=address,
+            namespace_holder=holder,
+            variables=server | {"HOME": "/", "GOGC": "400"},
+            processes=plane.processes,
+            stop=self._stop,
+        )
+        self.containers = {
+            each["name"]: Container(setting, each, contents)
+            for each in listed(pod, "spec", "containers")
+            if (contents := self._runtime.registry.contents(pod, each["image"]))
+        }
+        self.address = address
+        threads = [threading.Thread(target=each.run, daemon=True) for each in self.containers.values()]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()

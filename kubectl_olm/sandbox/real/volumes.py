@@ -1,0 +1,70 @@
+"""What a pod is given at its start: the files of its volumes, and its containers' variables."""
+
+import base64
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from kubectl_olm.cluster.api import Api
+from kubectl_olm.model import kinds
+from kubectl_olm.model.errors import OlmError
+from kubectl_olm.model.objects import Obj, dig, listed, mapped, name_of, namespace_of, uid_of
+from kubectl_olm.model.workloads import containers
+
+_TOKEN_SECONDS = 86400
+
+
+def fill_volumes(api: Api, pod: Obj, folder: Path) -> None:
+    """Makes a folder for each volume in use. Raises, in the kubelet's words, while a source is missing."""
+    mounted = {mount["name"] for each in containers(pod["spec"]) for mount in listed(each, "volumeMounts")}
+    for volume in (each for each in listed(pod, "spec", "volumes") if each["name"] in mounted):
+        (folder / volume["name"]).mkdir(parents=True, exist_ok=True)
+        for source in listed(volume, "projected", "sources") or [volume]:
+            for name, data in _files(api, pod, source, volume["name"]):
+                path = folder / volume["name"] / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(data)
+
+
+def _files(api: Api, pod: Obj, source: Obj, volume: str) -> Iterator[tuple[str, bytes]]:
+    for item in listed(source, "downwardAPI", "items"):
+        yield item["path"], _field(pod, item).encode()
+    if path := dig(source, "serviceAccountToken", "path"):
+        yield path, _token(api, pod).encode()
+    for key, kind, decode in (
+        ("secret", kinds.SECRET, base64.b64decode),
+        ("configMap", kinds.CONFIG_MAP, str.encode),
+    ):
+        if wanted := source.get(key):
+            name = wanted.get("secretName") or wanted["name"]
+            holder = api.get(kind.ref(name, namespace_of(pod)))
+            if holder is None and not wanted.get("optional"):
+                raise OlmError(
+                    f'MountVolume.SetUp failed for volume "{volume}" : {key.lower()} "{name}" not found'
+                )
+            paths = {item["key"]: item["path"] for item in listed(wanted, "items")}
+            for entry, value in mapped(holder, "data").items():
+                if entry in paths or not paths:
+                    yield paths.get(entry, entry), decode(value)
+
+
+def _token(api: Api, pod: Obj) -> str:
+    account = kinds.SERVICE_ACCOUNT.ref(pod["spec"]["serviceAccountName"], namespace_of(pod))
+    bound = {"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid_of(pod)}
+    request = {"spec": {"boundObjectRef": bound, "expirationSeconds": _TOKEN_SECONDS}}
+    return str(api.client.request("POST", api.path(account, "token"), body=request)["status"]["token"])
+
+
+def _field(pod: Obj, source: Obj) -> str:
+    return str(dig(pod, *str(dig(source, "fieldRef", "fieldPath")).split(".")) or "")
+
+
+def variables_of(pod: Obj, container: Obj) -> dict[str, str]:
+    return {
+        each["name"]: each.get("value") or _field(pod, mapped(each, "valueFrom"))
+        for each in listed(container, "env")
+    }
+
+
+def expanded(word: str, variables: dict[str, str]) -> str:
+    return re.sub(r"\$\((\w+)\)", lambda match: variables.get(match[1], match[0]), word)

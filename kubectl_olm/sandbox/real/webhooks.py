@@ -1,0 +1,36 @@
+"""Answers an operator's webhooks in place of its pod, with the certificate that OLM gave that pod."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from kubectl_olm.cluster.api import Api
+from kubectl_olm.model import kinds
+from kubectl_olm.model.objects import Obj, dig, listed, namespace_of
+from kubectl_olm.sandbox.tls_server import Answer, serving
+
+_VOLUME = "webhook-cert"
+
+
+@contextmanager
+def answering_webhooks(api: Api, pod: Obj, address: str, volumes: Path) -> Iterator[None]:
+    secrets = {each["name"]: dig(each, "secret", "secretName") for each in listed(pod, "spec", "volumes")}
+    with ExitStack() as servers:
+        if secret := secrets.get(_VOLUME):
+            service = api.get(kinds.SERVICE.ref(secret.removesuffix("-cert"), namespace_of(pod)))
+            files = volumes / _VOLUME / "tls.crt", volumes / _VOLUME / "tls.key"
+            for port in {each["targetPort"] for each in listed(service, "spec", "ports")}:
+                servers.enter_context(serving((address, port), files, _review))
+        yield
+
+
+def _review(target: str, body: bytes) -> Answer:
+    """Admits everything, and converts an object by changing nothing but its version."""
+    review = json.loads(body)
+    request = review.pop("request")
+    response: Obj = {"allowed": True}
+    if version := request.get("desiredAPIVersion"):
+        converted = [each | {"apiVersion": version} for each in request["objects"]]
+        response = {"result": {"status": "Success"}, "convertedObjects": converted}
+    return 200, review | {"response": response | {"uid": request["uid"]}}

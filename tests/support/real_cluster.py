@@ -1,0 +1,116 @@
+"""A sandbox with OLM's real controllers, as a test sees it.
+
+cluster.install("v0.31.0").catalog(bundle("etcd"), bundle("etcd", "1.1.0", replaces="1.0.0"))
+cluster.subscribe("etcd", starting="1.0.0", approval="Manual")
+cluster.approve("etcd").running("etcd", "1.0.0")
+"""
+
+from contextlib import contextmanager
+
+from kubectl_olm.model import kinds
+from kubectl_olm.model.objects import checksum, dig, name_of
+from kubectl_olm.model.ref import Ref
+from kubectl_olm.sandbox.real.sandbox import running_real_sandbox
+from tests.support.bundles import catalog_text, read_bundle
+from tests.support.cluster import Cluster, eventually
+from tests.support.operators import make
+
+PATIENCE = 180  # several sandboxes share two cores
+
+
+class RealCluster(Cluster):
+    def __init__(self, sandbox, source, registry):
+        super().__init__(sandbox, source)
+        self.registry, self._operators = registry, source.parent / "operators"
+
+    def published(self, package, version):
+        return read_bundle(self._operators / "bundles" / package / version)
+
+    def catalog_image(self, *bundles, inline=True):
+        """Without `inline`, OLM unpacks each bundle from its image, with a Job."""
+        text = catalog_text(bundles, inline=inline)
+        image, folder = f"example/catalog:{checksum(text)[:8]}", self.new_home()
+        (folder / "catalog.json").write_text(text)
+        self.registry.catalogs[image] = folder
+        self.registry.bundles |= {each.image: each.write(self.new_home()) for each in bundles if not inline}
+        return image
+
+    def catalog(self, *bundles, name="test", namespace="olm", inline=True):
+        """Makes or replaces a catalog, and waits until OLM has connected to it."""
+        image = self.catalog_image(*bundles, inline=inline)
+        spec = {
+            "sourceType": "grpc",
+            "image": image,
+            "grpcPodConfig": {"securityContextConfig": "restricted"},
+        }
+        ref = Ref.of(self.add(make(kinds.CATALOG, name, namespace, spec=spec)))
+
+        def serves():
+            pods = self.api.items(kinds.POD, namespace, f"olm.catalogSource={name}")
+            states = [(dig(pod, "status", "containerStatuses") or [{}])[0] for pod in pods]
+            connection = dig(self.get(ref), "status", "connectionState", "lastObservedState")
+            return [(each.get("image"), each.get("ready")) for each in states] == [
+                (image, True)
+            ] and connection == "READY"
+
+        eventually(serves, PATIENCE)
+        return self
+
+    def team(self, namespace, targets=None):
+        """A namespace with an OperatorGroup, which by default targets that namespace."""
+        spec = {"targetNamespaces": [namespace] if targets is None else targets}
+        self.add(make(kinds.NAMESPACE, namespace), make(kinds.OPERATOR_GROUP, "group", namespace, spec=spec))
+        return self
+
+    def subscribe(self, package, namespace="operators", *, starting=None, approval="Automatic", **more):
+        spec = {"name": package, "source": "test", "sourceNamespace": "olm", "installPlanApproval": approval}
+        spec |= {"startingCSV": f"{package}.v{starting}"} if starting else {}
+        self.add(make(kinds.SUBSCRIPTION, package, namespace, spec=spec | more))
+        return self
+
+    def subscription(self, package, namespace="operators"):
+        return self.get(kinds.SUBSCRIPTION.ref(package, namespace))
+
+    def pending_plan(self, package, namespace="operators"):
+        def plan():
+            name = dig(self.subscription(package, namespace), "status", "installPlanRef", "name")
+            found = name and self.get(kinds.INSTALL_PLAN.ref(name, namespace))
+            return (
+                dig(found, "status", "phase") == "RequiresApproval"
+                and not found["spec"]["approved"]
+                and found
+            )
+
+        return eventually(plan, PATIENCE)
+
+    def approve(self, package, namespace="operators"):
+        self.api.patch(Ref.of(self.pending_plan(package, namespace)), {"spec": {"approved": True}})
+        return self
+
+    def running(self, package, version="1.0.0", namespace="operators"):
+        """Returns that version's CSV, once it has succeeded and its InstallPlan is through."""
+        ref = kinds.CSV.ref(f"{package}.v{version}", namespace)
+        eventually(lambda: dig(self.get(ref), "status", "phase") == "Succeeded", PATIENCE)
+        eventually(lambda: not self._is_installing(namespace), PATIENCE)
+        return self.get(ref)
+
+    def _is_installing(self, namespace):
+        plans = self.api.items(kinds.INSTALL_PLAN, namespace)
+        return any(dig(plan, "status", "phase") == "Installing" for plan in plans)
+
+    def phases(self):
+        csvs = self.api.items(kinds.CSV, labels="!olm.copiedFrom")
+        return {name_of(csv): dig(csv, "status", "phase") for csv in csvs}
+
+    def packages(self):
+        return set(map(name_of, self.api.items(kinds.PACKAGE, "olm", tries=1)))
+
+
+@contextmanager
+def running_real_cluster(kubernetes, olm, source):
+    with running_real_sandbox(kubernetes, olm) as (sandbox, registry):
+        cluster = RealCluster(sandbox, source, registry)
+        try:
+            yield cluster
+        finally:
+            cluster.api.client.close()
