@@ -28,4 +28,15 @@ jobs:
             0.15.0 0.16.1 v0.18.3 v0.20.0 v0.24.0 v0.25.0 v0.28.0 v0.31.0 \
             v0.34.0 v0.35.0 v0.36.0 v0.37.0 v0.38.0 v0.41.0 v0.46.0
           echo "KUBECTL_OLM_SOURCE=$RUNNER_TEMP/releases" >> "$GITHUB_ENV"
+      - name: Fetch the published operators that the tests install
+        run: |
+          git clone --quiet --filter=blob:none --sparse \
+            https://github.com/redhat-openshift-ecosystem/community-operators-prod "$RUNNER_TEMP/published"
+          git -C "$RUNNER_TEMP/published" sparse-checkout set \
+            operators/{hawtio-operator,rabbitmq-cluster-operator,rabbitmq-messaging-topology-operator}
+          git -C "$RUNNER_TEMP/published" checkout --quiet 699495f2
+          mkdir "$RUNNER_TEMP/operators"
+          ln -s "$RUNNER_TEMP/published/operators" "$RUNNER_TEMP/operators/bundles"
+      - name: Allow user namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

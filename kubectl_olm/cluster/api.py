@@ -8,11 +8,13 @@ from urllib.parse import quote
 from kubectl_olm.cluster.client import JSON, Client
 from kubectl_olm.cluster.errors import ApiError
 from kubectl_olm.model.crds import defined_kind, schemas
+from kubectl_olm.model.errors import OlmError
 from kubectl_olm.model.kinds import KNOWN, POD, Kind
 from kubectl_olm.model.objects import FIELD_MANAGER, Obj, dig, listed
 from kubectl_olm.model.ref import Ref
 
 PAGE_SIZE = 500
+_ANSWER_SECONDS = 10
 _METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
 
@@ -53,6 +55,16 @@ class Api:
             for each in resources
             if "/" not in each["name"] and verb in listed(each, "verbs")
         ]
+
+    def why_no_answer(self, api_version: str) -> str | None:
+        """Asks an aggregated API itself. The probe behind its APIService trusts any certificate."""
+        try:
+            self.client.request("GET", group_path(api_version), tries=1, timeout=_ANSWER_SECONDS)
+        except OlmError as problem:
+            if problem.code == "unauthorized":  # it is the API server's login that was refused
+                return "Unauthorized"
+            return None if getattr(problem, "status", 0) == 403 else problem.message
+        return None
 
     def get(self, ref: Ref) -> Obj | None:
         return self._get(self.path(ref)) if self.kind_of(ref) else None

@@ -67,6 +67,7 @@ class Client:
         accept: str = JSON,
         guarded: bool = True,
         tries: int = _SERVER_ERROR_TRIES,
+        timeout: float | None = None,
     ) -> Any:
         """`guarded=False` is for the lock's own writes. `tries` bounds the tries on a 5xx."""
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
@@ -76,7 +77,7 @@ class Client:
         def attempt() -> Any:
             if guarded and method != "GET":
                 self.before_write()
-            response = self._send(method, target, headers, data, self.timeout)
+            response = self._send(method, target, headers, data, timeout or self.timeout)
             if not accept.startswith(JSON):
                 return response.data.decode(errors="replace")
             try:

@@ -26,6 +26,7 @@ class Reader:
         self._unseen: set[Unseen] = set()
         self._unserved: set[tuple[str, str]] = set()
         self._logs: dict[Ref, tuple[str, ...]] = {}
+        self._silent_apis: dict[str, str] = {}
         self._kubernetes: tuple[int, int] | None = None
         self._asked: dict[object, Future[bool]] = {}
         self._lock = threading.Lock()
@@ -52,6 +53,14 @@ class Reader:
             return True
 
         self._start((pod, "log"), read)
+
+    def ask(self, api_version: str) -> None:
+        def read() -> bool:
+            if why := self.api.why_no_answer(api_version):
+                self._silent_apis[api_version] = why
+            return True
+
+        self._start(api_version, read)
 
     def server_version(self) -> None:
         def read() -> bool:
@@ -84,7 +93,16 @@ class Reader:
         with self._lock:
             unseen, unserved = tuple(sorted(self._unseen)), frozenset(self._unserved)
             objects, logs, now = dict(self._objects), dict(self._logs), self.api.client.now()
-            return Snapshot(objects, self.namespace, unseen, unserved, logs, now, kubernetes=self._kubernetes)
+            return Snapshot(
+                objects,
+                self.namespace,
+                unseen,
+                unserved,
+                logs,
+                now,
+                kubernetes=self._kubernetes,
+                silent_apis=dict(self._silent_apis),
+            )
 
     def _start(self, key: object, read: Callable[..., bool], *arguments: Any) -> Future[bool]:
         if key not in self._asked:

@@ -25,6 +25,7 @@ _RUN_TIME_KINDS = (
 
 def read_health(reader: Reader, namespace: str) -> None:
     reader.get(kinds.PACKAGES_API, kinds.CSV.ref(kinds.PACKAGESERVER, namespace))
+    reader.ask(kinds.PACKAGE.api_version)
     for kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD):
         reader.items(kind, namespace)
 
@@ -33,7 +34,7 @@ def read_run_time_objects(reader: Reader) -> None:
     """What OLM makes outside its namespaces, where the garbage collector cannot follow."""
     for kind in _RUN_TIME_KINDS:
         reader.items(kind, labels="olm.owner")
-    reader.items(kinds.ROLE_BINDING, "kube-system", "olm.owner")
+    reader.items(kinds.ROLE_BINDING, "kube-system")
 
 
 def read_custom_resources(reader: Reader, crds: Iterable[Obj], cached: bool = False) -> None:

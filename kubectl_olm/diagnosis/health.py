@@ -1,19 +1,25 @@
 """Whether OLM is healthy. `status`, `doctor` and the gates of a run all ask here."""
 
 from kubectl_olm.diagnosis.evidence import quoted
-from kubectl_olm.diagnosis.installation import installation_of, own_controllers, own_csv, own_image
-from kubectl_olm.diagnosis.packages_api import why_down
+from kubectl_olm.diagnosis.installation import (
+    goes_without_packageserver,
+    installation_of,
+    own_controllers,
+    own_csv,
+)
+from kubectl_olm.diagnosis.packages_api import is_answering, why_down
+from kubectl_olm.diagnosis.packageserver import current_server, is_stuck, own_server
 from kubectl_olm.diagnosis.pods import Trouble
 from kubectl_olm.diagnosis.rollout import pods_of, rollout_of
 from kubectl_olm.model import kinds
-from kubectl_olm.model.finding import Finding, error, errors, settle, warning
-from kubectl_olm.model.objects import Obj, condition, dig, is_deleting, is_true, listed, mapped, name_of
+from kubectl_olm.model.finding import Finding, Severity, error, errors, settle, warning
+from kubectl_olm.model.objects import Obj, condition, dig, is_deleting, is_true, mapped, name_of
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.release import ReleaseFacts
 from kubectl_olm.model.snapshot import Snapshot
 from kubectl_olm.model.status import Installation, Part, Status
 from kubectl_olm.model.text import join, kubectl, one_line
-from kubectl_olm.model.workloads import Controller, main_container, pod_specs
+from kubectl_olm.model.workloads import Controller
 
 PACKAGES_API_PART = "packages API"
 PART_NAMES = (*map(str, Controller), kinds.PACKAGESERVER, PACKAGES_API_PART)
@@ -44,20 +50,23 @@ def unseen_findings(snapshot: Snapshot) -> list[Finding]:
 def parts_of(snapshot: Snapshot) -> tuple[Part, ...]:
     running = own_controllers(snapshot)
     parts = [_controller_part(snapshot, role, running.get(role)) for role in Controller]
+    if goes_without_packageserver(snapshot):
+        return tuple(parts)
     parts.append(_csv_part(snapshot))
     return (*parts, _api_part(snapshot, explained=not _server_runs(snapshot)))
 
 
 def own_pods(snapshot: Snapshot) -> list[Obj]:
-    server = snapshot.get(kinds.DEPLOYMENT.ref(kinds.PACKAGESERVER, snapshot.namespace or ""))
-    deployments = filter(None, (*own_controllers(snapshot).values(), server))
+    deployments = filter(None, (*own_controllers(snapshot).values(), own_server(snapshot)))
     return [pod for deployment in deployments for pod in pods_of(snapshot, deployment)]
 
 
 def troubles_of(snapshot: Snapshot) -> dict[str, Trouble]:
     """What keeps each part's newest pods from running."""
     deployments: dict[str, Obj | None] = {str(role): obj for role, obj in own_controllers(snapshot).items()}
-    deployments[kinds.PACKAGESERVER] = _current_server(snapshot)
+    deployments[kinds.PACKAGESERVER] = (
+        own_server(snapshot) if is_stuck(snapshot) else current_server(snapshot)
+    )
     found = {name: rollout_of(snapshot, obj).trouble for name, obj in deployments.items() if obj}
     return {name: trouble for name, trouble in found.items() if trouble}
 
@@ -96,24 +105,23 @@ def rollout_finding(snapshot: Snapshot, deployment: Obj) -> Finding | None:
     return error("not-rolled-out", f"{ref} is not rolled out: {rollout.detail}", ref, fix)
 
 
-def _current_server(snapshot: Snapshot) -> Obj | None:
-    """The packageserver Deployment, once OLM has made it what the CSV asks for."""
-    csv = own_csv(snapshot)
-    server = snapshot.get(kinds.DEPLOYMENT.ref(kinds.PACKAGESERVER, snapshot.namespace or ""))
-    wanted, actual = own_image(csv), own_image(server)
-    if not (csv and server and wanted and actual and (wanted == actual or wanted.same_build(actual))):
-        return None
-    commands = [listed(main_container(pod_specs(obj)[0]), "command") for obj in (csv, server)]
-    return server if commands[0] == commands[1] else None
-
-
 def _server_runs(snapshot: Snapshot) -> bool:
-    server = snapshot.get(kinds.DEPLOYMENT.ref(kinds.PACKAGESERVER, snapshot.namespace or ""))
-    return bool(dig(server, "status", "availableReplicas"))
+    return bool(dig(own_server(snapshot), "status", "availableReplicas"))
+
+
+def _stuck_finding(snapshot: Snapshot, csv: Ref, server: Obj) -> Finding:
+    rollout = rollout_of(snapshot, server)
+    cause = rollout.trouble and rollout.trouble.finding(snapshot)
+    message = (
+        f"{csv} has changed, but olm-operator does not replace pods that are not ready:"
+        f" {cause.message if cause else rollout.detail}"
+    )
+    fix = "kubectl olm doctor --fix"
+    return Finding("packageserver-stuck", Severity.ERROR, message, csv, fix, cause.evidence if cause else ())
 
 
 def _csv_part(snapshot: Snapshot) -> Part:
-    name, csv, server = kinds.PACKAGESERVER, own_csv(snapshot), _current_server(snapshot)
+    name, csv, server = kinds.PACKAGESERVER, own_csv(snapshot), current_server(snapshot)
     if csv is None:
         return _absent(
             snapshot, name, kinds.CSV, kinds.CSV.ref(name, snapshot.namespace or kinds.DEFAULT_NAMESPACE)
@@ -123,7 +131,9 @@ def _csv_part(snapshot: Snapshot) -> Part:
     finding = None
     if server is None and not snapshot.could_see(kinds.DEPLOYMENT, ref.namespace):
         return Part(name, ref, False, f"CSV {phase}, but its pods could not be read")
-    if server is None:
+    if (unready := own_server(snapshot)) and is_stuck(snapshot):
+        detail, finding = f"CSV {phase}, held up by its former pods", _stuck_finding(snapshot, ref, unready)
+    elif server is None:
         detail = f"CSV {phase}, but its pods are not the ones that it asks for"
     else:
         rollout = rollout_of(snapshot, server)
@@ -148,7 +158,9 @@ def _api_part(snapshot: Snapshot, explained: bool) -> Part:
         return Part(
             part.name, ref, False, part.detail, error("packages-api-down", f"{ref} is missing", ref, fix)
         )
-    if is_true(service, "Available"):
+    if is_answering(snapshot):
         return Part(PACKAGES_API_PART, ref, True, f"APIService {name_of(service)} is Available")
     detail = f"not Available ({one_line(condition(service, 'Available').get('reason') or 'no status')})"
+    if is_true(service, "Available"):
+        detail = "Available, but it does not answer"
     return Part(PACKAGES_API_PART, ref, False, detail, None if explained else why_down(snapshot, service))

@@ -35,6 +35,19 @@ def own_image(workload: Obj | None) -> Image | None:
     return Image.parse(str(main_container(specs[0]).get("image"))) if specs else None
 
 
+def goes_without_packageserver(snapshot: Snapshot) -> bool:
+    """Some products ship only the two controllers, with a catalog of their own. A half install has none."""
+    namespace = snapshot.namespace or ""
+    own_catalog = any(name_of(each) != kinds.DEFAULT_CATALOG for each in snapshot.all(kinds.CATALOG))
+    return (
+        own_catalog
+        and len(own_controllers(snapshot)) == len(Controller)
+        and snapshot.lacks(kinds.CATALOG, kinds.DEFAULT_CATALOG, namespace)
+        and snapshot.lacks(kinds.CSV, kinds.PACKAGESERVER, namespace)
+        and snapshot.lacks(kinds.API_SERVICE, kinds.PACKAGES_API.name)
+    )
+
+
 def installation_of(snapshot: Snapshot, facts: ReleaseFacts) -> Installation:
     csv, running = own_csv(snapshot), own_controllers(snapshot)
     crds = [crd for ref in crd_refs(facts) if (crd := snapshot.get(ref))]
@@ -97,7 +110,7 @@ def _disagreement(signals: tuple[Signal, ...], snapshot: Snapshot) -> Iterator[F
 def _half_installed(snapshot: Snapshot, facts: ReleaseFacts, version: str | None) -> Iterator[Finding]:
     namespace = snapshot.namespace or kinds.DEFAULT_NAMESPACE
     absent = [(kinds.DEPLOYMENT, str(role)) for role in Controller if role not in own_controllers(snapshot)]
-    absent.append((kinds.CSV, kinds.PACKAGESERVER))
+    absent += [] if goes_without_packageserver(snapshot) else [(kinds.CSV, kinds.PACKAGESERVER)]
     missing = [kind.ref(name, namespace) for kind, name in absent if snapshot.lacks(kind, name, namespace)]
     for ref in crd_refs(facts):
         if (version or facts.tags[0]) in facts.inventory[ref] and snapshot.lacks(kinds.CRD, ref.name):

@@ -15,7 +15,7 @@ from kubectl_olm.model.text import kubectl
 _MEANWHILE = "Until then no namespace can be deleted"
 _REFUSED = re.compile(r"\b40[13]\b\W*$|\b(Unauthorized|Forbidden)\b")
 _UNREACHABLE = re.compile(
-    r"time-?out|timed out|deadline exceeded|no route|canceled|not allowed", re.IGNORECASE
+    r"time-?out|timed out|deadline exceeded|no route|no answer|canceled|not allowed", re.IGNORECASE
 )
 
 
@@ -23,10 +23,18 @@ def certificate_ref(namespace: str) -> Ref:
     return kinds.SECRET.ref("packageserver-service-cert", namespace)
 
 
+def is_answering(snapshot: Snapshot) -> bool:
+    available = is_true(snapshot.get(kinds.PACKAGES_API), "Available")
+    return available and kinds.PACKAGE.api_version not in snapshot.silent_apis
+
+
 def why_down(snapshot: Snapshot, service: Obj) -> Finding:
     """For an APIService that is down although packageserver's pods may be fine."""
     state = condition(service, "Available")
     said, down = str(state.get("message")), f"{kinds.PACKAGES_API} is not Available ({quoted(state)})"
+    if is_true(service, "Available"):
+        said = snapshot.silent_apis[kinds.PACKAGE.api_version]
+        down = f"{kinds.PACKAGES_API} reads Available, but the API does not answer ({said})"
     if "x509" in said or "certificate" in said:
         message = f"{down}: the API server does not accept packageserver's certificate. {_MEANWHILE}"
         return error(
@@ -39,7 +47,7 @@ def why_down(snapshot: Snapshot, service: Obj) -> Finding:
             + kubectl("describe", kinds.CONFIG_MAP.ref("extension-apiserver-authentication", "kube-system"))
         )
         return error("packages-api-refused", f"{message}. {_MEANWHILE}", kinds.PACKAGES_API, fix)
-    if state.get("reason") == "FailedDiscoveryCheck" and _UNREACHABLE.search(said):
+    if _UNREACHABLE.search(said):
         message = f"{down}: the control plane cannot reach packageserver's pods on port 5443. {_MEANWHILE}"
         fix = "open TCP port 5443 from the control plane to the nodes; a firewall is the usual cause"
         return error("packages-api-unreachable", message, kinds.PACKAGES_API, fix)
@@ -57,7 +65,7 @@ def certificate_flaw(snapshot: Snapshot) -> Finding | None:
     try:
         certificate = x509.load_pem_x509_certificate(base64.b64decode(dig(secret, "data", "tls.crt") or ""))
     except ValueError:
-        if is_true(snapshot.get(kinds.PACKAGES_API), "Available"):
+        if is_answering(snapshot):
             return None
         flaw = "cannot be read as a certificate"
     else:

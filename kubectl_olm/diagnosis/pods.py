@@ -8,7 +8,7 @@ from kubectl_olm.model.objects import Obj, condition, dig, listed, mapped
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.snapshot import Snapshot
 from kubectl_olm.model.text import kubectl, one_line
-from kubectl_olm.model.workloads import containers
+from kubectl_olm.model.workloads import Controller, containers
 
 _PULL_FAILURES = (
     "ErrImagePull",
@@ -31,6 +31,7 @@ class Trouble:
     advice: str
     container: str = ""
     lasting: bool = False  # waiting will not cure it
+    may_pass: bool = False  # however long it has lasted: an autoscaler takes minutes to add a node
     restarted: bool = False  # the log that explains it is the previous container's
 
     def finding(self, snapshot: Snapshot) -> Finding:
@@ -53,7 +54,11 @@ def trouble_of(snapshot: Snapshot, pod: Obj) -> Trouble | None:
     if scheduled.get("status") == "False":
         summary = f"cannot be scheduled: {quoted(scheduled)}"
         return Trouble(
-            "unschedulable", Ref.of(pod), summary, "make room, or change its node selector or tolerations"
+            "unschedulable",
+            Ref.of(pod),
+            summary,
+            "make room, or change its node selector or tolerations",
+            may_pass=True,
         )
     for state in container_states(pod):
         if not state.get("ready") and (
@@ -88,9 +93,7 @@ def _cannot_start(pod: Obj, state: Obj) -> Trouble | None:
 def has_crashed(state: Obj) -> bool:
     ended = _last_exit(state)
     clean = ended.get("exitCode") == 0 and ended.get("reason") != "OOMKilled"
-    # From v0.26.0 a controller exits once with code 0 after an upgrade, on purpose.
-    on_purpose = clean and (state.get("restartCount") or 0) <= 1
-    return not on_purpose and bool(ended or _is_backing_off(state))
+    return not clean and bool(ended or _is_backing_off(state))
 
 
 def _last_exit(state: Obj) -> Obj:
@@ -102,8 +105,6 @@ def _is_backing_off(state: Obj) -> bool:
 
 
 def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> Trouble | None:
-    if not has_crashed(state):
-        return None
     ref, name, restarts = Ref.of(pod), str(state.get("name")), state.get("restartCount") or 0
     ended = _last_exit(state)
     said = [str(ended.get("message") or ""), *snapshot.logs.get(ref, ())]
@@ -111,6 +112,10 @@ def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> Trouble | None:
     killed_by_probe = any(each.get("reason") == "Killing" for each in probes) or (
         ended.get("exitCode") in (0, 137, 143) and any("Readiness" not in each["message"] for each in probes)
     )
+    # From v0.26.0 OLM's controllers exit with code 0 on purpose, until each has labelled its objects.
+    exits_in_vain = restarts > 1 and (killed_by_probe or name not in tuple(Controller))
+    if not (has_crashed(state) or exits_in_vain):
+        return None
     how = f"container {name}, image {_image(pod, state)}, exit code {ended.get('exitCode', 'unknown')}"
     how += f", {restarts} restarts{', CrashLoopBackOff' if _is_backing_off(state) else ''}"
     if ended.get("reason") == "OOMKilled":
@@ -132,4 +137,12 @@ def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> Trouble | None:
         last_words = f": {one_line(said[0])}" if said[0] else ""
         code, what, advice = "crash-loop", f"crashes{last_words}", "correct what its log reports"
     restarted = restarts > 0 and not mapped(state, "state", "terminated")
-    return Trouble(code, ref, f"{what} ({how})", advice, name, restarts >= _SURE_AFTER_RESTARTS, restarted)
+    return Trouble(
+        code,
+        ref,
+        f"{what} ({how})",
+        advice,
+        name,
+        lasting=restarts >= _SURE_AFTER_RESTARTS,
+        restarted=restarted,
+    )

@@ -11,15 +11,14 @@ from kubectl_olm.cluster.api import Api
 from kubectl_olm.cluster.errors import ApiError
 from kubectl_olm.cluster.reader import workers
 from kubectl_olm.execution.lock import LOCK, NAMESPACE_OBJECT, lease_object
-from kubectl_olm.execution.writes import annotation_patch, entries_patch, new_crds
+from kubectl_olm.execution.writes import annotation_patch, entries_patch, new_crds, server_dry_run
 from kubectl_olm.model import kinds
 from kubectl_olm.model.crds import defining
-from kubectl_olm.model.objects import LAST_APPLIED, Obj, annotations_of, dig, is_deleting, labels_of, listed
+from kubectl_olm.model.objects import LAST_APPLIED, Obj, annotations_of, dig, is_deleting, listed
 from kubectl_olm.model.plan import WRITES, Action, Plan, Step
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.run import Check
 from kubectl_olm.planning import ownership
-from kubectl_olm.planning.essence import as_written
 
 
 def dry_run(api: Api, plan: Plan, checkpoint_objects: list[Obj], probes: list[Obj]) -> list[Check]:
@@ -82,22 +81,10 @@ def _send(api: Api, step: Step) -> None:
 
 
 def _write(api: Api, live: Obj | None, content: Obj) -> None:
-    """A patch of whole fields shows the server the object that conversion and apply would leave."""
     if live is None:
         api.apply(content, dry_run=True)
-        return
-    own = as_written(live)
-    fields = {f"/{key}": content.get(key) for key in {*own, *content} - {"apiVersion", "kind", "metadata"}}
-    for field, read in (("labels", labels_of), ("annotations", annotations_of)):
-        added = {
-            key: value for key, value in read(live).items() if key not in read(own) and key != LAST_APPLIED
-        }
-        fields[f"/metadata/{field}"] = added | read(content)
-    api.patch(
-        Ref.of(live),
-        [{"op": "add", "path": path, "value": value} for path, value in fields.items()],
-        dry_run=True,
-    )
+    else:
+        server_dry_run(api, live, content)
 
 
 def _excuse(plan: Plan, step: Step, problem: ApiError) -> str | None:

@@ -6,22 +6,25 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
 
 from kubectl_olm.cluster.api import Api
-from kubectl_olm.cluster.errors import UnreachableError
+from kubectl_olm.cluster.errors import ApiError, UnreachableError
 from kubectl_olm.diagnosis.evidence import quoted
+from kubectl_olm.diagnosis.packageserver import holds_up_its_csv, is_stuck
 from kubectl_olm.execution import gates
 from kubectl_olm.execution.control import InterruptedRunError
 from kubectl_olm.execution.removals import Removals
-from kubectl_olm.execution.waiting import Waiter
+from kubectl_olm.execution.waiting import Pending, Waiter
 from kubectl_olm.execution.writes import Writes, new_crds
 from kubectl_olm.model import kinds
 from kubectl_olm.model.errors import OlmError, RefusedError
-from kubectl_olm.model.finding import error
+from kubectl_olm.model.finding import error, warning
 from kubectl_olm.model.objects import Obj, condition, dig, is_true
 from kubectl_olm.model.plan import Action, Plan, Step
 from kubectl_olm.model.ref import Ref
+from kubectl_olm.model.snapshot import Snapshot
 from kubectl_olm.model.workloads import controller_role, deployment_specs
 
 _AT_ONCE = 16
+_REINSTALL_EVERY = 10.0
 
 
 class Executor:
@@ -105,5 +108,28 @@ class Executor:
         csv = self._writes.write(step)
         if deployment_specs(csv) == deployment_specs(self._plan.before.get(step.ref) or {"kind": ""}):
             generations.clear()
-        if step.ref.name not in self._unwatched:
-            self._waiter.until(step.ref, lambda snapshot: gates.csv_rolled(snapshot, csv, generations))
+        told_at: float | None = None
+
+        def rolled(snapshot: Snapshot) -> Pending | None:
+            nonlocal told_at
+            # At first not every difference shows. Later, telling it again and again would be a loop.
+            if (holds_up_its_csv(snapshot) and told_at is None) or (
+                is_stuck(snapshot) and time.monotonic() > (told_at or 0) + _REINSTALL_EVERY
+            ):
+                told_at = time.monotonic()
+                self._reinstall(step.ref)
+            told_at = told_at or 0
+            if step.ref.name in self._unwatched:
+                return None
+            return gates.csv_rolled(snapshot, csv, generations)
+
+        self._waiter.until(step.ref, rolled)
+
+    def _reinstall(self, csv: Ref) -> None:
+        """From Pending, olm-operator writes the Deployment without waiting for it. Deleting that is worse."""
+        status = {"phase": "Pending", "reason": "NeedsReinstall", "message": "requested by kubectl-olm"}
+        try:
+            self._api.patch(csv, {"status": status}, "status")
+        except ApiError as problem:
+            message = f"olm-operator could not be told to install {csv} again: {problem}"
+            self._waiter.control.progress.alert(warning("packageserver-stuck", message, csv))

@@ -1,29 +1,26 @@
-"""The judges that a run must satisfy: of one rollout, of the whole, and of what worked before."""
+"""The judges that a run must satisfy: of one rollout, and of the whole."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection
 from dataclasses import replace
 
-from kubectl_olm.diagnosis.catalog_rules import catalog_pods
-from kubectl_olm.diagnosis.evidence import quoted
-from kubectl_olm.diagnosis.health import catalog_part, own_pods, parts_of, troubles_of
+from kubectl_olm.diagnosis.health import own_pods, parts_of, troubles_of
 from kubectl_olm.diagnosis.installation import own_controllers, own_image
-from kubectl_olm.diagnosis.pods import container_states, has_crashed, trouble_of
+from kubectl_olm.diagnosis.packageserver import is_stuck
+from kubectl_olm.diagnosis.pods import container_states, has_crashed
 from kubectl_olm.diagnosis.rollout import pods_of, rollout_of
 from kubectl_olm.execution.waiting import Pending
 from kubectl_olm.model import kinds
-from kubectl_olm.model.checkpoint import Checkpoint
-from kubectl_olm.model.finding import Finding, Severity, error
-from kubectl_olm.model.objects import Obj, dig, is_true, mapped
+from kubectl_olm.model.finding import error
+from kubectl_olm.model.objects import Obj, dig
 from kubectl_olm.model.plan import Action, Plan
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.run import seconds_of
 from kubectl_olm.model.snapshot import Snapshot
-from kubectl_olm.model.text import join
 from kubectl_olm.model.workloads import Controller, Image, deployment_specs, main_container
 from kubectl_olm.planning.merge import changes
 
-COMEBACK_GRACE = 45.0
-_RECONNECT_SECONDS = 5.0
+FAILED_GRACE = 45.0  # a healthy CSV passes through Failed, but does not stay there
 _STEADY_SECONDS = 30.0
 
 
@@ -38,6 +35,8 @@ def deployment_rolled(snapshot: Snapshot, ref: Ref) -> Pending | None:
 def csv_rolled(snapshot: Snapshot, csv: Obj, generations: dict[Ref, object]) -> Pending | None:
     """Only olm-operator moves a CSV on, and it may have died since its own rollout."""
     pending = _not_taken_up(snapshot, csv, generations) or parts_ready(snapshot, [kinds.PACKAGESERVER])
+    if pending and is_stuck(snapshot):  # those pods are on their way out
+        pending = Pending(pending.detail, finding=pending.finding)
     return pending and replace(pending, trouble=pending.trouble or troubles_of(snapshot).get(Controller.OLM))
 
 
@@ -72,7 +71,9 @@ def parts_ready(snapshot: Snapshot, names: Collection[str]) -> Pending | None:
     api = parts_of(snapshot)[-1]
     finding = (api.finding if not api.ready else None) or waiting[0].finding
     detail = "; ".join(part.detail if len(names) == 1 else f"{part.name}: {part.detail}" for part in waiting)
-    return Pending(detail, trouble, finding, COMEBACK_GRACE if failed else None)
+    # Most upgrades pass through that phase, so it is no news unless it lasts.
+    detail = re.sub("CSV (Failed|Pending|InstallReady)", "CSV Installing", detail)
+    return Pending(detail, trouble, finding, FAILED_GRACE if failed else None)
 
 
 def stays_up(snapshot: Snapshot) -> Pending | None:
@@ -109,51 +110,3 @@ def outgoing_pods_gone(snapshot: Snapshot) -> Pending | None:
         return None
     images = (Image.parse(main_container(pod["spec"])["image"]) for pod in pods_of(snapshot, operator))
     return None if all(map(wanted.same_build, images)) else Pending("the outgoing olm-operator still runs")
-
-
-def came_back(snapshot: Snapshot, checkpoint: Checkpoint) -> Pending | None:
-    """One that was deleted or replaced meanwhile is not missed."""
-    catalogs = [each for ref in checkpoint.ready_catalogs if (each := snapshot.get(ref))]
-    down = {Ref.of(each): catalog_part(each).detail for each in catalogs if not catalog_part(each).ready}
-    for csv in filter(None, map(snapshot.get, checkpoint.working_operators)):
-        if (phase := dig(csv, "status", "phase")) not in ("Succeeded", "Replacing", "Deleting"):
-            down[Ref.of(csv)] = f"{phase}, {quoted(mapped(csv, 'status'))}"
-    if not down:
-        stale = list(_not_reconnected(snapshot, catalogs))
-        return Pending(f"catalog-operator has not reconnected to {join(stale)} yet") if stale else None
-    message = "these worked before the run and have not come back: " + "; ".join(
-        f"{ref} ({why})" for ref, why in down.items()
-    )
-    pods = {ref: catalog_pods(snapshot, ref) for ref in down}
-    troubles = [trouble for each in pods.values() for pod in each if (trouble := trouble_of(snapshot, pod))]
-    evidence = tuple(f"{trouble.ref} {trouble.summary}" for trouble in troubles)
-    finding = Finding("not-back", Severity.ERROR, message, next(iter(down)), None, evidence, tuple(down))
-    # A big catalog takes minutes to load. While its pod is starting cleanly, only the timeout applies.
-    loading = not troubles and all(any(map(_is_starting, each)) for each in pods.values())
-    return Pending(
-        join(f"{ref} ({why})" for ref, why in down.items()),
-        None,
-        finding,
-        None if loading else COMEBACK_GRACE,
-    )
-
-
-def _is_starting(pod: Obj) -> bool:
-    return not is_true(pod, "Ready") and not any(state.get("restartCount") for state in container_states(pod))
-
-
-def _not_reconnected(snapshot: Snapshot, catalogs: list[Obj]) -> Iterator[Ref]:
-    """READY is the old catalog-operator's word until the new one has connected. It gets a moment to."""
-    operator = own_controllers(snapshot).get(Controller.CATALOG)
-    pods = pods_of(snapshot, operator) if operator else []
-    born = max((seconds_of(dig(pod, "metadata", "creationTimestamp")) for pod in pods), default=0)
-    started = [
-        seconds_of(dig(each, "state", "running", "startedAt"))
-        for pod in pods
-        for each in container_states(pod)
-    ]
-    if snapshot.now - max([born, *started]) < _RECONNECT_SECONDS:
-        for catalog in catalogs:
-            connected = dig(catalog, "status", "connectionState", "lastConnect")
-            if connected and seconds_of(connected) < born:
-                yield Ref.of(catalog)

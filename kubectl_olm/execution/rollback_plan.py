@@ -10,20 +10,32 @@ from kubectl_olm.cluster.snapshots import (
     read_namespace_contents,
     read_run_time_objects,
 )
+from kubectl_olm.execution.writes import as_admitted
 from kubectl_olm.model import kinds
 from kubectl_olm.model.checkpoint import Checkpoint
 from kubectl_olm.model.finding import errors, warning
-from kubectl_olm.model.plan import Options, Plan
+from kubectl_olm.model.plan import WRITES, Options, Plan
 from kubectl_olm.model.release import ReleaseFacts
 from kubectl_olm.model.snapshot import Snapshot
 from kubectl_olm.planning.checkpoint_goal import checkpoint_goal
 from kubectl_olm.planning.crd_safety import narrowings
 from kubectl_olm.planning.planner import plan_toward
 
+_EDITS = ("edited-since", "local-change")
+
 
 def plan_rollback(api: Api, checkpoint: Checkpoint, facts: ReleaseFacts, options: Options) -> Plan:
     snapshot = _read(api, checkpoint)
-    return plan_toward(checkpoint_goal(snapshot, checkpoint, facts, options), snapshot, options)
+    goal = checkpoint_goal(snapshot, checkpoint, facts, options, {})
+    plan, admitted = checkpoint.plan, {}
+    for ref in {each.ref for each in goal.findings if each.ref and each.code in _EDITS}:
+        written = [step.content for step in plan.steps if step.ref == ref and step.action in WRITES]
+        admitted[ref] = as_admitted(
+            api, snapshot.objects[ref], list(filter(None, [plan.before[ref], *written]))
+        )
+    if admitted:
+        goal = checkpoint_goal(snapshot, checkpoint, facts, options, admitted)
+    return plan_toward(goal, snapshot, options)
 
 
 def plan_unattended_rollback(

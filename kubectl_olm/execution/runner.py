@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 
 from kubectl_olm.cluster.api import Api
 from kubectl_olm.cluster.errors import UnreachableError
-from kubectl_olm.cluster.reader import Reader
 from kubectl_olm.diagnosis.health import PART_NAMES
 from kubectl_olm.execution import gates
+from kubectl_olm.execution.comeback import came_back, read_comeback
 from kubectl_olm.execution.control import Control, InterruptedRunError, LockLostError
 from kubectl_olm.execution.executor import Executor
 from kubectl_olm.execution.image_check import check_images, probe_pods, remove_probes
@@ -18,7 +19,7 @@ from kubectl_olm.execution.waiting import Judge, Pending, Waiter
 from kubectl_olm.model import kinds
 from kubectl_olm.model.checkpoint import Checkpoint
 from kubectl_olm.model.errors import OlmError, RefusedError
-from kubectl_olm.model.finding import Finding, Severity, error, errors
+from kubectl_olm.model.finding import Finding, Severity, error, errors, info
 from kubectl_olm.model.plan import Operation, Plan, Step
 from kubectl_olm.model.release import ReleaseFacts
 from kubectl_olm.model.run import WAYS_ON, Outcome, Run, State, timestamp
@@ -113,7 +114,7 @@ class Runner:
         self._run_steps("Running", plan, done, ())
 
         def well(snapshot: Snapshot) -> Pending | None:
-            return gates.healthy(snapshot, plan, PART_NAMES) or gates.stays_up(snapshot)
+            return gates.healthy(snapshot, plan, self._parts(snapshot)) or gates.stays_up(snapshot)
 
         if plan.operation in (Operation.INSTALL, Operation.UPGRADE):
             self._await_health(well)
@@ -137,7 +138,9 @@ class Runner:
             self._waiter.inherit_troubles()
             self._run_steps("Rolling back", plan, (), unwatched)
             if watched := [name for name in PART_NAMES if name not in unwatched]:
-                self._await_health(lambda snapshot: gates.healthy(snapshot, plan, watched))
+                self._await_health(
+                    lambda snapshot: gates.healthy(snapshot, plan, {*watched} & {*self._parts(snapshot)})
+                )
 
         if not self._attempt(work):
             run = self._journal.run
@@ -156,6 +159,17 @@ class Runner:
         except RefusedError as problem:  # the old OLM is back; there is nothing further to go back to
             self._findings.append(replace(problem.as_finding(), severity=Severity.WARNING))
         return State.ROLLED_BACK
+
+    def _parts(self, snapshot: Snapshot) -> Collection[str]:
+        """A packageserver that was not there, and that the plan leaves out, is not waited for."""
+        plan = self._checkpoint.plan
+        server = kinds.CSV.ref(kinds.PACKAGESERVER, plan.namespace)
+        left_out = not (
+            self._checkpoint.had_packages_api
+            or snapshot.get(server)
+            or server in [each.ref for each in plan.steps]
+        )
+        return PART_NAMES[:2] if left_out else PART_NAMES
 
     def _attempt(self, work: Callable[[], None]) -> bool:
         try:
@@ -186,15 +200,10 @@ class Runner:
         checkpoint = self._checkpoint
 
         def judge(snapshot: Snapshot) -> Pending | None:
-            return still_well(snapshot) or gates.came_back(snapshot, checkpoint)
-
-        def read(reader: Reader) -> None:
-            reader.get(*checkpoint.ready_catalogs)
-            namespaces = {ref.namespace for ref in checkpoint.ready_catalogs}
-            for namespace in namespaces - {checkpoint.plan.namespace}:
-                reader.items(kinds.POD, namespace, "olm.catalogSource")
-            if checkpoint.working_operators:
-                reader.items(kinds.CSV, cached=True)
+            return still_well(snapshot) or came_back(snapshot, checkpoint)
 
         if checkpoint.ready_catalogs or checkpoint.working_operators:
-            self._waiter.until("catalogs and operators", judge, read)
+            self._waiter.until("catalogs and operators", judge, partial(read_comeback, checkpoint=checkpoint))
+        if number := len(checkpoint.working_operators):
+            message = f"every operator that worked before the run works again ({number} in all)"
+            self._findings.append(info("operators-back", message))

@@ -12,6 +12,7 @@ from kubectl_olm.diagnosis.health import own_pods, troubles_of
 from kubectl_olm.diagnosis.pods import Trouble, trouble_of
 from kubectl_olm.execution.control import Control, InterruptedRunError
 from kubectl_olm.execution.observer import Observer
+from kubectl_olm.model import kinds
 from kubectl_olm.model.errors import RefusedError
 from kubectl_olm.model.finding import Finding, Severity, error
 from kubectl_olm.model.ref import Ref
@@ -19,6 +20,7 @@ from kubectl_olm.model.snapshot import Snapshot
 
 # Long enough for a registry's hiccup or one crash to pass, short of the outage mattering.
 TROUBLE_GRACE = 20.0
+_WORKLOADS = (kinds.POD.resource, kinds.REPLICA_SET.resource, kinds.DEPLOYMENT.resource)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Pending:
     trouble: Trouble | None = None
     finding: Finding | None = None  # what to report if it stays so
     grace: float | None = None  # how long it may stay so, if less than the timeout
+    awaited: frozenset[Ref] = frozenset()  # each gets the timeout, since OLM sees to them in turn
+    culprit: Ref | None = None  # whose state the grace is counted for
 
 
 Judge = Callable[[Snapshot], Pending | None]
@@ -47,22 +51,25 @@ class Waiter:
 
     def until(self, subject: Ref | str, judge: Judge, also: Callable[[Reader], object] | None = None) -> None:
         started, since, alerted = time.monotonic(), dict[object, float](), set[object]()
+        went, came = set[Ref](), set[Ref]()
         try:
             while True:
                 self.check()
                 snapshot, mark = self.observer.look(also)
-                # Pods in other namespaces only add detail; any other gap could pass for "nothing wrong".
+                # Workloads in other namespaces only add detail; any other gap could pass for "nothing wrong".
                 gaps = [
                     gap
                     for gap in snapshot.unseen
-                    if gap.resource != "pods" or gap.namespace == snapshot.namespace
+                    if gap.resource not in _WORKLOADS or gap.namespace == snapshot.namespace
                 ]
                 pending = Pending(f"could not {gaps[0]}") if gaps else judge(snapshot)
                 if pending is None:
                     return
                 self.control.progress.waiting(str(subject), pending.detail)
                 now, trouble = time.monotonic(), pending.trouble
-                key = trouble.ref if trouble else pending.grace
+                if pending.awaited and not (pending.awaited <= went and went - pending.awaited <= came):
+                    started, came, went = now, came | (went - pending.awaited), went | pending.awaited
+                key = trouble.ref if trouble else (pending.culprit, pending.grace)
                 since = {key: since.get(key, now)}
                 grace = self._grace(pending)
                 out_of_time = now - started >= self.control.timeout
@@ -98,14 +105,17 @@ class Waiter:
     def _grace(self, pending: Pending) -> float | None:
         if pending.trouble is None:
             return pending.grace
-        if pending.trouble.ref in self._inherited:
+        if pending.trouble.may_pass or pending.trouble.ref in self._inherited:
             return None
         return 0 if pending.trouble.lasting else TROUBLE_GRACE
 
     def _verdict(self, subject: Ref | str, pending: Pending, snapshot: Snapshot) -> Finding:
         if pending.trouble:
-            return self._explained(pending.trouble, snapshot)
-        if pending.finding and pending.grace is not None:
+            cause = self._explained(pending.trouble, snapshot)
+            if pending.awaited and pending.finding:
+                return replace(pending.finding, evidence=(cause.message, *cause.evidence), fix=cause.fix)
+            return cause
+        if pending.finding and (pending.grace is not None or pending.awaited):
             return pending.finding
         timed_out = self._timed_out(subject, pending.detail)
         return (

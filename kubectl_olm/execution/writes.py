@@ -1,6 +1,7 @@
 """The steps that change an object in place. Each reads what is there, so each is safe to run twice."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from kubectl_olm.cluster.api import Api
 from kubectl_olm.cluster.errors import ApiError
@@ -8,10 +9,11 @@ from kubectl_olm.cluster.retry import retry
 from kubectl_olm.execution.waiting import Waiter
 from kubectl_olm.model import kinds
 from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.objects import LAST_APPLIED, Obj, annotations_of, field_entries, is_deleting
+from kubectl_olm.model.objects import LAST_APPLIED, Obj, annotations_of, field_entries, is_deleting, labels_of
 from kubectl_olm.model.plan import Plan, Step
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.planning import ownership
+from kubectl_olm.planning.essence import as_written
 from kubectl_olm.planning.merge import local_edits, merge
 from kubectl_olm.planning.schema import pruned, schema_for
 from kubectl_olm.planning.steps import write_step
@@ -29,6 +31,28 @@ def entries_patch(live: Obj, entries: list[Obj]) -> list[Obj]:
         {"op": "replace", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]},
         {"op": "add", "path": "/metadata/managedFields", "value": entries or [{}]},
     ]
+
+
+def server_dry_run(api: Api, live: Obj, content: Obj) -> Obj:
+    """What the server would store. A patch of whole fields shows it what conversion and apply would leave."""
+    own = as_written(live)
+    fields = {f"/{key}": content.get(key) for key in {*own, *content} - {"apiVersion", "kind", "metadata"}}
+    for field, read in (("labels", labels_of), ("annotations", annotations_of)):
+        added = {
+            key: value for key, value in read(live).items() if key not in read(own) and key != LAST_APPLIED
+        }
+        fields[f"/metadata/{field}"] = added | read(content)
+    patch = [{"op": "add", "path": path, "value": value} for path, value in fields.items()]
+    return api.patch(Ref.of(live), patch, dry_run=True)
+
+
+def as_admitted(api: Api, live: Obj, contents: list[Obj]) -> list[Obj]:
+    """What admission makes of these. A webhook may rewrite an object at every write, and that is no edit."""
+    admitted = []
+    for content in contents:
+        with suppress(ApiError):
+            admitted.append(server_dry_run(api, live, as_written(content)))
+    return admitted
 
 
 def new_crds(plan: Plan) -> list[Obj]:
@@ -108,6 +132,9 @@ class Writes:
         """Hours may pass between a plan and its resume."""
         bases = [pruned(each, schema) for each in (self._plan.before.get(step.ref), step.content) if each]
         merged = merge(step.content or {}, local_edits(live, bases, schema))
+        if merged.conflicts:
+            bases += as_admitted(self._api, live, bases)
+            merged = merge(step.content or {}, local_edits(live, bases, schema))
         for conflict in merged.conflicts:
             message = f"it was edited during the run, at {conflict.describe('the plan', 'the target')}"
             raise OlmError(message, code="changed-meanwhile")

@@ -17,6 +17,7 @@ OVERRIDABLE = (
     "managed-elsewhere",
     "namespace-not-empty",
     "network-policy-voided",
+    "off-mirror",
     "operators-installed",
     "pod-security",
     "unfinished-run",

@@ -70,6 +70,7 @@ KNOWN = {(kind.api_version, kind.name): kind for kind in list(globals().values()
 
 PACKAGES_API = API_SERVICE.ref(f"v1.packages.{OLM_GROUP}")
 PACKAGESERVER = "packageserver"
+DEFAULT_CATALOG = "operatorhubio-catalog"
 DEFAULT_NAMESPACE = "olm"
 OPENSHIFT_NAMESPACE = "openshift-operator-lifecycle-manager"
 CHECKPOINT_NAMESPACE = "kubectl-olm"

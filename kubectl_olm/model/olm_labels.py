@@ -1,8 +1,10 @@
 """The labels by which OLM marks what it makes at run time."""
 
 from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import Obj, labels_of
+from kubectl_olm.model.objects import Obj, labels_of, listed, name_of, namespace_of
 from kubectl_olm.model.ref import Ref
+
+_AUTH_READER = "-service-auth-reader"
 
 
 def olm_owner(obj: Obj) -> Ref | None:
@@ -11,8 +13,12 @@ def olm_owner(obj: Obj) -> Ref | None:
     for kind in (kinds.CSV, kinds.OPERATOR_GROUP):
         if labels.get("olm.owner.kind", kinds.CSV.name) == kind.name and "olm.owner" in labels:
             return kind.ref(labels["olm.owner"], labels.get("olm.owner.namespace", ""))
+    # From v0.28.0 this one binding has no owner's labels. Its name tells the Deployment that it is for.
+    if "olm.managed" in labels and namespace_of(obj) == "kube-system" and name_of(obj).endswith(_AUTH_READER):
+        for account in listed(obj, "subjects"):
+            return kinds.CSV.ref(name_of(obj).removesuffix(_AUTH_READER), account.get("namespace", ""))
     return None
 
 
 def is_made_by_olm(obj: Obj) -> bool:
-    return "olm.owner" in labels_of(obj)
+    return "olm.owner" in labels_of(obj) or olm_owner(obj) is not None

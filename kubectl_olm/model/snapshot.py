@@ -39,6 +39,7 @@ class Snapshot:
     now: float = 0.0  # by the API server's clock
     offers: tuple[Offer, ...] | None = None  # None if the packages API was not read
     kubernetes: tuple[int, int] | None = None  # the API server's version, if it was read
+    silent_apis: Mapping[str, str] = field(default_factory=dict)  # asked and not answering, with the reason
 
     def get(self, ref: Ref) -> Obj | None:
         return self.objects.get(ref)

@@ -1,6 +1,6 @@
 """The goal of a rollback: the objects as a checkpoint recorded them, with later edits carried over."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from kubectl_olm.model import kinds
@@ -35,8 +35,13 @@ from kubectl_olm.planning.steps import finalizer_sweep, write_step
 
 
 def checkpoint_goal(
-    snapshot: Snapshot, checkpoint: Checkpoint, facts: ReleaseFacts, options: Options
+    snapshot: Snapshot,
+    checkpoint: Checkpoint,
+    facts: ReleaseFacts,
+    options: Options,
+    admitted: Mapping[Ref, list[Obj]],
 ) -> Goal:
+    """`admitted` has what the server makes of an object's old and new content, where that is in doubt."""
     plan = checkpoint.plan
     goal = Goal(Operation.ROLLBACK, plan.target, plan.source, plan.namespace)
     touched = {step.ref for step in plan.steps if step.action is not Action.REMOVE_FINALIZER}
@@ -52,7 +57,7 @@ def checkpoint_goal(
         if live is None and ref not in removed and kinds.CATALOG.matches(ref):
             goal.findings.append(info("stays-away", f"{ref} was deleted since the run, and stays away", ref))
             continue
-        _restore(goal, snapshot, prior, written.get(ref), options)
+        _restore(goal, snapshot, prior, [*filter(None, [written.get(ref)]), *admitted.get(ref, ())], options)
     created = {
         ref for ref in written.keys() - skipped - plan.before.keys() if _is_our_work(snapshot.get(ref))
     }
@@ -84,12 +89,12 @@ def _is_our_work(live: Obj | None) -> bool:
     )
 
 
-def _restore(goal: Goal, snapshot: Snapshot, prior: Obj, written: Obj | None, options: Options) -> None:
+def _restore(goal: Goal, snapshot: Snapshot, prior: Obj, written: list[Obj], options: Options) -> None:
     ref, content = Ref.of(prior), as_written(prior)
     live, schema = standing(snapshot, ref), schema_for(snapshot.all(kinds.CRD), ref)
     goal.why_missing[ref] = "it was there before the run"
     if live:
-        bases = [pruned(each, schema) for each in (written, content) if each]
+        bases = [pruned(each, schema) for each in (*written, content)]
         merged = merge(content, local_edits(live, bases, schema), lambda _: options.on_conflict == "keep")
         content = merged.content
         for conflict in merged.conflicts:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from kubectl_olm.model.objects import Obj
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.release import Release, ReleaseFacts
-from kubectl_olm.model.workloads import Image, image_sites
+from kubectl_olm.model.workloads import Image, controller_role, image_sites
 
 Prefixes = Sequence[tuple[str, str]]
 
@@ -78,13 +78,30 @@ class Mirrors:
             if (ref, label) in self._moved:
                 moved = Image(self._moved[ref, label].repository, image.suffix)
             elif label not in present:
-                moved = rewritten(image, list(self._inferred.items()))
+                moved = rewritten(image, list(self._inferred.items())) or self._flattened(image)
             if moved and moved.repository in self._retagged and moved.digest:
                 moved = Image(moved.repository, f":{self._target.tag}")
             images[label] = (
                 rewritten(image, self._chosen) or (moved and rewritten(moved, self._chosen)) or moved or image
             )
         return with_images(obj, images)
+
+    def _flattened(self, image: Image) -> Image | None:
+        """Some mirrors keep a whole name in its last part, as in `team/quay.io-operator-framework-olm`."""
+        for original, moved in self._inferred.items():
+            for separator in "-_.":
+                old, new = (name.replace("/", separator) for name in (original, image.repository))
+                if moved.endswith(old):
+                    return Image(moved.removesuffix(old) + new, image.suffix)
+        return None
+
+    @property
+    def holds_olm(self) -> bool:
+        """Whether the controllers themselves come from a mirror."""
+        return any(
+            controller_role(self._target.objects[ref]) and label.endswith(" image")
+            for ref, label in self._moved
+        )
 
 
 def _is_stock(image: Image, published: list[Image], facts: ReleaseFacts, blind: bool) -> bool:

@@ -11,7 +11,7 @@ from kubectl_olm.planning.essence import essence
 from kubectl_olm.planning.tree import ITEM_KEYS, put
 
 INVENTED_MANAGER = "before-first-apply"
-OLM_MANAGERS = ("olm", "catalog")
+OLM_MANAGERS = ("olm", "olm.install", "catalog")
 _INSTALLERS = (
     "kubectl-create",
     "kubectl-client-side-apply",

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from kubectl_olm.diagnosis.installation import own_controllers
+from kubectl_olm.diagnosis.packageserver import is_stuck
 from kubectl_olm.diagnosis.rollout import pods_of
 from kubectl_olm.model import kinds
 from kubectl_olm.model.crds import defining
@@ -17,7 +18,7 @@ from kubectl_olm.model.workloads import Controller, Image, main_container, pod_s
 from kubectl_olm.planning.crd_safety import crd_findings
 from kubectl_olm.planning.ordering import in_order
 from kubectl_olm.planning.schema import pruned, schema_for
-from kubectl_olm.planning.steps import write_step
+from kubectl_olm.planning.steps import unsticking_step, write_step
 
 
 @dataclass
@@ -39,7 +40,10 @@ def plan_toward(goal: Goal, snapshot: Snapshot, options: Options) -> Plan:
     for ref, content in goal.contents.items():
         schema = schema_for(crds, ref)
         why = goal.why_missing.get(ref, "it is missing")
-        steps += filter(None, [write_step(standing(snapshot, ref), pruned(content, schema), schema, why)])
+        if step := write_step(standing(snapshot, ref), pruned(content, schema), schema, why):
+            steps.append(step)
+        elif ref == kinds.CSV.ref(kinds.PACKAGESERVER, goal.namespace) and is_stuck(snapshot):
+            steps.append(unsticking_step(pruned(content, schema)))
     involved = {*goal.contents, *(step.ref for step in steps)}
     before = {ref: obj for ref in sorted(involved) if (obj := snapshot.get(ref))}
     server = [kinds.DEPLOYMENT.ref(kinds.PACKAGESERVER, goal.namespace), kinds.PACKAGES_API]

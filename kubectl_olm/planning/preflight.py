@@ -5,18 +5,29 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
+from kubectl_olm.diagnosis.installation import own_controllers, own_image
 from kubectl_olm.diagnosis.other_owners import other_owner
 from kubectl_olm.model import kinds
 from kubectl_olm.model.crds import defining
 from kubectl_olm.model.finding import Finding, Severity, error, warning
-from kubectl_olm.model.objects import Obj, dig, is_deleting, labels_of, listed, mapped, namespace_of, selects
+from kubectl_olm.model.objects import (
+    Obj,
+    dig,
+    is_deleting,
+    labels_of,
+    listed,
+    mapped,
+    name_of,
+    namespace_of,
+    selects,
+)
 from kubectl_olm.model.ref import Ref
 from kubectl_olm.model.release import Problem, ReleaseFacts
 from kubectl_olm.model.snapshot import Snapshot
 from kubectl_olm.model.status import Status
-from kubectl_olm.model.text import join, kubectl
+from kubectl_olm.model.text import count, join, kubectl
 from kubectl_olm.model.version import older
-from kubectl_olm.model.workloads import containers, deployment_specs, pod_specs
+from kubectl_olm.model.workloads import Controller, containers, controllers, deployment_specs, pod_specs
 from kubectl_olm.planning import network
 from kubectl_olm.planning.planner import Goal
 from kubectl_olm.planning.pod_security import ENFORCE, LEVELS, level_of, violations
@@ -202,6 +213,27 @@ def _installs_in_flight(flight: Flight) -> Iterator[Finding]:
         )
 
 
+def _operators_disturbed(flight: Flight) -> Iterator[Finding]:
+    """Each olm-operator hashes a Deployment in its own way, so a new one takes them all for changed."""
+    running, wanted = own_controllers(flight.snapshot), controllers(flight.goal.contents.values())
+    if own_image(running.get(Controller.OLM)) == own_image(wanted.get(Controller.OLM)):
+        return
+    csvs = [csv for csv in flight.snapshot.all(kinds.CSV) if name_of(csv) != kinds.PACKAGESERVER]
+    serving = [
+        Ref.of(csv).path
+        for csv in csvs
+        if listed(csv, "spec", "webhookdefinitions") or listed(csv, "spec", "apiservicedefinitions", "owned")
+    ]
+    if csvs:
+        refs = tuple(map(Ref.of, csvs))
+        message = f"the new OLM may reinstall {count(len(refs), 'operator')}, and the run waits for each that"
+        message += f" works now: {join(ref.path for ref in refs)}"
+        yield Finding("operators-reinstalled", Severity.INFO, message, affects=refs)
+    if serving:
+        message = "these serve webhooks or APIs, so their pods may restart, with new certificates: "
+        yield warning("operators-restarted", message + join(serving))
+
+
 def _already_unhealthy(flight: Flight) -> Iterator[Finding]:
     for finding in flight.status.findings if flight.status.installation.installed else ():
         if finding.severity is Severity.ERROR:
@@ -220,6 +252,7 @@ _CHECKS: tuple[Callable[[Flight], Iterator[Finding]], ...] = (
     _pod_security,
     _network,
     _installs_in_flight,
+    _operators_disturbed,
     _already_unhealthy,
 )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from kubectl_olm.diagnosis.installation import goes_without_packageserver
 from kubectl_olm.model import kinds
 from kubectl_olm.model.finding import Finding, error, info, warning
 from kubectl_olm.model.objects import Obj, name_of
@@ -45,8 +46,8 @@ def release_goal(
     if blind:
         old = set(inventory_refs(facts, target.namespace, installation.version))
     live = {ref: obj for ref in {*old, *target.objects} if (obj := standing(snapshot, ref))}
-    left_out = _left_out(goal, target, bases, old, live, options)
     mirrors = Mirrors(live, target, bases, facts, options.image_mirrors)
+    left_out = _left_out(goal, snapshot, target, bases, old, live, mirrors, options)
     carrier = Carrier(installation.version, target.tag, installers(live.values()), options)
     for ref in (each for each in target.objects if each not in left_out):
         wanted = pruned(mirrors.target(ref, live.get(ref)), _schema(target, ref))
@@ -73,6 +74,7 @@ def release_goal(
             warning("base-unknown", message, None, "give a --source that has that release too")
         )
     goal.findings += _mirrored_images(goal, target)
+    goal.findings += _unmirrored_images(goal, target, live) if mirrors.holds_olm else ()
     return goal
 
 
@@ -95,23 +97,36 @@ def _bases_of(ref: Ref, bases: Sequence[Release], mirrors: Mirrors, live_schema:
 
 def _left_out(
     goal: Goal,
+    snapshot: Snapshot,
     target: Release,
     bases: Sequence[Release],
     old: set[Ref],
     live: dict[Ref, Obj],
+    mirrors: Mirrors,
     options: Options,
 ) -> set[Ref]:
     optional = optional_refs(target.objects, live)
+    server = kinds.CSV.ref(kinds.PACKAGESERVER, target.namespace)
     skipped = skipped_refs(options.skip, {*target.objects, *live})
     for ref in sorted(skipped & target.objects.keys()):
-        if pod_specs(target.objects[ref]) or (ref not in optional and ref not in live):
+        needed = (
+            ref in live
+            if ref == server
+            else pod_specs(target.objects[ref]) or not (ref in optional or ref in live)
+        )
+        if needed:
             message = f"OLM {target.tag} cannot run without its {ref}"
             goal.findings.append(error("skip-needed", message, ref, "leave out that --skip"))
         else:
             goal.findings.append(info("skipped", f"{ref} is left out (--skip)", ref))
     expected = {ref for ref in old & target.objects.keys() if all(ref in base.objects for base in bases)}
     missing = expected - live.keys() - skipped
-    if goal.source and missing <= optional and not options.reset:
+    # Where OLM cannot work without what is missing, its install broke off, and all of that is finished.
+    if goes_without_packageserver(snapshot):
+        missing &= {*optional, server, *filter(kinds.OPERATOR_GROUP.matches, missing)}
+    elif not missing <= optional:
+        missing = set(filter(kinds.CATALOG.matches, missing)) if mirrors.holds_olm else set()
+    if goal.source and not options.reset:
         for ref in sorted(missing):
             message = f"{ref} was removed from this install, and stays away"
             goal.findings.append(info("stays-away", message, ref, "--reset brings it back"))
@@ -142,3 +157,12 @@ def _mirrored_images(goal: Goal, target: Release) -> Iterator[Finding]:
     if moved:
         fix = f"kubectl olm images {target.tag} --image-mirror FROM=TO prints the pairs to copy"
         yield info("mirror-images", f"your mirror must hold: {join(sorted(moved))}", None, fix)
+
+
+def _unmirrored_images(goal: Goal, target: Release, live: dict[Ref, Obj]) -> Iterator[Finding]:
+    for ref, obj in goal.contents.items():
+        for label, image in images_of(obj).items():
+            if image == images_of(target.objects[ref]).get(label) and label not in images_of(live.get(ref)):
+                message = f"OLM's images come from a mirror, but {ref} would newly pull {image}"
+                fix = f"say where it is with --image-mirror {image.repository}=TO; or --allow off-mirror"
+                yield error("off-mirror", message, ref, fix)

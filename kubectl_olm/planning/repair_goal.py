@@ -7,6 +7,7 @@ from kubectl_olm.model.finding import Finding
 from kubectl_olm.model.objects import CSV_FINALIZER
 from kubectl_olm.model.plan import Action, Operation, Step
 from kubectl_olm.model.snapshot import Snapshot
+from kubectl_olm.planning.essence import as_written
 from kubectl_olm.planning.planner import Goal
 from kubectl_olm.planning.removal_goal import leftovers
 
@@ -26,6 +27,8 @@ def repair_goal(snapshot: Snapshot, version: str | None, findings: Iterable[Find
             continue
         if finding.code in _DELETIONS and _DELETIONS[finding.code][0].matches(ref):
             goal.steps.append(Step(Action.PRUNE, ref, _DELETIONS[finding.code][1]))
+        elif finding.code == "packageserver-stuck":
+            goal.contents[ref] = as_written(snapshot.objects[ref])
         elif finding.code == "stranded-finalizer":
             reason = f"OLM made it for {ref.name}, and its finalizer would have deleted it"
             goal.steps += (Step(Action.PRUNE, each, reason) for each in leftovers(snapshot, [ref]))

@@ -57,6 +57,12 @@ def _emptied(live: Obj, content: Obj) -> Iterator[Change]:
             yield Change(("spec", key), {}, None)
 
 
+def unsticking_step(content: Obj) -> Step:
+    """Rolling a CSV that is right already writes nothing but its phase."""
+    reason = "olm-operator does not replace its unready pods unless it is told to install the CSV again"
+    return Step(Action.ROLL_DEPLOYMENT, Ref.of(content), reason, content=content)
+
+
 def finalizer_sweep(namespace: str, reason: str) -> Step:
     ref = kinds.CSV.ref(kinds.PACKAGESERVER, namespace)
     return Step(

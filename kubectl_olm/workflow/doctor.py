@@ -12,7 +12,7 @@ from kubectl_olm.diagnosis.catalog_rules import catalog_finding
 from kubectl_olm.diagnosis.chain import Chain
 from kubectl_olm.diagnosis.doctor import diagnose
 from kubectl_olm.diagnosis.installation import own_controllers
-from kubectl_olm.diagnosis.packages_api import certificate_ref
+from kubectl_olm.diagnosis.packages_api import certificate_ref, is_answering
 from kubectl_olm.diagnosis.pods import trouble_of
 from kubectl_olm.diagnosis.rollout import pods_of, rollout_of
 from kubectl_olm.diagnosis.trace import trace
@@ -92,7 +92,7 @@ def _examine(api: Api, hint: str | None, focus: str | None) -> Snapshot:
         reader.items_within(kind, {home, reader.namespace or home})
     snapshot = reader.snapshot()
     # With the API up, not being allowed to read its certificate is no gap worth a word.
-    scout = Reader(api) if is_true(snapshot.get(kinds.PACKAGES_API), "Available") else reader
+    scout = Reader(api) if is_answering(snapshot) else reader
     scout.get(*([certificate_ref(snapshot.namespace)] if snapshot.namespace else []))
     chains = [Chain(snapshot, each) for each in snapshot.all(kinds.SUBSCRIPTION)]
     suspects = [chain for chain in chains if chain.ref.name == focus or _is_suspect(chain)]
@@ -140,7 +140,7 @@ def _read_closely(reader: Reader, snapshot: Snapshot, suspects: list[Chain]) -> 
 
 
 def _with_offers(api: Api, snapshot: Snapshot, home: str) -> Snapshot:
-    if is_true(snapshot.get(kinds.PACKAGES_API), "Available"):
+    if is_answering(snapshot):
         with suppress(ApiError):
             return replace(snapshot, offers=read_offers(api, "", home))
     return snapshot

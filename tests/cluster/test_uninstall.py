@@ -10,6 +10,7 @@ _RUN_TIME = (kinds.API_SERVICE, kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, 
 def assert_nothing_left(cluster, tag):
     assert judge.state(cluster, tag) == {}
     assert [Ref.of(obj) for kind in _RUN_TIME for obj in cluster.api.items(kind, labels="olm.owner")] == []
+    assert not list(cluster.api.items(kinds.ROLE_BINDING, labels="olm.managed"))
 
 
 def test_nothing_stays_behind_and_a_rollback_brings_olm_back(cluster):

@@ -13,7 +13,7 @@ NOW = 1_000_000
     [
         pytest.param(None, 0, 1, False, id="never restarted"),
         pytest.param({"exitCode": 0}, 1, 1, False, id="the one clean restart"),
-        pytest.param({"exitCode": 0}, 2, 1, True, id="a second one"),
+        pytest.param({"exitCode": 0}, 5, 1, False, id="and more of them"),
         pytest.param({"exitCode": 0, "reason": "OOMKilled"}, 1, 1, True, id="out of memory"),
         pytest.param({"exitCode": 2}, 1, 29, True, id="a crash"),
         pytest.param({"exitCode": 2}, 1, 30, False, id="that has passed"),
