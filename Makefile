@@ -6,7 +6,7 @@ INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
 export KUBECTL_OLM_SOURCE
 
-.PHONY: demo test test-real shell lint chaos matrix bench krew test-builds lint-workflows
+.PHONY: demo test test-fast test-real shell lint chaos matrix bench krew test-builds lint-workflows
 
 demo: $(READY)
 	$(BIN)/kubectl-olm demo
@@ -14,9 +14,13 @@ demo: $(READY)
 test: lint
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet
 
+test-fast: $(READY)
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet -m 'not control_plane and not real_releases and not shared_material' \
+		tests/engine tests/contract tests/unit
+
 # These mostly wait for OLM, so there are more workers than cores. ONLY=WORD picks tests, as pytest -k does.
 test-real: $(READY)
-	$(BIN)/pytest --real --numprocesses=4 --dist=worksteal --quiet -rs -k '$(ONLY)' tests/real tests/contract
+	$(BIN)/pytest --real --numprocesses=4 --dist=worksteal --quiet -rs -k '$(ONLY)' tests/real tests/contract/test_controllers.py tests/contract/test_stuck_packageserver.py
 
 shell: $(READY)
 	$(BIN)/python -m tests.real.shell $(OLM)

@@ -1,8 +1,8 @@
 """Fills a sandbox with operators, copied CSVs and unrelated CRDs."""
 
-from kubectl_olm.cluster.reader import workers
-from kubectl_olm.model import kinds
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.reader import workers
+from kubectl_olm.kube.ref import Ref
 from tests.support import operators
 from tests.support.cluster import eventually
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from benchmarks.big_cluster import add_crds, add_operators
 from benchmarks.measuring import Row, Side, in_turn
-from kubectl_olm.diagnosis.installation import own_image
+from kubectl_olm.olm.health.installation import own_image
 from tests.support.cluster import OLM_OPERATOR, Cluster
 from tests.support.judge import manifests
 from tests.support.proxy import Faults, proxied

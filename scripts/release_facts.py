@@ -6,13 +6,14 @@ Usage: python scripts/release_facts.py FOLDER
 import sys
 from pathlib import Path
 
-from kubectl_olm.model.crds import fingerprint
-from kubectl_olm.model.kinds import CRD
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.model.workloads import Controller, Image, controllers, main_container, pod_specs
-from kubectl_olm.releases.source import Source
+from kubectl_olm.kube.crds import fingerprint
+from kubectl_olm.kube.kinds import CRD
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.workloads import Image, pod_specs
+from kubectl_olm.olm.controllers import Controller, controllers, main_container
+from kubectl_olm.subjects.core.releases.source import Source
 
-FACTS = Path(__file__).parent.parent / "kubectl_olm/releases/facts.toml"
+FACTS = Path(__file__).parent.parent / "kubectl_olm/olm/versions/facts.toml"
 MARKER = "# Everything below is written by scripts/release_facts.py.\n"
 
 

@@ -27,6 +27,12 @@ def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="run OLM's real controllers; needs --numprocesses")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "programs" in item.fixturenames or "api-server" in item.name:
+            item.add_marker("control_plane")
+
+
 def pytest_configure(config):
     scratch = tempfile.TemporaryDirectory(prefix="kubectl-olm-tests-")
     config.add_cleanup(scratch.cleanup)
@@ -115,6 +121,19 @@ def small(cluster, samples):
     """An empty cluster on the sample releases, for tests that do not turn on what the real ones hold."""
     cluster.source = samples
     return cluster
+
+
+@pytest.fixture
+def memory(samples):
+    from tests.support.memory.cluster import MemoryCluster
+
+    return MemoryCluster(samples)
+
+
+@pytest.fixture(params=["memory", "api-server"])
+def either(request):
+    """An empty cluster on the sample releases: the test runs in memory, and again on a real API server."""
+    return request.getfixturevalue("memory" if request.param == "memory" else "small")
 
 
 @pytest.fixture

@@ -7,14 +7,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.workloads import Controller, controllers, main_container, pod_specs
-from kubectl_olm.output.console import err, out
-from kubectl_olm.releases.source import GITHUB, Source
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.cli.output.console import err, out
+from kubectl_olm.kube.workloads import pod_specs
+from kubectl_olm.olm.controllers import Controller, controllers, main_container
 from kubectl_olm.sandbox.binaries import binaries
 from kubectl_olm.sandbox.by_hand import install_by_hand
 from kubectl_olm.sandbox.samples import write_samples
 from kubectl_olm.sandbox.sandbox import Sandbox, running_sandbox
+from kubectl_olm.subjects.core.releases.source import GITHUB, Source
 
 _OLD, _NEW, _BROKEN = "v0.20.0", "v0.31.0", "v0.46.0"
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from kubectl_olm.model.finding import OVERRIDABLE
+from kubectl_olm.base.codes import OVERRIDABLE, Code
 
 F = TypeVar("F", bound=Callable[..., Any])
 GLOBALS = "kubectl_olm.flags"  # in click's Context.meta, which a command shares with its group
@@ -48,17 +48,17 @@ class Tag(click.ParamType[str]):
     name = "version"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        from kubectl_olm.model.version import as_tag
+        from kubectl_olm.olm.versions.tags import as_tag
 
         return as_tag(value) or self.fail(f"{value!r} is not an OLM version such as v0.31.0", param, ctx)
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
         from click.shell_completion import CompletionItem
 
-        from kubectl_olm.releases.facts import known_facts
+        from kubectl_olm.olm.versions.facts import known_facts
 
         facts = known_facts()
-        usable = (tag for tag in facts.tags if "no-assets" not in facts.problems_of(tag))
+        usable = (tag for tag in facts.tags if Code.NO_ASSETS not in facts.problems_of(tag))
         return [
             CompletionItem(each)
             for tag in usable
@@ -73,7 +73,7 @@ def _remember(ctx: click.Context, param: click.Parameter, value: Any) -> None:
         flags[name] = (*flags.get(name, ()), *value) if param.multiple else value
 
 
-def global_flags(hidden: bool) -> list[click.Parameter]:
+def global_flags(*, hidden: bool) -> list[click.Parameter]:
     def flag(names: str, text: str, **settings: Any) -> click.Option:
         return click.Option(
             names.split(), help=text, hidden=hidden, expose_value=False, callback=_remember, **settings
@@ -151,7 +151,7 @@ def _pairs(
 allow = click.option(
     "--allow",
     multiple=True,
-    type=click.Choice(OVERRIDABLE),
+    type=click.Choice([code.value for code in OVERRIDABLE]),
     metavar="CODE",
     help="Go ahead despite this finding.",
 )
@@ -186,7 +186,11 @@ def changing(function: F) -> F:
         ),
         click.option("-y", "--yes", is_flag=True, help="Do not ask."),
         click.option(
-            "--timeout", type=Duration(), default="5m", show_default=True, help="The limit for each wait."
+            "--timeout",
+            type=Duration(),
+            default="5m",
+            show_default=True,
+            help="The limit for each wait; 0 is none.",
         ),
         click.option("--no-rollback", is_flag=True, help="Leave a failed run as it stands."),
         output(),

@@ -10,11 +10,12 @@ from typing import NoReturn
 import click
 
 from kubectl_olm import __version__
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import as_error
 from kubectl_olm.cli.flags import global_flags, with_implied_values
-from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.finding import error
-from kubectl_olm.output.console import err, out
-from kubectl_olm.output.findings import show_finding
+from kubectl_olm.cli.output.console import err, out
+from kubectl_olm.cli.output.findings import show_finding
+from kubectl_olm.kube.finding import Finding, error
 
 PROGRAM = "kubectl olm"
 COMMANDS = (
@@ -74,19 +75,17 @@ def root() -> None:
 def run(words: list[str]) -> int:
     try:
         return int(root.main(with_implied_values(words or ["--help"]), PROGRAM, standalone_mode=False) or 0)
-    except OlmError as problem:
-        show_finding(err, problem.as_finding())
     except click.ClickException as problem:
         if isinstance(problem, click.UsageError) and problem.ctx:
             hint = f"see '{problem.ctx.command_path} --help'"
-            show_finding(err, error("failed", problem.format_message(), None, hint))
+            show_finding(err, error(Code.FAILED, problem.format_message(), None, hint))
         else:
-            show_finding(err, error("failed", problem.format_message()))
+            show_finding(err, error(Code.FAILED, problem.format_message()))
         return problem.exit_code
     except click.Abort:
         err.line("Stopped.")
-    except OSError as problem:
-        err.line(f"{problem.filename or 'cannot write'}: {problem.strerror}", "error: ", "red")
+    except Exception as problem:
+        show_finding(err, Finding.of(as_error(problem)))
     return 1
 
 
@@ -97,7 +96,7 @@ def _prepare_streams() -> None:
     for number, name, mode in ((0, "stdin", "r"), (2, "stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
-            os.set_inheritable(number, True)
+            os.set_inheritable(number, True)  # noqa: FBT003 - it takes no keyword
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 

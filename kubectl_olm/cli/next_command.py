@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from kubectl_olm.cli.session import Session
-from kubectl_olm.model.plan import Plan
+from kubectl_olm.engine.plan import Plan
 
 # All but --token, which is never printed.
 _CARRIED = (
@@ -21,7 +21,7 @@ def next_command(session: Session, plan: Plan, file: Path | None) -> str:
     if file:
         words = ["upgrade", f"--plan={file}"]
     else:
-        words = [plan.operation.value, plan.target or "", *(["--reset"] if options.reset else [])]
+        words = [plan.operation.value, plan.to_version or "", *(["--reset"] if options.reset else [])]
         flags += [*(("allow", code) for code in options.allow), *(("skip", name) for name in options.skip)]
         flags += [("image-mirror", "=".join(pair)) for pair in options.image_mirrors]
         flags += [("on-conflict", options.on_conflict)] if options.on_conflict else []

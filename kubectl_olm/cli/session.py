@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from kubectl_olm.base.errors import as_error
 from kubectl_olm.cli.flags import GLOBALS
-from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.objects import Obj
-from kubectl_olm.output.console import Console, err, out
-from kubectl_olm.output.documents import document_text
+from kubectl_olm.cli.output.console import Console, err, out
+from kubectl_olm.cli.output.documents import document_text
+from kubectl_olm.kube.finding import Finding
+from kubectl_olm.kube.objects import Obj
 
 if TYPE_CHECKING:
-    from kubectl_olm.cluster.api import Api
-    from kubectl_olm.releases.source import Source
+    from kubectl_olm.kube.live.api import Api
+    from kubectl_olm.subjects.core.releases.source import Source
 
 
 class _RequestLog(logging.Handler):
@@ -41,10 +42,10 @@ class Session:
         return out if self.is_text else err
 
     @cached_property
-    def api(self) -> "Api":
-        from kubectl_olm.cluster.api import Api
-        from kubectl_olm.cluster.client import Client, log
-        from kubectl_olm.cluster.kubeconfig import choose
+    def cluster(self) -> "Api":
+        from kubectl_olm.kube.live.api import Api
+        from kubectl_olm.kube.live.client import Client, log
+        from kubectl_olm.kube.live.kubeconfig import choose
 
         if self.flags.get("verbose"):
             log.addHandler(_RequestLog())
@@ -53,8 +54,8 @@ class Session:
 
     @cached_property
     def source(self) -> "Source":
-        from kubectl_olm.output.progress import download_progress
-        from kubectl_olm.releases.source import GITHUB, Source
+        from kubectl_olm.cli.output.progress import download_progress
+        from kubectl_olm.subjects.core.releases.source import GITHUB, Source
 
         return Source(
             self.flags.get("source") or os.environ.get("KUBECTL_OLM_SOURCE") or GITHUB, download_progress
@@ -71,8 +72,10 @@ def session(**when_failing: Any) -> Iterator[Session]:
     current = Session(click.get_current_context().meta.get(GLOBALS, {}))
     try:
         yield current
-    except OlmError as problem:
-        current.emit(when_failing | {"findings": [problem.as_finding().document()]})
+    except (click.ClickException, click.Abort, click.exceptions.Exit):
+        raise
+    except Exception as problem:
+        current.emit(when_failing | {"findings": [Finding.of(as_error(problem)).document()]})
         raise
 
 
@@ -80,5 +83,5 @@ def plan_keys(target: str | None = None) -> Obj:
     return {"apiVersion": "kubectl-olm/v1", "kind": "Plan", "from": None, "to": target, "steps": []}
 
 
-def finish(failed: object) -> None:
+def exit_with(failed: object) -> None:
     raise click.exceptions.Exit(1 if failed else 0)

@@ -3,25 +3,26 @@
 import time
 from urllib.parse import parse_qsl, urlsplit
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import dig, listed
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import dig, list_at
+from kubectl_olm.olm.kinds import PACKAGE, PACKAGESERVER
 from kubectl_olm.sandbox.behaviour import HANGS, Behaviour
-from kubectl_olm.sandbox.mirror import Mirror
 from kubectl_olm.sandbox.node import CRASH_LOG, Runtime
 from kubectl_olm.sandbox.tls_server import Answer
+from kubectl_olm.sandbox.watch_cache import WatchCache
 
-_PACKAGES = f"/apis/{kinds.PACKAGE.api_version}"
+_PACKAGES = f"/apis/{PACKAGE.api_version}"
 _RESOURCE = {
-    "name": kinds.PACKAGE.plural,
-    "kind": kinds.PACKAGE.name,
+    "name": PACKAGE.plural,
+    "kind": PACKAGE.name,
     "namespaced": True,
     "verbs": ["get", "list"],
 }
 
 
 class Backend:
-    def __init__(self, mirror: Mirror, behaviour: Behaviour, runtime: Runtime | None) -> None:
-        self._mirror, self._behaviour, self._runtime = mirror, behaviour, runtime
+    def __init__(self, cache: WatchCache, behaviour: Behaviour, runtime: Runtime | None) -> None:
+        self._cache, self._behaviour, self._runtime = cache, behaviour, runtime
 
     def answer(self, target: str, body: bytes) -> Answer:
         url = urlsplit(target)
@@ -32,25 +33,25 @@ class Backend:
         return 200, "".join(log.splitlines(keepends=True)[-int(query.get("tailLines", 0)) :])
 
     def _packages(self, path: str) -> Answer:
-        if not self._mirror.running(kinds.PACKAGESERVER):
+        if not self._cache.running(PACKAGESERVER):
             return 503, "no packageserver pod is ready"
         while self._behaviour.packages_api_status == HANGS:
             time.sleep(0.1)
         if self._behaviour.packages_api_status != 200:
             return self._behaviour.packages_api_status, "refused"
         if path == _PACKAGES:
-            resources = {"groupVersion": kinds.PACKAGE.api_version, "resources": [_RESOURCE]}
+            resources = {"groupVersion": PACKAGE.api_version, "resources": [_RESOURCE]}
             return 200, {"apiVersion": "v1", "kind": "APIResourceList", **resources}
-        if path.startswith(_PACKAGES) and path.endswith(f"/{kinds.PACKAGE.plural}"):
+        if path.startswith(_PACKAGES) and path.endswith(f"/{PACKAGE.plural}"):
             items = {"metadata": {}, "items": self._behaviour.packages}
-            return 200, {"apiVersion": kinds.PACKAGE.api_version, "kind": "PackageManifestList", **items}
+            return 200, {"apiVersion": PACKAGE.api_version, "kind": "PackageManifestList", **items}
         return 404, "not found"
 
     def _log(self, namespace: str, name: str, container: str, *, previous: bool) -> str:
         ref = kinds.POD.ref(name, namespace)
         if self._runtime and (log := self._runtime.log(ref, container, previous=previous)) is not None:
             return log
-        states = listed(self._mirror.get(kinds.POD, name, namespace), "status", "containerStatuses")
+        states = list_at(self._cache.get(kinds.POD, name, namespace), "status", "containerStatuses")
         if any(dig(state, "lastState", "terminated", "exitCode") for state in states):
             return CRASH_LOG
         return "\n".join(text for start, text in self._behaviour.logs.items() if name.startswith(start))

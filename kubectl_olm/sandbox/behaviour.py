@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kubectl_olm.model.objects import Obj
+from kubectl_olm.kube.objects import Obj
 
 HANGS = 0  # no answer at all, as behind a firewall
 

@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from kubectl_olm.model.errors import OlmError
-from kubectl_olm.releases.cache import cache_folder
+from kubectl_olm.base.cache import cache_folder
+from kubectl_olm.base.errors import OlmError
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
 DEFAULT_KUBERNETES = "1.34.3"

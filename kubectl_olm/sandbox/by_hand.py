@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.objects import Obj, dig, is_deleting, is_true, labels_of, listed, name_of, namespace_of
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.model.run import timestamp
-from kubectl_olm.model.workloads import main_container, pod_specs
+from kubectl_olm.base.clock import timestamp
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true, labels_of, list_at, name_of, namespace_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.workloads import pod_specs
+from kubectl_olm.olm.controllers import main_container
+from kubectl_olm.olm.kinds import CSV, PACKAGES_API, PACKAGESERVER
 from kubectl_olm.sandbox.sandbox import Sandbox
 
 METHODS = {
@@ -38,25 +40,25 @@ def age_crds(sandbox: Sandbox) -> None:
     for ref in map(Ref.of, api.items(kinds.CRD, metadata_only=True)):
         while not is_true(crd := api.get(ref), "Established"):
             time.sleep(0.05)
-        aged = [each | {"lastTransitionTime": timestamp(0)} for each in listed(crd, "status", "conditions")]
+        aged = [each | {"lastTransitionTime": timestamp(0)} for each in list_at(crd, "status", "conditions")]
         api.patch(ref, {"status": {"conditions": aged}}, "status")
     api.client.close()
 
 
 def what_is_unsettled(sandbox: Sandbox, is_up: Callable[[Obj], bool]) -> str | None:
-    mirror = sandbox.mirror
-    csv = next((each for each in mirror.all(kinds.CSV) if name_of(each) == kinds.PACKAGESERVER), None)
+    cache = sandbox.cache
+    csv = next((each for each in cache.all(CSV) if name_of(each) == PACKAGESERVER), None)
     if csv is None or dig(csv, "status", "phase") != "Succeeded":
         return f"packageserver's CSV is {dig(csv, 'status', 'phase')}"
-    for app in ("olm-operator", "catalog-operator", kinds.PACKAGESERVER):
-        owner = csv if app == kinds.PACKAGESERVER else mirror.get(kinds.DEPLOYMENT, app, namespace_of(csv))
-        pods = [pod for pod in mirror.all(kinds.POD) if labels_of(pod).get("app") == app]
+    for app in ("olm-operator", "catalog-operator", PACKAGESERVER):
+        owner = csv if app == PACKAGESERVER else cache.get(kinds.DEPLOYMENT, app, namespace_of(csv))
+        pods = [pod for pod in cache.all(kinds.POD) if labels_of(pod).get("app") == app]
         images = {main_container(pod["spec"])["image"] for pod in pods}
         if not owner or images != {main_container(pod_specs(owner)[0])["image"]}:
             return f"the pods of {app} are not the ones asked for: {sorted(images)}"
         if any(is_deleting(pod) or not is_up(pod) for pod in pods):
             return f"a pod of {app} is not ready"
-    if not is_true(mirror.get(kinds.API_SERVICE, kinds.PACKAGES_API.name), "Available"):
+    if not is_true(cache.get(kinds.API_SERVICE, PACKAGES_API.name), "Available"):
         return "the packages API is not available"
     return None
 

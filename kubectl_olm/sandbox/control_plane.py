@@ -7,11 +7,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from kubectl_olm.cluster.api import Api
-from kubectl_olm.cluster.client import Client
-from kubectl_olm.cluster.kubeconfig import choose
-from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.objects import Obj
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.kube.live.api import Api
+from kubectl_olm.kube.live.client import Client
+from kubectl_olm.kube.live.kubeconfig import choose
+from kubectl_olm.kube.objects import Obj
 from kubectl_olm.sandbox import pki
 from kubectl_olm.sandbox.processes import Processes, free_ports
 
@@ -155,11 +155,10 @@ class ControlPlane:
 
     def _wait_until_ready(self) -> None:
         client = self.api("sandbox").client
-        client.patience = 0
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline and not self.processes.casualty():
             with suppress(OlmError):
-                client.request("GET", "/readyz", accept="*/*")
+                client.request("GET", "/readyz", accept="*/*", retry_seconds=0)
                 client.close()
                 return
             time.sleep(0.1)

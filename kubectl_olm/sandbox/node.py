@@ -8,15 +8,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from kubectl_olm.cluster.api import Api
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import Obj, dig, is_deleting, labels_of, listed, name_of, namespace_of, uid_of
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.model.run import timestamp
-from kubectl_olm.model.version import older
-from kubectl_olm.model.workloads import Controller, containers
+from kubectl_olm.base.clock import timestamp
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.live.api import Api
+from kubectl_olm.kube.objects import Obj, dig, is_deleting, labels_of, list_at, name_of, namespace_of, uid_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.workloads import containers
+from kubectl_olm.olm.controllers import Controller
+from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.sandbox.behaviour import Behaviour
-from kubectl_olm.sandbox.mirror import Mirror, version_run_by
+from kubectl_olm.sandbox.watch_cache import WatchCache, version_run_by
 
 NODE_NAME = "sandbox"
 CRASH_LOG = "Error: unknown flag: --set-workload-user-id"
@@ -66,8 +67,8 @@ class _Tended:
 
 
 class Node:
-    def __init__(self, api: Api, mirror: Mirror, behaviour: Behaviour, runtime: Runtime | None) -> None:
-        self._api, self._mirror, self._behaviour, self._runtime = api, mirror, behaviour, runtime
+    def __init__(self, api: Api, cache: WatchCache, behaviour: Behaviour, runtime: Runtime | None) -> None:
+        self._api, self._cache, self._behaviour, self._runtime = api, cache, behaviour, runtime
         self._tended: dict[str | None, _Tended] = {}
         self._reported: dict[str | None, Obj] = {}
 
@@ -81,19 +82,19 @@ class Node:
 
     def stop_vanished(self) -> None:
         """A pod that is deleted by force is never seen to be deleting."""
-        for uid in self._tended.keys() - set(map(uid_of, self._mirror.all(kinds.POD))):
+        for uid in self._tended.keys() - set(map(uid_of, self._cache.all(kinds.POD))):
             if run := self._tended.pop(uid).run:
                 run.stop()
 
     def _bind(self, pod: Obj) -> _Tended | None:
-        if listed(pod, "spec", "schedulingGates"):
+        if list_at(pod, "spec", "schedulingGates"):
             return None
         if not dig(pod, "spec", "nodeName"):
             if _is_among(self._behaviour.unschedulable, pod):
                 self._report(pod, {"conditions": [{"type": "PodScheduled", "status": "False", **_NO_ROOM}]})
                 return None
             binding = {"metadata": {"name": name_of(pod)}, "target": {"kind": "Node", "name": NODE_NAME}}
-            self._api.client.request("POST", self._api.path(Ref.of(pod), "binding"), body=binding)
+            self._api.request("POST", self._api.path(Ref.of(pod), "binding"), body=binding)
         slow = (seconds for name, seconds in self._behaviour.slow.items() if _is_among([name], pod))
         return self._tended.setdefault(uid_of(pod), _Tended(max(slow, default=0)))
 
@@ -105,7 +106,7 @@ class Node:
             tended.run = self._runtime.start(pod)
         states = [
             _blank(each) | (fault or self._state(pod, tended, each))
-            for each in listed(pod, "spec", "containers")
+            for each in list_at(pod, "spec", "containers")
         ]
         exits = [dig(each, "state", "terminated", "exitCode") for each in states]
         started = any("running" in each["state"] or each["restartCount"] for each in states)
@@ -152,12 +153,12 @@ class Node:
         if status == self._reported.get(uid_of(pod)):
             return
         now = timestamp(time.time())
-        for waiting in (dig(each, "state", "waiting") for each in listed(status, "containerStatuses")):
+        for waiting in (dig(each, "state", "waiting") for each in list_at(status, "containerStatuses")):
             if dig(waiting, "message"):
                 self._warn(pod, waiting, now)
         # A merge patch replaces a whole list, so no earlier state lingers.
         dated = [each | {"lastTransitionTime": now} for each in status["conditions"]]
-        self._mirror.note(self._api.patch(Ref.of(pod), {"status": status | {"conditions": dated}}, "status"))
+        self._cache.note(self._api.patch(Ref.of(pod), {"status": status | {"conditions": dated}}, "status"))
         self._reported[uid_of(pod)] = status
 
     def _warn(self, pod: Obj, waiting: Obj, now: str) -> None:

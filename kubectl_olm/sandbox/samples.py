@@ -8,24 +8,35 @@ from pathlib import Path
 
 import yaml
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.kinds import Kind
-from kubectl_olm.model.objects import Obj
-from kubectl_olm.model.version import older
-from kubectl_olm.releases.facts import known_facts
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.kinds import Kind
+from kubectl_olm.kube.objects import Obj
+from kubectl_olm.olm.kinds import (
+    CATALOG,
+    CSV,
+    INSTALL_PLAN,
+    OLM_CONFIG,
+    OLM_GROUP,
+    OPERATOR_GROUP,
+    PACKAGE,
+    PACKAGESERVER,
+    SUBSCRIPTION,
+)
+from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.tags import older
 
 TAGS = ("v0.18.3", "v0.20.0", "v0.25.0", "v0.28.0", "v0.31.0", "v0.46.0")
 _ACCOUNT = "olm-operator-serviceaccount"
 _ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 _DEFINED = (
-    kinds.CATALOG,
-    kinds.CSV,
-    kinds.INSTALL_PLAN,
-    kinds.OLM_CONFIG,
-    kinds.OPERATOR_GROUP,
-    kinds.SUBSCRIPTION,
-    Kind(f"{kinds.OLM_GROUP}/v2", "OperatorCondition", "operatorconditions"),
-    Kind(f"{kinds.OLM_GROUP}/v1", "Operator", "operators", False),
+    CATALOG,
+    CSV,
+    INSTALL_PLAN,
+    OLM_CONFIG,
+    OPERATOR_GROUP,
+    SUBSCRIPTION,
+    Kind(f"{OLM_GROUP}/v2", "OperatorCondition", "operatorconditions"),
+    Kind(f"{OLM_GROUP}/v1", "Operator", "operators", namespaced=False),
 )
 
 
@@ -51,9 +62,9 @@ def _object(
 
 def _crd(kind: Kind, tag: str) -> Obj:
     spec: Obj = dict(_ANYTHING)
-    if kind == kinds.CSV:
+    if kind == CSV:
         spec["description"] = f"Padding of sample {tag}. " * (100 if older(tag, "v0.21.0") else 11_000)
-    if kind == kinds.CATALOG:
+    if kind == CATALOG:
         fields: Obj = {
             name: {"type": "string"} for name in ("sourceType", "image", "displayName", "publisher")
         }
@@ -90,9 +101,9 @@ def _deployment_spec(name: str, tag: str, program: str, *flags: str) -> Obj:
     if not older(tag, "v0.22.0"):
         pod["securityContext"] = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
         container["securityContext"] = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
-    recreates = name != kinds.PACKAGESERVER and not older(tag, "v0.27.0")
+    recreates = name != PACKAGESERVER and not older(tag, "v0.27.0")
     return {
-        "replicas": 2 if name == kinds.PACKAGESERVER else 1,
+        "replicas": 2 if name == PACKAGESERVER else 1,
         "strategy": {"type": "Recreate" if recreates else "RollingUpdate"},
         "selector": {"matchLabels": {"app": name}},
         "template": {"metadata": {"labels": {"app": name}}, "spec": pod},
@@ -100,16 +111,16 @@ def _deployment_spec(name: str, tag: str, program: str, *flags: str) -> Obj:
 
 
 def _csv(tag: str) -> Obj:
-    name = kinds.PACKAGESERVER
+    name = PACKAGESERVER
     server = _deployment_spec(name, tag, "/bin/package-server", "--global-namespace", "olm")
-    api = {"group": kinds.PACKAGE.group, "version": "v1", "kind": kinds.PACKAGE.name, "deploymentName": name}
+    api = {"group": PACKAGE.group, "version": "v1", "kind": PACKAGE.name, "deploymentName": name}
     spec = {
         "version": tag,
         "installModes": [{"type": "OwnNamespace", "supported": True}],
         "install": {"strategy": "deployment", "spec": {"deployments": [{"name": name, "spec": server}]}},
         "apiservicedefinitions": {"owned": [api]},
     }
-    return _object(kinds.CSV, name, labels={"olm.version": tag}, spec=spec)
+    return _object(CSV, name, labels={"olm.version": tag}, spec=spec)
 
 
 def _objects(tag: str) -> list[Obj]:
@@ -142,13 +153,13 @@ def _objects(tag: str) -> list[Obj]:
         spec = _deployment_spec(name, tag, program, "--namespace", "olm", *flags)
         objects.append(_object(kinds.DEPLOYMENT, name, labels={"app": name}, spec=spec))
     objects += [
-        _object(kinds.OPERATOR_GROUP, "global-operators", "operators"),
-        _object(kinds.OPERATOR_GROUP, "olm-operators", spec={"targetNamespaces": ["olm"]}),
+        _object(OPERATOR_GROUP, "global-operators", "operators"),
+        _object(OPERATOR_GROUP, "olm-operators", spec={"targetNamespaces": ["olm"]}),
         _csv(tag),
-        _object(kinds.CATALOG, "operatorhubio-catalog", spec=catalog),
+        _object(CATALOG, "operatorhubio-catalog", spec=catalog),
     ]
     if not older(tag, "v0.20.0"):
-        objects.append(_object(kinds.OLM_CONFIG, "cluster"))
+        objects.append(_object(OLM_CONFIG, "cluster"))
     if not older(tag, "v0.32.0"):
         deny = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
         allow = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"], "ingress": [{}], "egress": [{}]}

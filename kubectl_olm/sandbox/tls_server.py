@@ -10,7 +10,7 @@ from pathlib import Path
 from socketserver import TCPServer
 from typing import Any
 
-from kubectl_olm.model.objects import Obj
+from kubectl_olm.kube.objects import Obj
 
 Answer = tuple[int, Obj | str]
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import dig
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import dig
+from kubectl_olm.olm.kinds import INSTALL_PLAN
 from tests.support import judge
 from tests.support.cluster import SERVER_CSV, eventually, finished
 
@@ -46,7 +47,7 @@ def test_an_olm_operator_that_dies_before_it_has_rolled_packageserver_is_named(s
 
 
 def test_a_repair_outwaits_the_back_off_of_the_pods_that_it_cures(small):
-    small.install("v0.31.0").api.delete(kinds.CRD.ref(kinds.INSTALL_PLAN.resource))
+    small.install("v0.31.0").api.delete(kinds.CRD.ref(INSTALL_PLAN.resource))
     crash_loop(small, "v0.31.0")
     run = small.start(*UPGRADE)
     waiting_for(run, "OLM")

@@ -1,6 +1,6 @@
 """What CRD safety says of a value is what the real API server does with it."""
 
-from kubectl_olm.cluster.errors import ApiError
+from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.sandbox.by_hand import age_crds
 from tests.support.operators import crd, make
 from tests.unit.test_crd_safety import KEYED, LIST, TEXT, THING, verdict

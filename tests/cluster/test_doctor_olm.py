@@ -2,9 +2,10 @@ import base64
 
 import pytest
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.model.run import timestamp
+from kubectl_olm.base.clock import timestamp
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import PACKAGES_API
 from kubectl_olm.sandbox import pki
 from kubectl_olm.sandbox.behaviour import HANGS
 from tests.support import judge
@@ -65,7 +66,7 @@ def test_a_time_out_is_called_a_firewall(small):
 
 def test_a_flapping_csv(small):
     small.install("v0.31.0")
-    now = timestamp(small.api.client.now())
+    now = timestamp(small.api.now())
     phases = [
         {"phase": phase, "reason": "Flap", "lastTransitionTime": now} for phase in ("Succeeded", "Failed") * 4
     ]
@@ -76,17 +77,17 @@ def test_a_flapping_csv(small):
 def test_fix_deletes_a_dead_apiservice_and_touches_no_namespace(small):
     small.install("v0.25.0").add(namespace("doomed"))
     small.api.delete(OLM_OPERATOR)
-    eventually(lambda: not small.sandbox.mirror.running("olm-operator"))
+    eventually(lambda: not small.sandbox.cache.running("olm-operator"))
     small.api.delete(SERVER_CSV)
     small.kubectl("delete", "deployments", "--all", "-n", "olm")
-    eventually(lambda: "False" in str(small.get(kinds.PACKAGES_API)["status"]))
+    eventually(lambda: "False" in str(small.get(PACKAGES_API)["status"]))
     small.api.delete(doomed := kinds.NAMESPACE.ref("doomed"))
     eventually(lambda: "DiscoveryFailed" in str(small.get(doomed)["status"]))
     assert "Terminating: doomed" in small.report("doctor", expect=1).finding("dead-apiservice")["message"]
     with small.audited() as events:
         small.olm("doctor", "--fix", "--yes", expect=None)
     assert not [each for each in writes(events) if "doomed" in each["requestURI"]]
-    assert small.get(kinds.PACKAGES_API) is None
+    assert small.get(PACKAGES_API) is None
     eventually(lambda: small.get(doomed) is None, 60)
 
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import CATALOG
 from tests.support.access import READ, grant, rule
 from tests.support.cluster import eventually
 from tests.support.operators import (
@@ -209,7 +210,7 @@ def test_one_dead_catalog_behind_twenty_subscriptions_is_one_finding(healthy):
     ]
     healthy.add(*down_catalog(waiting={"reason": "ErrImagePull"}), *stuck)
     (finding,) = healthy.report("doctor", expect=1).json["findings"]
-    assert finding["object"] == kinds.CATALOG.ref("own", "olm").document()
+    assert finding["object"] == CATALOG.ref("own", "olm").document()
     assert len(finding["affects"]) == 20
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kubectl_olm.model import kinds
+from kubectl_olm.kube import kinds
 from tests.support import judge
 from tests.support.access import forbid, lift
 from tests.support.cluster import writes

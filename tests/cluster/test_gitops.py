@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube.ref import Ref
 from kubectl_olm.sandbox.by_hand import age_crds
 from tests.support import judge
 from tests.support.cluster import OLM_OPERATOR, SERVER_CSV

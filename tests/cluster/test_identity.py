@@ -6,10 +6,9 @@ import sys
 
 import pytest
 
-from kubectl_olm.cluster import kubeconfig
-from kubectl_olm.cluster.access import user_name
-from kubectl_olm.cluster.api import Api
-from kubectl_olm.cluster.client import Client
+from kubectl_olm.kube.live import kubeconfig
+from kubectl_olm.kube.live.api import Api
+from kubectl_olm.kube.live.client import Client
 from kubectl_olm.sandbox import pki
 from kubectl_olm.sandbox.processes import free_ports
 from tests.support.cluster import finished, spawn
@@ -169,7 +168,7 @@ def test_a_pods_service_account(setting, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(setting.plane.port))
     client = Client(kubeconfig.choose({}))
-    assert user_name(Api(client)) == "system:serviceaccount:olm:default"
+    assert Api(client).identity() == "system:serviceaccount:olm:default"
     client.close()
 
 

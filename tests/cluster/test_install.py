@@ -1,6 +1,7 @@
 import pytest
 
-from kubectl_olm.model import kinds
+from kubectl_olm.kube import kinds
+from kubectl_olm.olm.kinds import CSV
 from kubectl_olm.sandbox.by_hand import age_crds
 from tests.exhaustive.matrix import RECIPES, Cell
 from tests.support import judge
@@ -52,7 +53,7 @@ def test_the_half_install_that_kubectl_apply_leaves_is_finished(request, command
     assert "262144" in cluster.plane.kubectl("apply", "-f", release / "crds.yaml").stderr
     age_crds(cluster.sandbox)
     assert cluster.plane.kubectl("apply", "-f", release / "olm.yaml").returncode
-    assert kinds.CSV.resource in cluster.report("status", expect=1).finding("half-installed")["message"]
+    assert CSV.resource in cluster.report("status", expect=1).finding("half-installed")["message"]
     cluster.olm(command, "v0.31.0", "--yes")
     judge.assert_fresh(cluster, "v0.31.0")
 

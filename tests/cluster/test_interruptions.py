@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from kubectl_olm.model import kinds
+from kubectl_olm.kube import kinds
+from kubectl_olm.olm.kinds import PACKAGES_API
 from tests.exhaustive import chaos
 from tests.support import judge
 from tests.support.cluster import LOCK, OLM_OPERATOR, eventually, finished, running_cluster, writes
@@ -144,7 +145,7 @@ def test_a_killed_install_rolls_back_to_nothing(small):
     small.expire_lock()
     small.from_elsewhere("rollback", "--yes")
     assert judge.state(small, "v0.46.0") == {}
-    assert small.get(kinds.PACKAGES_API) is None
+    assert small.get(PACKAGES_API) is None
 
 
 def test_a_killed_uninstall_rolls_back(small):

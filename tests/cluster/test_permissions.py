@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from kubectl_olm.model import kinds
+from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
 from tests.support import judge
 from tests.support.access import grant, rule
 from tests.support.environment import ROOT
@@ -34,7 +34,7 @@ def test_the_documented_roles_are_enough(cluster):
 
 def test_no_missing_permission_makes_a_healthy_olm_look_broken(small, subtests):
     small.install("v0.31.0").add(*Operator("etcd").installed())
-    own = (kinds.CATALOG, kinds.CSV, kinds.INSTALL_PLAN, kinds.OPERATOR_GROUP, kinds.SUBSCRIPTION)
+    own = (CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION)
     resources = {*READ[-1]["resources"], *(kind.plural for kind in own)}
     for hidden in sorted(resources):
         kubeconfig = grant(small, rule(["get", "list"], resources - {hidden}))

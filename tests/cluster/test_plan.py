@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from kubectl_olm.cluster.reader import Reader
+from kubectl_olm.kube.reader import Reader
 from tests.support.access import READ, grant, rule
 
 

@@ -1,8 +1,9 @@
 import pytest
 
-from kubectl_olm.cluster.reader import workers
-from kubectl_olm.model import kinds
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.reader import workers
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import CATALOG, OPENSHIFT_NAMESPACE
 from tests.support import judge
 from tests.support.cluster import OLM_OPERATOR
 from tests.support.custom_releases import beside, edited, in_namespace
@@ -75,7 +76,7 @@ def test_a_gitops_owner_is_pointed_to_render(small, label, advice):
 
 def test_openshift_is_read_but_never_changed(small, tmp_path):
     def as_openshift(objects):
-        in_namespace(objects, kinds.OPENSHIFT_NAMESPACE)
+        in_namespace(objects, OPENSHIFT_NAMESPACE)
 
     small.install("0.19.0", source=edited(small.source, "v0.25.0", tmp_path, as_openshift, as_tag="0.19.0"))
     small.behaviour.packages.append(package("etcd", stable="1.0.0"))
@@ -94,7 +95,7 @@ def test_openshift_is_read_but_never_changed(small, tmp_path):
 
 def narrowed(cluster, folder, edit):
     def edit_catalog_crd(objects):
-        edit(objects[kinds.CRD.ref(kinds.CATALOG.resource)]["spec"])
+        edit(objects[kinds.CRD.ref(CATALOG.resource)]["spec"])
 
     newer = edited(cluster.source, "v0.31.0", folder, edit_catalog_crd)
     return {"KUBECTL_OLM_SOURCE": beside(newer, cluster.source, "v0.28.0")}
@@ -117,7 +118,7 @@ def test_crd_changes_are_judged_by_the_objects_that_exist(small, tmp_path):
         "y": {"publisher": "me"},
         "z": {"priority": -1},
     }
-    made = [frozen(kinds.CATALOG, name, "default", spec=spec) for name, spec in specs.items()]
+    made = [frozen(CATALOG, name, "default", spec=spec) for name, spec in specs.items()]
     list(workers.map(small.api.create, made))
     loss = small.report("plan", "v0.31.0", expect=1, **source).finding("data-loss")
     assert list(map(Ref.from_document, loss["affects"])) == list(map(Ref.of, made[-2:]))
@@ -125,7 +126,7 @@ def test_crd_changes_are_judged_by_the_objects_that_exist(small, tmp_path):
     assert "default/z turns invalid at spec.priority (minimum: 0)" in loss["message"]
 
     small.olm("plan", "v0.31.0", "--allow=data-loss", "--out", tmp_path / "plan.json", **source)
-    small.add(frozen(kinds.CATALOG, "late", "default", spec={"publisher": "me"}))
+    small.add(frozen(CATALOG, "late", "default", spec={"publisher": "me"}))
     stale = small.report("upgrade", "--plan", tmp_path / "plan.json", "--yes", expect=1, **source)
     assert stale.finding("plan-stale")["message"].endswith("holds: CatalogSource default/late is now at risk")
 

@@ -1,8 +1,8 @@
 import base64
 import os
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
 from tests.support import judge
 from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR
 from tests.support.custom_releases import beside, container_of, edited

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.sandbox.mirror import Mirror
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.sandbox.watch_cache import WatchCache
 from tests.support import judge
 from tests.support.cluster import eventually, finished, spawn
 from tests.support.offline import olm
@@ -43,20 +43,20 @@ def test_incomplete_assets_are_a_clear_error(tmp_path):
 def test_the_mirror_keeps_what_is_created_while_it_lists(small, monkeypatch):
     small.add(namespace("operators"))
     api, stop, late = small.plane.api("test"), threading.Event(), Operator("late").deployment()
-    mirror, real_items = Mirror(api, stop), api.items
+    cache, real_items = WatchCache(api, stop), api.items
 
     def overtaken(kind, **query):
         listed = list(real_items(kind, **query))
         if threading.current_thread() is threading.main_thread():
             small.add(late)
-            eventually(lambda: mirror.all(kinds.DEPLOYMENT))
+            eventually(lambda: cache.all(kinds.DEPLOYMENT))
             stop.set()  # no later event may make up for a loss
         return listed
 
     monkeypatch.setattr(api, "items", overtaken)
     try:
-        mirror.refresh(kinds.DEPLOYMENT)
-        assert list(map(Ref.of, mirror.all(kinds.DEPLOYMENT))) == [Ref.of(late)]
+        cache.refresh(kinds.DEPLOYMENT)
+        assert list(map(Ref.of, cache.all(kinds.DEPLOYMENT))) == [Ref.of(late)]
     finally:
         stop.set()
         api.client.close()
@@ -64,7 +64,7 @@ def test_the_mirror_keeps_what_is_created_while_it_lists(small, monkeypatch):
 
 def test_the_judge_excuses_a_clean_restart_and_no_crash(small):
     small.install("v0.31.0")
-    (pod,) = small.sandbox.mirror.running("olm-operator")
+    (pod,) = small.sandbox.cache.running("olm-operator")
 
     def restart(exit_code):
         last = {"ready": False, "lastState": {"terminated": {"exitCode": exit_code}}}

@@ -2,7 +2,7 @@ import json
 
 import yaml
 
-from kubectl_olm.model import kinds
+from kubectl_olm.kube import kinds
 from tests.support import judge
 from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV
 from tests.support.custom_releases import beside

@@ -1,7 +1,7 @@
 """The cluster moves on between the moment a plan is shown and the moment it runs."""
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
 from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR
 from tests.support.custom_releases import container_of
 from tests.support.interrupting import Writes

@@ -1,5 +1,6 @@
-from kubectl_olm.model import kinds
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import CSV, PACKAGES_API
 from tests.support import judge
 from tests.support.cluster import SERVER_CSV, writes
 from tests.support.operators import Operator, make
@@ -21,7 +22,7 @@ def test_nothing_stays_behind_and_a_rollback_brings_olm_back(cluster):
         cluster.olm("uninstall", "--yes")
     assert_nothing_left(cluster, "v0.46.0")
     deleted = [each["objectRef"]["name"] for each in writes(events) if each["verb"] == "delete"]
-    order = ["packageserver", "olm-operator", kinds.PACKAGES_API.name, kinds.CSV.resource, "olm"]
+    order = ["packageserver", "olm-operator", PACKAGES_API.name, CSV.resource, "olm"]
     # A Deployment and a NetworkPolicy share a name, and the Deployment goes first.
     assert [name for name in dict.fromkeys(deleted) if name in order] == order
     assert "OLM is not installed" in cluster.olm("uninstall", "--yes").out

@@ -1,7 +1,8 @@
 import pytest
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import CSV
 from tests.support import judge
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR, SERVER_CSV, writes
 from tests.support.custom_releases import beside, container_of, edited
@@ -70,11 +71,10 @@ def test_writes_follow_the_graph_and_the_checkpoint_comes_first(small):
     applied = [
         what for what, each in zip(done, writes(events), strict=True) if "force=true" in each["requestURI"]
     ]
-    assert [resource for _, resource, _ in applied[:2]] == ["secrets", "configmaps"]
-    before_checkpoint = done[: done.index(applied[1])]
+    before_checkpoint = done[: done.index(("create", "configmaps", "run-1"))]
     assert {resource for _, resource, _ in before_checkpoint} == {"leases", "namespaces", "secrets"}
     order = [name for _, _, name in applied]
-    assert order.index(kinds.CSV.resource) < order.index("olm-operator") < order.index("packageserver")
+    assert order.index(CSV.resource) < order.index("olm-operator") < order.index("packageserver")
     assert ("patch", "deployments", "packageserver") not in done
     assert {resource for verb, resource, _ in done if verb == "delete"} == {"pods"}
 

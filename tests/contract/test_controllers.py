@@ -4,9 +4,10 @@ import time
 
 import pytest
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import annotations_of, dig, finalizers_of, is_true, labels_of, name_of
-from kubectl_olm.model.olm_labels import olm_owner
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import annotations_of, dig, finalizers_of, is_true, labels_of, name_of
+from kubectl_olm.olm.kinds import CSV, PACKAGE, PACKAGES_API
+from kubectl_olm.olm.labels import olm_owner
 from tests.support import judge
 from tests.support.cluster import DEFAULT_CATALOG, SERVER, SERVER_CSV, eventually
 from tests.support.custom_releases import container_of
@@ -34,16 +35,16 @@ def test_what_they_make_of_a_release(olm, tag, finalizers, null_timestamp):
     assert finalizers_of(csv) == finalizers
     assert ("creationTimestamp" in template["metadata"]) == null_timestamp
     assert annotations_of(csv)["olm.operatorGroup"] == "olm-operators"
-    assert [owner["kind"] for owner in olm.get(SERVER)["metadata"]["ownerReferences"]] == [kinds.CSV.name]
+    assert [owner["kind"] for owner in olm.get(SERVER)["metadata"]["ownerReferences"]] == [CSV.name]
     assert olm.get(kinds.SECRET.ref("packageserver-service-cert", "olm"))["type"] == "kubernetes.io/tls"
 
     delegator = kinds.CLUSTER_ROLE_BINDING.ref("packageserver-service-system:auth-delegator")
     reader = kinds.ROLE_BINDING.ref("packageserver-service-auth-reader", "kube-system")
-    owners = [labels_of(olm.get(ref)).get("olm.owner") for ref in (kinds.PACKAGES_API, delegator, reader)]
+    owners = [labels_of(olm.get(ref)).get("olm.owner") for ref in (PACKAGES_API, delegator, reader)]
     assert owners == ["packageserver", "packageserver", "packageserver" if tag == "v0.25.0" else None]
     assert olm_owner(olm.get(reader)) == SERVER_CSV
     eventually(lambda: len(list(olm.api.items(kinds.CLUSTER_ROLE, labels="olm.owner=global-operators"))) == 3)
-    assert [each.name for each in olm.api.served(kinds.PACKAGE.api_version, "list")] == [kinds.PACKAGE.name]
+    assert [each.name for each in olm.api.served(PACKAGE.api_version, "list")] == [PACKAGE.name]
     eventually(
         lambda: dig(olm.get(DEFAULT_CATALOG), "status", "connectionState", "lastObservedState") == "READY", 90
     )
@@ -73,5 +74,5 @@ def test_the_packages_api_outlives_olm_and_the_finalizer_holds_the_csv(olm):
     assert finalizers_of(olm.get(SERVER_CSV)) == [judge.FINALIZER]
     olm.api.patch(SERVER_CSV, {"metadata": {"finalizers": None}})
     eventually(lambda: olm.get(SERVER) is None)
-    eventually(lambda: not is_true(olm.get(kinds.PACKAGES_API), "Available"))
-    assert name_of(olm.get(kinds.PACKAGES_API)) == kinds.PACKAGES_API.name
+    eventually(lambda: not is_true(olm.get(PACKAGES_API), "Available"))
+    assert name_of(olm.get(PACKAGES_API)) == PACKAGES_API.name

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import condition
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import condition
 from tests.support import judge
 from tests.support.cluster import SERVER, SERVER_CSV, eventually, finished
 from tests.support.custom_releases import with_packageserver
@@ -72,12 +72,20 @@ def test_one_that_is_past_its_deadline_is_named_and_cured(olm, tmp_path):
         olm.olm(*cure)
         judge.assert_running(olm)
         get_stuck()
-    olm.olm("rollback", "--yes")
+    # A rollback does not wait for a part that was down before its run, and says so.
+    assert "Not ready: packageserver" in olm.olm("rollback", "--yes").out
+    olm.settle()
     judge.assert_running(olm)
     assert len(list(olm.api.items(kinds.POD, "olm", "app=packageserver"))) == 2
 
 
-@pytest.mark.parametrize("cure", [("rollback", "--yes"), (*UPGRADE, "--allow=unfinished-run", "--reset")])
+@pytest.mark.parametrize(
+    "cure",
+    [
+        ("rollback", "--yes"),
+        (*UPGRADE, "--allow=unfinished-run", "--reset", "--image-mirror=crashing.example=quay.io"),
+    ],
+)
 def test_one_that_a_failed_run_left_past_its_deadline_is_cured(olm, tmp_path, cure):
     broken = with_packageserver(olm.install(OLD).source, NEW, tmp_path, crashes)
     olm.olm(*UPGRADE, "--no-image-check", "--no-rollback", KUBECTL_OLM_SOURCE=broken, expect=1)

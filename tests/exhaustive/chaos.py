@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from dataclasses import dataclass
 
-from kubectl_olm.model import kinds
+from kubectl_olm.kube import kinds
 from kubectl_olm.sandbox.binaries import binaries
 from tests.exhaustive.shards import FAILED, isolated_releases, run_all
 from tests.support.cluster import running_cluster

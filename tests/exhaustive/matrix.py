@@ -4,11 +4,11 @@ import sys
 from collections import Counter
 from dataclasses import dataclass, field
 
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.model.version import older
-from kubectl_olm.releases.source import Source
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.sandbox.binaries import DEFAULT_KUBERNETES, binaries
 from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.subjects.core.releases.source import Source
 from tests.exhaustive.shards import FAILED, isolated_releases, run_all
 from tests.support import judge
 from tests.support.operators import cert_manager_crds

@@ -1,6 +1,6 @@
 import pytest
 
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube.ref import Ref
 from tests.support.judge import documents, manifests
 from tests.support.offline import olm
 

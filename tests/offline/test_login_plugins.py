@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from kubectl_olm.cluster import credentials
-from kubectl_olm.cluster.kubeconfig import choose
-from kubectl_olm.model.errors import OlmError
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.kube.live import credentials
+from kubectl_olm.kube.live.kubeconfig import choose
 from kubectl_olm.sandbox.processes import free_ports
 from tests.support.offline import olm
 

@@ -2,8 +2,9 @@ import base64
 
 import pytest
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import is_true
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import is_true
+from kubectl_olm.olm.kinds import PACKAGES_API
 from kubectl_olm.sandbox import pki
 from tests.support import judge
 from tests.support.bundles import bundle
@@ -77,7 +78,7 @@ def test_a_wrong_certificate_is_seen_though_the_apiservice_reads_available(real)
     real.install("v0.31.0").kubectl("scale", "-n", "olm", "deployment/olm-operator", "--replicas=0")
     eventually(lambda: not list(real.api.items(kinds.POD, "olm", "app=olm-operator")))
     foreign = base64.b64encode(pki.issue("another authority").certificate_pem).decode()
-    real.api.patch(kinds.PACKAGES_API, {"spec": {"caBundle": foreign}})
+    real.api.patch(PACKAGES_API, {"spec": {"caBundle": foreign}})
     eventually(lambda: "bad-certificate" in real.report("status", expect=1).codes("error"))
-    assert is_true(real.get(kinds.PACKAGES_API), "Available")
+    assert is_true(real.get(PACKAGES_API), "Available")
     assert not real.report("status", expect=1).json["parts"][-1]["ready"]

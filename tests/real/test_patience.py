@@ -2,8 +2,8 @@
 
 import time
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import dig
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import dig
 from tests.support import judge
 from tests.support.bundles import bundle
 from tests.support.cluster import eventually, finished

@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import dig, is_true, name_of
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import dig, is_true, name_of
 from tests.support.bundles import bundle
 from tests.support.cluster import eventually
 

@@ -2,10 +2,10 @@ from itertools import permutations
 
 import pytest
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.crds import defined_kind
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.model.version import older
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.sandbox.real.programs import RELEASES
 from tests.support import judge
 from tests.support.bundles import bundle

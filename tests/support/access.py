@@ -1,6 +1,6 @@
 """Permissions for the sandbox's `limited` user, and admission rules for everybody."""
 
-from kubectl_olm.model import kinds
+from kubectl_olm.kube import kinds
 from tests.support.cluster import eventually
 from tests.support.operators import make
 

@@ -6,8 +6,8 @@ import json
 from dataclasses import dataclass, replace
 from functools import cache
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import dig, listed
+from kubectl_olm.kube.objects import dig, list_at
+from kubectl_olm.olm.kinds import CSV
 from tests.support.judge import documents
 from tests.support.operators import crd, make, pod_spec
 
@@ -65,7 +65,7 @@ def bundle(package, version="1.0.0", *, replaces=None, webhook=False, modes=_MOD
     }
     spec |= {"replaces": f"{package}.v{replaces}"} if replaces else {}
     spec |= {"webhookdefinitions": [_webhook(package, names["plural"])]} if webhook else {}
-    csv = make(kinds.CSV, f"{package}.v{version}", spec=spec)
+    csv = make(CSV, f"{package}.v{version}", spec=spec)
     return Bundle(package=package, csv=csv, others=(definition,), **more)
 
 
@@ -89,7 +89,7 @@ def read_bundle(folder):
     objects = [
         obj for path in sorted((folder / "manifests").iterdir()) for obj in documents(path.read_text())
     ]
-    (csv,) = (obj for obj in objects if obj["kind"] == kinds.CSV.name)
+    (csv,) = (obj for obj in objects if obj["kind"] == CSV.name)
     marks = documents((folder / "metadata/annotations.yaml").read_text())[0]["annotations"]
     needs = folder / "metadata/dependencies.yaml"
     requires = [
@@ -136,7 +136,7 @@ def _blob(bundle, inline):
     package = {"packageName": bundle.package, "version": bundle.csv["spec"]["version"]}
     properties = [{"type": "olm.package", "value": package}, *bundle.requires]
     for relation, kind in (("owned", "olm.gvk"), ("required", "olm.gvk.required")):
-        for each in listed(bundle.csv, "spec", "customresourcedefinitions", relation):
+        for each in list_at(bundle.csv, "spec", "customresourcedefinitions", relation):
             api = {"group": each["name"].partition(".")[2], "kind": each["kind"], "version": each["version"]}
             properties.append({"type": kind, "value": api})
     for obj in (bundle.csv, *(bundle.others if inline else ())):  # packageserver reads the CSV

@@ -9,18 +9,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGES_API
 from kubectl_olm.sandbox.by_hand import install_by_hand, wait_until_settled
 from kubectl_olm.sandbox.sandbox import running_sandbox
 from tests.support.environment import SCRIPTS
+from tests.support.proxy import proxied
 from tests.support.wipe import wipe
 
 OLM_OPERATOR = kinds.DEPLOYMENT.ref("olm-operator", "olm")
 CATALOG_OPERATOR = kinds.DEPLOYMENT.ref("catalog-operator", "olm")
-SERVER_CSV = kinds.CSV.ref("packageserver", "olm")
+SERVER_CSV = CSV.ref("packageserver", "olm")
 SERVER = kinds.DEPLOYMENT.ref("packageserver", "olm")
-DEFAULT_CATALOG = kinds.CATALOG.ref("operatorhubio-catalog", "olm")
+DEFAULT_CATALOG = CATALOG.ref("operatorhubio-catalog", "olm")
 LOCK = kinds.LEASE.ref("lock", "kubectl-olm")
 _READS = ("get", "list", "watch")
 
@@ -96,8 +98,19 @@ class Cluster:
     def start(self, *words, **variables):
         return spawn([self.plane.programs / "kubectl", "olm", *words], self.environment(**variables))
 
-    def olm(self, *words, expect=0, **variables):
-        return finished(self.start(*words, **variables), expect)
+    def olm(self, *words, expect=0, faults=None, **variables):
+        if faults is None:
+            return finished(self.start(*words, **variables), expect)
+        with proxied(self, faults) as kubeconfig:
+            return self.olm(*words, expect=expect, KUBECONFIG=kubeconfig, **variables)
+
+    def kill(self, words, write):
+        """After the write of that name. Says whether the command got that far."""
+        from tests.support.interrupting import interrupt
+
+        struck = interrupt(self, words, write)
+        self.expire_lock()
+        return bool(struck)
 
     def report(self, *words, expect=0, **variables):
         return self.olm(*words, "-o", "json", expect=expect, **variables)
@@ -143,7 +156,7 @@ class Cluster:
 
     def break_packages_api(self, status):
         self.behaviour.packages_api_status = status
-        eventually(lambda: "FailedDiscoveryCheck" in str(self.get(kinds.PACKAGES_API)["status"]))
+        eventually(lambda: "FailedDiscoveryCheck" in str(self.get(PACKAGES_API)["status"]))
 
     def expire_lock(self):
         """Spares a test the wait for a dead run's Lease."""

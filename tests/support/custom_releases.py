@@ -6,7 +6,8 @@ import shutil
 
 import yaml
 
-from kubectl_olm.model import kinds
+from kubectl_olm.kube import kinds
+from kubectl_olm.olm.kinds import CSV
 from tests.support.judge import documents, manifests
 
 
@@ -60,7 +61,7 @@ def in_namespace(objects, namespace):
 def with_packageserver(source, tag, folder, edit):
     """A source in which `edit` has changed the spec of that release's packageserver Deployment."""
     objects = documents((source / tag / "olm.yaml").read_text())
-    (csv,) = (each for each in objects if each["kind"] == kinds.CSV.name)
+    (csv,) = (each for each in objects if each["kind"] == CSV.name)
     edit(csv["spec"]["install"]["spec"]["deployments"][0]["spec"])
     (folder / tag).mkdir(parents=True)
     (folder / tag / "olm.yaml").write_text(yaml.dump_all(objects))

@@ -6,10 +6,12 @@ from functools import cache
 
 import yaml
 
-from kubectl_olm.cluster.reader import workers
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import dig, is_true, listed
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import on_conflict
+from kubectl_olm.kube.objects import dig, is_true, list_at
+from kubectl_olm.kube.reader import workers
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import CSV
 from kubectl_olm.sandbox.by_hand import what_is_unsettled
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -42,7 +44,7 @@ def content(obj):
     for field in ("labels", "annotations"):
         marks = obj["metadata"].get(field, {})
         kept[field] = {key: value for key, value in marks.items() if not key.startswith(_CONTROLLERS_MARKS)}
-    if obj["kind"] == kinds.CSV.name:
+    if obj["kind"] == CSV.name:
         spec = kept["spec"] = copy.deepcopy(kept["spec"])
         spec["version"] = spec["version"].removeprefix("v")
         spec.setdefault("customresourcedefinitions", {})
@@ -101,7 +103,7 @@ def fresh_contents(cluster, tag, without=()):
         return content(cluster.api.replace(wanted[ref] | {"metadata": metadata}, dry_run=True))
 
     def patiently(ref):
-        return cluster.api.client.on_conflict(lambda: replaced(ref))
+        return on_conflict(cluster.api, lambda: replaced(ref))
 
     return dict(zip(wanted, workers.map(patiently, wanted), strict=True))
 
@@ -110,14 +112,14 @@ def _is_up(pod):
     """A controller's clean restart comes after it was ready, so it may outlast an honest run."""
     exits = [
         dig(each, "lastState", "terminated", "exitCode")
-        for each in listed(pod, "status", "containerStatuses")
+        for each in list_at(pod, "status", "containerStatuses")
     ]
     return is_true(pod, "Ready") or exits == [0]
 
 
 def assert_running(cluster):
     """Looks once: waiting here would hide a run that ended too early."""
-    cluster.sandbox.mirror.refresh_all()
+    cluster.sandbox.cache.refresh_all()
     assert not (amiss := what_is_unsettled(cluster.sandbox, _is_up)), amiss
 
 

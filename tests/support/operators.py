@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from kubectl_olm.model import kinds
-from kubectl_olm.sandbox.mirror import FROZEN
+from kubectl_olm.kube import kinds
+from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, PACKAGE, SUBSCRIPTION
+from kubectl_olm.sandbox.watch_cache import FROZEN
 
 SECURE = {
     "runAsNonRoot": True,
@@ -30,9 +31,7 @@ def namespace(name, labels=None):
 
 
 def group(namespace, name="group", targets=None):
-    return frozen(
-        kinds.OPERATOR_GROUP, name, namespace, spec={"targetNamespaces": targets} if targets else {}
-    )
+    return frozen(OPERATOR_GROUP, name, namespace, spec={"targetNamespaces": targets} if targets else {})
 
 
 def crd(kind, api_group, properties=None):
@@ -71,7 +70,7 @@ def event(ref, reason, message):
 def catalog(name, namespace="olm", state="READY", priority=0, **status):
     spec = {"sourceType": "grpc", "image": f"example/{name}:1", "priority": priority}
     status |= {"connectionState": {"lastObservedState": state}} if state else {}
-    return frozen(kinds.CATALOG, name, namespace, spec=spec, status=status)
+    return frozen(CATALOG, name, namespace, spec=spec, status=status)
 
 
 def package(name, catalog="operatorhubio-catalog", **channels):
@@ -81,7 +80,7 @@ def package(name, catalog="operatorhubio-catalog", **channels):
         for channel, version in channels.items()
     ]
     status = {"catalogSource": catalog, "catalogSourceNamespace": "olm", "defaultChannel": heads[0]["name"]}
-    return make(kinds.PACKAGE, name, "olm", status=status | {"packageName": name, "channels": heads})
+    return make(PACKAGE, name, "olm", status=status | {"packageName": name, "channels": heads})
 
 
 def complaint(kind, reason, message):
@@ -107,7 +106,7 @@ class Operator:
         wanted = {"name": self.name, "channel": "stable", "source": self.catalog, "sourceNamespace": "olm"}
         status |= {"lastUpdated": LONG_AGO, "conditions": list(complaints)}
         fields = {"spec": wanted | (spec or {}), "status": status}
-        return make(kinds.SUBSCRIPTION, self.name, self.namespace, metadata=metadata, **fields)
+        return make(SUBSCRIPTION, self.name, self.namespace, metadata=metadata, **fields)
 
     def resolved(self, *complaints, **more):
         plan = {"name": self.plan_name, "namespace": self.namespace}
@@ -116,7 +115,7 @@ class Operator:
     def install_plan(self, phase="Complete", approved=True, **status):
         spec = {"approval": "Manual", "approved": approved, "clusterServiceVersionNames": [self.csv_name]}
         status |= {"phase": phase, "catalogSources": [self.catalog]}
-        return make(kinds.INSTALL_PLAN, self.plan_name, self.namespace, spec=spec, status=status)
+        return make(INSTALL_PLAN, self.plan_name, self.namespace, spec=spec, status=status)
 
     def deployment_spec(self):
         labels = {"name": self.name}
@@ -132,13 +131,13 @@ class Operator:
             "install": {"strategy": "deployment", "spec": {"deployments": deployments}},
         }
         fields = {"spec": own | (spec or {}), "status": {"phase": phase, **status}}
-        return make(kinds.CSV, self.csv_name, self.namespace, labels, **fields)
+        return make(CSV, self.csv_name, self.namespace, labels, **fields)
 
     def copied_csv(self):
         return self.csv(labels={"olm.copiedFrom": "operators"}, reason="Copied")
 
     def made_by_olm(self, kind, name, namespace="", **fields):
-        owner = {"olm.owner": self.csv_name, "olm.owner.kind": kinds.CSV.name}
+        owner = {"olm.owner": self.csv_name, "olm.owner.kind": CSV.name}
         return make(kind, name, namespace, owner | {"olm.owner.namespace": self.namespace}, **fields)
 
     def deployment(self):

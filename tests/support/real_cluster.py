@@ -7,9 +7,10 @@ cluster.approve("etcd").running("etcd", "1.0.0")
 
 from contextlib import contextmanager
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import checksum, dig, name_of
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import checksum, dig, name_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, PACKAGE, SUBSCRIPTION
 from kubectl_olm.sandbox.real.sandbox import running_real_sandbox
 from tests.support.bundles import catalog_text, read_bundle
 from tests.support.cluster import Cluster, eventually
@@ -43,7 +44,7 @@ class RealCluster(Cluster):
             "image": image,
             "grpcPodConfig": {"securityContextConfig": "restricted"},
         }
-        ref = Ref.of(self.add(make(kinds.CATALOG, name, namespace, spec=spec)))
+        ref = Ref.of(self.add(make(CATALOG, name, namespace, spec=spec)))
 
         def serves():
             pods = self.api.items(kinds.POD, namespace, f"olm.catalogSource={name}")
@@ -59,22 +60,22 @@ class RealCluster(Cluster):
     def team(self, namespace, targets=None):
         """A namespace with an OperatorGroup, which by default targets that namespace."""
         spec = {"targetNamespaces": [namespace] if targets is None else targets}
-        self.add(make(kinds.NAMESPACE, namespace), make(kinds.OPERATOR_GROUP, "group", namespace, spec=spec))
+        self.add(make(kinds.NAMESPACE, namespace), make(OPERATOR_GROUP, "group", namespace, spec=spec))
         return self
 
     def subscribe(self, package, namespace="operators", *, starting=None, approval="Automatic", **more):
         spec = {"name": package, "source": "test", "sourceNamespace": "olm", "installPlanApproval": approval}
         spec |= {"startingCSV": f"{package}.v{starting}"} if starting else {}
-        self.add(make(kinds.SUBSCRIPTION, package, namespace, spec=spec | more))
+        self.add(make(SUBSCRIPTION, package, namespace, spec=spec | more))
         return self
 
     def subscription(self, package, namespace="operators"):
-        return self.get(kinds.SUBSCRIPTION.ref(package, namespace))
+        return self.get(SUBSCRIPTION.ref(package, namespace))
 
     def pending_plan(self, package, namespace="operators"):
         def plan():
             name = dig(self.subscription(package, namespace), "status", "installPlanRef", "name")
-            found = name and self.get(kinds.INSTALL_PLAN.ref(name, namespace))
+            found = name and self.get(INSTALL_PLAN.ref(name, namespace))
             return (
                 dig(found, "status", "phase") == "RequiresApproval"
                 and not found["spec"]["approved"]
@@ -89,21 +90,21 @@ class RealCluster(Cluster):
 
     def running(self, package, version="1.0.0", namespace="operators"):
         """Returns that version's CSV, once it has succeeded and its InstallPlan is through."""
-        ref = kinds.CSV.ref(f"{package}.v{version}", namespace)
+        ref = CSV.ref(f"{package}.v{version}", namespace)
         eventually(lambda: dig(self.get(ref), "status", "phase") == "Succeeded", PATIENCE)
         eventually(lambda: not self._is_installing(namespace), PATIENCE)
         return self.get(ref)
 
     def _is_installing(self, namespace):
-        plans = self.api.items(kinds.INSTALL_PLAN, namespace)
+        plans = self.api.items(INSTALL_PLAN, namespace)
         return any(dig(plan, "status", "phase") == "Installing" for plan in plans)
 
     def phases(self):
-        csvs = self.api.items(kinds.CSV, labels="!olm.copiedFrom")
+        csvs = self.api.items(CSV, labels="!olm.copiedFrom")
         return {name_of(csv): dig(csv, "status", "phase") for csv in csvs}
 
     def packages(self):
-        return set(map(name_of, self.api.items(kinds.PACKAGE, "olm", tries=1)))
+        return set(map(name_of, self.api.items(PACKAGE, "olm")))
 
 
 @contextmanager

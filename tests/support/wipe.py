@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 
-from kubectl_olm.cluster.api import path_of
-from kubectl_olm.cluster.errors import ApiError
-from kubectl_olm.cluster.reader import workers
-from kubectl_olm.model import kinds
-from kubectl_olm.model.crds import defined_kind
-from kubectl_olm.model.kinds import Kind
-from kubectl_olm.model.objects import finalizers_of, name_of
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.errors import ApiError
+from kubectl_olm.kube.kinds import Kind
+from kubectl_olm.kube.live.api import path_of
+from kubectl_olm.kube.objects import finalizers_of, name_of
+from kubectl_olm.kube.reader import workers
+from kubectl_olm.kube.ref import Ref
 from kubectl_olm.sandbox.behaviour import Behaviour
 
 _BUILT_IN = ("default", "kube-system", "kube-public", "kube-node-lease")
@@ -20,7 +20,7 @@ _NOT_BOOTSTRAPPED = "!kubernetes.io/bootstrapping,!kube-aggregator.kubernetes.io
 _CLUSTER_WIDE = (
     *(kinds.API_SERVICE, kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, kinds.VALIDATING_WEBHOOK),
     kinds.MUTATING_WEBHOOK,
-    Kind("admissionregistration.k8s.io/v1", "Binding", "validatingadmissionpolicybindings", False),
+    Kind("admissionregistration.k8s.io/v1", "Binding", "validatingadmissionpolicybindings", namespaced=False),
 )
 _CONTENTS = (
     *(kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.JOB, kinds.POD, kinds.SECRET, kinds.CONFIG_MAP, kinds.EVENT),
@@ -37,7 +37,7 @@ _CONTENTS = (
 
 def _delete_all(api, kind, namespace="", **query):
     with suppress(ApiError):
-        api.client.request("DELETE", path_of(kind, namespace), query, {"gracePeriodSeconds": 0})
+        api.request("DELETE", path_of(kind, namespace), query, {"gracePeriodSeconds": 0})
 
 
 def drop_namespace(api, name):
@@ -74,4 +74,4 @@ def wipe(sandbox, api):
         list(workers.map(partial(drop_namespace, api), extra))
         while list(api.items(kinds.CRD, metadata_only=True)):
             time.sleep(0.05)
-        sandbox.mirror.refresh_all()
+        sandbox.cache.refresh_all()

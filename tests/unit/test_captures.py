@@ -4,15 +4,17 @@ import json
 
 import pytest
 
-from kubectl_olm.diagnosis.installation import installation_of
-from kubectl_olm.model import kinds
-from kubectl_olm.model.plan import Action, Options
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.model.snapshot import Snapshot
-from kubectl_olm.planning.planner import plan_toward
-from kubectl_olm.planning.release_goal import release_goal
-from kubectl_olm.releases.facts import known_facts
-from kubectl_olm.releases.source import Source
+from kubectl_olm.engine.actions.bookkeeping import CONVERT_TO_SSA
+from kubectl_olm.engine.plan import Options
+from kubectl_olm.kube import kinds
+from kubectl_olm.olm.changes.planning import plan_olm
+from kubectl_olm.olm.changes.removal import REMOVE_FINALIZER
+from kubectl_olm.olm.changes.roll import ROLL_DEPLOYMENT
+from kubectl_olm.olm.health.installation import installation_of
+from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.subjects.core.releases.source import Source
+from kubectl_olm.subjects.core.target.goal import release_goal
+from tests.support.snapshots import snapshot_of
 
 pytestmark = pytest.mark.shared_material
 CAPTURES = {"v0.25.0": "kubectl-create", "v0.31.0": "kubectl-replace"}
@@ -23,23 +25,23 @@ def plan_for(source, captured, target):
     base, facts = Source(str(source)).load(captured), known_facts()
     # The captures hold no CRDs.
     objects = {ref: obj for ref, obj in base.objects.items() if kinds.CRD.matches(ref)}
-    snapshot = Snapshot(objects | {Ref.of(obj): obj for obj in json.loads(file.read_text())["items"]}, "olm")
+    snapshot = snapshot_of([*objects.values(), *json.loads(file.read_text())["items"]])
     installation = installation_of(snapshot, facts)
     goal = release_goal(snapshot, installation, Source(str(source)).load(target), [base], facts, Options())
-    return plan_toward(goal, snapshot, Options())
+    return plan_olm(goal, snapshot, Options())
 
 
 @pytest.mark.parametrize("tag", CAPTURES)
 def test_olms_own_rewrites_are_no_drift(source, tag):
     plan = plan_for(source, tag, tag)
-    assert (plan.source, plan.findings) == (tag, ())
-    assert {step.action for step in plan.steps} == {Action.CONVERT_TO_SSA}
+    assert (plan.from_version, plan.findings) == (tag, ())
+    assert {step.action for step in plan.steps} == {CONVERT_TO_SSA}
     assert {name for step in plan.steps for name in step.managers} <= set(CAPTURES.values())
 
 
 def test_an_upgrade_changes_the_csv_and_never_its_deployment(source):
     plan = plan_for(source, "v0.25.0", "v0.31.0")
-    rolled = {str(step.ref) for step in plan.steps if step.action is Action.ROLL_DEPLOYMENT}
+    rolled = {str(step.ref) for step in plan.steps if step.action is ROLL_DEPLOYMENT}
     assert rolled == {
         "Deployment olm/olm-operator",
         "Deployment olm/catalog-operator",
@@ -50,5 +52,5 @@ def test_an_upgrade_changes_the_csv_and_never_its_deployment(source):
 
 def test_a_downgrade_takes_the_finalizer_off_once_olm_operator_has_rolled(source):
     steps = plan_for(source, "v0.31.0", "v0.25.0").steps
-    (removal,) = (step for step in steps if step.action is Action.REMOVE_FINALIZER)
+    (removal,) = (step for step in steps if step.action is REMOVE_FINALIZER)
     assert "roll-deployment:Deployment/olm/olm-operator" in removal.needs

@@ -1,10 +1,11 @@
 import pytest
 
-from kubectl_olm.cluster import retry
-from kubectl_olm.cluster.errors import ApiError
-from kubectl_olm.cluster.kubeconfig import choose
-from kubectl_olm.cluster.transport import proxy_from_environment
-from kubectl_olm.model.errors import OlmError
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.retry import retry
+from kubectl_olm.kube.errors import ApiError
+from kubectl_olm.kube.live.kubeconfig import choose
+from kubectl_olm.kube.live.transport import proxy_from_environment
+from tests.support.memory.clock import SkippingClock
 
 
 @pytest.mark.parametrize(
@@ -40,13 +41,12 @@ def test_a_bad_kubeconfig_names_its_fault(tmp_path, text, cause):
         choose({"kubeconfig": str(tmp_path / "config")})
 
 
-def test_retry_waits_as_long_as_it_is_told_but_not_past_its_patience(monkeypatch):
-    pauses, waits = [], iter([7, 99])
-    monkeypatch.setattr(retry.time, "sleep", pauses.append)
+def test_retry_waits_as_long_as_it_is_told_but_not_past_its_limit():
+    clock, waits = SkippingClock(), iter([7, 99])
 
     def busy():
         raise ApiError(429, "busy", next(waits))
 
     with pytest.raises(ApiError):
-        retry.retry(busy, lambda problem, failures: True, patience=60)
-    assert pauses == [7]
+        retry(busy, lambda problem, failures: True, 60, clock)
+    assert clock.monotonic() == 7

@@ -1,23 +1,23 @@
 import json
 from itertools import pairwise, product
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft4Validator
 
-from kubectl_olm.cluster.api import Api
-from kubectl_olm.cluster.reader import Reader
-from kubectl_olm.cluster.snapshots import read_custom_resources
-from kubectl_olm.model import kinds
-from kubectl_olm.model.crds import defined_kind, schemas, storage_version
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.model.snapshot import Snapshot, Unseen
-from kubectl_olm.planning.crd_safety import crd_findings, narrowings
-from kubectl_olm.planning.schema import pruned
-from kubectl_olm.releases.source import Source
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import defined_kind, schemas, storage_version
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.reads import read_custom_resources
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import FailedRead, Read, Snapshot
+from kubectl_olm.manifests.crd_safety import crd_findings, narrowings
+from kubectl_olm.manifests.schema import without_unknown_fields
+from kubectl_olm.subjects.core.releases.source import Source
+from tests.support.memory.api import MemoryApi
 from tests.support.operators import crd, make
+from tests.support.snapshots import snapshot_of
 
 THING = kinds.Kind("example.com/v1", "Thing", "things")
 TEXT = {"type": "string"}
@@ -26,12 +26,12 @@ LIST = {"type": "array", "items": {"type": "object", "properties": {"name": TEXT
 KEYED = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
 
 
-def verdict(old, new, value, unseen=()):
+def verdict(old, new, value):
     before, after = (
         crd("Thing", "example.com", {"other": TEXT} | ({"x": each} if each else {})) for each in (old, new)
     )
     thing = make(THING, "mine", "default", spec={} if value is None else {"x": value})
-    return list(crd_findings(Snapshot({Ref.of(thing): thing}, unseen=unseen), before, after, {}))
+    return list(crd_findings(snapshot_of([thing]), before, after, {}))
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,9 @@ def test_a_widening_is_no_finding():
 
 
 def test_objects_that_cannot_be_listed_are_not_taken_as_unhurt():
-    (finding,) = verdict(TEXT, None, None, (Unseen("list", THING.resource, "", "", "forbidden"),))
+    refused = {Read(THING.ref("")): FailedRead("list", THING.resource, "", "", "forbidden")}
+    old, new = (crd("Thing", "example.com", {name: TEXT}) for name in "xy")
+    (finding,) = crd_findings(Snapshot(objects={}, reads=refused), old, new, {})
     assert (finding.code, finding.severity) == ("data-loss", "error")
 
 
@@ -88,7 +90,7 @@ def versioned(*versions, **spec):
 
 def judged(old, new, **fields):
     thing = make(THING, "mine", "default", **(fields or {"spec": {"x": "a"}}))
-    return list(crd_findings(Snapshot({Ref.of(thing): thing}), old, new, {}))
+    return list(crd_findings(snapshot_of([thing]), old, new, {}))
 
 
 X, Y, STORED, UNSERVED = {"x": TEXT}, {"y": TEXT}, {"storage": True}, {"served": False}
@@ -126,10 +128,10 @@ def test_objects_are_read_in_a_version_that_is_served():
 
 def test_a_crd_that_serves_nothing_is_not_taken_as_empty():
     old, new = (versioned(("v1", fields, STORED | UNSERVED)) for fields in (X, Y))
-    assert graded(crd_findings(Snapshot({}), old, new, {})) == [LOSS]
-    reader = Reader(Api(SimpleNamespace(now=float)))
+    assert graded(crd_findings(snapshot_of([]), old, new, {})) == [LOSS]
+    reader = Reader(MemoryApi())
     read_custom_resources(reader, [old])
-    assert not reader.snapshot().could_see(THING)
+    assert not reader.snapshot().knows(THING)
 
 
 def test_harm_to_status_is_a_warning():
@@ -232,7 +234,13 @@ def test_no_real_release_or_its_rollback_hurts_a_healthy_olm_or_goes_unchecked(s
         for ref in filter(kinds.CRD.matches, old.keys() & new.keys()):
             before, after = (schemas(side[ref])[storage_version(side[ref])] for side in (old, new))
             kind = defined_kind(old[ref])
-            stored = {Ref.of(obj): pruned(obj, before) for obj in capture if obj["kind"] == kind.name}
-            written = {each: pruned(new[each], after) for each in stored.keys() & new.keys()}
-            codes |= {each.code for each in crd_findings(Snapshot(stored), old[ref], new[ref], written)}
+            stored = {
+                Ref.of(obj): without_unknown_fields(obj, before)
+                for obj in capture
+                if obj["kind"] == kind.name
+            }
+            written = {each: without_unknown_fields(new[each], after) for each in stored.keys() & new.keys()}
+            codes |= {
+                each.code for each in crd_findings(snapshot_of(stored.values()), old[ref], new[ref], written)
+            }
     assert codes == {"crd-narrowed", "crd-version-unserved", "rollback-limited"}

@@ -1,11 +1,10 @@
 import re
 
+from kubectl_olm.base.codes import OVERRIDABLE, Code
 from kubectl_olm.cli.main import COMMANDS
-from kubectl_olm.model.finding import OVERRIDABLE
 from tests.support.environment import ROOT
 
 FINDINGS = (ROOT / "docs/findings.md").read_text()
-_CODE_IN_SOURCE = re.compile(r'(?:\b(?:error|warning|info|report|Finding|Trouble)\(\s*|\bcode=)"([a-z-]+)"')
 
 
 def test_the_finding_codes_are_those_of_the_source():
@@ -13,8 +12,8 @@ def test_the_finding_codes_are_those_of_the_source():
     documented = {
         code for row in FINDINGS.split("\n| ")[1:] for code in re.findall(r"`(.+?)`", row.split("|")[0])
     }
-    assert set(_CODE_IN_SOURCE.findall(source)) - documented == set()
-    assert {code for code in documented if f'"{code}"' not in source} == set()
+    assert documented == set(Code)
+    assert [code for code in Code if f"Code.{code.name}" not in source] == []
     assert tuple(re.findall(r"`([a-z-]+)` \*", FINDINGS)) == OVERRIDABLE
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from kubectl_olm.execution.gates import stays_up
-from kubectl_olm.model import kinds
-from kubectl_olm.model.run import timestamp
-from kubectl_olm.model.snapshot import Snapshot
+from kubectl_olm.base.clock import timestamp
+from kubectl_olm.kube import kinds
+from kubectl_olm.olm.changes.conditions import stays_up
+from tests.support.snapshots import snapshot_of
 
 NOW = 1_000_000
 
@@ -35,4 +35,4 @@ def test_a_ready_pod_must_outlast_its_last_crash(last_exit, restarts, seconds_up
         ref: {"apiVersion": ref.api_version, "kind": ref.kind, "metadata": ref.document()} | content
         for ref, content in contents.items()
     }
-    assert bool(stays_up(Snapshot(objects, "olm", now=NOW))) == held
+    assert bool(stays_up(snapshot_of(objects.values(), now=NOW))) == held

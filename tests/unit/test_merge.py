@@ -2,12 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.plan import Options
-from kubectl_olm.planning.local_changes import Carrier
-from kubectl_olm.planning.merge import changes, local_edits, merge
-from kubectl_olm.planning.steps import write_step
-from kubectl_olm.releases.completeness import flaw_of
+from kubectl_olm.engine.actions.apply import APPLY
+from kubectl_olm.engine.plan import Options
+from kubectl_olm.engine.planning.steps import write_step
+from kubectl_olm.kube import kinds
+from kubectl_olm.manifests.merge import changes, local_edits, merge, pending_changes
+from kubectl_olm.subjects.core.releases.completeness import flaw_of
+from kubectl_olm.subjects.core.target.local_changes import LocalEditMerger
 from tests.support.custom_releases import container_of
 from tests.support.operators import make
 
@@ -82,7 +83,7 @@ def test_a_list_of_another_kind_is_one_value_whatever_its_name(name, field, item
     kind = kinds.Kind("example.com/v1", name, "things")
     base, live = (make(kind, "p", "olm", spec={field: each}) for each in (items, items[::-1]))
     assert three_way(base, live, base).content == live
-    assert [each.path for each in write_step(live, base, None, "").changes] == [("spec", field)]
+    assert [each.path for each in pending_changes(live, base, None)] == [("spec", field)]
     assert flaw_of(base) is None
 
 
@@ -97,8 +98,11 @@ def test_a_roles_rules_merge_one_by_one():
 @pytest.mark.parametrize(("kind", "is_shown"), [(kinds.SECRET, False), (kinds.CONFIG_MAP, True)])
 def test_a_secrets_values_show_in_no_change_or_conflict(kind, is_shown, options):
     base, live, target = (make(kind, "s", "olm", data={"tls.crt": f"hunter{n}"}) for n in range(3))
-    _, findings = Carrier("v1", "v2", set(), options).carry(live, [base], target, None)
-    steps = [write_step(live, content, None, "") for content in (target, make(kind, "s", "olm"))]
+    _, findings = LocalEditMerger("v1", "v2", set(), options).carry(live, [base], target, None)
+    steps = [
+        write_step(APPLY, each, pending_changes(live, each, None))
+        for each in (target, make(kind, "s", "olm"))
+    ]
     assert findings
     for shown in (*findings, *steps):
         assert ("hunter" in str(shown.document())) == is_shown

@@ -1,11 +1,12 @@
 import pytest
 
-from kubectl_olm.model.plan import Operation, Options
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.model.snapshot import Snapshot
-from kubectl_olm.planning.old_servers import fit_to_server
-from kubectl_olm.planning.planner import Goal, plan_toward
+from kubectl_olm.engine.plan import Operation, Options
+from kubectl_olm.engine.planning.planner import Goal, plan_toward
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.subjects.core.subject import CORE
+from kubectl_olm.subjects.core.target.old_servers import fit_to_server
 from tests.support.operators import crd
+from tests.support.snapshots import snapshot_of
 
 PLAIN = crd("Thing", "example.com", {"x": {"type": "string"}})
 RULED = crd("Thing", "example.com", {"x": {"type": "string", "x-kubernetes-validations": [{"rule": "true"}]}})
@@ -24,8 +25,15 @@ RULED = crd("Thing", "example.com", {"x": {"type": "string", "x-kubernetes-valid
 )
 def test_cel_rules_are_planned_only_where_they_can_be_stored(kubernetes, live, wanted, written, noted):
     ref = Ref.of(wanted)
-    snapshot = Snapshot({ref: live} if live else {}, kubernetes=kubernetes)
-    goal = Goal(Operation.UPGRADE, "v0.46.0", "v0.46.0", "olm", {ref: wanted})
+    snapshot = snapshot_of([live] if live else [], kubernetes=kubernetes)
+    goal = Goal(
+        subject=CORE,
+        operation=Operation.UPGRADE,
+        from_version=None,
+        to_version=None,
+        namespace="olm",
+        contents={ref: wanted},
+    )
     fit_to_server(goal, snapshot)
     plan = plan_toward(goal, snapshot, Options())
     assert [step.content for step in plan.steps] == written

@@ -4,11 +4,15 @@ import networkx as nx
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.plan import Action, Step
-from kubectl_olm.model.ref import Ref
-from kubectl_olm.planning.ordering import in_order
+from kubectl_olm.engine.actions.apply import APPLY
+from kubectl_olm.engine.plan import Step
+from kubectl_olm.engine.planning.ordering import in_order
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.changes.removal import OLM_PRUNE
+from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
 from kubectl_olm.sandbox.samples import sample_files
+from kubectl_olm.subjects.core.subject import CORE
 from tests.support.cluster import CATALOG_OPERATOR, DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV
 from tests.support.operators import make
 
@@ -23,11 +27,11 @@ CHAINS = [
         SERVER_CSV,
     ),
     (
-        kinds.CRD.ref(kinds.OPERATOR_GROUP.resource),
-        kinds.OPERATOR_GROUP.ref("olm-operators", "olm"),
+        kinds.CRD.ref(OPERATOR_GROUP.resource),
+        OPERATOR_GROUP.ref("olm-operators", "olm"),
         SERVER_CSV,
     ),
-    (kinds.CRD.ref(kinds.CSV.resource), CATALOG_OPERATOR, DEFAULT_CATALOG),
+    (kinds.CRD.ref(CSV.resource), CATALOG_OPERATOR, DEFAULT_CATALOG),
     tuple(kinds.NETWORK_POLICY.ref(name, "olm") for name in ("olm-operator", "default-deny-all-traffic")),
     (Ref.of(NEWCOMER), OLM_OPERATOR),
 ]
@@ -35,9 +39,9 @@ CHAINS = [
 
 @given(st.lists(st.sampled_from(sorted(OBJECTS)), unique=True, min_size=8), st.booleans())
 def test_any_part_of_a_release_keeps_the_graphs_order_and_removal_reverses_it(refs, removing):
-    steps = [Step(Action.PRUNE if removing else Action.APPLY, ref, "") for ref in refs]
-    ordered = in_order(steps, OBJECTS)[0]
-    assert ordered == in_order(reversed(steps), dict(reversed(OBJECTS.items())))[0]
+    steps = [Step(OLM_PRUNE if removing else APPLY, ref, "") for ref in refs]
+    ordered = in_order(CORE, steps, OBJECTS)[0]
+    assert ordered == in_order(CORE, steps[::-1], dict(reversed(OBJECTS.items())))[0]
     ids = {step.ref: step.id for step in ordered}
     needs = nx.DiGraph({step.id: step.needs for step in ordered})
     for chain in CHAINS:

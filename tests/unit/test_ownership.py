@@ -1,6 +1,6 @@
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import LAST_APPLIED
-from kubectl_olm.planning import ownership
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import LAST_APPLIED
+from kubectl_olm.manifests import ownership
 from tests.support.operators import make
 
 

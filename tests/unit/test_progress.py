@@ -3,7 +3,7 @@ import sys
 
 import click
 
-from kubectl_olm.output.progress import run_progress
+from kubectl_olm.cli.output.progress import run_progress
 
 
 class Terminal(io.StringIO):

@@ -1,10 +1,10 @@
 import pytest
 
-from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.version import as_tag
-from kubectl_olm.model.yaml_input import load_documents, read_file
-from kubectl_olm.releases.parse import parse_release
-from kubectl_olm.releases.source import FILES, Source
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.yaml_input import load_documents, read_file
+from kubectl_olm.olm.versions.tags import as_tag
+from kubectl_olm.subjects.core.releases.parse import parse_release
+from kubectl_olm.subjects.core.releases.source import FILES, Source
 from scripts import release_facts
 
 

@@ -4,11 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubectl_olm.model import kinds
-from kubectl_olm.model.plan import Action, Change, Operation, Plan, Step
-from kubectl_olm.model.text import kubectl, redact
-from kubectl_olm.output.console import escaped
-from kubectl_olm.output.graphs import graph_text
+from kubectl_olm.base.text import redact
+from kubectl_olm.cli.output.console import escaped
+from kubectl_olm.cli.output.graphs import graph_text
+from kubectl_olm.engine.actions.apply import APPLY
+from kubectl_olm.engine.plan import Operation, Plan, Step
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.commands import kubectl
+from kubectl_olm.manifests.field_change import FieldChange
 
 
 @pytest.mark.parametrize(
@@ -34,7 +37,7 @@ def test_images_and_addresses_are_not(text):
 
 
 def test_a_variable_with_a_telling_name_is_hidden_in_a_diff():
-    change = Change(("env", "[API_TOKEN]"), None, {"name": "API_TOKEN", "value": "hunter2"})
+    change = FieldChange(("env", "[API_TOKEN]"), None, {"name": "API_TOKEN", "value": "hunter2"})
     assert str(change) == "env[API_TOKEN]: (not set) -> ***"
 
 
@@ -59,5 +62,5 @@ def test_a_name_stays_one_word_of_a_suggested_command(name):
     [("dot", r"a\"]; n9 [label=\"<b>\\n"), ("mermaid", "a#34;#93;#59; n9 #91;label#61;#34;#60;b#62;#92;n")],
 )
 def test_a_name_stays_text_in_a_graph(form, label):
-    step = Step(Action.APPLY, kinds.CLUSTER_ROLE.ref('a"]; n9 [label="<b>\n'), "")
+    step = Step(APPLY, kinds.CLUSTER_ROLE.ref('a"]; n9 [label="<b>\n'), "")
     assert label in graph_text(Plan(Operation.UPGRADE, None, None, "olm", (step,), ()), form)

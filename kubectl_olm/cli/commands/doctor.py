@@ -10,7 +10,7 @@ from kubectl_olm.cli import flags
 @click.option("--fix", is_flag=True, help="Offer the narrow, safe repairs.")
 @flags.allow
 @flags.changing
-def doctor(subscription: str | None, fix: bool, **given: Any) -> None:
+def doctor(subscription: str | None, *, fix: bool, **given: Any) -> None:
     """Say why OLM or an operator is stuck.
 
     With SUBSCRIPTION, draws that operator's chain and marks the broken link. Only --fix changes anything.
@@ -21,19 +21,19 @@ def doctor(subscription: str | None, fix: bool, **given: Any) -> None:
       kubectl olm doctor cert-manager -n operators
       kubectl olm doctor --fix
     """
-    from kubectl_olm.cli.session import finish, session
-    from kubectl_olm.model.finding import errors
-    from kubectl_olm.output.chains import chain_document, show_chain
-    from kubectl_olm.output.console import out
-    from kubectl_olm.output.findings import show_findings
-    from kubectl_olm.output.plans import show_cluster
-    from kubectl_olm.workflow.doctor import consult
-    from kubectl_olm.workflow.status import cluster_of
+    from kubectl_olm.cli.output.chains import chain_document, show_chain
+    from kubectl_olm.cli.output.console import out
+    from kubectl_olm.cli.output.findings import show_findings
+    from kubectl_olm.cli.output.plans import show_cluster
+    from kubectl_olm.cli.session import exit_with, session
+    from kubectl_olm.doctor.examine import diagnose_cluster
+    from kubectl_olm.engine.proposal import cluster_of
+    from kubectl_olm.kube.finding import errors
 
     with session() as current:
-        report = consult(current.api, current.namespace, subscription)
+        report = diagnose_cluster(current.cluster, current.namespace, subscription)
         if current.is_text:
-            show_cluster(out, cluster_of(current.api))
+            show_cluster(out, cluster_of(current.cluster))
             out.line(report.scope, "Checked:  ", "bold")
             if report.chain:
                 out.line()
@@ -48,4 +48,4 @@ def doctor(subscription: str | None, fix: bool, **given: Any) -> None:
 
             document, failed = repair(current, report, subscription, given)
     current.emit(document | ({"chain": chain_document(report.chain)} if report.chain else {}))
-    finish(failed)
+    exit_with(failed)

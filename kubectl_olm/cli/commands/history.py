@@ -1,29 +1,35 @@
 import click
 
+from kubectl_olm.base.codes import Code
 from kubectl_olm.cli import flags
 
 
 @click.command()
 @click.argument("run", required=False)
+@click.option(
+    "--all", "everyones", is_flag=True, help="Every subject's runs, not only OLM's and its repairs."
+)
 @flags.output()
-def history(run: str | None) -> None:
-    """List the last runs, or show one with the time of each step.
+def history(run: str | None, *, everyones: bool) -> None:
+    """List the last runs, or show one with its attempts and the time of each step.
 
     \b
     Examples:
       kubectl olm history
       kubectl olm history 3
     """
+    from kubectl_olm.base.errors import OlmError
+    from kubectl_olm.cli.output.console import out
+    from kubectl_olm.cli.output.history import run_document, show_run, show_runs
     from kubectl_olm.cli.session import session
-    from kubectl_olm.execution.journal import list_runs
-    from kubectl_olm.model.errors import OlmError
-    from kubectl_olm.output.console import out
-    from kubectl_olm.output.history import run_document, show_run, show_runs
+    from kubectl_olm.engine.history.store import read_history, runs_in
+    from kubectl_olm.subjects.runs import is_olms
 
     with session(runs=[]) as current:
-        runs = [each for each in list_runs(current.api) if run in (None, each.id)]
+        recorded = runs_in(read_history(current.cluster))
+        runs = [each for each in recorded if (each.id == run if run else everyones or is_olms(each))]
         if run and not runs:
-            raise OlmError(f"there is no run {run}", "'kubectl olm history' lists the runs", code="no-run")
+            raise OlmError(f"there is no run {run}", "'kubectl olm history' lists the runs", code=Code.NO_RUN)
     current.emit({"runs": list(map(run_document, runs))})
     if current.is_text and run:
         show_run(out, runs[0])

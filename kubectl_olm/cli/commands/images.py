@@ -17,10 +17,10 @@ def images(version: str, image_mirrors: tuple[tuple[str, str], ...]) -> None:
       kubectl olm images v0.31.0
       kubectl olm images v0.31.0 --image-mirror quay.io=mirror.example.com | xargs -L1 crane copy
     """
+    from kubectl_olm.cli.output.console import err, out
     from kubectl_olm.cli.session import session
-    from kubectl_olm.output.console import err, out
-    from kubectl_olm.planning.mirrors import rewritten
-    from kubectl_olm.workflow.images import release_images
+    from kubectl_olm.subjects.core.releases.images import release_images
+    from kubectl_olm.subjects.core.target.mirrors import rewritten
 
     with session(items=[]) as current:
         uses = release_images(current.source.load(version))

@@ -11,7 +11,7 @@ from kubectl_olm.cli import flags
 @flags.shaping
 @flags.no_image_check
 @flags.changing
-def install(version: str, diff: bool, no_image_check: bool, **given: Any) -> None:
+def install(version: str, *, no_image_check: bool, **given: Any) -> None:
     """Install OLM, or finish a half install.
 
     \b
@@ -22,14 +22,20 @@ def install(version: str, diff: bool, no_image_check: bool, **given: Any) -> Non
     """
     from functools import partial
 
-    from kubectl_olm.cli.conduct import conclude, split_flags
-    from kubectl_olm.cli.proposing import run_proposal
+    from kubectl_olm.cli.confirm import confirm_and_run, emit_and_exit, split_flags
     from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.workflow.proposals import propose_release
-    from kubectl_olm.workflow.versions import forbid_upgrading
+    from kubectl_olm.subjects.core.upgrade import ReleaseRequest, propose_release
+    from kubectl_olm.subjects.core.versions import forbid_upgrading
 
-    manner, options = split_flags(given)
+    run_flags, options = split_flags(given)
     with session(**plan_keys(version)) as current:
-        propose = partial(propose_release, current.api, current.source, version, options, current.namespace)
-        result = run_proposal(current, forbid_upgrading(propose()), propose, manner, not no_image_check, diff)
-    conclude(current, result)
+        request = ReleaseRequest(
+            source=current.source,
+            tag=version,
+            options=options,
+            namespace=current.namespace,
+            check_images=not no_image_check,
+        )
+        propose = partial(propose_release, current.cluster, request)
+        result = confirm_and_run(current, forbid_upgrading(propose()), propose, run_flags)
+    emit_and_exit(current, result)

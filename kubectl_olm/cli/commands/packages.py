@@ -8,7 +8,7 @@ from kubectl_olm.cli import flags
 @click.option("--catalog", metavar="[NAMESPACE/]NAME", help="Only this catalog's packages.")
 @click.option("--subscription", is_flag=True, help="Print a Subscription that pins the catalog.")
 @flags.output()
-def packages(name: str | None, catalog: str | None, subscription: bool) -> None:
+def packages(name: str | None, catalog: str | None, *, subscription: bool) -> None:
     """List packages by catalog, with channels and versions.
 
     \b
@@ -17,23 +17,23 @@ def packages(name: str | None, catalog: str | None, subscription: bool) -> None:
       kubectl olm packages nfd
       kubectl olm packages nfd --catalog operatorhubio-catalog --subscription -n operators
     """
+    from kubectl_olm.cli.output.console import err, out
+    from kubectl_olm.cli.output.documents import document_text
+    from kubectl_olm.cli.output.findings import show_findings
+    from kubectl_olm.cli.output.packages import overlapping, show_packages
     from kubectl_olm.cli.session import session
-    from kubectl_olm.output.console import err, out
-    from kubectl_olm.output.documents import document_text
-    from kubectl_olm.output.findings import show_findings
-    from kubectl_olm.output.packages import overlapping, show_packages
-    from kubectl_olm.workflow.packages import list_packages, matching, the_only
+    from kubectl_olm.doctor.packages import list_packages, matching, the_only
 
     if subscription and not name:
         raise click.UsageError("--subscription needs a package NAME")
     with session(items=[]) as current:
-        offers, findings = list_packages(current.api, current.namespace)
-        chosen, shared = matching(offers, name, catalog), overlapping(offers)
+        packages, findings = list_packages(current.cluster, current.namespace)
+        chosen, shared = matching(packages, name, catalog), overlapping(packages)
         if subscription:
             manifest = the_only(chosen).subscription(current.namespace or "operators")
             out.verbatim(document_text(manifest, "json" if current.form == "json" else "yaml"))
             return
-    items = [offer.document() | {"overlap": offer.name in shared} for offer in chosen]
+    items = [package.document() | {"overlap": package.name in shared} for package in chosen]
     current.emit({"items": items, "findings": [each.document() for each in findings]})
     if current.is_text:
         show_packages(out, chosen, shared)

@@ -20,7 +20,7 @@ _STEPS_TO_RUN = 3
 @click.option("--exit-code", is_flag=True, help="Exit 3 if there are steps to run.")
 @flags.shaping
 @flags.output("dot", "mermaid")
-def plan(version: str, diff: bool, file: Path | None, exit_code: bool, **choices: Any) -> None:
+def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choices: Any) -> None:
     """Show what going to VERSION would do. Only reads.
 
     \b
@@ -29,27 +29,28 @@ def plan(version: str, diff: bool, file: Path | None, exit_code: bool, **choices
       kubectl olm plan v0.31.0 --out plan.yaml
       kubectl olm plan v0.31.0 -o dot | dot -Tsvg > plan.svg
     """
+    from kubectl_olm.base.cache import write_atomically
+    from kubectl_olm.base.errors import OlmError
     from kubectl_olm.cli.next_command import next_command
+    from kubectl_olm.cli.output.console import err, out
+    from kubectl_olm.cli.output.documents import document_text
+    from kubectl_olm.cli.output.findings import show_findings
+    from kubectl_olm.cli.output.graphs import graph_text
+    from kubectl_olm.cli.output.plans import show_plan
     from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.model.errors import OlmError
-    from kubectl_olm.model.finding import Severity
-    from kubectl_olm.model.plan import Options
-    from kubectl_olm.output.console import err, out
-    from kubectl_olm.output.documents import document_text
-    from kubectl_olm.output.findings import show_findings
-    from kubectl_olm.output.graphs import graph_text
-    from kubectl_olm.output.plans import show_plan
-    from kubectl_olm.releases.cache import write_atomically
-    from kubectl_olm.workflow.changes import with_permissions
-    from kubectl_olm.workflow.proposals import propose_release
-    from kubectl_olm.workflow.versions import remember_planned
+    from kubectl_olm.engine.plan import Options
+    from kubectl_olm.engine.running.execute import with_permissions
+    from kubectl_olm.kube.finding import Severity
+    from kubectl_olm.subjects.core.upgrade import ReleaseRequest, propose_release
+    from kubectl_olm.subjects.core.versions import remember_planned
 
     with session(**plan_keys(version)) as current:
-        proposal = propose_release(
-            current.api, current.source, version, Options(**choices), current.namespace
+        request = ReleaseRequest(
+            source=current.source, tag=version, options=Options(**choices), namespace=current.namespace
         )
+        proposal = propose_release(current.cluster, request)
         # Whoever plans may not be the one who runs it.
-        proposal = with_permissions(current.api, proposal, Severity.WARNING, check_images=True)
+        proposal = with_permissions(current.cluster, proposal, Severity.WARNING)
         if file:
             text = document_text(proposal.document(), "json" if file.suffix == ".json" else "yaml")
             try:
@@ -57,9 +58,9 @@ def plan(version: str, diff: bool, file: Path | None, exit_code: bool, **choices
             except OSError as problem:
                 raise OlmError(f"cannot write {file}: {problem.strerror}") from problem
     made = proposal.plan
-    remember_planned(current.api, version)
+    remember_planned(current.cluster, version)
     if current.is_text:
-        show_plan(out, made, proposal.cluster, diff)
+        show_plan(out, made, proposal.cluster, diff=diff)
         out.line()
         if made.blocked:
             out.line("settle the errors above, then plan again.", "Blocked:  ", "red")

@@ -24,8 +24,8 @@ def pull(versions: tuple[str, ...], folder: Path) -> None:
     Examples:
       kubectl olm pull v0.25.0 v0.31.0 --to /media/usb/olm
     """
+    from kubectl_olm.cli.output.console import out
     from kubectl_olm.cli.session import session
-    from kubectl_olm.output.console import out
 
     with session(items=[]) as current:
         # All are loaded before the first is written.

@@ -15,9 +15,9 @@ def releases() -> None:
     """
     from packaging.version import Version
 
+    from kubectl_olm.cli.output.console import out
     from kubectl_olm.cli.session import session
-    from kubectl_olm.output.console import out
-    from kubectl_olm.releases.facts import known_facts
+    from kubectl_olm.olm.versions.facts import known_facts
 
     facts = known_facts()
     with session(items=[]) as current:

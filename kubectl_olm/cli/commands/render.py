@@ -23,14 +23,14 @@ def render(
       kubectl olm render v0.31.0 > olm.yaml
       kubectl olm render v0.31.0 --to clusters/production/olm
     """
+    from kubectl_olm.cli.output.console import out
+    from kubectl_olm.cli.output.documents import manifests_text
+    from kubectl_olm.cli.output.kustomization import write_kustomization
     from kubectl_olm.cli.session import session
-    from kubectl_olm.model.plan import Options
-    from kubectl_olm.output.console import out
-    from kubectl_olm.output.documents import manifests_text
-    from kubectl_olm.output.kustomization import write_kustomization
-    from kubectl_olm.planning.gitops import rendered
-    from kubectl_olm.planning.relocate import relocated
-    from kubectl_olm.releases.facts import known_facts
+    from kubectl_olm.engine.plan import Options
+    from kubectl_olm.olm.versions.facts import known_facts
+    from kubectl_olm.subjects.core.releases.relocate import relocated
+    from kubectl_olm.subjects.core.render import rendered
 
     with session() as current:
         release = current.source.load(version)

@@ -11,7 +11,7 @@ from kubectl_olm.cli import flags
 @flags.skip
 @flags.on_conflict
 @flags.changing
-def rollback(diff: bool, **given: Any) -> None:
+def rollback(**given: Any) -> None:
     """Undo the last run, finished or not.
 
     A second rollback goes one run further back. Works from any machine.
@@ -21,18 +21,14 @@ def rollback(diff: bool, **given: Any) -> None:
       kubectl olm rollback --dry-run --diff
       kubectl olm rollback
     """
-    from kubectl_olm.cli.conduct import conclude, split_flags
-    from kubectl_olm.cli.recovering import run_recovery
-    from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.model.errors import OlmError
-    from kubectl_olm.workflow.recovery import propose_rollback
+    from functools import partial
 
-    manner, options = split_flags(given)
+    from kubectl_olm.cli.confirm import confirm_and_run, emit_and_exit, split_flags
+    from kubectl_olm.cli.session import plan_keys, session
+    from kubectl_olm.subjects.runs import rollback_proposal
+
+    run_flags, options = split_flags(given)
     with session(**plan_keys()) as current:
-        recovery = propose_rollback(current.api, options)
-        if recovery is None:
-            raise OlmError(
-                "there is no run to roll back", "'kubectl olm history' lists the runs", code="no-run"
-            )
-        result = run_recovery(current, recovery, manner, diff)
-    conclude(current, result)
+        propose = partial(rollback_proposal, current.cluster, options)
+        result = confirm_and_run(current, propose(), propose, run_flags)
+    emit_and_exit(current, result)

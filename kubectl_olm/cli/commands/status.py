@@ -15,19 +15,20 @@ def status() -> None:
       kubectl olm status
       kubectl olm status -o json --context production
     """
-    from kubectl_olm.cli.session import finish, session
-    from kubectl_olm.output.console import out
-    from kubectl_olm.output.findings import show_findings
-    from kubectl_olm.output.plans import show_cluster
-    from kubectl_olm.output.status import show_status, status_document
-    from kubectl_olm.workflow.status import cluster_of, read_status
+    from kubectl_olm.cli.output.console import out
+    from kubectl_olm.cli.output.findings import show_findings
+    from kubectl_olm.cli.output.plans import show_cluster
+    from kubectl_olm.cli.output.status import show_status, status_document
+    from kubectl_olm.cli.session import exit_with, session
+    from kubectl_olm.engine.proposal import cluster_of
+    from kubectl_olm.olm.health.report import read_status
 
     with session(installed=None, version=None, namespace=None, healthy=False) as current:
-        found, unfinished, about_runs = read_status(current.api, current.namespace)
+        found, unfinished, about_runs = read_status(current.cluster, current.namespace)
     findings = (*found.findings, *about_runs)
     if current.is_text:
-        show_cluster(out, cluster_of(current.api))
+        show_cluster(out, cluster_of(current.cluster))
         show_status(out, found)
         show_findings(out, findings)
     current.emit(status_document(found, unfinished, findings))
-    finish(not found.healthy)
+    exit_with(not found.healthy)

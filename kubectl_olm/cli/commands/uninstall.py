@@ -22,13 +22,12 @@ def uninstall(**given: Any) -> None:
     """
     from functools import partial
 
-    from kubectl_olm.cli.conduct import conclude, split_flags
-    from kubectl_olm.cli.proposing import run_proposal
+    from kubectl_olm.cli.confirm import confirm_and_run, emit_and_exit, split_flags
     from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.workflow.proposals import propose_uninstall
+    from kubectl_olm.subjects.core.uninstall import propose_uninstall
 
-    manner, options = split_flags(given)
+    run_flags, options = split_flags(given)
     with session(**plan_keys()) as current:
-        propose = partial(propose_uninstall, current.api, current.source, options, current.namespace)
-        result = run_proposal(current, propose(), propose, manner)
-    conclude(current, result)
+        propose = partial(propose_uninstall, current.cluster, current.source, options, current.namespace)
+        result = confirm_and_run(current, propose(), propose, run_flags)
+    emit_and_exit(current, result)

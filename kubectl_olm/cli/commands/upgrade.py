@@ -18,7 +18,7 @@ from kubectl_olm.cli import flags
 @flags.shaping
 @flags.no_image_check
 @flags.changing
-def upgrade(version: str | None, file: Path | None, diff: bool, no_image_check: bool, **given: Any) -> None:
+def upgrade(version: str | None, file: Path | None, *, no_image_check: bool, **given: Any) -> None:
     """Upgrade OLM, with checkpoints and rollback.
 
     Without VERSION it takes the one last planned for this cluster, else the newest with no known problems.
@@ -31,17 +31,16 @@ def upgrade(version: str | None, file: Path | None, diff: bool, no_image_check: 
     """
     from functools import partial
 
-    from kubectl_olm.cli.conduct import conclude, split_flags
-    from kubectl_olm.cli.proposing import run_proposal
+    from kubectl_olm.cli.confirm import confirm_and_run, emit_and_exit, split_flags
+    from kubectl_olm.cli.output.console import err
     from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.model.plan import Options
-    from kubectl_olm.output.console import err
-    from kubectl_olm.workflow.proposals import propose_release
-    from kubectl_olm.workflow.saved_plans import SavedPlan
-    from kubectl_olm.workflow.versions import default_version, require_installed
+    from kubectl_olm.engine.plan import Options
+    from kubectl_olm.subjects.core.saved_plans import SavedPlan
+    from kubectl_olm.subjects.core.upgrade import ReleaseRequest, propose_release
+    from kubectl_olm.subjects.core.versions import default_version, require_installed
 
-    manner, options = split_flags(given)
-    if manner.yes and not (version or file or manner.dry_run):
+    run_flags, options = split_flags(given)
+    if run_flags.yes and not (version or file or run_flags.dry_run):
         raise click.UsageError(
             "--yes needs a VERSION or --plan, so that a script never picks a version by chance"
         )
@@ -50,14 +49,19 @@ def upgrade(version: str | None, file: Path | None, diff: bool, no_image_check: 
     with session(**plan_keys(version)) as current:
         if file:
             saved = SavedPlan.read(file, version)
-            propose = partial(saved.propose, current.api, current.source)
+            propose = partial(saved.propose, current.cluster, current.source, check_images=not no_image_check)
         else:
             if version is None:
-                version, why = default_version(current.api, current.source)
+                version, why = default_version(current.cluster, current.source)
                 err.line(f"No version given; taking {version}, {why}.")
-            propose = partial(
-                propose_release, current.api, current.source, version, options, current.namespace
+            request = ReleaseRequest(
+                source=current.source,
+                tag=version,
+                options=options,
+                namespace=current.namespace,
+                check_images=not no_image_check,
             )
+            propose = partial(propose_release, current.cluster, request)
         first = propose() if file else require_installed(propose())
-        result = run_proposal(current, first, propose, manner, not no_image_check, diff)
-    conclude(current, result)
+        result = confirm_and_run(current, first, propose, run_flags)
+    emit_and_exit(current, result)

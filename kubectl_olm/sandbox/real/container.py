@@ -12,8 +12,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from kubectl_olm.model.objects import Obj, listed, mapped
-from kubectl_olm.model.run import timestamp
+from kubectl_olm.base.clock import timestamp
+from kubectl_olm.kube.objects import Obj, list_at, map_at
 from kubectl_olm.sandbox.processes import Processes
 from kubectl_olm.sandbox.real.network import GATEWAY
 from kubectl_olm.sandbox.real.registry import Contents
@@ -48,7 +48,7 @@ class Container:
         self.status: Obj = {}  # replaced whole, since another thread reads it
 
     def log(self, *, previous: bool) -> str:
-        waits = "waiting" in mapped(self.status, "state")
+        waits = "waiting" in map_at(self.status, "state")
         path = self._log_file(self._restarts - (previous and not waits))
         return path.read_text(errors="replace") if path.exists() else ""
 
@@ -79,11 +79,11 @@ class Container:
 
     def _run_once(self) -> Obj:
         spec, stop, started = self._spec, self._setting.stop, timestamp(time.time())
-        words = [*(spec.get("command") or self._contents.entrypoint), *listed(spec, "args")]
+        words = [*(spec.get("command") or self._contents.entrypoint), *list_at(spec, "args")]
         command = self._inside([expanded(word, self._variables) for word in words])
         with self._log_file(self._restarts).open("wb") as log:
             process = self._setting.processes.spawn(command, log)
-        probe, ready, failures, next_probe = mapped(spec, "readinessProbe"), False, 0, 0.0
+        probe, ready, failures, next_probe = map_at(spec, "readinessProbe"), False, 0, 0.0
         while process.poll() is None and not stop.is_set():
             if time.monotonic() >= next_probe:
                 failures = 0 if self._passes(probe) else failures + 1
@@ -105,11 +105,11 @@ class Container:
         return ended | {"startedAt": started, "finishedAt": timestamp(time.time())}
 
     def _passes(self, probe: Obj) -> bool:
-        if command := listed(probe, "exec", "command"):
+        if command := list_at(probe, "exec", "command"):
             return not self._setting.processes.spawn(self._inside(command), subprocess.DEVNULL).wait()
         if not (request := probe.get("httpGet")):
             return True
-        named = {port.get("name"): port["containerPort"] for port in listed(self._spec, "ports")}
+        named = {port.get("name"): port["containerPort"] for port in list_at(self._spec, "ports")}
         place = self._setting.address, named.get(request["port"], request["port"])
         unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
@@ -129,7 +129,7 @@ class Container:
         """Each program replaces the one before it, so the process that we hold is the container's."""
         volumes = {
             each["mountPath"]: self._setting.folder / "volumes" / each["name"]
-            for each in listed(self._spec, "volumeMounts")
+            for each in list_at(self._spec, "volumeMounts")
         }
         mounts = [
             ["mount", "--bind", "-o", "X-mount.mkdir", str(folder), f"{self._root}{place}"]

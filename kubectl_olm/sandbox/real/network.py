@@ -13,10 +13,10 @@ import dns.message
 import dns.rdatatype
 import dns.rrset
 
-from kubectl_olm.cluster.api import Api
-from kubectl_olm.model import kinds
-from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.objects import listed
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.live.api import Api
+from kubectl_olm.kube.objects import list_at
 from kubectl_olm.sandbox.processes import Processes
 from kubectl_olm.sandbox.real.isolation import is_isolated
 
@@ -90,10 +90,10 @@ class _Lookup(socketserver.DatagramRequestHandler):
         labels = question.name.to_text().split(".")
         if question.rdtype == dns.rdatatype.A and labels[2:3] == ["svc"]:
             with suppress(OlmError):
-                subsets = listed(self.server.api.get(kinds.ENDPOINTS.ref(*labels[:2])), "subsets")
+                subsets = list_at(self.server.api.get(kinds.ENDPOINTS.ref(*labels[:2])), "subsets")
                 reply.answer.extend(
                     dns.rrset.from_text(question.name, 0, "IN", "A", each["ip"])
                     for subset in subsets
-                    for each in listed(subset, "addresses")
+                    for each in list_at(subset, "addresses")
                 )
         self.wfile.write(reply.to_wire())

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from kubectl_olm.model.errors import OlmError
+from kubectl_olm.base.errors import OlmError
 from kubectl_olm.sandbox.binaries import installed_once
 
 OPM = "opm"

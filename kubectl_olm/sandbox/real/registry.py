@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubectl_olm.model.objects import Obj, labels_of
-from kubectl_olm.model.workloads import Image
-from kubectl_olm.releases.facts import known_facts
+from kubectl_olm.kube.objects import Obj, labels_of
+from kubectl_olm.kube.workloads import Image
+from kubectl_olm.olm.versions.facts import known_facts
 from kubectl_olm.sandbox.real.programs import OPM
 
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from kubectl_olm.cluster.api import Api
-from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.objects import Obj, listed
-from kubectl_olm.model.ref import Ref
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.kube.live.api import Api
+from kubectl_olm.kube.objects import Obj, list_at
+from kubectl_olm.kube.ref import Ref
 from kubectl_olm.sandbox.control_plane import ControlPlane
 from kubectl_olm.sandbox.node import PodRun
 from kubectl_olm.sandbox.real.container import Container, PodSetting
@@ -67,7 +67,7 @@ class _Run:
             if self._stop.wait(0.5):
                 return
         self._unpack_bundle(volumes)
-        specs = listed(pod, "spec", "containers")
+        specs = list_at(pod, "spec", "containers")
         if any(runtime.registry.contents(pod, each["image"]) for each in specs):
             with runtime.network.pod_namespace() as (address, holder):
                 self._run_containers(address, holder)
@@ -88,7 +88,7 @@ class _Run:
 
     def _unpack_bundle(self, volumes: Path) -> None:
         """Init containers are played. Those of OLM's unpack Job only copy a bundle image's files."""
-        for each in listed(self._pod, "spec", "initContainers"):
+        for each in list_at(self._pod, "spec", "initContainers"):
             if bundle := self._runtime.registry.bundles.get(each["image"]):
                 shutil.copytree(bundle, volumes / "bundle", dirs_exist_ok=True)
 
@@ -106,7 +106,7 @@ class _Run:
         )
         self.containers = {
             each["name"]: Container(setting, each, contents)
-            for each in listed(pod, "spec", "containers")
+            for each in list_at(pod, "spec", "containers")
             if (contents := self._runtime.registry.contents(pod, each["image"]))
         }
         self.address = address

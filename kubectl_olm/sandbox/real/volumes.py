@@ -5,21 +5,21 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from kubectl_olm.cluster.api import Api
-from kubectl_olm.model import kinds
-from kubectl_olm.model.errors import OlmError
-from kubectl_olm.model.objects import Obj, dig, listed, mapped, name_of, namespace_of, uid_of
-from kubectl_olm.model.workloads import containers
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.live.api import Api
+from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of, namespace_of, uid_of
+from kubectl_olm.kube.workloads import containers
 
 _TOKEN_SECONDS = 86400
 
 
 def fill_volumes(api: Api, pod: Obj, folder: Path) -> None:
     """Makes a folder for each volume in use. Raises, in the kubelet's words, while a source is missing."""
-    mounted = {mount["name"] for each in containers(pod["spec"]) for mount in listed(each, "volumeMounts")}
-    for volume in (each for each in listed(pod, "spec", "volumes") if each["name"] in mounted):
+    mounted = {mount["name"] for each in containers(pod["spec"]) for mount in list_at(each, "volumeMounts")}
+    for volume in (each for each in list_at(pod, "spec", "volumes") if each["name"] in mounted):
         (folder / volume["name"]).mkdir(parents=True, exist_ok=True)
-        for source in listed(volume, "projected", "sources") or [volume]:
+        for source in list_at(volume, "projected", "sources") or [volume]:
             for name, data in _files(api, pod, source, volume["name"]):
                 path = folder / volume["name"] / name
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -27,7 +27,7 @@ def fill_volumes(api: Api, pod: Obj, folder: Path) -> None:
 
 
 def _files(api: Api, pod: Obj, source: Obj, volume: str) -> Iterator[tuple[str, bytes]]:
-    for item in listed(source, "downwardAPI", "items"):
+    for item in list_at(source, "downwardAPI", "items"):
         yield item["path"], _field(pod, item).encode()
     if path := dig(source, "serviceAccountToken", "path"):
         yield path, _token(api, pod).encode()
@@ -42,8 +42,8 @@ def _files(api: Api, pod: Obj, source: Obj, volume: str) -> Iterator[tuple[str, 
                 raise OlmError(
                     f'MountVolume.SetUp failed for volume "{volume}" : {key.lower()} "{name}" not found'
                 )
-            paths = {item["key"]: item["path"] for item in listed(wanted, "items")}
-            for entry, value in mapped(holder, "data").items():
+            paths = {item["key"]: item["path"] for item in list_at(wanted, "items")}
+            for entry, value in map_at(holder, "data").items():
                 if entry in paths or not paths:
                     yield paths.get(entry, entry), decode(value)
 
@@ -52,7 +52,7 @@ def _token(api: Api, pod: Obj) -> str:
     account = kinds.SERVICE_ACCOUNT.ref(pod["spec"]["serviceAccountName"], namespace_of(pod))
     bound = {"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid_of(pod)}
     request = {"spec": {"boundObjectRef": bound, "expirationSeconds": _TOKEN_SECONDS}}
-    return str(api.client.request("POST", api.path(account, "token"), body=request)["status"]["token"])
+    return str(api.request("POST", api.path(account, "token"), body=request)["status"]["token"])
 
 
 def _field(pod: Obj, source: Obj) -> str:
@@ -61,8 +61,8 @@ def _field(pod: Obj, source: Obj) -> str:
 
 def variables_of(pod: Obj, container: Obj) -> dict[str, str]:
     return {
-        each["name"]: each.get("value") or _field(pod, mapped(each, "valueFrom"))
-        for each in listed(container, "env")
+        each["name"]: each.get("value") or _field(pod, map_at(each, "valueFrom"))
+        for each in list_at(container, "env")
     }
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from kubectl_olm.cluster.api import Api
-from kubectl_olm.model import kinds
-from kubectl_olm.model.objects import Obj, dig, listed, namespace_of
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.live.api import Api
+from kubectl_olm.kube.objects import Obj, dig, list_at, namespace_of
 from kubectl_olm.sandbox.tls_server import Answer, serving
 
 _VOLUME = "webhook-cert"
@@ -15,12 +15,12 @@ _VOLUME = "webhook-cert"
 
 @contextmanager
 def answering_webhooks(api: Api, pod: Obj, address: str, volumes: Path) -> Iterator[None]:
-    secrets = {each["name"]: dig(each, "secret", "secretName") for each in listed(pod, "spec", "volumes")}
+    secrets = {each["name"]: dig(each, "secret", "secretName") for each in list_at(pod, "spec", "volumes")}
     with ExitStack() as servers:
         if secret := secrets.get(_VOLUME):
             service = api.get(kinds.SERVICE.ref(secret.removesuffix("-cert"), namespace_of(pod)))
             files = volumes / _VOLUME / "tls.crt", volumes / _VOLUME / "tls.key"
-            for port in {each["targetPort"] for each in listed(service, "spec", "ports")}:
+            for port in {each["targetPort"] for each in list_at(service, "spec", "ports")}:
                 servers.enter_context(serving((address, port), files, _review))
         yield
 

@@ -1,0 +1,111 @@
+"""A plan as text that fits a screen."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import count, join
+from kubectl_olm.cli.output.console import Console
+from kubectl_olm.cli.output.findings import show_findings
+from kubectl_olm.engine.actions.action import Action
+from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
+from kubectl_olm.engine.plan import Operation, Plan, Step
+from kubectl_olm.engine.running.dry_run import Check
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.finding import Finding
+from kubectl_olm.kube.objects import Obj
+
+_LISTED_SINGLY = 4
+_MARKS = {(False, True): ("+", "green"), (True, False): ("-", "red"), (True, True): ("~", "yellow")}
+
+
+def show_cluster(console: Console, cluster: Obj) -> None:
+    console.line(
+        f"{cluster['context']} ({cluster['server']})" if cluster["context"] else cluster["server"],
+        "Cluster:  ",
+        "bold",
+    )
+
+
+def headline(plan: Plan) -> str:
+    source, target = plan.from_version or "(unknown version)", plan.to_version or "the state before that run"
+    what = {
+        Operation.INSTALL: f"install OLM {target}",
+        Operation.UPGRADE: f"OLM {source} -> {target}",
+        Operation.UNINSTALL: f"uninstall OLM {source}",
+        Operation.FIX: "repair OLM",
+        Operation.ROLLBACK: f"roll OLM back to {target}",
+    }[plan.operation]
+    return f"{what} in namespace {plan.namespace}, {count(len(plan.steps), 'step')}"
+
+
+def show_plan(console: Console, plan: Plan, cluster: Obj, *, diff: bool = False) -> None:
+    show_cluster(console, cluster)
+    console.line(headline(plan), "Plan:     ", "bold")
+    if plan.steps:
+        console.line()
+    for action in dict.fromkeys(step.action for step in plan.steps):
+        steps = [step for step in plan.steps if step.action is action]
+        label = f"  {action.name:<18}"
+        for text, shown in _rows(action, steps, diff=diff):
+            console.line(text, label, "bold")
+            label = " " * len(label)
+            for change in shown.changes if shown and diff else ():
+                mark, colour = _MARKS[change.old is not None, change.new is not None]
+                console.line(change, f"      {mark} ", colour)
+    show_findings(console, plan.findings if diff else _folded(plan.findings))
+
+
+def _folded(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """One label that kustomize has put on everything should not fill the screen."""
+    alike: dict[object, list[Finding]] = {}
+    for each in findings:
+        key = each.message.replace(str(each.ref), "") if each.code == Code.LOCAL_CHANGE else each
+        alike.setdefault(key, []).append(each)
+    for first, *rest in alike.values():
+        if len(rest) < _LISTED_SINGLY:
+            yield from (first, *rest)
+        else:
+            objects = f"{first.ref} and {len(rest)} more (--diff lists them)"
+            yield replace(first, message=first.message.replace(str(first.ref), objects, 1))
+
+
+def _rows(action: Action, steps: list[Step], *, diff: bool) -> Iterable[tuple[str, Step | None]]:
+    if action.summary and len(steps) > 1:
+        managers = sorted({name for step in steps for name in step.managers})
+        reason = action.summary + (f" from {join(managers)}" if managers else "")
+        return [(f"{count(len(steps), 'object')}: {reason}", None)]
+    if (diff and action.writes) or (len(steps) <= _LISTED_SINGLY and action is not REPLACE_CRD):
+        return [(f"{step.ref}: {step.reason}", step) for step in steps]
+    rows = []
+    for reason in dict.fromkeys(step.reason for step in steps):
+        by_kind = _names([step for step in steps if step.reason == reason])
+        rows += (
+            [f"{by_kind[0]}: {reason}"] if len(by_kind) == 1 else [f"{reason}:", *map("- {}".format, by_kind)]
+        )
+    return [(row, None) for row in rows]
+
+
+def _names(steps: list[Step]) -> list[str]:
+    by_kind: dict[str, list[str]] = {}
+    for ref in (step.ref for step in steps):
+        is_crd = kinds.CRD.matches(ref)
+        by_kind.setdefault("CRD" if is_crd else ref.kind, []).append(
+            ref.name.partition(".")[0] if is_crd else ref.path
+        )
+    return [f"{kind} {join(names)}" for kind, names in by_kind.items()]
+
+
+def show_checks(console: Console, checks: list[Check]) -> None:
+    console.line()
+    for check in checks:
+        if not check.passed:
+            label, colour = ("not checked: ", "yellow") if check.passed is None else ("refused: ", "red")
+            console.line(f"{check.id.partition(':')[0]} {check.ref}: {check.detail}", label, colour)
+    tally = Counter(check.passed for check in checks)
+    summary = (
+        f"{tally[True]} accepted by the API server, {tally[None]} not checked,"
+        f" {tally[False]} refused. Nothing was written."
+    )
+    console.line(summary, "Dry run:  ", "red" if tally[False] else "green")

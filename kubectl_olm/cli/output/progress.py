@@ -1,0 +1,102 @@
+"""Progress of runs and downloads on stderr: a live display on a terminal, plain lines otherwise."""
+
+import textwrap
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kubectl_olm.cli.output.console import err, escaped
+from kubectl_olm.cli.output.findings import show_finding
+from kubectl_olm.engine.events import Events
+from kubectl_olm.engine.plan import Step
+from kubectl_olm.kube.finding import Finding
+
+_QUIET_SECONDS = 2  # a wait that ends sooner is not worth a line
+_ECHO_ROOM = 3  # if an echoed ^C wrapped, the redraw would miss a line
+
+
+class Lines(Events):
+    def __init__(self) -> None:
+        self.done = self.total = 0
+        self.waits: dict[str, str] = {}
+        self._said: dict[str, tuple[float, str]] = {}
+        self._lock = threading.RLock()
+
+    def phase(self, text: str, steps: int = 0) -> None:
+        self.done, self.total = 0, steps
+        err.line("", text, "bold")
+
+    def finished(self, step: Step, seconds: float) -> None:
+        self.done += 1
+        with self._lock:
+            err.line(f"{step.action} {step.ref} ({seconds:.1f}s)", f"  [{self.done}/{self.total}] ")
+
+    def waiting(self, subject: str, state: str | None) -> None:
+        with self._lock:
+            since, said = self._said.setdefault(subject, (time.monotonic(), ""))
+            if state is None:
+                del self._said[subject]
+            elif state != said and time.monotonic() - since > _QUIET_SECONDS:
+                self._said[subject] = (since, state)
+                err.line(f"waiting for {subject}: {state}", "  ")
+
+    def alert(self, finding: Finding) -> None:
+        with self._lock:
+            show_finding(err, finding)
+
+
+class _Live(Lines):
+    """Keeps the bookkeeping steps and the waits in a part of the screen that is redrawn."""
+
+    def finished(self, step: Step, seconds: float) -> None:
+        if step.action.summary:
+            self.done += 1
+        else:
+            super().finished(step, seconds)
+
+    def waiting(self, subject: str, state: str | None) -> None:
+        with self._lock:
+            others = {key: value for key, value in self.waits.items() if key != subject}
+            self.waits = others if state is None else self.waits | {subject: state}
+
+
+@contextmanager
+def run_progress() -> Iterator[Events]:
+    if not err.is_terminal:
+        yield Lines()
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    progress, spinner = _Live(), Spinner("line")
+
+    def frame() -> Spinner:
+        lines = [f"{progress.done}/{progress.total} steps" if progress.total else "working"]
+        width = (err.width or 80) - _ECHO_ROOM
+        for subject, state in progress.waits.items():
+            text = escaped(f"  waiting for {subject}: {state}")
+            lines += textwrap.wrap(text, width, subsequent_indent="    ", break_on_hyphens=False)
+        spinner.update(text=Text("\n".join(lines)))
+        return spinner
+
+    with Live(
+        console=Console(stderr=True, soft_wrap=True),
+        get_renderable=frame,
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=8,
+    ):
+        yield progress
+
+
+def download_progress(name: str, done: int, total: int | None) -> None:
+    if done == total:
+        err.verbatim("\r\x1b[K" if err.is_terminal else "")
+        err.line(f"Downloaded {name} ({done >> 10} KiB)")
+    elif err.is_terminal:
+        err.verbatim(
+            f"\r\x1b[KDownloading {escaped(name)}: {done >> 10}{f' of {total >> 10}' if total else ''} KiB"
+        )

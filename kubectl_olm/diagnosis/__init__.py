@@ -1,1 +1,0 @@
-"""Pure functions from a snapshot to health and findings."""

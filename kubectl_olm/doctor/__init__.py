@@ -1,0 +1,1 @@
+"""Why OLM or an operator is stuck."""

@@ -1,0 +1,138 @@
+"""Reads what the doctor's rules need: broadly first, then closely where something is wrong."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import count, join
+from kubectl_olm.doctor.causes import diagnose
+from kubectl_olm.doctor.packages import read_packages
+from kubectl_olm.doctor.rules.catalogs import is_serving
+from kubectl_olm.doctor.trace import Link, trace
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.errors import ApiError
+from kubectl_olm.kube.finding import Finding
+from kubectl_olm.kube.health.pods import failure_of
+from kubectl_olm.kube.health.rollout import pods_of, rollout_of
+from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true, namespace_of
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.reads import read_events, read_evidence
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.chain import Chain, Examination
+from kubectl_olm.olm.health.installation import own_controllers
+from kubectl_olm.olm.health.packages_api import certificate_ref, is_answering
+from kubectl_olm.olm.health.report import read_olm
+from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.packages import CatalogPackage
+from kubectl_olm.olm.reads import read_run_time_objects
+from kubectl_olm.olm.versions.facts import known_facts
+
+_CHAIN_KINDS = (SUBSCRIPTION, CSV, CATALOG, OPERATOR_GROUP)
+_CONTROLLER_LOG_LINES = 500
+
+
+@dataclass(frozen=True)
+class Report:
+    reader: Reader  # has all that was read, for a repair to build on
+    findings: tuple[Finding, ...]
+    scope: str
+    chain: Link | None = None
+
+
+def diagnose_cluster(cluster: ClusterReader, namespace: str | None, name: str | None) -> Report:
+    reader = Reader(cluster, lenient=True)
+    packages = _examine(reader, namespace, name)
+    return reader.answer(
+        lambda snapshot: _report(reader, Examination.of(snapshot, packages), namespace, name)
+    )
+
+
+def _report(reader: Reader, snapshot: Examination, namespace: str | None, name: str | None) -> Report:
+    if name is None:
+        catalogs, subscriptions = snapshot.all(CATALOG), snapshot.all(SUBSCRIPTION, namespace)
+        scope = f"OLM, {count(len(catalogs), 'catalog')} and {count(len(subscriptions), 'Subscription')}"
+        scope += f" in namespace {namespace}" if namespace else ""
+        return Report(reader, diagnose(snapshot, known_facts(), namespace), scope)
+    chain = Chain(snapshot, _subscription(snapshot, name, namespace, reader.cluster.address.namespace))
+    findings = diagnose(snapshot, known_facts(), chain.ref.namespace, name)
+    return Report(reader, findings, f"OLM and {chain.ref}", trace(chain))
+
+
+def _subscription(snapshot: Snapshot, name: str, namespace: str | None, home: str) -> Obj:
+    """Without -n: the one in the context's namespace, else the only one of that name."""
+    every = list(map(Ref.of, snapshot.all(SUBSCRIPTION)))
+    named = [ref for ref in every if ref.name == name]
+    found = [ref for ref in named if ref.namespace == (namespace or home)] or ([] if namespace else named)
+    if len(found) == 1:
+        return snapshot.objects[found[0]]
+    if not snapshot.knows(SUBSCRIPTION, namespace or home):
+        raise OlmError(
+            f"you may not list {SUBSCRIPTION.resource} in namespace {namespace or home}",
+            code=Code.PERMISSION_DENIED,
+        )
+    near = named or [ref for ref in every if get_close_matches(name, [ref.name])]
+    hint = (
+        f"name one of these, with -n: {join(ref.path for ref in near)}"
+        if near
+        else "kubectl get subscriptions.operators.coreos.com -A"
+    )
+    raise OlmError(
+        f"there is no Subscription {name} in namespace {namespace or home}", hint, code=Code.NO_SUBSCRIPTION
+    )
+
+
+def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[CatalogPackage, ...] | None:
+    """Returns the packages, if they are needed. Subscription `focus` is read closely even if well."""
+    home = reader.cluster.address.namespace
+    lists = {kind: reader.items(kind, cached=kind == CSV) for kind in _CHAIN_KINDS}
+    reader.items(kinds.DEPLOYMENT, labels="olm.owner")
+    reader.items(kinds.API_SERVICE, labels="olm.owner")
+    read_olm(reader, hint)
+    for kind in (kind for kind, future in lists.items() if not future.result()):
+        reader.items_within(kind, {home, reader.namespace or home})
+    snapshot = Examination.of(reader.snapshot())
+    if snapshot.namespace:
+        # With the API up, not being allowed to read its certificate is no gap worth a word.
+        reader.get(certificate_ref(snapshot.namespace), record_failure=not is_answering(snapshot))
+    chains = [Chain(snapshot, each) for each in snapshot.all(SUBSCRIPTION)]
+    suspects = [chain for chain in chains if chain.ref.name == focus or not chain.is_settled]
+    _read_closely(reader, snapshot, suspects)
+    closer = reader.snapshot()
+    read_evidence(reader, filter(None, (failure_of(closer, pod) for pod in closer.held(kinds.POD))))
+    if is_answering(snapshot) and any(
+        each.complaint("ResolutionFailed") or not each.csv_names for each in suspects
+    ):
+        with suppress(ApiError):
+            return read_packages(reader.cluster, "", home)
+    return None
+
+
+def _read_closely(reader: Reader, snapshot: Snapshot, suspects: list[Chain]) -> None:
+    csvs = [csv for csv in snapshot.all(CSV) if dig(csv, "status", "phase") != "Succeeded"]
+    stalled = [each for each in snapshot.held(kinds.DEPLOYMENT) if not rollout_of(snapshot, each).done]
+    for namespace in {*map(namespace_of, csvs + stalled), *(chain.ref.namespace for chain in suspects)}:
+        for kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD, INSTALL_PLAN):
+            reader.items(kind, namespace)
+        reader.items(kinds.EVENT, namespace, fields="type=Warning")
+    for namespace in {chain.catalog_ref.namespace for chain in suspects if not chain.is_settled}:
+        reader.items(kinds.JOB, namespace)
+        reader.items(kinds.POD, namespace)
+        reader.items(kinds.EVENT, namespace, fields="type=Warning")
+    for catalog in snapshot.all(CATALOG):
+        if not is_serving(catalog):
+            reader.items(kinds.POD, namespace_of(catalog), CATALOG_LABEL)
+            reader.get(kinds.NAMESPACE.ref(namespace_of(catalog)))
+            read_events(reader, Ref.of(catalog))
+    for role, deployment in own_controllers(snapshot).items() if suspects else ():
+        for pod in pods_of(snapshot, deployment):
+            if not failure_of(snapshot, pod):
+                reader.log(Ref.of(pod), role, lines=_CONTROLLER_LOG_LINES)
+    if not all(is_true(service, "Available") for service in snapshot.held(kinds.API_SERVICE)):
+        reader.items(kinds.NAMESPACE, fields="status.phase=Terminating")
+    if not own_controllers(snapshot) or any(map(is_deleting, snapshot.all(CSV))):
+        read_run_time_objects(reader)

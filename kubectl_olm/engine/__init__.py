@@ -1,0 +1,1 @@
+"""Plans a change, runs it and undoes it, for any subject."""

@@ -1,0 +1,31 @@
+"""The action that waits for one of the subject's named conditions."""
+
+from kubectl_olm.engine.actions.action import Action, Needs
+from kubectl_olm.engine.plan import Plan, Step
+from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.kinds import Kind
+from kubectl_olm.kube.ref import Ref
+
+
+class WaitFor(Action):
+    name = "wait"
+    is_restorable = False
+
+    def step(self, ref: Ref, condition: str, reason: str, *after: Step) -> Step:
+        return Step(self, ref, reason, needs=tuple(each.id for each in after), args={"condition": condition})
+
+    def run(self, step: Step, context: RunContext) -> None:
+        wait = context.plan.subject.conditions[step.args["condition"]](step, context)
+        context.waiter.until(wait)
+        if wait.success:
+            context.note(wait.success)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        """It sends nothing."""
+
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+        return {}
+
+
+WAIT = WaitFor()

@@ -1,0 +1,147 @@
+"""Runs and checkpoints as they are stored. Every later version must still read what this one writes."""
+
+import gzip
+import json
+import zlib
+from dataclasses import asdict
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.engine.history.checkpoint import Checkpoint
+from kubectl_olm.engine.history.run import Attempt, Effort, Run, State
+from kubectl_olm.engine.plan import Operation, Options, Plan, Step, with_unique_ids
+from kubectl_olm.engine.subject import Subject
+from kubectl_olm.kube.finding import warning
+from kubectl_olm.kube.objects import Obj, dig
+from kubectl_olm.kube.ref import Ref
+
+FORMAT = 1
+# Keys that came later are left out where they say nothing, so that a record without them is of this subject.
+FIRST_SUBJECT = "olm"
+_RUN_KEYS = {
+    "id": "id",
+    "operation": "operation",
+    "from": "from_version",
+    "to": "to_version",
+    "state": "state",
+    "user": "user",
+    "holder": "holder",
+    "started": "started",
+    "ended": "ended",
+    "totalSteps": "total_steps",
+    "parts": "parts",
+    "rollingBack": "rolling_back",
+    "error": "error",
+    "steps": "steps",
+    "rollbackSteps": "rollback_steps",
+    "rollbackOptions": "rollback_options",
+}
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, gzip.BadGzipFile, zlib.error)
+
+
+def encode_run(run: Run) -> str:
+    stored: Obj = {"format": FORMAT} | {key: getattr(run, field) for key, field in _RUN_KEYS.items()}
+    stored |= {"subject": run.subject} if run.subject != FIRST_SUBJECT else {}
+    stored |= {"attempts": list(map(asdict, run.attempts))} if run.attempts else {}
+    return json.dumps(stored | ({} if run.accepted is None else {"acceptedLosses": run.accepted}))
+
+
+def decode_run(text: str, name: str) -> Run:
+    try:
+        stored = _checked(json.loads(text), name)
+        stored["state"] = State(stored["state"])
+        int(stored["id"])
+        return Run(
+            **{field: stored[key] for key, field in _RUN_KEYS.items()},
+            subject=stored.get("subject", FIRST_SUBJECT),
+            attempts=tuple(map(_decode_attempt, stored.get("attempts", ()))),
+            accepted=tuple(stored["acceptedLosses"]) if "acceptedLosses" in stored else None,
+        )
+    except _DAMAGE as problem:
+        raise OlmError(
+            f"{name} is damaged: it is not a run's record", "delete it to forget that run"
+        ) from problem
+
+
+def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
+    plan = checkpoint.plan
+    touched = {step.ref for step in plan.steps}
+    stored = {
+        "format": FORMAT,
+        "operation": plan.operation,
+        "from": plan.from_version,
+        "to": plan.to_version,
+        "namespace": plan.namespace,
+        "options": plan.options.document(),
+        "limits": [each.message for each in plan.findings if each.code == Code.ROLLBACK_LIMITED],
+        "steps": [_encode_step(step) for step in plan.steps],
+        "before": [obj for ref, obj in plan.before.items() if ref in touched],
+        **checkpoint.baseline,
+    }
+    return gzip.compress(json.dumps(stored, separators=(",", ":")).encode(), compresslevel=3)
+
+
+def decode_checkpoint(data: bytes, name: str, subject: Subject) -> Checkpoint:
+    try:
+        stored = _checked(json.loads(gzip.decompress(data)), name)
+        del stored["format"]
+        plan = Plan(
+            subject=subject,
+            operation=Operation(stored.pop("operation")),
+            from_version=stored.pop("from"),
+            to_version=stored.pop("to"),
+            namespace=stored.pop("namespace"),
+            steps=with_unique_ids([_decode_step(each, subject) for each in stored.pop("steps")]),
+            findings=tuple(warning(Code.ROLLBACK_LIMITED, message) for message in stored.pop("limits")),
+            options=Options.from_document(stored.pop("options")),
+            before={Ref.of(obj): obj for obj in stored.pop("before")},
+        )
+        return Checkpoint(plan, baseline=stored)
+    except _DAMAGE as problem:
+        raise damaged_checkpoint(name) from problem
+
+
+def damaged_checkpoint(name: str) -> OlmError:
+    fix = "go to a release directly: kubectl olm upgrade VERSION --allow unfinished-run"
+    return OlmError(f"the checkpoint of {name} is damaged or incomplete", fix, code=Code.CHECKPOINT_DAMAGED)
+
+
+def _checked(stored: Obj, name: str) -> Obj:
+    if dig(stored, "format") > FORMAT:
+        raise OlmError(
+            f"{name} has format {stored['format']}, and this version reads up to {FORMAT}",
+            "use a newer kubectl-olm",
+        )
+    return stored
+
+
+def _decode_attempt(stored: Obj) -> Attempt:
+    texts = {key: stored[key] for key in ("user", "started", "ended", "error")}
+    return Attempt(what=Effort(stored["what"]), state=State(stored["state"]), **texts)
+
+
+def _encode_step(step: Step) -> Obj:
+    return {
+        "action": step.action.name,
+        "object": step.ref.document(),
+        "reason": step.reason,
+        "needs": step.needs,
+        "content": step.content,
+        "managers": step.managers,
+        "sweep": step.all_matching,
+        "ifUnused": step.if_unused,
+    } | ({"args": step.args} if step.args else {})
+
+
+def _decode_step(stored: Obj, subject: Subject) -> Step:
+    return Step(
+        subject.action(stored["action"]),
+        Ref.from_document(stored["object"]),
+        stored["reason"],
+        needs=tuple(stored["needs"]),
+        content=stored["content"],
+        managers=tuple(stored["managers"]),
+        all_matching=stored["sweep"],
+        if_unused=stored["ifUnused"],
+        args=stored.get("args", {}),
+    )

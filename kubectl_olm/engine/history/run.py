@@ -1,0 +1,104 @@
+"""The record of a run, as `history` shows it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.objects import Obj
+
+RECOVERY_HINT = "'kubectl olm resume' finishes it; 'kubectl olm rollback' undoes it"
+
+
+class State(StrEnum):
+    RUNNING = "running"
+    INTERRUPTED = "interrupted"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    ROLLED_BACK = "rolled-back"
+
+
+class Effort(StrEnum):
+    RUN = "run"
+    RESUME = "resume"
+    ROLLBACK = "rollback"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """One person's go at a run: its start, a resume or a rollback."""
+
+    what: Effort
+    user: str
+    started: str
+    ended: str | None = None
+    state: State = State.RUNNING
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    id: str
+    subject: str
+    operation: str
+    from_version: str | None
+    to_version: str | None
+    state: State
+    user: str
+    holder: str
+    started: str
+    total_steps: int
+    parts: int  # Secrets that hold its checkpoint
+    ended: str | None = None
+    rolling_back: bool = False
+    error: str | None = None
+    steps: dict[str, float] = field(default_factory=dict)  # finished steps, and their seconds
+    rollback_steps: dict[str, float] = field(default_factory=dict)
+    rollback_options: Obj = field(default_factory=dict)
+    attempts: tuple[Attempt, ...] = ()
+    accepted: tuple[str, ...] | None = None  # digests of losses; None if the release that wrote it kept none
+
+    @property
+    def unfinished(self) -> bool:
+        return self.state not in (State.SUCCEEDED, State.ROLLED_BACK)
+
+    @property
+    def all_attempts(self) -> tuple[Attempt, ...]:
+        """One that died never said so. A record that keeps no attempts stands for a single one."""
+        only = Attempt(
+            what=Effort.RUN, user=self.user, started=self.started, ended=self.ended, error=self.error
+        )
+        *earlier, last = self.attempts or (only,)
+        return (*earlier, replace(last, state=self.state) if last.state is State.RUNNING else last)
+
+    @property
+    def activity(self) -> str:
+        return f"the rollback of {self}" if self.rolling_back else str(self)
+
+    @property
+    def recovery_hint(self) -> str:
+        return "'kubectl olm resume' finishes the rollback" if self.rolling_back else RECOVERY_HINT
+
+    def __str__(self) -> str:
+        versions = " to ".join(version for version in (self.from_version, self.to_version) if version)
+        return f"run {self.id} ({self.operation}{' ' if versions else ''}{versions})"
+
+
+def latest_in_effect(runs: Sequence[Run]) -> Run | None:
+    """The newest run whose changes are still in the cluster."""
+    return next((run for run in reversed(runs) if run.state is not State.ROLLED_BACK), None)
+
+
+def unfinished_runs(runs: Iterable[Run]) -> list[Run]:
+    """At most one of each subject, oldest first: a later run in effect has taken an earlier one's place."""
+    latest = {run.subject: run for run in runs if run.state is not State.ROLLED_BACK}
+    return sorted((run for run in latest.values() if run.unfinished), key=lambda run: int(run.id))
+
+
+def unfinished_finding(run: Run) -> Finding:
+    if run.state is State.RUNNING:
+        message = f"{run.activity} is under way, held by {run.holder}"
+        return error(Code.UNFINISHED_RUN, message, None, f"wait for it; if it has died, {run.recovery_hint}")
+    fix = f"{run.recovery_hint}; another change needs --allow unfinished-run"
+    return error(Code.UNFINISHED_RUN, f"{run.activity} is unfinished ({run.state})", None, fix)

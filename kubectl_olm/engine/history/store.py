@@ -1,0 +1,132 @@
+"""Where runs are kept: the record in a ConfigMap, the checkpoint in Secrets."""
+
+import base64
+from dataclasses import replace
+
+from kubectl_olm.base.clock import timestamp
+from kubectl_olm.engine.history.checkpoint import Checkpoint
+from kubectl_olm.engine.history.formats import (
+    FIRST_SUBJECT,
+    damaged_checkpoint,
+    decode_checkpoint,
+    decode_run,
+    encode_checkpoint,
+    encode_run,
+)
+from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE, LOCK, OURS, live_holder
+from kubectl_olm.engine.history.run import Attempt, Effort, Run, State, latest_in_effect, unfinished_runs
+from kubectl_olm.engine.losses import digests
+from kubectl_olm.engine.subject import Subject
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
+from kubectl_olm.kube.objects import Obj, dig, labels_of
+from kubectl_olm.kube.reader import Reader, workers
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot, UnknownError
+
+KEPT_RUNS = 10  # of each subject
+PART_BYTES = 900_000  # a Secret holds 1 MiB
+
+
+def read_runs(reader: Reader) -> None:
+    reader.items(kinds.CONFIG_MAP, HISTORY_NAMESPACE)
+    reader.get(LOCK)
+
+
+def runs_in(snapshot: Snapshot) -> list[Run]:
+    """Oldest first. A run that says it is running but holds no lock was interrupted."""
+    try:
+        records = snapshot.strict().all(kinds.CONFIG_MAP, HISTORY_NAMESPACE)
+    except UnknownError as problem:
+        raise UnknownError(f"cannot read the record of runs: {problem}", code=problem.code) from problem
+    runs = [
+        decode_run(dig(each, "data", "run.json"), str(Ref.of(each)))
+        for each in records
+        if labels_of(each).keys() & {"kubectl-olm/run", "kubectl-olm/change"}
+    ]
+    holder = live_holder(snapshot.lenient().get(LOCK), snapshot.now)
+    return [
+        replace(run, state=State.INTERRUPTED)
+        if run.state is State.RUNNING and run.holder != holder and not snapshot.why_unknown(LOCK)
+        else run
+        for run in sorted(runs, key=lambda run: int(run.id))
+    ]
+
+
+def known_unfinished_runs(snapshot: Snapshot) -> list[Run]:
+    """For a plan, which may be made by somebody who cannot read the record. A run cannot go without it."""
+    return unfinished_runs(runs_in(snapshot)) if snapshot.knows(kinds.CONFIG_MAP, HISTORY_NAMESPACE) else []
+
+
+def read_history(cluster: ClusterReader) -> Snapshot:
+    reader = Reader(cluster)
+    read_runs(reader)
+    return reader.snapshot()
+
+
+def load_checkpoint(cluster: ClusterReader, run: Run, subject: Subject) -> Checkpoint:
+    parts = [dig(secret, "data", "part") for secret in workers.map(cluster.get, _part_refs(run))]
+    if not all(parts):
+        raise damaged_checkpoint(str(run))
+    return decode_checkpoint(b"".join(map(base64.b64decode, parts)), str(run), subject)
+
+
+def first_record(
+    checkpoint: Checkpoint, earlier: list[Run], user: str, holder: str, now: float
+) -> tuple[Run, list[Obj]]:
+    """A new run, and its objects. The ConfigMap is last: it makes the run exist."""
+    plan, data = checkpoint.plan, encode_checkpoint(checkpoint)
+    parts = [data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES)]
+    run = Run(
+        id=str(int(earlier[-1].id) + 1 if earlier else 1),
+        subject=plan.subject.key,
+        operation=plan.operation,
+        from_version=plan.from_version,
+        to_version=plan.to_version,
+        state=State.RUNNING,
+        user=user,
+        holder=holder,
+        started=timestamp(now),
+        total_steps=len(plan.steps),
+        parts=len(parts),
+        attempts=(Attempt(what=Effort.RUN, user=user, started=timestamp(now)),),
+        accepted=tuple(sorted(digests(plan.losses))),
+    )
+    secrets = [
+        _stored(ref, run, {"part": base64.b64encode(part).decode()})
+        for ref, part in zip(_part_refs(run), parts, strict=True)
+    ]
+    return run, [*secrets, _stored(record_ref(run), run, {"run.json": encode_run(run)})]
+
+
+def make_room(cluster: ClusterWriter, earlier: list[Run], subject: str) -> None:
+    """Forgets a subject's oldest runs, but never the one that a rollback would undo."""
+    own = [run for run in earlier if run.subject == subject]
+    spare = [run for run in own if run is not latest_in_effect(own)]
+    for run in spare[: max(0, len(own) + 1 - KEPT_RUNS)]:
+        for ref in (*_part_refs(run), record_ref(run)):
+            cluster.delete(ref)
+
+
+def record_ref(run: Run) -> Ref:
+    return kinds.CONFIG_MAP.ref(f"{_shelf(run)}-{run.id}", HISTORY_NAMESPACE)
+
+
+def _part_refs(run: Run) -> list[Ref]:
+    return [
+        kinds.SECRET.ref(f"{record_ref(run).name}-{part}", HISTORY_NAMESPACE) for part in range(run.parts)
+    ]
+
+
+def _shelf(run: Run) -> str:
+    """Releases that know one subject take every record with the label kubectl-olm/run for that one's."""
+    return "run" if run.subject == FIRST_SUBJECT else "change"
+
+
+def _stored(ref: Ref, run: Run, data: Obj) -> Obj:
+    metadata = {
+        "name": ref.name,
+        "namespace": ref.namespace,
+        "labels": OURS | {f"kubectl-olm/{_shelf(run)}": run.id},
+    }
+    return {"apiVersion": ref.api_version, "kind": ref.kind, "metadata": metadata, "data": data}

@@ -1,0 +1,1 @@
+"""From a goal and a snapshot to steps in order."""

@@ -1,0 +1,75 @@
+"""Gives steps the graph's edges, and puts them in running order."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from itertools import pairwise, product
+from typing import TYPE_CHECKING
+
+import networkx as nx
+
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.engine.plan import Step, with_unique_ids
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import is_holder
+from kubectl_olm.kube.extensions import is_derived
+from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.manifests.graph import build_graph
+
+if TYPE_CHECKING:
+    from kubectl_olm.engine.subject import Subject
+
+
+def in_order(
+    subject: "Subject", steps: Collection[Step], objects: Mapping[Ref, Obj]
+) -> tuple[tuple[Step, ...], tuple[tuple[Ref, Ref], ...]]:
+    """Returns the steps with their needs, and the edges between the objects."""
+    graph = build_graph(objects, subject.edge_rules)
+    by_id = {step.id: step for step in with_unique_ids(steps)}
+    ranked = sorted(by_id.values(), key=lambda step: (subject.actions.index(step.action), step.ref))
+    order: nx.DiGraph[str] = nx.DiGraph()
+    order.add_nodes_from(step.id for step in ranked)
+    order.add_edges_from((need, step.id) for step in ranked for need in step.needs)
+    if nx.is_directed_acyclic_graph(graph):
+        later = {ref: nx.descendants(graph, ref) for ref in graph}
+        pairs = (*_rules(ranked, later, objects), *subject.step_order(ranked, objects))
+        order.add_edges_from((first.id, then.id) for first, then in pairs if first is not then)
+    if not (nx.is_directed_acyclic_graph(graph) and nx.is_directed_acyclic_graph(order)):
+        raise OlmError("the release's objects depend on each other in a circle, so they have no safe order")
+    order = nx.transitive_reduction(order)
+    position = {step.id: index for index, step in enumerate(ranked)}
+    running_order = nx.lexicographical_topological_sort(order, key=position.__getitem__)
+    ordered = (replace(by_id[each], needs=tuple(sorted(order.predecessors(each)))) for each in running_order)
+    return tuple(ordered), tuple(sorted(nx.transitive_reduction(graph).edges))
+
+
+def _rules(
+    steps: list[Step], later: Mapping[Ref, set[Ref]], objects: Mapping[Ref, Obj]
+) -> Iterator[tuple[Step, Step]]:
+    on_object: dict[Ref, list[Step]] = defaultdict(list)
+    for step in steps:
+        if not step.all_matching and step.action.is_restorable:
+            on_object[step.ref].append(step)
+    for same_object in on_object.values():
+        yield from pairwise(same_object)
+    writes = [step for step in steps if step.action.writes]
+    prunes = [step for step in steps if step.action.deletes]
+    yield from (
+        (first, then) for first, then in product(writes, writes) if then.ref in later.get(first.ref, ())
+    )
+    for write, prune in product(writes, prunes):
+        # An old release's pods may not start under the newer one's policies; all else goes once it is unused.
+        early = kinds.NETWORK_POLICY.matches(prune.ref) and bool(deployment_specs(write.content or {}))
+        if early or not kinds.NETWORK_POLICY.matches(prune.ref) or kinds.NETWORK_POLICY.matches(write.ref):
+            yield (prune, write) if early else (write, prune)
+    own = [step for step in prunes if not is_leftover(step, objects)]
+    yield from ((first, then) for first, then in product(own, own) if first.ref in later.get(then.ref, ()))
+    holders = [step for step in own if is_holder(step.ref)]
+    yield from ((crd, then) for crd, then in product(holders, holders) if crd.ref.kind < then.ref.kind)
+
+
+def is_leftover(step: Step, objects: Mapping[Ref, Obj]) -> bool:
+    """Whether a controller made the step's object, so that only the subject knows when it may go."""
+    return step.all_matching or (step.ref in objects and is_derived(objects[step.ref]))

@@ -1,0 +1,71 @@
+"""Resume and rollback. Both need only the cluster: no release files, and nothing from a home folder."""
+
+from dataclasses import replace
+
+from kubectl_olm.base.codes import LOSSES
+from kubectl_olm.engine.history.checkpoint import Checkpoint
+from kubectl_olm.engine.history.run import Run
+from kubectl_olm.engine.history.store import load_checkpoint
+from kubectl_olm.engine.losses import is_accepted
+from kubectl_olm.engine.plan import Options, Plan
+from kubectl_olm.engine.planning.unattended import plan_unattended_undo
+from kubectl_olm.engine.proposal import Proposal, cluster_of
+from kubectl_olm.engine.subject import Subject
+from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.finding import Finding, Severity, apply_overrides
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.snapshot import Snapshot
+
+
+def propose_resume(
+    cluster: ClusterWriter, history: Snapshot, run: Run, subject: Subject, allow: tuple[str, ...]
+) -> Proposal:
+    checkpoint = load_checkpoint(cluster, run, subject)
+    options = Options.from_document(run.rollback_options) if run.rolling_back else checkpoint.plan.options
+
+    def judged(plan: Plan) -> Plan:
+        findings = (_judged(each, run, checkpoint, options) for each in plan.findings)
+        return replace(plan, findings=apply_overrides(findings, allow))
+
+    if run.rolling_back:
+        # A loss is judged by what was accepted, not by the codes that were allowed then.
+        unallowed = replace(options, allow=tuple(code for code in options.allow if code not in LOSSES))
+        plan = plan_unattended_undo(cluster, checkpoint, unallowed, judged)
+    else:
+        left = [step for step in checkpoint.plan.steps if step.id not in run.steps]
+        reader = Reader(cluster)
+        reader.get(*(step.ref for step in left))
+        guarded = [each for step in left for each in step.action.guard(step, checkpoint.plan, reader)]
+        steps = (
+            replace(step, needs=tuple(each for each in step.needs if each not in run.steps)) for step in left
+        )
+        plan = judged(
+            replace(checkpoint.plan, steps=tuple(steps), findings=(*checkpoint.plan.findings, *guarded))
+        )
+    return Proposal(plan=plan, checkpoint=checkpoint, cluster=cluster_of(cluster), snapshot=history, run=run)
+
+
+def propose_rollback(
+    cluster: ClusterWriter, history: Snapshot, run: Run, subject: Subject, options: Options
+) -> Proposal:
+    checkpoint = load_checkpoint(cluster, run, subject)
+    plan = subject.propose_undo(cluster, checkpoint, options)
+    return Proposal(plan=plan, checkpoint=checkpoint, cluster=cluster_of(cluster), snapshot=history, run=run)
+
+
+def _judged(finding: Finding, run: Run, checkpoint: Checkpoint, options: Options) -> Finding:
+    if not finding.losses:
+        return finding
+    if (
+        run.accepted is None
+    ):  # all that such a record tells is the codes, and which objects are the subject's own
+        own = finding.affects and checkpoint.plan.before.keys() >= set(finding.affects)
+        was_accepted = bool(own) or finding.code in options.allow or finding.severity is not Severity.ERROR
+    else:
+        was_accepted = is_accepted(finding, run.accepted)
+    if was_accepted:
+        return finding.allowed()
+    fix = f"save what you need, then: kubectl olm resume --allow {finding.code}"
+    return replace(
+        finding, severity=Severity.ERROR, fix=fix + ("" if run.rolling_back else "; or: kubectl olm rollback")
+    )

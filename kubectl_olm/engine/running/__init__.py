@@ -1,0 +1,1 @@
+"""From a plan that was shown to an outcome."""

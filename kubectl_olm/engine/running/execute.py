@@ -1,0 +1,60 @@
+"""Takes a proposal through the lock to a run. It prints nothing, and sets no signal handler."""
+
+import getpass
+import os
+import secrets
+import socket
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import join
+from kubectl_olm.engine.events import Events
+from kubectl_olm.engine.history.journal import Journal
+from kubectl_olm.engine.history.lock import held_lock
+from kubectl_olm.engine.history.store import runs_in
+from kubectl_olm.engine.proposal import Proposal, Proposer
+from kubectl_olm.engine.running.permissions import permission_findings
+from kubectl_olm.engine.running.runner import Outcome, Runner
+from kubectl_olm.engine.settings import RunSettings
+from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
+from kubectl_olm.kube.finding import Severity, raise_first_error
+
+
+def with_permissions(
+    cluster: ClusterReader, proposal: Proposal, severity: Severity = Severity.ERROR
+) -> Proposal:
+    return proposal.with_findings(permission_findings(cluster, proposal, severity))
+
+
+def execute(
+    cluster: ClusterWriter, shown: Proposal, propose: Proposer, settings: RunSettings, events: Events
+) -> Outcome:
+    """Raises if nothing was changed. Once a run is on record, every failure is an outcome."""
+    user = cluster.identity() or _local_user()
+    # No other run shares this name.
+    holder = f"{user} on {socket.gethostname()} (pid {os.getpid()}, {secrets.token_hex(2)})"
+    with held_lock(cluster, holder, settings, events) as lock:
+        current = propose()
+        if current is None:
+            raise _stale(["another run has acted in the meantime"])
+        raise_first_error(current.plan.findings)
+        if changed := current.changes_since(shown):
+            raise _stale(changed)
+        settings.check()
+        if current.run:
+            journal = Journal(lock.cluster, current.run, user, holder)
+        else:
+            journal = Journal.begin(lock.cluster, current.checkpoint, runs_in(current.snapshot), user, holder)
+        return Runner(lock, journal, current, settings, events).to_the_end()
+
+
+def _stale(changed: list[str]) -> OlmError:
+    message = f"nothing was changed, since the cluster is no longer as planned: {join(changed)}"
+    return OlmError(message, "run the command again", code=Code.PLAN_STALE)
+
+
+def _local_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

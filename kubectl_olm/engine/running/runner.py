@@ -1,0 +1,218 @@
+"""One attempt at a run, from its first step to its last word. The caller holds the lock."""
+
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError, as_error
+from kubectl_olm.base.text import count, one_line
+from kubectl_olm.engine.events import Events
+from kubectl_olm.engine.history.journal import Journal
+from kubectl_olm.engine.history.lock import Lock
+from kubectl_olm.engine.history.run import RECOVERY_HINT, Effort, Run, State
+from kubectl_olm.engine.plan import Operation, Plan, Step
+from kubectl_olm.engine.planning.unattended import plan_unattended_undo
+from kubectl_olm.engine.proposal import Proposal
+from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.running.executor import run_steps
+from kubectl_olm.engine.running.observer import Observer
+from kubectl_olm.engine.running.waiting import Waiter
+from kubectl_olm.engine.settings import InterruptedRunError, RunSettings
+from kubectl_olm.engine.subject import Stage
+from kubectl_olm.kube.errors import UnreachableError
+from kubectl_olm.kube.finding import Finding, RefusedError, Severity, error, errors, raise_first_error
+from kubectl_olm.kube.reader import Reader
+
+_LAST_TRY_SECONDS = 5  # for the record of an interrupted run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """How a run, a resume or a rollback ended."""
+
+    run: Run
+    verdict: str
+    findings: tuple[Finding, ...] = ()
+    alerted: tuple[Finding, ...] = ()  # shown already, while it ran
+
+    @property
+    def succeeded(self) -> bool:
+        return not errors(self.findings)
+
+
+class Runner:
+    def __init__(
+        self, lock: Lock, journal: Journal, proposal: Proposal, settings: RunSettings, events: Events
+    ) -> None:
+        self._cluster, self._journal, self._proposal = lock.cluster, journal, proposal
+        self._settings, self._events = settings, events
+        self._checkpoint, self._subject = proposal.checkpoint, proposal.plan.subject
+        self._observer = Observer(lock.cluster, self._subject, proposal.plan.namespace)
+        self._waiter = Waiter(lock, self._observer, settings, events)
+        self._findings: list[Finding] = []
+        self._alerted: list[Finding] = []
+        self._has_changed = proposal.run is not None
+
+    def to_the_end(self) -> Outcome:
+        plan = self._proposal.plan
+        with closing(self._observer), self._journal.flushing():
+            try:
+                state = (
+                    self._backward(lambda: plan)
+                    if plan.operation is Operation.ROLLBACK
+                    else self._forward(plan)
+                )
+            except (InterruptedRunError, UnreachableError) as problem:
+                state, run = State.INTERRUPTED, self._journal.run
+                self._findings.append(
+                    error(problem.code, f"{run} is unfinished: {problem}", None, run.recovery_hint)
+                )
+                self._cluster.retry_seconds = _LAST_TRY_SECONDS
+        try:
+            self._journal.end_attempt(state, self._cause())
+        except OlmError as problem:
+            if state is not State.INTERRUPTED:
+                message = f"the run ended as {state}, but that could not be recorded: {problem}"
+                self._findings.append(error(Code.NOT_RECORDED, message, None, "kubectl olm resume"))
+        return Outcome(
+            run=self._journal.run,
+            verdict=self._verdict(),
+            findings=tuple(self._findings),
+            alerted=tuple(self._alerted),
+        )
+
+    def _forward(self, plan: Plan) -> State:
+        earlier = self._proposal.run
+
+        def work() -> None:
+            if earlier:
+                self._journal.begin_attempt(Effort.RESUME, plan.losses)
+            self._run_stages(self._proposal.prelude, plan)
+            self._waiter.check()
+            if self._subject.was_unwell(self._checkpoint) or (earlier and earlier.state is State.FAILED):
+                self._excuse_present_pods()
+            self._has_changed = True
+            self._run_steps("Running", plan)
+            self._run_stages(self._subject.gates(self._checkpoint, plan), plan)
+
+        if self._attempt(work):
+            return State.SUCCEEDED
+        if not self._has_changed:
+            return State.ROLLED_BACK
+        if not self._settings.roll_back:
+            message = f"{self._journal.run} is left as it stands (--no-rollback)"
+            self._findings.append(error(Code.UNFINISHED_RUN, message, None, RECOVERY_HINT))
+            return State.FAILED
+        self._alert(self._findings[-1])
+        return self._backward(lambda: plan_unattended_undo(self._cluster, self._checkpoint), self._cause())
+
+    def _backward(self, planned: Callable[[], Plan], cause: str | None = None) -> State:
+        def work() -> None:
+            plan = planned()
+            raise_first_error(plan.findings)
+            self._findings += (each for each in plan.findings if each.severity is Severity.WARNING)
+            self._journal.begin_attempt(Effort.ROLLBACK, plan.losses, plan.options, cause)
+            self._run_stages(self._subject.prelude(self._checkpoint, plan), plan)
+            self._excuse_present_pods()
+            self._run_steps("Rolling back", plan)
+            self._run_stages(self._subject.gates(self._checkpoint, plan), plan)
+
+        if self._attempt(work):
+            return State.ROLLED_BACK
+        run = self._journal.run
+        message = (
+            f"the rollback failed{' too' if cause else ''}. {run} had done {len(run.steps)}"
+            f" of {run.total_steps} steps, and its rollback {len(run.rollback_steps)};"
+            " 'kubectl olm status' shows each part's version and health"
+        )
+        self._findings.append(
+            error(Code.ROLLBACK_FAILED, message, None, "mend the cause above, then: kubectl olm rollback")
+        )
+        return State.FAILED
+
+    def _attempt(self, work: Callable[[], None]) -> bool:
+        try:
+            work()
+        except (InterruptedRunError, UnreachableError):
+            raise
+        except Exception as fault:
+            problem = as_error(fault)
+            if problem.code is Code.UNAUTHORIZED:
+                raise InterruptedRunError(problem.message, code=problem.code) from fault
+            self._findings.append(Finding.of(problem))
+            return False
+        return True
+
+    def _run_steps(self, title: str, plan: Plan) -> None:
+        def on_done(step: Step, seconds: float) -> None:
+            self._journal.step_done(step.id, seconds)
+            self._events.finished(step, seconds)
+
+        self._events.phase(title, len(plan.steps))
+        run_steps(plan.steps, self._context(plan), on_done)
+
+    def _run_stages(self, stages: Iterable[Stage], plan: Plan) -> None:
+        for stage in stages:
+            if stage.title:
+                self._events.phase(stage.title)
+            try:
+                run_steps(stage.steps, self._context(plan), lambda step, seconds: None)
+            except RefusedError as problem:
+                if not stage.is_advisory:
+                    raise
+                self._findings.append(replace(problem.finding, severity=Severity.WARNING))
+
+    def _context(self, plan: Plan) -> RunContext:
+        def note(finding: Finding) -> None:
+            self._findings.append(finding)
+            self._alert(finding)
+
+        return RunContext(
+            cluster=self._cluster,
+            checkpoint=self._checkpoint,
+            plan=plan,
+            accepted=frozenset(self._journal.run.accepted or ()),
+            waiter=self._waiter,
+            note=note,
+        )
+
+    def _alert(self, finding: Finding) -> None:
+        self._alerted.append(finding)
+        self._events.alert(finding)
+
+    def _excuse_present_pods(self) -> None:
+        reader, _ = self._observer.look()
+        self._waiter.excused = reader.answer(lambda snapshot: self._subject.own_pods(snapshot.lenient()))
+
+    def _cause(self) -> str | None:
+        """The first error that the journal does not have yet."""
+        known = {each.error for each in self._journal.run.attempts[len(self._proposal.earlier_attempts) :]}
+        causes = (one_line(each.message) for each in errors(self._findings))
+        return next((cause for cause in causes if cause not in known), None)
+
+    def _verdict(self) -> str:
+        run = self._journal.run
+        if run.unfinished:
+            done = (
+                count(len(run.rollback_steps), "step")
+                if run.rolling_back
+                else f"{len(run.steps)} of {run.total_steps} steps"
+            )
+            return (
+                f"{run.activity} {'failed' if run.state is State.FAILED else f'is {run.state}'} after {done}."
+            )
+        if not self._has_changed:
+            return f"{run} stopped before its first step. Nothing was changed."
+        try:
+            reader = Reader(self._cluster, self._proposal.plan.namespace)
+            self._subject.observe(reader, self._proposal.plan.namespace)
+            words = reader.answer(lambda snapshot: self._subject.closing_words(snapshot, run))
+        except OlmError as problem:
+            words = f"what runs now is not known: {problem}."
+        if run.state is State.SUCCEEDED:
+            return words
+        partly = any(
+            each.code in (Code.SKIPPED, Code.NOT_PRUNED) or each.lost == () for each in self._findings
+        )
+        return f"{run} was rolled back{', except as noted above' if partly else ''}; {words}"

@@ -1,0 +1,145 @@
+"""The one way to wait: until a condition holds, or a pod's failure will not pass, or time is up."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.engine.events import Events
+from kubectl_olm.engine.history.lock import Lock
+from kubectl_olm.engine.running.observer import Observer
+from kubectl_olm.engine.settings import InterruptedRunError, RunSettings
+from kubectl_olm.kube.finding import Finding, RefusedError, Severity, error
+from kubectl_olm.kube.health.pods import PodFailure, failure_of
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.reads import read_evidence
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+
+# Long enough for a registry's hiccup or one crash to pass, short of the outage mattering.
+FAILURE_GRACE = 20.0
+
+
+@dataclass(frozen=True)
+class Pending:
+    """Why a condition does not hold yet."""
+
+    detail: str
+    failure: PodFailure | None = None
+    _: KW_ONLY
+    finding: Finding | None = None  # what to report if it stays so
+    grace: float | None = None  # how long it may stay so, if less than the timeout
+    awaited: frozenset[Ref] = frozenset()  # each gets the timeout, since a controller sees to them in turn
+    culprit: Ref | None = None  # whose state the grace is counted for
+
+
+Condition = Callable[[Snapshot], Pending | None]
+
+
+@dataclass(frozen=True)
+class Wait:
+    what: Ref | str
+    condition: Condition
+    also_read: Callable[[Reader], object] | None = None  # beyond what the subject observes
+    success: Finding | None = None  # what to tell the admin once it holds
+
+
+class Waiter:
+    def __init__(self, lock: Lock, observer: Observer, settings: RunSettings, events: Events) -> None:
+        self._lock, self._observer, self._settings, self._events = lock, observer, settings, events
+        self._clock = lock.cluster.clock
+        self.abandoned = threading.Event()  # another step has failed
+        # Their failures get the whole timeout: once cured, a pod may still back off for five minutes.
+        self.excused: set[Ref] = set()
+
+    def until(self, wait: Wait) -> None:
+        started, since, alerted = self._clock.monotonic(), dict[object, float](), set[object]()
+        went, came = set[Ref](), set[Ref]()
+        try:
+            while True:
+                self.check()
+                reader, changed = self._observer.look(wait.also_read)
+                pending = reader.answer(partial(_pending, wait.condition))
+                if pending is None:
+                    return
+                self._events.waiting(str(wait.what), pending.detail)
+                now, failure = self._clock.monotonic(), pending.failure
+                if pending.awaited and not (pending.awaited <= went and went - pending.awaited <= came):
+                    started, came, went = now, came | (went - pending.awaited), went | pending.awaited
+                key = failure.ref if failure else (pending.culprit, pending.grace)
+                since = {key: since.get(key, now)}
+                grace = self._grace(pending)
+                if now - started >= self._settings.timeout or (
+                    grace is not None and now - since[key] >= grace
+                ):
+                    raise RefusedError(self._verdict(wait.what, pending, reader.snapshot()))
+                if failure and (key, failure.code) not in alerted:
+                    alerted.add((key, failure.code))
+                    self._events.alert(
+                        replace(self._explained(failure, reader.snapshot()), severity=Severity.WARNING)
+                    )
+                self._observer.wait(changed)
+        finally:
+            self._events.waiting(str(wait.what), None)
+
+    def poll(self, what: Ref, look: Callable[[], str | None]) -> None:
+        """For what the observer does not watch. `look` says what is still amiss."""
+        started, pause = self._clock.monotonic(), 0.02
+        try:
+            while detail := look():
+                self.check()
+                self._events.waiting(str(what), detail)
+                if self._clock.monotonic() - started >= self._settings.timeout:
+                    raise RefusedError(self._timed_out(what, detail))
+                self._clock.wait(pause := min(pause * 1.5, 0.5), self._settings.stop)
+        finally:
+            self._events.waiting(str(what), None)
+
+    def check(self) -> None:
+        """Called at each safe point."""
+        self._settings.check()
+        self._lock.check()
+        if self.abandoned.is_set():
+            raise InterruptedRunError("another step failed")
+
+    def _grace(self, pending: Pending) -> float | None:
+        if pending.failure is None:
+            return pending.grace
+        if pending.failure.may_pass or pending.failure.ref in self.excused:
+            return None
+        return 0 if pending.failure.lasting else FAILURE_GRACE
+
+    def _verdict(self, what: Ref | str, pending: Pending, snapshot: Snapshot) -> Finding:
+        if pending.failure:
+            cause = self._explained(pending.failure, snapshot)
+            if pending.awaited and pending.finding:
+                return replace(pending.finding, evidence=(cause.message, *cause.evidence), fix=cause.fix)
+            return cause
+        if pending.finding and (pending.grace is not None or pending.awaited):
+            return pending.finding
+        timed_out = self._timed_out(what, pending.detail)
+        return (
+            replace(timed_out, evidence=(pending.finding.message,), fix=pending.finding.fix)
+            if pending.finding
+            else timed_out
+        )
+
+    def _timed_out(self, what: Ref | str, detail: str) -> Finding:
+        message = f"timed out after {self._settings.timeout:g}s waiting for {what}: {detail}"
+        return error(
+            Code.TIMED_OUT, message, what if isinstance(what, Ref) else None, "--timeout allows more time"
+        )
+
+    def _explained(self, failure: PodFailure, snapshot: Snapshot) -> Finding:
+        """Events and logs are read only now, and may sharpen the diagnosis."""
+        reader = Reader(self._lock.cluster)
+        read_evidence(reader, [failure])
+        evidence = reader.snapshot()
+        pod = snapshot.get(failure.ref) if failure.container else None
+        return ((pod and failure_of(evidence, pod)) or failure).finding(evidence)
+
+
+def _pending(condition: Condition, snapshot: Snapshot) -> Pending | None:
+    """What could not be read must not pass for "nothing wrong"."""
+    return Pending(f"could not {snapshot.failed_reads[0]}") if snapshot.failed_reads else condition(snapshot)

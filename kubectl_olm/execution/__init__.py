@@ -1,1 +1,0 @@
-"""Runs a plan under a lock, with checkpoints, health gates and rollback."""

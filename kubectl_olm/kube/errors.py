@@ -1,0 +1,46 @@
+"""How requests fail."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+
+
+class ApiError(OlmError):
+    """The API server answered, and said no."""
+
+    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def reason(self) -> str:
+        return "forbidden" if self.status == 403 else self.message
+
+    @property
+    def is_unknown_field(self) -> bool:
+        """Server-side apply reports this as a 500, though it is no fault of the server."""
+        return "field not declared in schema" in self.message
+
+    @property
+    def is_admission(self) -> bool:
+        return "admission webhook" in self.message or "AdmissionPolicy" in self.message
+
+
+class UnreachableError(OlmError):
+    """No answer came. If `sent`, the server may have acted all the same."""
+
+    def __init__(self, message: str, *, sent: bool) -> None:
+        super().__init__(message, code=Code.UNREACHABLE)
+        self.sent = sent
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as problem:
+        if problem.status not in statuses:
+            raise

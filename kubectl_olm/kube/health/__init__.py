@@ -1,0 +1,1 @@
+"""Why a pod or a Deployment does not run."""

@@ -1,0 +1,152 @@
+"""Why a pod does not run."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import one_line
+from kubectl_olm.kube.commands import kubectl
+from kubectl_olm.kube.extensions import EXTENSIONS
+from kubectl_olm.kube.finding import Finding, Severity
+from kubectl_olm.kube.health.evidence import events_of, log_of, quoted, warnings_of
+from kubectl_olm.kube.objects import Obj, condition, dig, list_at, map_at
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import containers
+
+_PULL_FAILURES = (
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "ErrImageNeverPull",
+    "RegistryUnavailable",
+)
+_START_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+_NO_SUCH_IMAGE = ("not found", "manifest unknown", "InvalidImageName", "ErrImageNeverPull")
+_UNKNOWN_FLAG = ("unknown flag", "unknown shorthand flag", "flag provided but not defined")
+_SURE_AFTER_RESTARTS = 3
+
+
+@dataclass(frozen=True)
+class PodFailure:
+    code: Code
+    ref: Ref
+    summary: str
+    advice: str
+    container: str = ""
+    _: KW_ONLY
+    lasting: bool = False  # waiting will not cure it
+    may_pass: bool = False  # however long it has lasted: an autoscaler takes minutes to add a node
+    restarted: bool = False  # the log that explains it is the previous container's
+
+    def finding(self, snapshot: Snapshot) -> Finding:
+        look = kubectl("logs", self.ref, "--previous") if self.restarted else kubectl("describe", self.ref)
+        evidence = warnings_of(snapshot, self.ref) + log_of(snapshot, self.ref)
+        message = f"{self.ref} {self.summary}"
+        return Finding(self.code, Severity.ERROR, message, self.ref, f"{self.advice}; see: {look}", evidence)
+
+
+def container_states(pod: Obj) -> list[Obj]:
+    return [*list_at(pod, "status", "initContainerStatuses"), *list_at(pod, "status", "containerStatuses")]
+
+
+def is_finished(pod: Obj) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def failure_of(snapshot: Snapshot, pod: Obj) -> PodFailure | None:
+    scheduled = condition(pod, "PodScheduled")
+    if scheduled.get("status") == "False":
+        summary = f"cannot be scheduled: {quoted(scheduled)}"
+        return PodFailure(
+            Code.UNSCHEDULABLE,
+            Ref.of(pod),
+            summary,
+            "make room, or change its node selector or tolerations",
+            may_pass=True,
+        )
+    for state in container_states(pod):
+        if not state.get("ready") and (
+            found := _cannot_start(pod, state) or _keeps_dying(snapshot, pod, state)
+        ):
+            return found
+    return None
+
+
+def _image(pod: Obj, state: Obj) -> str:
+    declared = (
+        each.get("image") for each in containers(pod["spec"]) if each.get("name") == state.get("name")
+    )
+    return one_line(next(declared, state.get("image")))
+
+
+def _cannot_start(pod: Obj, state: Obj) -> PodFailure | None:
+    waiting, ref = map_at(state, "state", "waiting"), Ref.of(pod)
+    if waiting.get("reason") in _PULL_FAILURES:
+        summary = f"cannot pull image {_image(pod, state)} ({quoted(waiting)})"
+        advice = "check that the registry has the image and that the pull secrets open it"
+        return PodFailure(
+            Code.IMAGE_PULL, ref, summary, advice, lasting=any(sign in summary for sign in _NO_SUCH_IMAGE)
+        )
+    if waiting.get("reason") in _START_FAILURES:
+        summary = f"cannot start image {_image(pod, state)} ({quoted(waiting)})"
+        advice = "supply what the message asks for, or correct the pod's settings"
+        return PodFailure(Code.CONTAINER_CONFIG, ref, summary, advice, lasting="non-numeric user" in summary)
+    return None
+
+
+def has_crashed(state: Obj) -> bool:
+    ended = _last_exit(state)
+    clean = ended.get("exitCode") == 0 and ended.get("reason") != "OOMKilled"
+    return not clean and bool(ended or _is_backing_off(state))
+
+
+def _last_exit(state: Obj) -> Obj:
+    return map_at(state, "state", "terminated") or map_at(state, "lastState", "terminated")
+
+
+def _is_backing_off(state: Obj) -> bool:
+    return bool(dig(state, "state", "waiting", "reason") == "CrashLoopBackOff")
+
+
+def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> PodFailure | None:
+    ref, name, restarts = Ref.of(pod), str(state.get("name")), state.get("restartCount") or 0
+    ended = _last_exit(state)
+    said = [str(ended.get("message") or ""), *snapshot.logs.get(ref, ())]
+    probes = [each for each in events_of(snapshot, ref) if "probe" in str(each.get("message")).lower()]
+    killed_by_probe = any(each.get("reason") == "Killing" for each in probes) or (
+        ended.get("exitCode") in (0, 137, 143) and any("Readiness" not in each["message"] for each in probes)
+    )
+    on_purpose = any(name in each.clean_exits for each in EXTENSIONS)
+    exits_in_vain = restarts > 1 and (killed_by_probe or not on_purpose)
+    if not (has_crashed(state) or exits_in_vain):
+        return None
+    how = f"container {name}, image {_image(pod, state)}, exit code {ended.get('exitCode', 'unknown')}"
+    how += f", {restarts} restarts{', CrashLoopBackOff' if _is_backing_off(state) else ''}"
+    if ended.get("reason") == "OOMKilled":
+        code, what, advice = (
+            Code.OUT_OF_MEMORY,
+            "is killed for lack of memory (OOMKilled)",
+            "raise its memory limit",
+        )
+    elif flag := next((line for line in said if any(sign in line for sign in _UNKNOWN_FLAG)), None):
+        code, what = (
+            Code.IMAGE_OUT_OF_STEP,
+            f"runs an image that is out of step with its manifest: {one_line(flag)}",
+        )
+        advice = "use the image of the same release as the manifest"
+    elif killed_by_probe:
+        code, what = Code.PROBE_FAILED, f"is killed by a failing probe: {one_line(probes[-1]['message'])}"
+        advice = "it starts or answers too slowly; give it more CPU, or less to load"
+    else:
+        last_words = f": {one_line(said[0])}" if said[0] else ""
+        code, what, advice = Code.CRASH_LOOP, f"crashes{last_words}", "correct what its log reports"
+    restarted = restarts > 0 and not map_at(state, "state", "terminated")
+    return PodFailure(
+        code,
+        ref,
+        f"{what} ({how})",
+        advice,
+        name,
+        lasting=restarts >= _SURE_AFTER_RESTARTS,
+        restarted=restarted,
+    )

@@ -1,0 +1,88 @@
+"""Whether a Deployment runs only its newest pods, and if not, why."""
+
+from dataclasses import dataclass
+
+from kubectl_olm.base.clock import seconds_of
+from kubectl_olm.base.codes import Code
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.health.evidence import quoted
+from kubectl_olm.kube.health.pods import PodFailure, failure_of, is_finished
+from kubectl_olm.kube.objects import (
+    Obj,
+    annotations_of,
+    condition,
+    dig,
+    is_deleting,
+    is_owned_by,
+    is_true,
+    labels_of,
+    map_at,
+    name_of,
+    namespace_of,
+    selects,
+)
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+
+_REVISION = "deployment.kubernetes.io/revision"
+_LOST_NODE_SECONDS = 60  # a pod that outlives its deletion by this much has no kubelet left
+
+
+@dataclass(frozen=True)
+class Rollout:
+    detail: str
+    failure: PodFailure | None = None
+    done: bool = False
+
+
+def pods_of(snapshot: Snapshot, deployment: Obj) -> list[Obj]:
+    """The pods that may still be running."""
+
+    def may_run(pod: Obj) -> bool:
+        overdue = snapshot.now - seconds_of(dig(pod, "metadata", "deletionTimestamp")) > _LOST_NODE_SECONDS
+        return not is_finished(pod) and not (is_deleting(pod) and overdue)
+
+    selector = map_at(deployment, "spec", "selector")
+    pods = snapshot.all(kinds.POD, namespace_of(deployment))
+    return [pod for pod in pods if selects(selector, labels_of(pod)) and may_run(pod)]
+
+
+def rollout_of(snapshot: Snapshot, deployment: Obj) -> Rollout:
+    status, wanted = map_at(deployment, "status"), map_at(deployment, "spec").get("replicas", 1)
+    if wanted == 0:
+        return Rollout("scaled to 0")
+    if status.get("observedGeneration", 0) < deployment["metadata"].get("generation", 0):
+        return Rollout("its last change has not been picked up yet")
+    newest = _newest_replica_set(snapshot, deployment)
+    # Where its pods were not read, its own status must do.
+    has_pods = snapshot.has_listed(kinds.POD.ref("", namespace_of(deployment)))
+    pods = pods_of(snapshot, deployment) if has_pods else []
+    new = [pod for pod in pods if newest is None or is_owned_by(pod, "ReplicaSet", name_of(newest))]
+    staying = [pod for pod in new if not is_deleting(pod)]
+    updated, total = status.get("updatedReplicas", 0), status.get("replicas", 0)
+    ready = min(updated, status.get("availableReplicas", 0))
+    if pods:
+        ready = min(ready, sum(is_true(pod, "Ready") for pod in staying))
+    old = max(len(pods) - len(new), total - updated)
+    if ready >= wanted and not old:
+        return Rollout(f"{ready}/{wanted} pods ready", done=True)
+    detail = f"{ready}/{wanted} new pods ready" + (f", {old} old still running" if old else "")
+    failures = (failure for pod in staying if (failure := failure_of(snapshot, pod)))
+    return Rollout(detail, next(failures, None) or _refused_pods(deployment, newest or deployment))
+
+
+def _newest_replica_set(snapshot: Snapshot, deployment: Obj) -> Obj | None:
+    for replica_set in snapshot.held(kinds.REPLICA_SET, namespace_of(deployment)):
+        current = annotations_of(replica_set).get(_REVISION) == annotations_of(deployment).get(_REVISION)
+        if current and is_owned_by(replica_set, "Deployment", name_of(deployment)):
+            return replica_set
+    return None
+
+
+def _refused_pods(deployment: Obj, creator: Obj) -> PodFailure | None:
+    if not is_true(creator, "ReplicaFailure"):
+        return None
+    summary = f"cannot create pods: {quoted(condition(creator, 'ReplicaFailure'))}"
+    return PodFailure(
+        Code.PODS_REFUSED, Ref.of(deployment), summary, "lift the quota or policy that the message names"
+    )

@@ -1,0 +1,1 @@
+"""A real cluster: its kubeconfig, its credentials, and requests to its API server."""

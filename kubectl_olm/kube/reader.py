@@ -1,0 +1,175 @@
+"""Collects a snapshot with many reads at once. A refused read is noted, not fatal."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.errors import ApiError
+from kubectl_olm.kube.extensions import EXTENSIONS
+from kubectl_olm.kube.kinds import Kind
+from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import FailedRead, NotReadError, Read, Snapshot
+
+T = TypeVar("T")
+
+# Shared, so that reads which wait on each other never pile up threads.
+workers = ThreadPoolExecutor(32, "read")
+
+
+class Reader:
+    def __init__(
+        self, cluster: ClusterReader, namespace: str | None = None, *, lenient: bool = False
+    ) -> None:
+        self.cluster, self.namespace, self._lenient = cluster, namespace, lenient
+        # Of two readings of one object the later kind wins: a get is whole, and never from a cache.
+        self._metadata: dict[Ref, Obj] = {}
+        self._listed: dict[Ref, Obj] = {}
+        self._got: dict[Ref, Obj] = {}
+        self._reads: dict[Read, FailedRead | None] = {}
+        self._failed: set[FailedRead] = set()
+        self._unserved: set[tuple[str, str]] = set()
+        self._logs: dict[Ref, tuple[str, ...]] = {}
+        self._api_silences: dict[str, str | None] = {}
+        self._kubernetes: tuple[int, int] | None = None
+        self._asked: dict[object, Future[bool]] = {}
+        self._lock = threading.Lock()
+
+    def get(self, *refs: Ref, record_failure: bool = True) -> list[Future[bool]]:
+        """Each future says whether the read worked. Without `record_failure`, nobody is told if not."""
+        return [self._start(ref, partial(self._get, ref, record_failure=record_failure)) for ref in refs]
+
+    def current(self, ref: Ref) -> Obj | None:
+        """Waits for this one object. Raises if it cannot be read."""
+        return self.snapshot(self.get(ref)).strict().get(ref)
+
+    def items(
+        self,
+        kind: Kind,
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+        *,
+        record_failure: bool = True,
+        **settings: bool,
+    ) -> Future[bool]:
+        read = Read(kind.ref("", namespace), labels, fields)
+        task = partial(self._list, kind, read, settings, record_failure=record_failure)
+        return self._start((read, record_failure, *sorted(settings.items())), task)
+
+    def items_within(self, kind: Kind, namespaces: Iterable[str]) -> None:
+        """After a refused cluster-wide list: reads the namespaces that the user may have."""
+        readable = frozenset(name for name in namespaces if self.items(kind, name).result())
+        narrower = FailedRead("list", kind.resource, "", "", "forbidden", readable)
+        with self._lock:
+            # It equals the failure that it replaces, so a later refusal does not bring that one back.
+            self._failed.discard(narrower)
+            self._failed.add(narrower)
+
+    def log(self, pod: Ref, container: str, lines: int = 10, *, previous: bool = False) -> None:
+        def read() -> bool:
+            try:
+                self._logs[pod] = self.cluster.log_tail(pod, container, lines, previous=previous)
+            except ApiError as problem:
+                if problem.status == 403:
+                    self.could_not(FailedRead("get", "pods/log", pod.namespace, "", "forbidden"))
+            return True
+
+        self._start((pod, "log"), read)
+
+    def ask(self, api_version: str) -> None:
+        def read() -> bool:
+            self._api_silences[api_version] = self.cluster.why_no_answer(api_version)
+            return True
+
+        self._start(api_version, read)
+
+    def server_version(self) -> None:
+        def read() -> bool:
+            self._kubernetes = self.cluster.kubernetes_version()
+            return True
+
+        self._start("version", read)
+
+    def could_not(self, failure: FailedRead, read: Read | None = None) -> None:
+        with self._lock:
+            self._failed.add(failure)
+            self._reads |= {read: failure} if read else {}
+
+    def snapshot(self, after: Iterable[Future[bool]] | None = None) -> Snapshot:
+        """Waits for the given reads, or for all."""
+        for future in list(self._asked.values()) if after is None else after:
+            future.result()
+        with self._lock:
+            return Snapshot(
+                objects=self._metadata | self._listed | self._got,
+                reads=dict(self._reads),
+                is_lenient=self._lenient,
+                namespace=self.namespace,
+                failed_reads=tuple(sorted(self._failed)),
+                unserved=frozenset(self._unserved),
+                logs=dict(self._logs),
+                now=self.cluster.now(),
+                kubernetes=self._kubernetes,
+                api_silences=dict(self._api_silences),
+            )
+
+    def answer(self, question: Callable[[Snapshot], T]) -> T:
+        """Reads what a pure function turns out to need, one request at a time. Reading ahead is quicker."""
+        tried: set[Read] = set()
+        while True:
+            try:
+                return question(self.snapshot())
+            except NotReadError as missing:
+                if missing.read in tried:
+                    raise
+                tried.add(missing.read)
+                ref = missing.read.ref
+                if ref.name:
+                    self.get(ref)
+                elif kind := self.cluster.kind_of(ref):
+                    self.items(kind, ref.namespace, missing.read.labels)
+                else:
+                    self._reads[missing.read] = None
+
+    def _start(self, key: object, read: Callable[[], bool]) -> Future[bool]:
+        if key not in self._asked:
+            self._asked[key] = workers.submit(read)
+        return self._asked[key]
+
+    def _get(self, ref: Ref, *, record_failure: bool) -> bool:
+        kind = obj = failure = None
+        try:
+            kind = self.cluster.kind_of(ref)
+            obj = self.cluster.get(ref) if kind else None
+        except ApiError as problem:
+            resource = kind.resource if kind else ref.api_version
+            failure = FailedRead("get", resource, ref.namespace, ref.name, problem.reason)
+        with self._lock:
+            self._got |= {ref: obj} if obj else {}
+            self._unserved |= set() if kind or failure else {(ref.api_version, ref.kind)}
+            return self._note(Read(ref), failure, record_failure=record_failure)
+
+    def _list(self, kind: Kind, read: Read, settings: Mapping[str, bool], *, record_failure: bool) -> bool:
+        selectors = (read.labels, *(each.list_selectors.get(kind) for each in EXTENSIONS))
+        labels, namespace = ",".join(filter(None, selectors)), read.ref.namespace
+        found, failure = {}, None
+        try:
+            found = {
+                Ref.of(obj): obj
+                for obj in self.cluster.items(kind, namespace, labels, read.fields, **settings)
+            }
+        except ApiError as problem:
+            failure = FailedRead("list", kind.resource, namespace, "", problem.reason)
+        with self._lock:
+            (self._metadata if settings.get("metadata_only") else self._listed).update(found)
+            return self._note(read, failure, record_failure=record_failure)
+
+    def _note(self, read: Read, failure: FailedRead | None, *, record_failure: bool) -> bool:
+        self._reads[read] = failure
+        if failure and record_failure:
+            self._failed.add(failure)
+        return not failure

@@ -1,0 +1,129 @@
+"""What was read from a cluster at one time. It knows what it covers.
+
+An object that was never asked for, or whose read failed, is not absent: asking about it raises.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.kube.kinds import Kind
+from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.ref import Ref
+
+
+@dataclass(frozen=True)
+class Read:
+    """A get of one object, or a list where `ref` has no name."""
+
+    ref: Ref
+    labels: str = ""
+    fields: str = ""
+
+    def covering(self) -> Iterator["Read"]:
+        """The reads that show all that this one would."""
+        yield self
+        for namespace, labels in product((self.ref.namespace, ""), (self.labels, "")):
+            yield Read(replace(self.ref, name="", namespace=namespace), labels)
+
+
+@dataclass(frozen=True, order=True)
+class FailedRead:
+    """A read that was refused or failed. What it would have shown is unknown, not absent."""
+
+    verb: str
+    resource: str
+    namespace: str
+    name: str
+    reason: str = field(compare=False)
+    except_in: frozenset[str] = field(default=frozenset(), compare=False)  # namespaces read one by one
+
+    def __str__(self) -> str:
+        name = f" {self.name}" if self.name else ""
+        where = f" in namespace {self.namespace}" if self.namespace else ""
+        where += f" outside {', '.join(sorted(self.except_in))}" if self.except_in else ""
+        return f"{self.verb} {self.resource}{name}{where} ({self.reason})"
+
+
+class NotReadError(LookupError):
+    """Nobody has tried to read what was asked about. `Reader.answer` then does."""
+
+    def __init__(self, read: Read) -> None:
+        super().__init__(f"{read.ref} was never read")
+        self.read = read
+
+
+class UnknownError(OlmError):
+    """What was asked about could not be read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    objects: Mapping[Ref, Obj]
+    reads: Mapping[Read, FailedRead | None]  # each that was tried, with its failure
+    is_lenient: bool = False  # see `lenient`
+    namespace: str | None = None  # where the subject runs
+    failed_reads: tuple[FailedRead, ...] = ()  # those worth telling the admin
+    unserved: frozenset[tuple[str, str]] = frozenset()  # (apiVersion, kind)
+    logs: Mapping[Ref, tuple[str, ...]] = field(default_factory=dict)
+    now: float = 0.0  # by the API server's clock
+    kubernetes: tuple[int, int] | None = None  # the API server's version, if it was read
+    api_silences: Mapping[str, str | None] = field(default_factory=dict)  # of each API asked: why no answer
+
+    def get(self, ref: Ref) -> Obj | None:
+        if ref not in self.objects:
+            self._require(Read(ref))
+        return self.objects.get(ref)
+
+    def all(self, kind: Kind, namespace: str | None = None, labels: str = "") -> list[Obj]:
+        """A list by `labels` is enough, but the caller must filter: others may have been read too."""
+        self._require(Read(kind.ref("", namespace or ""), labels))
+        return self.held(kind, namespace)
+
+    def held(self, kind: Kind, namespace: str | None = None) -> list[Obj]:
+        """Those that happen to have been read. It says nothing of others."""
+        return self._index.get((kind.group, kind.name, namespace), [])
+
+    def knows(self, kind: Kind, namespace: str = "", labels: str = "") -> bool:
+        return not self._failure(Read(kind.ref("", namespace), labels))
+
+    def has_listed(self, ref: Ref) -> bool:
+        """Whether all objects like this one are known. Unlike `knows`, it asks for no read."""
+        return any(self.reads.get(each, True) is None for each in Read(replace(ref, name="")).covering())
+
+    def why_unknown(self, ref: Ref) -> FailedRead | None:
+        return None if ref in self.objects else self._failure(Read(ref))
+
+    def lacks(self, ref: Ref) -> bool:
+        """True only if the object is known not to exist."""
+        return ref not in self.objects and not self.why_unknown(ref)
+
+    def lenient(self) -> "Snapshot":
+        """Answers with what was seen where a read failed. Only for callers that report `failed_reads`."""
+        return replace(self, is_lenient=True)
+
+    def strict(self) -> "Snapshot":
+        return replace(self, is_lenient=False)
+
+    def _failure(self, read: Read) -> FailedRead | None:
+        tried = [self.reads[each] for each in read.covering() if each in self.reads]
+        if not tried:
+            raise NotReadError(read)
+        return tried[0] if all(tried) else None
+
+    def _require(self, read: Read) -> None:
+        if (failure := self._failure(read)) and not self.is_lenient:
+            code = Code.PERMISSION_DENIED if failure.reason == "forbidden" else Code.CANNOT_READ
+            raise UnknownError(f"could not {failure}", code=code)
+
+    @cached_property
+    def _index(self) -> dict[tuple[str, str, str | None], list[Obj]]:
+        index: dict[tuple[str, str, str | None], list[Obj]] = defaultdict(list)
+        for ref in sorted(self.objects):
+            for namespace in (None, ref.namespace):
+                index[ref.group, ref.kind, namespace].append(self.objects[ref])
+        return index

@@ -1,0 +1,1 @@
+"""Pure functions on objects: comparing, merging, field ownership, schemas, dependencies."""

@@ -1,0 +1,71 @@
+"""What a new schema does to one object."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from kubectl_olm.kube.crds import CEL_RULES
+from kubectl_olm.kube.objects import Obj, checksum
+from kubectl_olm.manifests.crd_safety.compare import DROPPED, EACH, SchemaChange
+from kubectl_olm.manifests.crd_safety.validation import CannotJudgeError, violations
+from kubectl_olm.manifests.crd_safety.versions import Transition
+from kubectl_olm.manifests.field_change import FieldPath, path_text
+from kubectl_olm.manifests.schema import unknown_fields, without_schema_defaults, without_unknown_fields
+
+
+class Effect(Enum):
+    DATA = auto()  # is lost, or turns invalid
+    STATUS = auto()  # the same, below status
+    DEFAULT = auto()  # that the object relies on changes
+    CEL = auto()  # applies, and was not evaluated
+    UNJUDGED = auto()  # the same, for any other rule
+
+
+@dataclass(frozen=True)
+class Harm:
+    effect: Effect
+    text: str
+    digest: str = ""  # of the value that is lost: consent to losing one is none to losing the next
+
+
+def harms(obj: Obj, transition: Transition) -> Iterator[Harm]:
+    data = without_schema_defaults(without_unknown_fields(obj, transition.old), transition.old)
+    for path, value in unknown_fields(data, transition.new):
+        if value not in (None, "", [], {}):
+            yield Harm(effect_at(path), f"loses {path_text(path)}", checksum(value)[:8])
+    for change in transition.changes:
+        if change.is_known and change.keyword != DROPPED:
+            for path, value in _values(obj, change.path):
+                yield from _harms_of_value(path, value, change)
+
+
+def effect_at(path: FieldPath) -> Effect:
+    return Effect.STATUS if path[:1] == ("status",) else Effect.DATA
+
+
+def _harms_of_value(path: FieldPath, value: Any, change: SchemaChange) -> Iterator[Harm]:
+    where = path_text(path) or "the top"
+    if change.keyword == "default":
+        # A read fills in defaults, so a value that equals the old one may never have been stored.
+        if value in (None, change.old.get("default")):
+            yield Harm(Effect.DEFAULT, path_text(change.path))
+    elif value is not None or path[-1].startswith("["):  # a null field counts as absent; a null item cannot
+        try:
+            for why in violations(value, change):
+                yield Harm(effect_at(path), f"turns invalid at {where} ({why})")
+        except CannotJudgeError:
+            effect = Effect.CEL if change.keyword == CEL_RULES else Effect.UNJUDGED
+            yield Harm(effect, f"{change.keyword} of {path_text(change.path) or where}")
+
+
+def _values(value: Any, pattern: FieldPath, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    """Gives None for a field that its map lacks."""
+    if not pattern:
+        yield path, value
+    elif isinstance(value, list) and pattern[0] == EACH:
+        for index, item in enumerate(value):
+            yield from _values(item, pattern[1:], (*path, f"[{index}]"))
+    elif isinstance(value, dict):
+        for key in value if pattern[0] == EACH else pattern[:1]:
+            yield from _values(value.get(key), pattern[1:], (*path, key))

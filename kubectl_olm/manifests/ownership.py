@@ -1,0 +1,221 @@
+"""managedFields: who installed an object, and how its fields become ours."""
+
+import copy
+import json
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from kubectl_olm.kube.extensions import controller_managers
+from kubectl_olm.kube.objects import FIELD_MANAGER, LAST_APPLIED, Obj, dig, field_entries, map_at
+from kubectl_olm.manifests.field_change import FieldPath
+from kubectl_olm.manifests.keyed_lists import ITEM_KEYS, put
+from kubectl_olm.manifests.normalize import normalized
+
+INVENTED_MANAGER = "before-first-apply"
+_BUILT_IN_CONTROLLERS = ("kube-controller-manager", "clusterrole-aggregation-controller", "kube-apiserver")
+_INSTALLERS = (
+    "kubectl-create",
+    "kubectl-client-side-apply",
+    "kubectl-replace",
+    "kubectl",
+    "kubectl-last-applied",
+    "operator-sdk",
+    INVENTED_MANAGER,
+)
+# Only an object's creator can own these: they never change afterwards.
+_CREATORS_FIELDS = {
+    "Deployment": ("f:spec", "f:selector"),
+    "CustomResourceDefinition": ("f:spec", "f:group"),
+    "ClusterRoleBinding": ("f:roleRef",),
+    "RoleBinding": ("f:roleRef",),
+}
+_ANNOTATION = ("f:metadata", "f:annotations", f"f:{LAST_APPLIED}")
+_KEY_FIELDS = ("name", "mountPath", "containerPort", "protocol")
+
+
+def content_entries(obj: Obj | None) -> list[Obj]:
+    return [entry for entry in field_entries(obj) if not entry.get("subresource")]
+
+
+def peoples_entries(obj: Obj | None) -> list[Obj]:
+    """Those of installers and editors, without those of controllers."""
+    controllers = {*_BUILT_IN_CONTROLLERS, *controller_managers()}
+    return [entry for entry in content_entries(obj) if entry.get("manager") not in controllers]
+
+
+def installers(objects: Iterable[Obj]) -> set[str]:
+    """Must be asked before the annotation is stripped, since its owner is the evidence."""
+    names = set(_INSTALLERS)
+    for obj in objects:
+        signs = [_ANNOTATION, *filter(None, [_CREATORS_FIELDS.get(obj["kind"])])]
+        for entry in content_entries(obj):
+            if any(dig(entry, "fieldsV1", *sign) is not None for sign in signs):
+                names.add(entry["manager"])
+    return names - {FIELD_MANAGER, *controller_managers()}
+
+
+def converted(obj: Obj, managers: Collection[str]) -> list[Obj] | None:
+    """The entries with the managers' merged into ours, or None if there are none to merge."""
+    taken = [each for each in content_entries(obj) if each.get("manager") in managers or _is_our_update(each)]
+    if not taken:
+        return None
+    fields = _our_fields(obj)
+    for entry in taken:
+        if entry.get("apiVersion") == obj["apiVersion"]:
+            _add(fields, map_at(entry, "fieldsV1"))
+    # Our manifests never hold these, so owning them would make the next apply remove them.
+    for path in (
+        _ANNOTATION,
+        ("f:metadata", "f:finalizers"),
+        ("f:metadata", "f:ownerReferences"),
+        ("f:status",),
+    ):
+        put(fields, path, None)
+    return _with_ours(obj, fields, [entry for entry in field_entries(obj) if entry not in taken])
+
+
+def claiming(live: Obj, content: Obj) -> list[Obj] | None:
+    """Entries under which applying `content` removes all that it lacks; None if it does already.
+
+    An apply removes only what its manager alone owns. After a server-side install nobody owns the
+    defaulted `rollingUpdate`, and it would stay to make a Recreate Deployment invalid.
+    """
+    ours = _our_fields(live)
+    others = copy.deepcopy([each for each in field_entries(live) if not _is_ours(each)])
+    claimed = False
+    for path in dropped_fields(live, content):
+        rivals = [entry["fieldsV1"] for entry in others if dig(entry, "fieldsV1", *path) is not None]
+        if rivals or dig(ours, *path) is None:
+            claimed = True
+            put(ours, path, {})
+            for fields in rivals:
+                put(fields, path, None)
+    return _with_ours(live, ours, [entry for entry in others if entry.get("fieldsV1")]) if claimed else None
+
+
+def dropped_fields(live: Obj, content: Obj) -> Iterator[FieldPath]:
+    """In the notation of managedFields."""
+
+    def walk(old: Any, new: Any, path: FieldPath) -> Iterator[FieldPath]:
+        theirs = _members(live, new, path)
+        for key, child in _members(live, old, path).items():
+            if key in theirs or (key in ("f:labels", "f:annotations") and child):
+                yield from walk(child, theirs.get(key), (*path, key))
+            else:
+                yield (*path, key)
+
+    yield from walk(normalized(live), normalized(content), ())
+    if (
+        dig(live, "spec", "strategy", "rollingUpdate")
+        and dig(content, "spec", "strategy", "type") == "Recreate"
+    ):
+        yield ("f:spec", "f:strategy", "f:rollingUpdate")
+
+
+def our_share(live: Obj, content: Obj) -> Obj:
+    """`content` without the fields that only another manager owns and that already have their value."""
+
+    def walk(value: Any, wanted: Any, actual: Any, path: FieldPath) -> Any:
+        members = _members(live, value, path)
+        if not members or not any(dig(fields, *path) for fields in foreign):
+            return value
+        wanted_members, actual_members, kept = _members(live, wanted, path), _members(live, actual, path), {}
+        for key, child in members.items():
+            inner = (*path, key)
+            same = key in wanted_members and wanted_members[key] == actual_members.get(key)
+            theirs = dig(ours, *inner) is None and any(dig(fields, *inner) is not None for fields in foreign)
+            identifies = key == "f:metadata" or (
+                path and path[-1].startswith("k:") and key[2:] in _KEY_FIELDS
+            )
+            if identifies or not (same and theirs):
+                kept[key] = walk(child, wanted_members.get(key), actual_members.get(key), inner)
+        return (
+            list(kept.values())
+            if isinstance(value, list)
+            else {key[2:]: child for key, child in kept.items()}
+        )
+
+    ours = _our_fields(live)
+    foreign = [
+        map_at(each, "fieldsV1") for each in field_entries(live) if each.get("manager") != FIELD_MANAGER
+    ]
+    return dict(walk(content, normalized(content), normalized(live), ()))
+
+
+def owning_entries(live: Obj, path: FieldPath) -> list[Obj]:
+    """The entries that own a field, a part of it, or the indivisible value that it is in."""
+
+    def owns(fields: Obj, rest: FieldPath) -> bool:
+        if not rest or not fields:
+            return True
+        return any(owns(child, rest[1:]) for key, child in fields.items() if _tree_key(key) == rest[0])
+
+    return [entry for entry in field_entries(live) if entry.get("fieldsV1") and owns(entry["fieldsV1"], path)]
+
+
+def _tree_key(key: str) -> str:
+    if not key.startswith("k:"):
+        return key[2:]
+    identity = json.loads(key[2:])
+    return f"[{next((identity[field] for field in _KEY_FIELDS if field in identity), '')}]"
+
+
+def _members(obj: Obj, value: Any, path: FieldPath) -> Obj:
+    """The parts of a value that can have owners of their own. Only Deployments have keyed lists."""
+    if isinstance(value, dict):
+        return {f"f:{key}": child for key, child in value.items()}
+    key = ITEM_KEYS.get(path[-1][2:]) if obj["kind"] == "Deployment" and isinstance(value, list) else None
+    if key is None:
+        return {}
+    identities = ({key: item.get(key)} | _protocol(key, item) for item in value)
+    return {
+        f"k:{json.dumps(each, separators=(',', ':'))}": item
+        for each, item in zip(identities, value, strict=True)
+    }
+
+
+def _protocol(key: str, item: Obj) -> Obj:
+    return {"protocol": item.get("protocol", "TCP")} if key == "containerPort" else {}
+
+
+def _is_ours(entry: Obj) -> bool:
+    return (entry.get("manager"), entry.get("operation")) == (FIELD_MANAGER, "Apply")
+
+
+def _is_our_update(entry: Obj) -> bool:
+    return entry.get("manager") == FIELD_MANAGER and not _is_ours(entry)
+
+
+def _our_fields(obj: Obj) -> Obj:
+    return copy.deepcopy(
+        next((map_at(entry, "fieldsV1") for entry in field_entries(obj) if _is_ours(entry)), {})
+    )
+
+
+def _with_ours(obj: Obj, fields: Obj, entries: list[Obj]) -> list[Obj]:
+    ours = {"manager": FIELD_MANAGER, "operation": "Apply", "apiVersion": obj["apiVersion"]}
+    mine = [ours | {"fieldsType": "FieldsV1", "fieldsV1": fields}] if fields else []
+    return mine + [entry for entry in entries if not _is_ours(entry)]
+
+
+def _add(fields: Obj, more: Obj) -> None:
+    for key, child in more.items():
+        _add(fields.setdefault(key, {}), child)
+
+
+def restored(live: Obj, prior: Obj) -> list[Obj]:
+    """The entries as they were, and those that subresources and newcomers have gained since."""
+    known = {FIELD_MANAGER, INVENTED_MANAGER, *(entry.get("manager") for entry in content_entries(prior))}
+    since = [
+        entry
+        for entry in field_entries(live)
+        if entry.get("subresource") or entry.get("manager") not in known
+    ]
+    return content_entries(prior) + since
+
+
+def same_entries(one: list[Obj], other: list[Obj]) -> bool:
+    def comparable(entries: list[Obj]) -> set[str]:
+        return {json.dumps(entry | {"time": None}, sort_keys=True) for entry in entries}
+
+    return comparable(one) == comparable(other)

@@ -1,0 +1,1 @@
+"""What every change to OLM's own objects has in common."""

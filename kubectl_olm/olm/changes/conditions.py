@@ -1,0 +1,113 @@
+"""What a run waits for: one rollout, and the health of the whole."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+from kubectl_olm.base.clock import seconds_of
+from kubectl_olm.base.codes import Code
+from kubectl_olm.engine.plan import Plan
+from kubectl_olm.engine.running.waiting import Pending
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.finding import error
+from kubectl_olm.kube.health.pods import container_states, has_crashed
+from kubectl_olm.kube.health.rollout import pods_of, rollout_of
+from kubectl_olm.kube.objects import Obj, dig
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import Image, deployment_specs
+from kubectl_olm.manifests.merge import changes
+from kubectl_olm.olm.controllers import Controller, main_container
+from kubectl_olm.olm.health.components import components_of, failures_of, own_pods
+from kubectl_olm.olm.health.installation import own_controllers, own_image
+from kubectl_olm.olm.health.packageserver import is_stuck
+from kubectl_olm.olm.kinds import PACKAGESERVER
+
+FAILED_GRACE = 45.0  # a healthy CSV passes through Failed, but does not stay there
+_STEADY_SECONDS = 30.0
+
+
+def deployment_rolled(snapshot: Snapshot, ref: Ref) -> Pending | None:
+    deployment = snapshot.get(ref)
+    if deployment is None:
+        return Pending("it is gone")
+    rollout = rollout_of(snapshot, deployment)
+    return None if rollout.done else Pending(rollout.detail, rollout.failure)
+
+
+def csv_rolled(snapshot: Snapshot, csv: Obj, generations: dict[Ref, object]) -> Pending | None:
+    """Only olm-operator moves a CSV on, and it may have died since its own rollout."""
+    pending = _not_taken_up(snapshot, csv, generations) or components_ready(snapshot, [PACKAGESERVER])
+    if pending and is_stuck(snapshot):  # those pods are on their way out
+        pending = Pending(pending.detail, finding=pending.finding)
+    return pending and replace(pending, failure=pending.failure or failures_of(snapshot).get(Controller.OLM))
+
+
+def _not_taken_up(snapshot: Snapshot, csv: Obj, generations: dict[Ref, object]) -> Pending | None:
+    """For seconds after a CSV changes it still reads Succeeded, over the old pods.
+
+    `generations` are its Deployments' from before the change. An admission webhook may keep one from
+    ever matching the CSV, so any newer generation counts too.
+    """
+    for name, spec in deployment_specs(csv).items():
+        ref = kinds.DEPLOYMENT.ref(name, Ref.of(csv).namespace)
+        live = snapshot.get(ref)
+        if live and generations.get(ref) == dig(live, "metadata", "generation"):
+            wanted = {
+                "apiVersion": ref.api_version,
+                "kind": ref.kind,
+                "metadata": live["metadata"],
+                "spec": spec,
+            }
+            if any(change.new is not None for change in changes(live, wanted)):
+                return Pending("olm-operator has not replaced its pods yet")
+    return None
+
+
+def components_ready(snapshot: Snapshot, names: Collection[str]) -> Pending | None:
+    waiting = [part for part in components_of(snapshot) if part.name in names and not part.ready]
+    if not waiting:
+        return None
+    failures = failures_of(snapshot)
+    failure = next((failures[part.name] for part in waiting if part.name in failures), None)
+    failed = any(dig(snapshot.get(part.ref), "status", "phase") == "Failed" for part in waiting)
+    api = components_of(snapshot)[-1]
+    finding = (api.finding if not api.ready else None) or waiting[0].finding
+    detail = "; ".join(part.detail if len(names) == 1 else f"{part.name}: {part.detail}" for part in waiting)
+    # Most upgrades pass through that phase, so it is no news unless it lasts.
+    detail = re.sub("CSV (Failed|Pending|InstallReady)", "CSV Installing", detail)
+    return Pending(detail, failure, finding=finding, grace=FAILED_GRACE if failed else None)
+
+
+def stays_up(snapshot: Snapshot) -> Pending | None:
+    """A pod in a crash loop is ready between its crashes."""
+    for pod in own_pods(snapshot):
+        for state in filter(has_crashed, container_states(pod)):
+            if snapshot.now - seconds_of(dig(state, "state", "running", "startedAt")) < _STEADY_SECONDS:
+                return Pending(f"{Ref.of(pod)} has crashed, and must stay up for {_STEADY_SECONDS:g}s")
+    return None
+
+
+def healthy(snapshot: Snapshot, plan: Plan, names: Collection[str]) -> Pending | None:
+    return _runs_the_plan(snapshot, plan) or components_ready(snapshot, names)
+
+
+def _runs_the_plan(snapshot: Snapshot, plan: Plan) -> Pending | None:
+    """Guards against a tool that has quietly put the old image back."""
+    for ref, content in plan.written.items():
+        if not deployment_specs(content):
+            continue
+        wanted, old, actual = map(own_image, (content, plan.before.get(ref), snapshot.get(ref)))
+        if actual == old != wanted:
+            message = f"{ref} has image {actual}, not {wanted}: something put it back during the run"
+            return Pending(message, finding=error(Code.CHANGED_MEANWHILE, message, ref), grace=0)
+    return None
+
+
+def outgoing_pods_gone(snapshot: Snapshot) -> Pending | None:
+    operator = own_controllers(snapshot).get(Controller.OLM)
+    wanted = own_image(operator)
+    if not (operator and wanted) or rollout_of(snapshot, operator).done:
+        return None
+    images = (Image.parse(main_container(pod["spec"])["image"]) for pod in pods_of(snapshot, operator))
+    return None if all(map(wanted.same_build, images)) else Pending("the outgoing olm-operator still runs")

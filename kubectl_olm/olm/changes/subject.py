@@ -1,0 +1,64 @@
+"""What the subjects that change OLM's own objects have in common."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.engine.actions.action import Action
+from kubectl_olm.engine.actions.apply import APPLY
+from kubectl_olm.engine.actions.bookkeeping import CONVERT_TO_SSA, RESTORE_OWNERSHIP, STRIP_ANNOTATION
+from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
+from kubectl_olm.engine.actions.wait import WAIT
+from kubectl_olm.engine.history.checkpoint import Checkpoint
+from kubectl_olm.engine.plan import Options, Plan, Step
+from kubectl_olm.engine.subject import Subject
+from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.changes.baseline import Baseline
+from kubectl_olm.olm.changes.order import EDGE_RULES, removal_order
+from kubectl_olm.olm.changes.removal import OLM_PRUNE, REMOVE_FINALIZER
+from kubectl_olm.olm.changes.roll import ROLL_DEPLOYMENT
+from kubectl_olm.olm.changes.undo import plan_olm_undo
+from kubectl_olm.olm.health.components import failures_of, own_pods
+from kubectl_olm.olm.kinds import PACKAGE
+from kubectl_olm.olm.reads import health_refs, read_health
+from kubectl_olm.olm.remains import foreign_to_olm, is_operator
+
+
+class OlmSubject(Subject):
+    actions = (
+        *(STRIP_ANNOTATION, CONVERT_TO_SSA, REPLACE_CRD, APPLY, ROLL_DEPLOYMENT),
+        *(REMOVE_FINALIZER, RESTORE_OWNERSHIP, OLM_PRUNE, WAIT),
+    )
+    edge_rules = EDGE_RULES
+    storeless_apis = (PACKAGE.api_version,)
+
+    def write_action(self, content: Obj) -> Action:
+        return ROLL_DEPLOYMENT if deployment_specs(content) else super().write_action(content)
+
+    def step_order(self, steps: list[Step], objects: Mapping[Ref, Obj]) -> Iterable[tuple[Step, Step]]:
+        return removal_order(steps, objects)
+
+    def foreign_objects(self, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
+        return foreign_to_olm(snapshot, ours)
+
+    def loss_code(self, holder: Ref, held: Collection[Ref]) -> Code:
+        return Code.OPERATORS_INSTALLED if all(map(is_operator, held)) else super().loss_code(holder, held)
+
+    def propose_undo(self, cluster: ClusterWriter, checkpoint: Checkpoint, options: Options) -> Plan:
+        return plan_olm_undo(cluster, checkpoint, options)
+
+    def observed(self, namespace: str) -> tuple[Ref, ...]:
+        return health_refs(namespace)
+
+    def observe(self, reader: Reader, namespace: str) -> None:
+        read_health(reader, namespace)
+
+    def was_unwell(self, checkpoint: Checkpoint) -> bool:
+        return bool(Baseline.of(checkpoint).unhealthy_parts)
+
+    def own_pods(self, snapshot: Snapshot) -> set[Ref]:
+        return {*map(Ref.of, own_pods(snapshot)), *(each.ref for each in failures_of(snapshot).values())}

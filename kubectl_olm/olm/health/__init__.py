@@ -1,0 +1,1 @@
+"""Which OLM is installed, and whether it is healthy."""

@@ -1,0 +1,146 @@
+"""Which OLM is installed, judged from several witnesses."""
+
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import join, one_line
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import fingerprint
+from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.objects import Obj, dig, is_deleting, labels_of, name_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import Image, pod_specs
+from kubectl_olm.olm.controllers import Controller, controllers, main_container
+from kubectl_olm.olm.health.other_owners import OPENSHIFT, other_owner
+from kubectl_olm.olm.health.status import Installation, Signal
+from kubectl_olm.olm.kinds import (
+    CATALOG,
+    CSV,
+    DEFAULT_CATALOG,
+    DEFAULT_NAMESPACE,
+    OPENSHIFT_NAMESPACE,
+    PACKAGES_API,
+    PACKAGESERVER,
+)
+from kubectl_olm.olm.versions.release import ReleaseFacts
+from kubectl_olm.olm.versions.tags import as_tag
+
+
+def crd_refs(facts: ReleaseFacts) -> list[Ref]:
+    return [ref for ref in facts.inventory if kinds.CRD.matches(ref)]
+
+
+def own_csv(snapshot: Snapshot) -> Obj | None:
+    return snapshot.get(CSV.ref(PACKAGESERVER, snapshot.namespace)) if snapshot.namespace else None
+
+
+def own_server(snapshot: Snapshot) -> Obj | None:
+    return (
+        snapshot.get(kinds.DEPLOYMENT.ref(PACKAGESERVER, snapshot.namespace)) if snapshot.namespace else None
+    )
+
+
+def own_controllers(snapshot: Snapshot) -> dict[Controller, Obj]:
+    return controllers(snapshot.all(kinds.DEPLOYMENT, snapshot.namespace)) if snapshot.namespace else {}
+
+
+def own_image(workload: Obj | None) -> Image | None:
+    specs = pod_specs(workload) if workload else []
+    return Image.parse(str(main_container(specs[0]).get("image"))) if specs else None
+
+
+def goes_without_packageserver(snapshot: Snapshot) -> bool:
+    """Some products ship only the two controllers, with a catalog of their own. A half install has none."""
+    namespace = snapshot.namespace or ""
+    return (
+        len(own_controllers(snapshot)) == len(Controller)
+        and all(map(snapshot.lacks, (CSV.ref(PACKAGESERVER, namespace), PACKAGES_API)))
+        and snapshot.lacks(CATALOG.ref(DEFAULT_CATALOG, namespace))
+        and bool(snapshot.all(CATALOG))
+    )
+
+
+def installation_of(snapshot: Snapshot, facts: ReleaseFacts) -> Installation:
+    csv, running = own_csv(snapshot), own_controllers(snapshot)
+    crds = [crd for ref in crd_refs(facts) if (crd := snapshot.get(ref))]
+    openshift = snapshot.namespace == OPENSHIFT_NAMESPACE
+    signals = tuple(version_signals(snapshot, facts))
+    spans = {name_of(crd): span for crd in crds if (span := facts.crd_fingerprints.get(fingerprint(crd)))}
+    fitting = tuple(tag for tag in facts.tags if spans and all(tag in span for span in spans.values()))
+    owner = other_owner([*running.values(), *filter(None, [csv])])
+    installed = bool(running or crds or (csv and not is_deleting(csv)))
+    # What the controllers run counts for more than what the CSV claims.
+    version = next((signal.version for signal in signals if signal.version), None)
+    findings: list[Finding] = []
+    if installed and not openshift:
+        findings += _half_installed(snapshot, facts, version)
+        findings += _disagreement(signals, snapshot)
+        misfits = [
+            f"{name} is from {span}" for name, span in spans.items() if version and version not in span
+        ]
+        if misfits and not findings:
+            message = f"OLM is {version}, but some CRDs are not: {join(misfits)}"
+            findings.append(
+                warning(Code.MIXED_VERSIONS, message, None, "kubectl olm upgrade VERSION aligns them")
+            )
+    managed_by = OPENSHIFT if openshift else owner[0] if owner else None
+    return Installation(
+        installed=installed,
+        namespace=snapshot.namespace,
+        version=version,
+        signals=signals,
+        crd_versions=fitting,
+        managed_by=managed_by,
+        findings=tuple(findings),
+    )
+
+
+def version_signals(snapshot: Snapshot, facts: ReleaseFacts) -> Iterator[Signal]:
+    openshift = snapshot.namespace == OPENSHIFT_NAMESPACE
+    csv, running = own_csv(snapshot), own_controllers(snapshot)
+    claim = dig(csv, "spec", "version") or labels_of(csv).get("olm.version")
+    claimed, csv_image = as_tag(claim), own_image(csv)
+    server = own_server(snapshot)
+
+    def witness(deployment: Obj) -> Signal:
+        image = own_image(deployment)
+        version = facts.version_of(image) if image else None
+        if not version and image and csv_image and image.same_build(csv_image):
+            version = claimed
+        return Signal(f"Deployment {name_of(deployment)}", version, one_line(image))
+
+    if not openshift:
+        yield from (witness(running[role]) for role in Controller if role in running)
+    if csv:
+        yield Signal(f"ClusterServiceVersion {PACKAGESERVER}", claimed, f"version {one_line(claim)}")
+    if csv and server and not openshift:
+        yield witness(server)
+
+
+def _disagreement(signals: tuple[Signal, ...], snapshot: Snapshot) -> Iterator[Finding]:
+    versions = {signal.version for signal in signals if signal.version}
+    each = "; ".join(map(str, signals))
+    ref = CSV.ref(PACKAGESERVER, snapshot.namespace or "") if own_csv(snapshot) else None
+    if len(versions) > 1:
+        fix = f"kubectl olm upgrade {max(versions, key=Version)}"
+        yield error(Code.MIXED_VERSIONS, f"OLM's parts are from different releases: {each}", ref, fix)
+    elif any(signal.version is None for signal in signals):
+        yield warning(Code.UNKNOWN_VERSION, f"some of OLM's parts belong to no known release: {each}", ref)
+
+
+def _half_installed(snapshot: Snapshot, facts: ReleaseFacts, version: str | None) -> Iterator[Finding]:
+    namespace = snapshot.namespace or DEFAULT_NAMESPACE
+    absent = [(kinds.DEPLOYMENT, str(role)) for role in Controller if role not in own_controllers(snapshot)]
+    absent += [] if goes_without_packageserver(snapshot) else [(CSV, PACKAGESERVER)]
+    missing = [
+        kind.ref(name, namespace) for kind, name in absent if snapshot.lacks(kind.ref(name, namespace))
+    ]
+    for ref in crd_refs(facts):
+        if (version or facts.tags[0]) in facts.inventory[ref] and snapshot.lacks(ref):
+            missing.append(ref)
+    if missing:
+        fix = f"kubectl olm install {version or 'VERSION'} finishes it; kubectl olm uninstall removes it"
+        yield error(Code.HALF_INSTALLED, f"OLM is half installed; missing: {join(missing)}", missing[0], fix)

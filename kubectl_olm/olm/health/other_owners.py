@@ -1,0 +1,71 @@
+"""Recognises tools that would undo our changes."""
+
+from collections.abc import Iterable, Iterator
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.finding import Finding, RefusedError, error
+from kubectl_olm.kube.objects import Obj, annotations_of, field_entries, labels_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import OPENSHIFT_NAMESPACE
+
+OPENSHIFT = "OpenShift"
+
+# Flux and Argo CD come first, since they can deploy a Helm chart.
+_MARKS = {
+    "Flux": (
+        "kustomize.toolkit.fluxcd.io/name",
+        "helm.toolkit.fluxcd.io/name",
+        "kustomize-controller",
+        "helm-controller",
+    ),
+    "Argo CD": (
+        "argocd.argoproj.io/tracking-id",
+        "argocd.argoproj.io/instance",
+        "argocd-controller",
+        "argocd-application-controller",
+    ),
+    "Helm": ("meta.helm.sh/release-name", "app.kubernetes.io/managed-by=Helm", "helm"),
+}
+
+
+def other_owner(objects: Iterable[Obj]) -> tuple[str, Ref, str] | None:
+    """The tool, an object that shows it, and the label, annotation or field manager on that object."""
+    marked = {Ref.of(obj): _marks_on(obj) for obj in objects}
+    for tool, marks in _MARKS.items():
+        for ref, present in sorted(marked.items()):
+            if mark := next((each for each in marks if each in present), None):
+                return tool, ref, mark
+    return None
+
+
+def _marks_on(obj: Obj) -> set[str]:
+    keys = {key for key in (*labels_of(obj), *annotations_of(obj)) if "/" in key}
+    managers = {str(entry.get("manager")) for entry in field_entries(obj)}
+    return keys | managers | {f"{key}={value}" for key, value in labels_of(obj).items()}
+
+
+_INSTEAD = {
+    "Helm": "upgrade the Helm release, so that Helm's record stays true",
+    "Argo CD": "commit the output of 'kubectl olm render {tag}' to the repository that Argo CD syncs",
+    "Flux": "commit the output of 'kubectl olm render {tag}' to the repository that Flux syncs",
+}
+
+
+def refuse_openshift(namespace: str | None) -> None:
+    if namespace != OPENSHIFT_NAMESPACE:
+        return
+    message = "this OLM is part of OpenShift, and the platform manages it; no change to it is made here"
+    raise RefusedError(
+        error(Code.OPENSHIFT, message, kinds.NAMESPACE.ref(namespace), "upgrade the cluster: oc adm upgrade")
+    )
+
+
+def managed_elsewhere(objects: list[Obj], tag: str | None) -> Iterator[Finding]:
+    if owner := other_owner(obj for obj in objects if obj["kind"] != kinds.NAMESPACE.name):
+        tool, ref, mark = owner
+        instead = _INSTEAD[tool].format(tag=tag) if tag else f"remove it through {tool}"
+        message = f"{tool} manages this OLM ({ref} has {mark}), and would undo or fight the change"
+        yield error(
+            Code.MANAGED_ELSEWHERE, message, ref, f"{instead}; or, to take it over, --allow managed-elsewhere"
+        )

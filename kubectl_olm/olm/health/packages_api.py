@@ -1,0 +1,85 @@
+"""Why the packages API is down."""
+
+import base64
+import re
+from datetime import UTC, datetime
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.commands import kubectl
+from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.health.evidence import quoted
+from kubectl_olm.kube.objects import Obj, condition, dig, is_true
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.kinds import PACKAGE, PACKAGES_API
+
+_MEANWHILE = "Until then no namespace can be deleted"
+_REFUSED = re.compile(r"\b40[13]\b\W*$|\b(Unauthorized|Forbidden)\b")
+_UNREACHABLE = re.compile(
+    r"time-?out|timed out|deadline exceeded|no route|no answer|canceled|not allowed", re.IGNORECASE
+)
+
+
+def certificate_ref(namespace: str) -> Ref:
+    return kinds.SECRET.ref("packageserver-service-cert", namespace)
+
+
+def is_answering(snapshot: Snapshot) -> bool:
+    available = is_true(snapshot.get(PACKAGES_API), "Available")
+    return available and not snapshot.api_silences.get(PACKAGE.api_version)
+
+
+def why_down(snapshot: Snapshot, service: Obj) -> Finding:
+    """For an APIService that is down although packageserver's pods may be fine."""
+    state = condition(service, "Available")
+    said, down = str(state.get("message")), f"{PACKAGES_API} is not Available ({quoted(state)})"
+    if is_true(service, "Available"):
+        said = str(snapshot.api_silences[PACKAGE.api_version])
+        down = f"{PACKAGES_API} reads Available, but the API does not answer ({said})"
+    if "x509" in said or "certificate" in said:
+        message = f"{down}: the API server does not accept packageserver's certificate. {_MEANWHILE}"
+        return error(
+            Code.BAD_CERTIFICATE,
+            message,
+            certificate_ref(snapshot.namespace or ""),
+            "kubectl olm doctor --fix",
+        )
+    if _REFUSED.search(said):
+        message = f"{down}: packageserver is reached, but rejects the API server's front-proxy authentication"
+        fix = (
+            "check the API server's --proxy-client-cert-file and --requestheader-* flags against: "
+            + kubectl("describe", kinds.CONFIG_MAP.ref("extension-apiserver-authentication", "kube-system"))
+        )
+        return error(Code.PACKAGES_API_REFUSED, f"{message}. {_MEANWHILE}", PACKAGES_API, fix)
+    if _UNREACHABLE.search(said):
+        message = f"{down}: the control plane cannot reach packageserver's pods on port 5443. {_MEANWHILE}"
+        fix = "open TCP port 5443 from the control plane to the nodes; a firewall is the usual cause"
+        return error(Code.PACKAGES_API_UNREACHABLE, message, PACKAGES_API, fix)
+    fix = kubectl("describe", PACKAGES_API)
+    return error(Code.PACKAGES_API_DOWN, f"{down}. {_MEANWHILE}", PACKAGES_API, fix)
+
+
+def certificate_flaw(snapshot: Snapshot) -> Finding | None:
+    ref = certificate_ref(snapshot.namespace or "")
+    secret = snapshot.get(ref) if snapshot.namespace else None
+    if secret is None:
+        return None
+    from cryptography import x509
+
+    try:
+        certificate = x509.load_pem_x509_certificate(base64.b64decode(dig(secret, "data", "tls.crt") or ""))
+    except ValueError:
+        if is_answering(snapshot):
+            return None
+        flaw = "cannot be read as a certificate"
+    else:
+        if certificate.not_valid_after_utc > datetime.fromtimestamp(snapshot.now, UTC):
+            return None
+        flaw = f"expired on {certificate.not_valid_after_utc:%Y-%m-%d}"
+    return error(
+        Code.BAD_CERTIFICATE,
+        f"packageserver's serving certificate in {ref} {flaw}",
+        ref,
+        "kubectl olm doctor --fix",
+    )

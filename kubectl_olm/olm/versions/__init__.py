@@ -1,0 +1,1 @@
+"""OLM's version names, and what is known of its releases."""

@@ -1,0 +1,68 @@
+"""A release's files, and what is known about releases without reading them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.kube.objects import Obj, namespace_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.workloads import Image
+from kubectl_olm.olm.controllers import controllers
+from kubectl_olm.olm.kinds import DEFAULT_NAMESPACE
+from kubectl_olm.olm.versions.tags import as_tag, older, within
+
+
+@dataclass(frozen=True)
+class Release:
+    tag: str
+    objects: Mapping[Ref, Obj]
+    checksums: Mapping[str, str]
+
+    @property
+    def namespace(self) -> str:
+        found = controllers(self.objects.values()).values()
+        return next((namespace_of(deployment) for deployment in found), DEFAULT_NAMESPACE)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A run of releases; an open end is None."""
+
+    first: str | None
+    last: str | None
+
+    def __contains__(self, tag: str) -> bool:
+        return within(tag, self.first, self.last)
+
+    def __str__(self) -> str:
+        return f"{self.first}" if self.first == self.last else f"{self.first} to {self.last}"
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: Code
+    span: Span
+    summary: str
+    instead: str
+
+
+@dataclass(frozen=True)
+class ReleaseFacts:
+    tags: tuple[str, ...]
+    problems: tuple[Problem, ...]
+    finalizer_since: str
+    null_timestamp_until: str
+    digests: Mapping[str, str]
+    crd_fingerprints: Mapping[str, Span]
+    inventory: Mapping[Ref, Span]
+    default_images: tuple[tuple[Span, str, str], ...]
+
+    def problems_of(self, tag: str) -> dict[Code, Problem]:
+        return {problem.code: problem for problem in self.problems if tag in problem.span}
+
+    def version_of(self, image: Image) -> str | None:
+        """The release that an image of OLM itself belongs to."""
+        return self.digests.get(image.digest[:16]) or as_tag(image.tag)
+
+    def clears_finalizer(self, tag: str) -> bool:
+        return not older(tag, self.finalizer_since)

@@ -1,1 +1,0 @@
-"""Pure functions from a snapshot and a target to a plan."""

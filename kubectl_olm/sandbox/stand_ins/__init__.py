@@ -1,0 +1,1 @@
+"""OLM's controllers, played. The contract tests hold them to the real ones."""

@@ -1,0 +1,156 @@
+"""Stands in for olm-operator. It acts only while an olm-operator pod is ready, as that pod's version."""
+
+import copy
+import time
+
+from kubectl_olm.base.clock import timestamp
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.live.api import Api
+from kubectl_olm.kube.objects import (
+    Obj,
+    annotations_of,
+    dig,
+    finalizers_of,
+    is_deleting,
+    is_true,
+    labels_of,
+    name_of,
+    namespace_of,
+)
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.controllers import Controller
+from kubectl_olm.olm.kinds import PACKAGES_API, PACKAGESERVER
+from kubectl_olm.olm.labels import CSV_FINALIZER
+from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.tags import older
+from kubectl_olm.sandbox import pki
+from kubectl_olm.sandbox.behaviour import Behaviour
+from kubectl_olm.sandbox.stand_ins import run_time_objects
+from kubectl_olm.sandbox.stand_ins.run_time_objects import SPEC_HASH
+from kubectl_olm.sandbox.watch_cache import WatchCache, version_run_by
+
+_BROKEN = "BrokenBySandbox"
+_NEXT_PHASE = {"Pending": "InstallReady", "InstallReady": "Failed", "Failed": "Installing"}
+
+
+class OlmOperator:
+    def __init__(
+        self, api: Api, cache: WatchCache, behaviour: Behaviour, port: int, authority: pki.KeyPair
+    ) -> None:
+        self._api, self._cache, self._behaviour = api, cache, behaviour
+        self._serving = port, pki.issue("packageserver", authority), authority
+        self._noticed: dict[str, float] = {}
+        self._read: dict[Ref, Obj] = {}
+
+    def _version(self) -> str | None:
+        return next(map(version_run_by, self._cache.running(Controller.OLM)), None)
+
+    def tend_group(self, group: Obj) -> None:
+        if not self._version() or dig(group, "status", "lastUpdated"):
+            return
+        label = {f"olm.operatorgroup.uid/{group['metadata']['uid']}": ""}
+        targets = dig(group, "spec", "targetNamespaces")
+        if targets:
+            self._api.patch(kinds.NAMESPACE.ref(namespace_of(group)), {"metadata": {"labels": label}})
+            provided = {"olm.providedAPIs": "PackageManifest.v1.packages.operators.coreos.com"}
+            self._api.patch(Ref.of(group), {"metadata": {"annotations": provided}})
+        for role in run_time_objects.group_roles(group):
+            self._api.apply(role)
+        status = {"lastUpdated": timestamp(time.time()), "namespaces": targets or [""]}
+        self._cache.note(self._api.patch(Ref.of(group), {"status": status}, "status"))
+
+    def tend_csv(self, csv: Obj) -> None:
+        version = self._version()
+        if version is None:
+            return
+        csv = self._whole(csv)
+        if (rewritten := _as_rewritten(csv, version)) != csv:
+            self._cache.note(self._api.replace(rewritten))
+        elif is_deleting(csv):
+            return
+        elif name_of(csv) == PACKAGESERVER:
+            self._install(csv, version)
+        elif version in self._behaviour.breaks_operators:
+            self._set_phase(csv, "Failed", _BROKEN)
+        elif dig(csv, "status", "reason") == _BROKEN:
+            self._set_phase(csv, "Succeeded")
+
+    def _whole(self, csv: Obj) -> Obj:
+        """A watch begun under an older CRD drops newer fields. The real one has restarted by then."""
+        ref = Ref.of(csv)
+        if dig(self._read.get(ref), "metadata", "resourceVersion") != csv["metadata"]["resourceVersion"]:
+            self._read[ref] = self._api.get(ref) or csv
+        return self._read[ref]
+
+    def tend_api_service(self, service: Obj) -> None:
+        """The API server probes an APIService only twice a minute, unless it changes."""
+        if Ref.of(service) == PACKAGES_API:
+            state = f"{bool(self._cache.running(PACKAGESERVER))}-{self._behaviour.packages_api_status}"
+            if annotations_of(service).get("sandbox/state") != state:
+                poke = {"metadata": {"annotations": {"sandbox/state": state}}}
+                self._cache.note(self._api.patch(PACKAGES_API, poke))
+
+    def _install(self, csv: Obj, version: str) -> None:
+        wanted, phase = run_time_objects.deployment(csv), dig(csv, "status", "phase")
+        live = self._cache.get(kinds.DEPLOYMENT, PACKAGESERVER, namespace_of(csv))
+        service = self._cache.get(kinds.API_SERVICE, PACKAGES_API.name)
+        # Like the real one, it compares a Deployment with the CSV only once that Deployment is ready.
+        waits = live and phase in ("Installing", "Failed") and not _is_rolled_out(live)
+        if not waits and (service is None or labels_of(live).get(SPEC_HASH) != labels_of(wanted)[SPEC_HASH]):
+            key = csv["metadata"]["uid"]
+            waited = time.monotonic() - self._noticed.setdefault(key, time.monotonic())
+            if phase == "Succeeded" and waited < self._behaviour.stale_seconds:
+                return
+            self._set_phase(csv, "Pending", "NeedsReinstall")
+            for obj in run_time_objects.serving_objects(csv, *self._serving, version):
+                made = self._api.apply(obj)
+            self._cache.note(made)
+            self._cache.note(self._api.replace(wanted) if live else self._api.create(wanted))
+            del self._noticed[key]
+        elif phase in _NEXT_PHASE:
+            self._set_phase(
+                csv, _NEXT_PHASE[phase], "APIServiceInstallFailed" if phase == "InstallReady" else ""
+            )
+        elif _is_rolled_out(live) and is_true(service, "Available"):
+            self._set_phase(csv, "Succeeded")
+        else:
+            self._set_phase(csv, "Installing")
+
+    def _set_phase(self, csv: Obj, phase: str, reason: str = "") -> None:
+        if dig(csv, "status", "phase") != phase:
+            reason = reason or ("InstallSucceeded" if phase == "Succeeded" else "InstallWaiting")
+            status = {"phase": phase, "reason": reason, "message": f"{reason}, says the stand-in"}
+            self._cache.note(self._api.patch(Ref.of(csv), {"status": status}, "status"))
+
+
+def _is_rolled_out(deployment: Obj | None) -> bool:
+    wanted = dig(deployment, "spec", "replicas")
+    counts = (dig(deployment, "status", key) for key in ("replicas", "updatedReplicas", "availableReplicas"))
+    seen = dig(deployment, "status", "observedGeneration") == dig(deployment, "metadata", "generation")
+    return seen and all(count == wanted for count in counts)
+
+
+def _as_rewritten(csv: Obj, version: str) -> Obj:
+    csv = copy.deepcopy(csv)
+    metadata, others = csv["metadata"], [each for each in finalizers_of(csv) if each != CSV_FINALIZER]
+    if known_facts().clears_finalizer(version):
+        if is_deleting(csv) and CSV_FINALIZER in finalizers_of(csv):
+            metadata["finalizers"] = others
+        elif not is_deleting(csv) and CSV_FINALIZER not in finalizers_of(csv):
+            metadata["finalizers"] = [*others, CSV_FINALIZER]
+    if name_of(csv) == PACKAGESERVER and not is_deleting(csv):
+        here = namespace_of(csv)
+        groups = {
+            "olm.operatorGroup": "olm-operators",
+            "olm.operatorNamespace": here,
+            "olm.targetNamespaces": here,
+        }
+        metadata["annotations"] = annotations_of(csv) | groups
+        csv["spec"]["version"] = csv["spec"]["version"].removeprefix("v")
+        csv["spec"].setdefault("customresourcedefinitions", {})
+        for spec in deployment_specs(csv).values():
+            spec["template"]["metadata"].pop("creationTimestamp", None)
+            if older(version, known_facts().null_timestamp_until):
+                spec["template"]["metadata"]["creationTimestamp"] = None
+    return csv

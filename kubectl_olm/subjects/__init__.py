@@ -1,0 +1,1 @@
+"""The things that a run can change. None imports another."""

@@ -1,0 +1,1 @@
+"""OLM itself: install, upgrade, uninstall and their rollback."""

@@ -1,0 +1,1 @@
+"""What must hold before OLM is changed, and afterwards."""

@@ -1,0 +1,111 @@
+"""Whether the catalogs and operators that worked before a run work again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from kubectl_olm.base.clock import seconds_of
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import join
+from kubectl_olm.engine.running.waiting import Pending
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.finding import Finding, Severity
+from kubectl_olm.kube.health.evidence import quoted
+from kubectl_olm.kube.health.pods import PodFailure, container_states, failure_of
+from kubectl_olm.kube.health.rollout import pods_of, rollout_of
+from kubectl_olm.kube.objects import Obj, dig, map_at
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.catalogs import catalog_pods
+from kubectl_olm.olm.chain import deployments_of
+from kubectl_olm.olm.changes.baseline import Baseline
+from kubectl_olm.olm.changes.conditions import FAILED_GRACE
+from kubectl_olm.olm.controllers import Controller
+from kubectl_olm.olm.health.components import catalog_component
+from kubectl_olm.olm.health.installation import own_controllers
+from kubectl_olm.olm.kinds import CSV
+from kubectl_olm.olm.labels import CATALOG_LABEL
+
+_RECONNECT_SECONDS = 5.0
+_WORKING = ("Succeeded", "Replacing", "Deleting")
+
+
+@dataclass(frozen=True)
+class _Absentee:
+    ref: Ref
+    state: str
+    failure: PodFailure | None
+    has_failed: bool = field(default=False, kw_only=True)
+
+
+def read_comeback(reader: Reader, baseline: Baseline) -> None:
+    reader.get(*baseline.ready_catalogs)
+    for namespace in {ref.namespace for ref in baseline.ready_catalogs} - {reader.namespace}:
+        reader.items(kinds.POD, namespace, CATALOG_LABEL, record_failure=False)
+    # Workloads only add detail, so nobody need be allowed to read them.
+    if baseline.working_operators:
+        csvs = reader.snapshot([reader.items(CSV, cached=True)]).lenient()
+        for ref in baseline.working_operators:
+            if dig(csvs.get(ref), "status", "phase") not in (None, *_WORKING):
+                for kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD):
+                    reader.items(kind, ref.namespace, record_failure=False)
+
+
+def came_back(snapshot: Snapshot, baseline: Baseline) -> Pending | None:
+    """One that was deleted or replaced meanwhile is not missed."""
+    snapshot = snapshot.lenient()
+    catalogs = list(filter(None, map(snapshot.get, baseline.ready_catalogs)))
+    csvs = filter(None, map(snapshot.get, baseline.working_operators))
+    down = [
+        *(_absent_catalog(snapshot, each) for each in catalogs if not catalog_component(each).ready),
+        *(_absent_operator(snapshot, each) for each in csvs if dig(each, "status", "phase") not in _WORKING),
+    ]
+    if not down:
+        stale = list(_not_reconnected(snapshot, catalogs))
+        return Pending(f"catalog-operator has not reconnected to {join(stale)} yet") if stale else None
+    worst = min(down, key=lambda each: (not each.failure or each.failure.may_pass, not each.has_failed))
+    message = "these worked before the run and have not come back: "
+    message += "; ".join(f"{each.ref} ({each.state})" for each in down)
+    refs = tuple(each.ref for each in down)
+    return Pending(
+        f"{join(ref.path for ref in refs)} not back yet",
+        worst.failure,
+        finding=Finding(
+            Code.NOT_BACK, Severity.ERROR, message, worst.ref, "kubectl olm doctor", affects=refs
+        ),
+        grace=FAILED_GRACE if worst.has_failed else None,
+        awaited=frozenset(refs),
+        culprit=worst.ref,
+    )
+
+
+def _absent_catalog(snapshot: Snapshot, catalog: Obj) -> _Absentee:
+    """Its state proves no failure: a big one loads for minutes, and OLM redials it with a long back-off."""
+    failures = (failure_of(snapshot, pod) for pod in catalog_pods(snapshot, Ref.of(catalog)))
+    return _Absentee(Ref.of(catalog), catalog_component(catalog).detail, next(filter(None, failures), None))
+
+
+def _absent_operator(snapshot: Snapshot, csv: Obj) -> _Absentee:
+    status, deployments = map_at(csv, "status"), filter(None, deployments_of(snapshot, csv).values())
+    failures = (rollout_of(snapshot, each).failure for each in deployments)
+    state = f"{status.get('phase')}, {quoted(status)}"
+    return _Absentee(
+        Ref.of(csv), state, next(filter(None, failures), None), has_failed=status.get("phase") == "Failed"
+    )
+
+
+def _not_reconnected(snapshot: Snapshot, catalogs: list[Obj]) -> Iterator[Ref]:
+    """READY is the old catalog-operator's word until the new one has connected. It gets a moment to."""
+    operator = own_controllers(snapshot).get(Controller.CATALOG)
+    pods = pods_of(snapshot, operator) if operator else []
+    born = max((seconds_of(dig(pod, "metadata", "creationTimestamp")) for pod in pods), default=0)
+    started = [
+        seconds_of(dig(each, "state", "running", "startedAt"))
+        for pod in pods
+        for each in container_states(pod)
+    ]
+    if snapshot.now - max([born, *started]) < _RECONNECT_SECONDS:
+        for catalog in catalogs:
+            connected = dig(catalog, "status", "connectionState", "lastConnect")
+            if connected and seconds_of(connected) < born:
+                yield Ref.of(catalog)

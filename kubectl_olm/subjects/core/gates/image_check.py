@@ -1,0 +1,134 @@
+"""Proves that new images can be pulled before anything changes. The controllers' strategy is Recreate."""
+
+from functools import partial
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.engine.actions.action import Action, Needs
+from kubectl_olm.engine.history.lock import OURS
+from kubectl_olm.engine.plan import Plan, Step
+from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.running.waiting import Pending, Wait
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterWriter, on_conflict
+from kubectl_olm.kube.errors import ApiError, ignoring
+from kubectl_olm.kube.finding import RefusedError, error
+from kubectl_olm.kube.health.pods import container_states, failure_of
+from kubectl_olm.kube.kinds import Kind
+from kubectl_olm.kube.objects import Obj, checksum, dig, list_at
+from kubectl_olm.kube.permission import Permission
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import pod_specs
+from kubectl_olm.olm.controllers import main_container
+from kubectl_olm.olm.health.installation import own_image
+
+_COPIED = (
+    "nodeSelector",
+    "nodeName",
+    "tolerations",
+    "imagePullSecrets",
+    "priorityClassName",
+    "runtimeClassName",
+)
+_SECURITY = {
+    "runAsNonRoot": True,
+    "runAsUser": 1001,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+
+
+def image_checks(plan: Plan) -> tuple[Step, ...]:
+    """One for each new image and way of being scheduled. What does not run yet can have no outage."""
+    pods: dict[str, Obj] = {}
+    written = plan.written
+    for ref, content in written.items():
+        old = plan.before.get(ref)
+        if not old or own_image(old) == own_image(content):
+            continue
+        template = pod_specs(content)[0]
+        container = main_container(template)
+        spec = {key: template[key] for key in _COPIED if key in template}
+        if affinity := dig(template, "affinity", "nodeAffinity"):
+            spec["affinity"] = {"nodeAffinity": affinity}
+        account = kinds.SERVICE_ACCOUNT.ref(template.get("serviceAccountName", "default"), ref.namespace)
+        if account in plan.before or account not in written:
+            spec["serviceAccountName"] = account.name  # it may bring pull secrets
+        name = f"kubectl-olm-image-check-{checksum([container['image'], spec])[:8]}"
+        pods.setdefault(name, _pod(name, ref.namespace, spec, container))
+    return tuple(Step(IMAGE_CHECK, Ref.of(pod), "its image is new", content=pod) for pod in pods.values())
+
+
+def _pod(name: str, namespace: str, spec: Obj, model: Obj) -> Obj:
+    container: Obj = {key: model[key] for key in ("image", "imagePullPolicy", "resources") if key in model}
+    container |= {
+        "name": "check",
+        "command": list_at(model, "command")[:1],
+        "args": ["--version"],
+        "securityContext": _SECURITY,
+    }
+    lifetime = {
+        "restartPolicy": "Never",
+        "activeDeadlineSeconds": 3600,
+        "automountServiceAccountToken": False,
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": namespace, "labels": OURS},
+        "spec": spec | lifetime | {"containers": [container]},
+    }
+
+
+class ImageCheck(Action):
+    """A rollback only takes away the pod that a dead run has left."""
+
+    name = "image check"
+
+    def run(self, step: Step, context: RunContext) -> None:
+        pod = step.content or {}
+        try:
+            if not context.is_undoing:
+                on_conflict(context.cluster, partial(_create, context.cluster, pod))
+                context.waiter.until(Wait("the image check", partial(_unproven, pod)))
+        finally:
+            context.cluster.delete(step.ref, gracePeriodSeconds=0)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        with ignoring(409):
+            cluster.create(step.content or {}, dry_run=True)
+
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+        return {
+            Permission("", kind.plural, verb, step.ref.namespace): () for verb in ("create", "get", "delete")
+        }
+
+
+IMAGE_CHECK = ImageCheck()
+
+
+def _create(cluster: ClusterWriter, pod: Obj) -> None:
+    try:
+        cluster.create(pod)
+    except ApiError as problem:
+        if problem.status == 409:  # a dead run's, whose verdict may be stale
+            cluster.delete(Ref.of(pod), gracePeriodSeconds=0)
+            raise
+        message = f"the pod that checks the new image was refused: {problem}"
+        raise RefusedError(
+            error(Code.IMAGE_CHECK_REFUSED, message, Ref.of(pod), "--no-image-check goes without it")
+        ) from problem
+
+
+def _unproven(wanted: Obj, snapshot: Snapshot) -> Pending | None:
+    pod = snapshot.get(Ref.of(wanted)) or wanted
+    states = [state for state in container_states(pod) if state.get("name") == "check"]
+    failure = failure_of(snapshot, pod)
+    # Whatever goes wrong after the pull is not this check's concern.
+    started = any(
+        state.get("imageID") or state.get("state", {}).keys() & {"running", "terminated"} for state in states
+    )
+    if not started and (failure is None or failure.code in (Code.IMAGE_PULL, Code.UNSCHEDULABLE)):
+        return Pending(f"pulling {wanted['spec']['containers'][0]['image']}", failure)
+    return None

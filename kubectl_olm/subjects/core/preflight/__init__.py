@@ -1,0 +1,1 @@
+"""Whether a release suits a cluster."""

@@ -1,0 +1,50 @@
+"""Moves a release to the namespace where the cluster has its OLM."""
+
+import copy
+from collections.abc import Container
+from dataclasses import replace
+
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import Obj, list_at
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.workloads import containers, pod_specs
+from kubectl_olm.olm.versions.release import Release
+
+
+def possible_refs(ref: Ref, home: str, namespace: str) -> list[Ref]:
+    """The Helm chart names its binding after the namespace; kustomize leaves the name alone."""
+    if kinds.NAMESPACE.matches(ref) and ref.name == home:
+        return [replace(ref, name=namespace)]
+    if kinds.CLUSTER_ROLE_BINDING.matches(ref) and ref.name.endswith(f"-{home}"):
+        return list(dict.fromkeys([replace(ref, name=ref.name.removesuffix(home) + namespace), ref]))
+    return [replace(ref, namespace=namespace) if ref.namespace == home else ref]
+
+
+def relocated(release: Release, namespace: str, live: Container[Ref]) -> Release:
+    home = release.namespace
+    if home == namespace:
+        return release
+    objects = {}
+    for ref, obj in release.objects.items():
+        choices = possible_refs(ref, home, namespace)
+        moved = next((choice for choice in choices if choice in live), choices[0])
+        objects[moved] = obj if kinds.CRD.matches(ref) else _moved(obj, moved, home, namespace)
+    return replace(release, objects=objects)
+
+
+def _moved(obj: Obj, ref: Ref, home: str, namespace: str) -> Obj:
+    obj = copy.deepcopy(obj)
+    obj["metadata"] |= {"name": ref.name} | ({"namespace": ref.namespace} if ref.namespace else {})
+    for subject in list_at(obj, "subjects"):
+        if subject.get("namespace") == home:
+            subject["namespace"] = namespace
+    lists = [list_at(obj, "spec", "targetNamespaces")]
+    lists += [
+        list_at(each, key)
+        for pod in pod_specs(obj)
+        for each in containers(pod)
+        for key in ("command", "args")
+    ]
+    for words in lists:
+        words[:] = [namespace if word == home else word for word in words]
+    return obj

@@ -1,0 +1,1 @@
+"""A release, fitted to one cluster."""

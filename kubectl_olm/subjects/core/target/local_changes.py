@@ -1,0 +1,94 @@
+"""Carries what the admin changed on one object over to the target release."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.engine.plan import Options
+from kubectl_olm.kube.extensions import controller_managers
+from kubectl_olm.kube.finding import Finding, Severity, error, info, warning
+from kubectl_olm.kube.objects import FIELD_MANAGER, Obj
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.manifests.field_change import FieldChange, path_text
+from kubectl_olm.manifests.keyed_lists import with_keyed_lists
+from kubectl_olm.manifests.merge import Merged, local_edits, merge, port_of_that_name
+from kubectl_olm.manifests.ownership import owning_entries
+
+
+@dataclass(frozen=True)
+class LocalEditMerger:
+    source: str | None
+    target: str
+    installers: set[str]
+    options: Options
+
+    def carry(
+        self, live: Obj, bases: Sequence[Obj] | None, target: Obj, schema: Obj | None
+    ) -> tuple[Obj, list[Finding]]:
+        """`bases` is None when the installed release's files cannot be had."""
+        ref, findings = Ref.of(live), []
+        edits = self._guess(live, target, schema) if bases is None else local_edits(live, bases, schema)
+        if stopped := [each for each in edits if each.path[-1] == "replicas" and each.new == 0]:
+            findings.append(warning(Code.SCALED_TO_ZERO, f"{ref} is scaled to 0, and will be started", ref))
+        edits = [each for each in edits if each not in stopped]
+        merged = merge(target, edits, lambda edit: self._wins(live, edit))
+        if not self.options.reset:
+            return merged.content, [*findings, *self._report(live, merged)]
+        if dropped := [*merged.kept, *(each.edit for each in merged.conflicts)]:
+            message = (
+                f"--reset drops local changes on {ref}: {'; '.join(dict.fromkeys(map(_described, dropped)))}"
+            )
+            findings.append(warning(Code.LOCAL_CHANGE_DROPPED, message, ref))
+        return target, findings
+
+    def _guess(self, live: Obj, target: Obj, schema: Obj | None) -> list[FieldChange]:
+        """With no base: what an editor owns, and what the target has nothing in place of."""
+
+        def is_extra(edit: FieldChange) -> bool:
+            return edit.old is None and not port_of_that_name(with_keyed_lists(target), edit)
+
+        unknown = (each for each in local_edits(live, [target], schema) if each.new is not None)
+        return [each for each in unknown if is_extra(each) or self._editors(live, each)]
+
+    def _editors(self, live: Obj, edit: FieldChange) -> list[Obj]:
+        settled = (*self.installers, *controller_managers(), FIELD_MANAGER)
+        return [entry for entry in owning_entries(live, edit.path) if entry.get("manager") not in settled]
+
+    def _is_a_controllers(self, live: Obj, edit: FieldChange) -> bool:
+        """An autoscaler's replicas, say. An image never is: keeping it would undo the upgrade."""
+        return "image" not in edit.path[-1].lower() and any(
+            not entry["manager"].startswith("kubectl")
+            and (entry["operation"] == "Apply" or entry.get("subresource"))
+            for entry in self._editors(live, edit)
+        )
+
+    def _wins(self, live: Obj, edit: FieldChange) -> bool:
+        choice = self.options.on_conflict
+        return choice == "keep" or (choice is None and self._is_a_controllers(live, edit))
+
+    def _report(self, live: Obj, merged: Merged) -> Iterator[Finding]:
+        ref = Ref.of(live)
+        for conflict in merged.conflicts:
+            message = f"{ref}, {conflict.describe(self.source or 'the installed release', self.target)}"
+            if conflict.edit in merged.kept:
+                yield info(Code.CONFLICT, f"{message}; the cluster's value stays", ref)
+            elif self.options.on_conflict:
+                yield warning(Code.CONFLICT, f"{message}; the release's value wins", ref)
+            else:
+                yield error(
+                    Code.CONFLICT, message, ref, "choose with --on-conflict keep or --on-conflict release"
+                )
+        for edit in merged.kept:
+            if edit.path[-1] == "image" and "containers" in edit.path and edit.old:
+                message = f"{ref} keeps your image {edit.new}, so it does not run the build of {self.target}"
+                yield warning(Code.CUSTOM_IMAGE, message, ref)
+        if merged.kept:
+            message = f"kept on {ref}: {'; '.join(map(_described, merged.kept))}"
+            yield Finding(Code.LOCAL_CHANGE, Severity.INFO, message, ref)
+
+
+def _described(edit: FieldChange) -> str:
+    where = path_text(edit.path).replace("spec.template.spec.", "").replace("spec.install.spec.", "")
+    if edit.new is None:
+        return f"{where} removed"
+    return where if edit.path[-1].startswith("[{") else f"{where} = {edit.shown(edit.new)}"

@@ -1,0 +1,69 @@
+"""The goal of `doctor --fix`: the few repairs that cannot lose anything."""
+
+from collections.abc import Collection, Iterable
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.engine.plan import Operation, Options, Step
+from kubectl_olm.engine.planning.planner import Goal
+from kubectl_olm.engine.proposal import Proposal, proposal_from, read_for_proposal
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.finding import Finding
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.manifests.normalize import without_server_fields
+from kubectl_olm.olm.changes.baseline import Baseline
+from kubectl_olm.olm.changes.planning import plan_olm
+from kubectl_olm.olm.changes.removal import OLM_PRUNE, REMOVE_FINALIZER
+from kubectl_olm.olm.health.components import COMPONENT_NAMES
+from kubectl_olm.olm.health.installation import installation_of
+from kubectl_olm.olm.health.other_owners import refuse_openshift
+from kubectl_olm.olm.kinds import DEFAULT_NAMESPACE
+from kubectl_olm.olm.labels import CSV_FINALIZER
+from kubectl_olm.olm.remains import leftovers
+from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.subjects.repair.subject import REPAIR
+
+# By finding: the only kind that its repair may delete, and why that is safe.
+_DELETIONS = {
+    Code.DEAD_APISERVICE: (kinds.API_SERVICE, "nothing serves it, and it blocks namespace deletion"),
+    Code.UNPACK_FAILED: (kinds.JOB, "OLM unpacks again only once the failed Job is gone"),
+    Code.BAD_CERTIFICATE: (kinds.SECRET, "olm-operator issues a new certificate when this Secret is missing"),
+}
+
+
+def propose_repairs(reader: Reader, findings: Collection[Finding], options: Options) -> Proposal:
+    """`reader` has what the doctor read to reach these findings."""
+    refuse_openshift(reader.namespace)
+    read_for_proposal(reader)
+    baseline = Baseline(unhealthy_parts=COMPONENT_NAMES).document()
+
+    def proposal(snapshot: Snapshot) -> Proposal:
+        return proposal_from(
+            reader.cluster, plan_olm(_goal(snapshot, findings), snapshot, options), baseline, snapshot
+        )
+
+    return reader.answer(proposal)
+
+
+def _goal(snapshot: Snapshot, findings: Iterable[Finding]) -> Goal:
+    version = installation_of(snapshot, known_facts()).version
+    goal = Goal(
+        subject=REPAIR,
+        operation=Operation.FIX,
+        from_version=version,
+        to_version=version,
+        namespace=snapshot.namespace or DEFAULT_NAMESPACE,
+    )
+    for finding in findings:
+        ref = finding.ref
+        if ref is None or ref not in snapshot.objects:
+            continue
+        if finding.code in _DELETIONS and _DELETIONS[finding.code][0].matches(ref):
+            goal.steps.append(Step(OLM_PRUNE, ref, _DELETIONS[finding.code][1]))
+        elif finding.code == Code.PACKAGESERVER_STUCK:
+            goal.contents[ref] = without_server_fields(snapshot.objects[ref])
+        elif finding.code == Code.STRANDED_FINALIZER:
+            reason = f"OLM made it for {ref.name}, and its finalizer would have deleted it"
+            goal.steps += (Step(OLM_PRUNE, each, reason) for each in leftovers(snapshot, [ref]))
+            goal.steps.append(Step(REMOVE_FINALIZER, ref, f"no controller will clear {CSV_FINALIZER}"))
+    return goal

@@ -1,0 +1,59 @@
+"""Which subject a recorded run belongs to, and which run `resume`, `rollback` and `history` mean."""
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import one_line
+from kubectl_olm.engine.history.run import Run, latest_in_effect, unfinished_runs
+from kubectl_olm.engine.history.store import read_history, runs_in
+from kubectl_olm.engine.plan import Options
+from kubectl_olm.engine.proposal import Proposal
+from kubectl_olm.engine.recovery import propose_resume, propose_rollback
+from kubectl_olm.engine.subject import Subject
+from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.health.other_owners import refuse_openshift
+from kubectl_olm.olm.locate import locate
+from kubectl_olm.subjects.core.subject import CORE
+from kubectl_olm.subjects.repair.subject import REPAIR
+
+_SUBJECTS = {subject.key: subject for subject in (CORE, REPAIR)}
+
+
+def is_olms(run: Run) -> bool:
+    return run.subject in (CORE.key, REPAIR.key)
+
+
+def resume_proposal(cluster: ClusterWriter, allow: tuple[str, ...] = ()) -> Proposal | None:
+    history = _history(cluster)
+    for run in reversed(unfinished_runs(runs_in(history))):
+        return propose_resume(cluster, history, run, _subject_of(run), allow)
+    return None
+
+
+def rollback_proposal(cluster: ClusterWriter, options: Options) -> Proposal:
+    """An unfinished run comes first, even from under a later repair: it is the one that `status` names."""
+    history = _history(cluster)
+    runs = list(filter(is_olms, runs_in(history)))
+    run = latest_in_effect(unfinished_runs(runs) or runs)
+    if run is None:
+        raise OlmError(
+            "there is no run to roll back", "'kubectl olm history' lists the runs", code=Code.NO_RUN
+        )
+    return propose_rollback(cluster, history, run, _subject_of(run), options)
+
+
+def _history(cluster: ClusterWriter) -> Snapshot:
+    history = read_history(cluster)
+    if not runs_in(history):
+        refuse_openshift(locate(Reader(cluster), None))
+    return history
+
+
+def _subject_of(run: Run) -> Subject:
+    if run.subject not in _SUBJECTS:
+        raise OlmError(
+            f"{run} changed {one_line(run.subject)}, which this version does not know",
+            "use a newer kubectl-olm",
+        )
+    return _SUBJECTS[run.subject]

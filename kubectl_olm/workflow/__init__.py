@@ -1,1 +1,0 @@
-"""Gathers what a planner needs from the cluster and the release source, and calls it."""

@@ -1,0 +1,107 @@
+"""What an API server and the garbage collector do to objects. No defaults, validation or admission."""
+
+import itertools
+import threading
+
+from kubectl_olm.base.clock import timestamp
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.errors import ApiError
+from kubectl_olm.kube.objects import dig, field_entries, finalizers_of, is_deleting, owners_of, uid_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import OLM_GROUP
+from tests.support.memory.clock import SkippingClock
+from tests.support.memory.fields import changed_hands, entries_of, leaves, merged, owners_in, without
+
+
+def _pruned(value, schema):
+    if not isinstance(value, dict) or schema.get("x-kubernetes-preserve-unknown-fields"):
+        return value
+    known = schema.get("properties", {})
+    return {key: _pruned(child, known[key]) for key, child in value.items() if key in known}
+
+
+class Store:
+    def __init__(self):
+        self.objects, self.clock, self.mutex = {}, SkippingClock(), threading.RLock()
+        self.controllers = lambda: None
+        self._counter = itertools.count(1)
+
+    def now(self):
+        return 1_800_000_000 + self.clock.monotonic()
+
+    def all(self, kind):
+        return [obj for ref, obj in self.objects.items() if kind.matches(ref)]
+
+    def crd_of(self, ref):
+        return next((crd for crd in self.all(kinds.CRD) if defined_kind(crd).matches(ref)), None)
+
+    def existing(self, ref):
+        if ref not in self.objects:
+            raise ApiError(404, f"{ref} not found")
+        return self.objects[ref]
+
+    def update(self, obj, manager):
+        old = self.objects.get(Ref.of(obj), {})
+        owners = owners_in(field_entries(obj) or field_entries(old))
+        changed = changed_hands(owners, old, obj)
+        owners.setdefault((manager, "Update"), set()).update(changed)
+        return self._stamped(obj, owners)
+
+    def apply(self, config, manager):
+        old = self.objects.get(Ref.of(config), {})
+        owners, wanted = owners_in(field_entries(old)), set(leaves(config))
+        dropped, obj = owners.pop((manager, "Apply"), set()) - wanted, old
+        for path in dropped - {path for paths in owners.values() for path in paths}:
+            obj = without(obj, path, config) if dig(config, *path) is None else obj
+        obj = merged(obj, config)
+        changed_hands(owners, old, obj)
+        return self._stamped(obj, owners | {(manager, "Apply"): wanted})
+
+    def save(self, obj):
+        ref = Ref.of(obj)
+        if obj != self.objects.get(ref):
+            obj = merged(obj, {"metadata": {"resourceVersion": str(next(self._counter))}})
+            self.objects[ref] = obj
+        if is_deleting(obj) and not finalizers_of(obj):
+            self.delete(ref)
+        elif kinds.CRD.matches(ref):
+            self.objects |= {Ref.of(each): self._fitted(each) for each in self.all(defined_kind(obj))}
+        return obj
+
+    def delete(self, ref):
+        if (obj := self.objects.get(ref)) is None:
+            return
+        if finalizers_of(obj):
+            self.save(merged(obj, {"metadata": {"deletionTimestamp": timestamp(self.now())}}))
+            return
+        for other, each in list(self.objects.items()):
+            inside = other.namespace == ref.name if kinds.NAMESPACE.matches(ref) else False
+            defined = kinds.CRD.matches(ref) and defined_kind(obj).matches(other)
+            if inside or defined or uid_of(obj) in [owner["uid"] for owner in owners_of(each)]:
+                self.delete(other)
+        del self.objects[ref]
+
+    def _stamped(self, obj, owners):
+        ref = Ref.of(obj)
+        old, version = self.objects.get(ref), dig(obj, "metadata", "resourceVersion")
+        if old and version not in (None, old["metadata"]["resourceVersion"]):
+            raise ApiError(409, f"{ref} has been modified")
+        if ref.namespace:
+            self.existing(kinds.NAMESPACE.ref(ref.namespace))
+        if ref.group == OLM_GROUP and not self.crd_of(ref):
+            raise ApiError(404, f"{ref.kind} is not served")
+        metadata = {
+            "uid": uid_of(old) or f"uid-{next(self._counter)}",
+            "resourceVersion": dig(old, "metadata", "resourceVersion"),
+            "managedFields": entries_of(owners, obj["apiVersion"]) or None,
+        }
+        metadata |= {key: None for key in ("labels", "annotations") if not obj["metadata"].get(key)}
+        return self._fitted(merged(obj, {"metadata": metadata}))
+
+    def _fitted(self, obj):
+        crd = self.crd_of(Ref.of(obj))
+        envelope = {key: obj[key] for key in ("apiVersion", "kind", "metadata")}
+        return (
+            _pruned(obj, crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]) | envelope if crd else obj
+        )
