@@ -2,17 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 TOOLS := $(CURDIR)/.tools
+RELEASED := 1f20ad0
 INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
 export KUBECTL_OLM_SOURCE
 
-.PHONY: demo test test-fast test-real shell lint chaos matrix bench krew test-builds lint-workflows
+.PHONY: demo test test-fast test-real shell programs lint chaos matrix bench krew test-builds lint-workflows
 
 demo: $(READY)
 	$(BIN)/kubectl-olm demo
 
 test: lint
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet
+	$(BIN)/pytest --numprocesses=3 --dist=worksteal --quiet
 
 test-fast: $(READY)
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet -m 'not control_plane and not real_releases and not shared_material' \
@@ -21,6 +22,10 @@ test-fast: $(READY)
 # These mostly wait for OLM, so there are more workers than cores. ONLY=WORD picks tests, as pytest -k does.
 test-real: $(READY)
 	$(BIN)/pytest --real --numprocesses=4 --dist=worksteal --quiet -rs -k '$(ONLY)' tests/real tests/contract/test_controllers.py tests/contract/test_stuck_packageserver.py
+
+# The tests install these on first use. Asking earlier lets Go compile while other work waits.
+programs: $(READY)
+	$(BIN)/python -c 'from kubectl_olm.sandbox.real.programs import olm_programs; olm_programs(print)'
 
 shell: $(READY)
 	$(BIN)/python -m tests.real.shell $(OLM)
@@ -50,7 +55,9 @@ test-builds: krew
 	$(INSTALLS)/wheel/bin/pip install --quiet build/wheel/*.whl
 	PIPX_HOME=$(INSTALLS)/git PIPX_BIN_DIR=$(INSTALLS)/git/bin PIPX_MAN_DIR=$(INSTALLS)/git/man \
 		$(BIN)/pipx install --quiet git+file://$(CURDIR)
-	$(BIN)/pytest --quiet tests/builds
+	! git cat-file -e $(RELEASED) || $(BIN)/pip install --quiet --no-deps --target $(INSTALLS)/released \
+		git+file://$(CURDIR)@$$(git rev-parse $(RELEASED))
+	$(BIN)/pytest --quiet -rs tests/builds
 
 lint-workflows:
 	GOBIN=$(TOOLS) go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12

@@ -14,6 +14,8 @@ jobs:
         python: ["3.11", "3.13"]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # a test installs the released commit
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

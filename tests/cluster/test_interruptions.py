@@ -5,8 +5,7 @@ import threading
 import pytest
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.olm.kinds import PACKAGES_API
-from tests.exhaustive import chaos
+from tests.exhaustive import chaos, other_runs
 from tests.support import judge
 from tests.support.cluster import LOCK, OLM_OPERATOR, eventually, finished, running_cluster, writes
 from tests.support.custom_releases import pod_of
@@ -17,15 +16,15 @@ UPGRADE = ("upgrade", "v0.31.0", "--yes")
 MIDWAY = "deployments/olm-operator #2"
 
 
-def test_a_seeded_sample_of_kills_ends_old_or_new(cluster):
-    steps = [name for name in chaos.writes_of_an_upgrade(cluster) if "/kubectl-olm/" not in name]
-    first_checkpoint = "PATCH /api/v1/namespaces/kubectl-olm/configmaps/run-1 #1"
+def test_a_seeded_sample_of_kills_ends_old_or_new(small):
+    steps = [name for name in chaos.writes_of_an_upgrade(small) if "/kubectl-olm/" not in name]
+    first_checkpoint = "POST /api/v1/namespaces/kubectl-olm/configmaps #1"
     kills, choose = chaos.kills(steps), random.Random(3).choice
     cases = [
         *(choose([each for each in kills if each.recovery == way]) for way in ("resume", "rollback")),
         chaos.Kill(first_checkpoint, "before", "resume"),
     ]
-    assert {case(cluster) for case in cases} == {chaos.UPGRADED, chaos.AS_BEFORE}
+    assert {case(small) for case in cases} == {chaos.UPGRADED, chaos.AS_BEFORE}
 
 
 def test_one_request_in_five_may_fail(small):
@@ -140,17 +139,9 @@ def test_a_run_needs_no_working_watch(small):
     judge.assert_fresh(small, "v0.31.0")
 
 
-def test_a_killed_install_rolls_back_to_nothing(small):
-    assert interrupt(small, ("install", "v0.46.0", "--yes"), "clusterserviceversions/packageserver #1")
-    small.expire_lock()
-    small.from_elsewhere("rollback", "--yes")
-    assert judge.state(small, "v0.46.0") == {}
-    assert small.get(PACKAGES_API) is None
-
-
-def test_a_killed_uninstall_rolls_back(small):
-    before = judge.state(small.install("v0.46.0"), "v0.46.0")
-    assert interrupt(small, ("uninstall", "--yes"), "deployments/olm-operator #1")
-    small.expire_lock()
-    small.from_elsewhere("rollback", "--yes")
-    judge.assert_restored(small, before, "v0.46.0")
+@pytest.mark.parametrize(
+    ("command", "write"),
+    [("install", "clusterserviceversions/packageserver #1"), ("uninstall", "deployments/olm-operator #1")],
+)
+def test_a_killed_install_or_uninstall_rolls_back_around_an_outsiders_object(small, command, write):
+    assert other_runs.Kill(command, write, "rollback")(small) == chaos.AS_BEFORE

@@ -79,18 +79,19 @@ def test_a_crd_that_the_run_made_stays_while_it_holds_somebody_elses_objects(sma
     assert small.get(Ref.of(unused)) is None
 
 
-def test_ten_runs_are_kept(small):
+def test_ten_runs_are_kept_and_the_one_in_effect_is_among_them(small):
     small.install("v0.31.0").olm("upgrade", "v0.31.0", "--yes")
     for number in range(2, 11):
         for kind, name in ((kinds.CONFIG_MAP, "run-{}"), (kinds.SECRET, "run-{}-0")):
             data = small.get(kind.ref(name.format(1), "kubectl-olm"))["data"]
             data = {key: value.replace('"id": "1"', f'"id": "{number}"') for key, value in data.items()}
+            data = {key: value.replace('"succeeded"', '"rolled-back"') for key, value in data.items()}
             small.add(
                 make(kind, name.format(number), "kubectl-olm", {"kubectl-olm/run": str(number)}, data=data)
             )
     small.api.delete(DEFAULT_CATALOG)
     small.olm("upgrade", "v0.31.0", "--yes", "--reset")
-    assert [run["id"] for run in small.report("history").json["runs"]] == list(map(str, range(2, 12)))
+    assert [run["id"] for run in small.report("history").json["runs"]] == list(map(str, [1, *range(3, 12)]))
     assert len(list(small.api.items(kinds.SECRET, "kubectl-olm"))) == 10
 
 

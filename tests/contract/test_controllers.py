@@ -54,6 +54,21 @@ def test_what_they_make_of_a_release(olm, tag, finalizers, null_timestamp):
     assert olm.report("doctor").json == {"findings": []}
 
 
+def test_a_csvs_annotations_go_to_its_pods_and_a_run_waits_for_that(olm):
+    def is_copied():
+        judge.assert_running(olm)
+        return judge.LAST_APPLIED in annotations_of(olm.get(SERVER)["spec"]["template"])
+
+    olm.install("v0.31.0").kubectl("apply", "-f", olm.source / "v0.31.0/olm.yaml")
+    eventually(lambda: judge.LAST_APPLIED in annotations_of(olm.get(SERVER)["spec"]["template"]))
+    olm.settle()
+
+    olm.olm("upgrade", "v0.31.0", "--yes")
+    assert not is_copied()
+    olm.olm("rollback", "--yes")
+    assert is_copied()
+
+
 def test_an_unready_deployment_holds_up_its_csv_until_the_phase_is_reset(olm):
     good = container_of(olm.install("v0.31.0").get(SERVER))["image"]
     olm.behaviour.unpullable.add("example/missing")

@@ -8,7 +8,7 @@ from kubectl_olm.engine.history.lock import DURATION
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.ref import Ref
-from tests.support.cluster import LOCK, OLM_OPERATOR, SERVER_CSV
+from tests.support.cluster import LOCK, OLM_OPERATOR
 from tests.support.interrupting import Writes
 from tests.support.operators import Operator
 from tests.support.proxy import Faults
@@ -49,13 +49,14 @@ def test_a_record_that_cannot_be_read_or_seen_is_never_overwritten(either):
     assert kept(either) == before
 
 
-def test_attempts_that_changed_nothing_do_not_evict_the_run_in_effect(either):
-    either.install(OLD).olm(*UPGRADE)
-    for _ in range(11):
-        either.olm("upgrade", "v0.31.0", "--yes", faults=Answering(403, "POST", "olm/pods"), expect=1)
+def test_attempts_that_changed_nothing_do_not_evict_the_run_in_effect(memory, monkeypatch):
+    monkeypatch.setattr("kubectl_olm.engine.history.store.KEPT_RUNS", 2)
+    memory.install(OLD).olm(*UPGRADE)
+    for _ in range(3):
+        memory.olm("upgrade", "v0.31.0", "--yes", faults=Answering(403, "POST", "olm/pods"), expect=1)
 
-    assert either.states() == ["succeeded", *["rolled-back"] * 9]
-    assert f"OLM is at {OLD} again" in either.olm("rollback", "--yes").out
+    assert memory.states() == ["succeeded", "rolled-back"]
+    assert f"OLM is at {OLD} again" in memory.olm("rollback", "--yes").out
 
 
 def test_a_repair_hides_no_unfinished_run(either):
@@ -126,20 +127,19 @@ def test_a_fault_of_our_own_is_handled_as_any_failure(either):
 def test_a_timeout_of_zero_is_no_limit(memory):
     class Slow(Faults):
         def before(self, request):
-            if memory.store.clock.monotonic() > 310:
-                memory.behaviour.crashing.clear()
-                memory.settle()
+            if request.path.endswith("olm/pods") and memory.behaviour.crashing:
+                memory.store.clock.wait(5)
+                if memory.store.clock.monotonic() > 600:
+                    memory.behaviour.crashing.clear()
+                    memory.settle()
 
     memory.install(OLD).behaviour.crashing.add(OLD)
-    memory.settle()
-    memory.api.patch(SERVER_CSV, {"spec": {"displayName": "mine"}})
     memory.api.patch(OLM_OPERATOR, {"spec": {"minReadySeconds": 1}})
-    words = ("upgrade", OLD, "--yes", "--reset", "--no-rollback")
 
-    memory.olm(*words, "--timeout=5s", faults=Slow(), expect=1)
+    memory.olm("upgrade", OLD, "--yes", "--reset", "--no-rollback", faults=Slow(), expect=1)
     memory.olm("resume", "--yes", "--timeout=0", faults=Slow())
 
-    assert memory.store.clock.monotonic() > 310
+    assert memory.store.clock.monotonic() > 600
 
 
 def test_each_attempt_stays_on_record(either):

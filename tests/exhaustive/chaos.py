@@ -1,14 +1,20 @@
-"""`make chaos`: kills an upgrade at each of its writes, and runs it over a failing network."""
+"""`make chaos`: kills each kind of run at each of its writes, and upgrades over a failing network."""
 
 import random
 import sys
+import tempfile
 import threading
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
 from kubectl_olm.sandbox.binaries import binaries
-from tests.exhaustive.shards import FAILED, isolated_releases, run_all
+from kubectl_olm.sandbox.samples import write_samples
+from tests.exhaustive import other_runs
+from tests.exhaustive.other_runs import AS_BEFORE
+from tests.exhaustive.shards import FAILED, isolated_releases, run_all, sampled
 from tests.support.cluster import running_cluster
 from tests.support.interrupting import Writes, interrupt
 from tests.support.judge import assert_fresh, assert_restored, state
@@ -17,7 +23,7 @@ from tests.support.wipe import drop_namespace
 
 OLD, NEW = "v0.20.0", "v0.31.0"
 UPGRADE = ("upgrade", NEW, "--yes")
-UPGRADED, AS_BEFORE = "equal to a fresh install", "equal to the starting state"
+UPGRADED = "equal to a fresh install"
 RESTART_AT = ("deployments/olm-operator #3", "subscriptions.operators.coreos.com #2", "/packageserver #3")
 
 
@@ -56,9 +62,11 @@ class Kill:
         before = starting_state(cluster)
         struck = interrupt(cluster, UPGRADE, self.write, self.moment)
         cluster.expire_lock()
+        theirs = Ref.of(cluster.add(other_runs.THEIRS))
         began = cluster.get(kinds.CONFIG_MAP.ref("run-1", "kubectl-olm"))
         nothing_to_undo = self.recovery == "rollback" and not began
         cluster.from_elsewhere(self.recovery, "--yes", expect=1 if nothing_to_undo else 0)
+        assert cluster.get(theirs)
         assert not list(cluster.api.items(kinds.POD, "olm", "app.kubernetes.io/managed-by=kubectl-olm"))
         if began and self.recovery == "resume":
             assert_fresh(cluster, NEW, after=OLD)
@@ -139,12 +147,21 @@ def kills(writes):
 
 def main():
     programs = binaries(notify=print)
-    with isolated_releases() as source:
+    with isolated_releases() as source, tempfile.TemporaryDirectory() as folder:
+        write_samples(samples := Path(folder))
         with running_cluster(programs, source) as cluster:
-            writes = writes_of_an_upgrade(cluster)
-        cases = [*map(BadNetwork, range(10)), *kills(writes), *map(Restart, RESTART_AT)]
-        counts = Counter((case.group, outcome) for case, outcome in run_all(cases, programs, source))
-    print(f"\n{len(writes)} writes, {len(cases)} cases\n\n| case | ends | count |\n| --- | --- | --- |")
+            upgrades = [
+                *map(BadNetwork, range(10)),
+                *kills(writes_of_an_upgrade(cluster)),
+                *map(Restart, RESTART_AT),
+            ]
+            cluster.source = samples
+            others = other_runs.kills(cluster)
+        outcomes = run_all(sampled(others), programs, samples) + run_all(sampled(upgrades), programs, source)
+    counts = Counter((case.group, outcome) for case, outcome in outcomes)
+    print(
+        f"\n{len(outcomes)} of {len(upgrades + others)} cases\n\n| case | ends | count |\n| --- | --- | --- |"
+    )
     for (group, outcome), number in sorted(counts.items()):
         print(f"| {group} | {outcome} | {number} |")
     return any(outcome == FAILED for _, outcome in counts)

@@ -9,7 +9,7 @@ from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.sandbox.binaries import DEFAULT_KUBERNETES, binaries
 from kubectl_olm.sandbox.by_hand import age_crds
 from kubectl_olm.subjects.core.releases.source import Source
-from tests.exhaustive.shards import FAILED, isolated_releases, run_all
+from tests.exhaustive.shards import FAILED, isolated_releases, run_all, sampled
 from tests.support import judge
 from tests.support.operators import cert_manager_crds
 
@@ -97,7 +97,7 @@ def main():
             part = (
                 cells(tags, RECIPES) if version == DEFAULT_KUBERNETES else cells(tags)[::_EVERY_NTH_ON_OLDER]
             )
-            for _, outcomes in run_all(part, folder, source):
+            for _, outcomes in run_all(sampled(part), folder, source):
                 by_tool = {"any": FAILED} if outcomes == FAILED else outcomes
                 counts.update((version, tool, outcome) for tool, outcome in by_tool.items())
     print("\n| Kubernetes | by | outcome | cells |\n| --- | --- | --- | --- |")

@@ -25,6 +25,11 @@ def isolated_releases():
         yield releases.folder
 
 
+def sampled(cases):
+    """EVERY=7 takes each seventh."""
+    return cases[:: int(os.environ.get("EVERY") or 1)]
+
+
 def run_all(cases, programs, source):
     """A case is called with a cluster and returns its outcome."""
     number = math.ceil(len(cases) / _CASES_PER_SANDBOX)

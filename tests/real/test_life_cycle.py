@@ -8,7 +8,7 @@ from kubectl_olm.olm.kinds import PACKAGES_API
 from kubectl_olm.sandbox import pki
 from tests.support import judge
 from tests.support.bundles import bundle
-from tests.support.cluster import eventually
+from tests.support.cluster import SERVER, eventually
 from tests.support.interrupting import interrupt
 from tests.support.operators import namespace
 
@@ -21,8 +21,9 @@ def test_install_then_uninstall_leaves_nothing(real, tag):
     real.catalog(bundle("etcd", webhook=True)).subscribe("etcd").running("etcd")
     assert real.report("uninstall", "--yes", expect=1).codes("error") == ["operators-installed"]
     real.olm("uninstall", "--yes", "--allow=operators-installed")
-    kept = {kinds.NAMESPACE.ref("kubectl-olm"), kinds.CRD.ref("etcds.example.com")}
-    assert judge.cluster_wide_objects(real) - empty == kept
+    # The operator's CRD stays, and owns the roles that give access to its objects.
+    real.kubectl("delete", "crd", "etcds.example.com")
+    eventually(lambda: judge.cluster_wide_objects(real) - empty == {kinds.NAMESPACE.ref("kubectl-olm")})
     real.add(namespace("doomed"))
     real.kubectl("delete", "namespace", "doomed", "--timeout=60s")
 
@@ -42,6 +43,7 @@ _KILLS = {
 def test_a_killed_upgrade_rolls_back_or_resumes(real, steps):
     real.install("v0.25.0")
     real.kubectl("apply", "-f", real.source / "v0.25.0/olm.yaml")
+    eventually(lambda: judge.LAST_APPLIED in str(real.get(SERVER)["spec"]))
     real.settle()
     before = judge.state(real, "v0.25.0", "v0.46.0")
     for step in steps:

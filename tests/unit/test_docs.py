@@ -23,9 +23,18 @@ def test_every_command_is_in_the_manual():
 
 
 def test_every_link_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
     links = [
         page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     ]
     assert links
     assert [link for link in links if not link.exists()] == []
+
+
+def test_every_file_that_the_architecture_names_exists():
+    named = re.findall(r"`([\w/]+\.(?:py|toml))`", (ROOT / "docs/architecture.md").read_text())
+    files = [
+        str(path) for folder in ("kubectl_olm", "tests", "scripts") for path in (ROOT / folder).rglob("*")
+    ]
+    assert len(named) > 15
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in files)] == []

@@ -12,6 +12,7 @@ from kubectl_olm.engine.plan import Operation, Plan, Step
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import kubectl
 from kubectl_olm.manifests.field_change import FieldChange
+from kubectl_olm.subjects.core.subject import CORE
 
 
 @pytest.mark.parametrize(
@@ -63,4 +64,14 @@ def test_a_name_stays_one_word_of_a_suggested_command(name):
 )
 def test_a_name_stays_text_in_a_graph(form, label):
     step = Step(APPLY, kinds.CLUSTER_ROLE.ref('a"]; n9 [label="<b>\n'), "")
-    assert label in graph_text(Plan(Operation.UPGRADE, None, None, "olm", (step,), ()), form)
+    assert label in graph_text(
+        Plan(
+            subject=CORE,
+            operation=Operation.UPGRADE,
+            from_version=None,
+            to_version=None,
+            namespace="olm",
+            steps=(step,),
+        ),
+        form,
+    )

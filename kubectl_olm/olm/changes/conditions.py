@@ -12,14 +12,14 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import error
 from kubectl_olm.kube.health.pods import container_states, has_crashed
 from kubectl_olm.kube.health.rollout import pods_of, rollout_of
-from kubectl_olm.kube.objects import Obj, dig
+from kubectl_olm.kube.objects import LAST_APPLIED, Obj, annotations_of, dig, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import Image, deployment_specs
 from kubectl_olm.manifests.merge import changes
 from kubectl_olm.olm.controllers import Controller, main_container
 from kubectl_olm.olm.health.components import components_of, failures_of, own_pods
-from kubectl_olm.olm.health.installation import own_controllers, own_image
+from kubectl_olm.olm.health.installation import own_controllers, own_csv, own_image, own_server
 from kubectl_olm.olm.health.packageserver import is_stuck
 from kubectl_olm.olm.kinds import PACKAGESERVER
 
@@ -61,6 +61,15 @@ def _not_taken_up(snapshot: Snapshot, csv: Obj, generations: dict[Ref, object]) 
             }
             if any(change.new is not None for change in changes(live, wanted)):
                 return Pending("olm-operator has not replaced its pods yet")
+    return None
+
+
+def annotations_taken_up(snapshot: Snapshot) -> Pending | None:
+    """olm-operator copies a CSV's annotations to its pods, so a change of one alone replaces them."""
+    csv, server = own_csv(snapshot), own_server(snapshot)
+    wanted, actual = annotations_of(csv), annotations_of(map_at(server, "spec", "template"))
+    if csv and server and any(wanted.get(key) != actual.get(key) for key in (*wanted, LAST_APPLIED)):
+        return Pending("olm-operator has not replaced packageserver's pods yet")
     return None
 
 

@@ -5,7 +5,7 @@ import copy
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.objects import Obj, checksum, name_of, namespace_of
+from kubectl_olm.kube.objects import Obj, annotations_of, checksum, name_of, namespace_of
 from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.olm.kinds import PACKAGE, PACKAGES_API, PACKAGESERVER
 from kubectl_olm.olm.versions.tags import older
@@ -31,6 +31,7 @@ def _owned(owner: Obj, kind: Kind, name: str, namespace: str = "", **fields: obj
 def deployment(csv: Obj) -> Obj:
     spec = copy.deepcopy(deployment_specs(csv)[PACKAGESERVER])
     spec["template"]["metadata"].pop("creationTimestamp", None)
+    spec["template"]["metadata"]["annotations"] = annotations_of(spec["template"]) | annotations_of(csv)
     made = _owned(csv, kinds.DEPLOYMENT, PACKAGESERVER, namespace_of(csv), spec=spec)
     made["metadata"]["labels"][SPEC_HASH] = checksum(spec)[:16]
     pod = spec["template"]["spec"]

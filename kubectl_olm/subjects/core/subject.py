@@ -20,7 +20,7 @@ from kubectl_olm.kube.objects import is_deleting
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.changes.baseline import Baseline
-from kubectl_olm.olm.changes.conditions import healthy, stays_up
+from kubectl_olm.olm.changes.conditions import annotations_taken_up, healthy, stays_up
 from kubectl_olm.olm.changes.subject import OlmSubject
 from kubectl_olm.olm.health.components import COMPONENT_NAMES, components_of
 from kubectl_olm.olm.health.installation import own_controllers, version_signals
@@ -29,12 +29,14 @@ from kubectl_olm.olm.versions.facts import known_facts
 from kubectl_olm.subjects.core.gates.comeback import came_back, read_comeback
 from kubectl_olm.subjects.core.gates.image_check import image_checks
 
+_NOTICE_SECONDS = 20  # for olm-operator to see a change; a webhook may keep its pods from ever showing it
 _ILL = (Code.ALREADY_UNHEALTHY, Code.MIXED_VERSIONS, Code.HALF_INSTALLED)
 
 
 def _healthy(step: Step, context: RunContext) -> Wait:
     baseline, plan, own = Baseline.of(context.checkpoint), context.plan, context.checkpoint.plan
-    server = CSV.ref(PACKAGESERVER, plan.namespace)
+    server, clock = CSV.ref(PACKAGESERVER, plan.namespace), context.cluster.clock
+    noticed_by = clock.monotonic() + (_NOTICE_SECONDS if PACKAGESERVER in baseline.watched_parts(plan) else 0)
 
     def condition(snapshot: Snapshot) -> Pending | None:
         # A packageserver that was not there, and that the plan leaves out, is not waited for.
@@ -44,6 +46,7 @@ def _healthy(step: Step, context: RunContext) -> Wait:
         pending = healthy(
             snapshot, plan, baseline.watched_parts(plan) & {*COMPONENT_NAMES[: None if has_server else 2]}
         )
+        pending = pending or (annotations_taken_up(snapshot) if clock.monotonic() < noticed_by else None)
         return pending or (None if context.is_undoing else stays_up(snapshot))
 
     return Wait("OLM", condition)

@@ -1,0 +1,68 @@
+"""The checks before a run, on snapshots."""
+
+import itertools
+
+import pytest
+
+from kubectl_olm.engine.plan import Operation
+from kubectl_olm.engine.planning.planner import Goal
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.health.components import status_of
+from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.sandbox.samples import sample_files
+from kubectl_olm.subjects.core.preflight.checks import PreflightInput, preflight
+from kubectl_olm.subjects.core.subject import CORE
+from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR
+from tests.support.operators import LONG_AGO, Operator, make, pod_spec
+from tests.support.snapshots import installed, olm_with
+
+OLD = "v0.20.0"
+AS_ROOT = {"containers": [{"name": "main", "image": "example/catalog:1"}]}
+CASES = {
+    "managed-elsewhere": [
+        installed(OLM_OPERATOR, OLD, metadata={"labels": {"argocd.argoproj.io/instance": "olm"}})
+    ],
+    "pod-security": [make(kinds.POD, "root", "olm", spec=AS_ROOT)],
+    "network-policy-voided": [make(kinds.NETWORK_POLICY, "mine", "operators", spec={"podSelector": {}})],
+    "install-in-flight": [Operator("etcd").install_plan("Installing")],
+    "being-deleted": [
+        installed(kinds.NAMESPACE.ref("operators"), OLD, metadata={"deletionTimestamp": LONG_AGO})
+    ],
+    "operators-reinstalled": [Operator("etcd").csv()],
+    "already-unhealthy": [installed(CATALOG_OPERATOR, OLD, status={"availableReplicas": 0})],
+}
+
+
+def codes(objects, old=OLD, new="v0.46.0", **more):
+    snapshot, facts = olm_with(objects, old, **more), known_facts()
+    contents = {Ref.of(obj): obj for obj in itertools.chain(*sample_files(new).values())}
+    goal = Goal(
+        subject=CORE,
+        operation=Operation.UPGRADE,
+        from_version=old,
+        to_version=new,
+        namespace="olm",
+        contents=contents,
+    )
+    given = PreflightInput(
+        snapshot=snapshot, status=status_of(snapshot, facts), goal=goal, tag=new, facts=facts
+    )
+    return [each.code for each in preflight(given)]
+
+
+def test_a_plain_upgrade_passes():
+    assert codes([make(kinds.POD, "well-behaved", "olm", spec=pod_spec("example/fine:1"))]) == []
+
+
+@pytest.mark.parametrize("code", CASES)
+def test_each_obstacle_is_one_finding(code):
+    assert codes(CASES[code]) == [code]
+
+
+def test_what_is_known_of_the_target():
+    arm = make(kinds.NODE, "graviton", labels={"kubernetes.io/arch": "arm64"})
+    assert codes([], "v0.31.0", "v0.25.0") == ["downgrade"]
+    assert codes([], new="v0.29.0") == ["known-bad-release"]
+    assert codes([arm], new="v0.24.0") == ["no-arm-unpack"]
+    assert codes([], unserved={("networking.k8s.io/v1", "NetworkPolicy")}) == ["kind-not-served"]
