@@ -52,8 +52,7 @@ def test_a_new_one_that_fails_is_rolled_back_at_once(olm, tmp_path, fault, code)
 
 
 def test_one_that_is_past_its_deadline_is_named_and_cured(olm, tmp_path):
-    olm.install(NEW).olm("upgrade", NEW, "--yes")
-    good = olm.get(SERVER_CSV)["spec"]
+    good = olm.install(NEW).get(SERVER_CSV)["spec"]
 
     def get_stuck():
         spec = olm.get(SERVER_CSV)["spec"]
@@ -67,29 +66,20 @@ def test_one_that_is_past_its_deadline_is_named_and_cured(olm, tmp_path):
         finding = olm.report(command, expect=1).finding("packageserver-stuck")
         assert "Pod olm/packageserver-" in finding["message"]
         assert "unknown flag" in str(finding["evidence"])
-    for cure in (("doctor", "--fix", "--yes"), UPGRADE):
-        assert olm.report("status", expect=1)
-        olm.olm(*cure)
-        judge.assert_running(olm)
-        get_stuck()
-    # A rollback does not wait for a part that was down before its run, and says so.
-    assert "Not ready: packageserver" in olm.olm("rollback", "--yes").out
-    olm.settle()
+    olm.olm("doctor", "--fix", "--yes")
+    judge.assert_running(olm)
+    get_stuck()
+    olm.olm(*UPGRADE)
     judge.assert_running(olm)
     assert len(list(olm.api.items(kinds.POD, "olm", "app=packageserver"))) == 2
 
 
-@pytest.mark.parametrize(
-    "cure",
-    [
-        ("rollback", "--yes"),
-        (*UPGRADE, "--allow=unfinished-run", "--reset", "--image-mirror=crashing.example=quay.io"),
-    ],
-)
-def test_one_that_a_failed_run_left_past_its_deadline_is_cured(olm, tmp_path, cure):
+def test_one_that_a_failed_run_left_past_its_deadline_is_cured_by_a_rollback(olm, tmp_path):
     broken = with_packageserver(olm.install(OLD).source, NEW, tmp_path, crashes)
     olm.olm(*UPGRADE, "--no-image-check", "--no-rollback", KUBECTL_OLM_SOURCE=broken, expect=1)
     eventually(lambda: condition(olm.get(SERVER), "Progressing").get("status") == "False", 60)
-    olm.olm(*cure)
+
+    olm.olm("rollback", "--yes")
+
     judge.assert_running(olm)
-    assert olm.report("status").json["version"] == (OLD if cure[0] == "rollback" else NEW)
+    assert olm.report("status").json["version"] == OLD

@@ -26,6 +26,8 @@ from tests.support.operators import Operator, make
 TAGS = ("v0.20.0", "v0.25.0", "v0.46.0")  # the first lacks a field of catalogs, and the last has policies
 ALLOWED = st.sets(st.sampled_from(["unfinished-run", "data-loss", "edited-since", "namespace-not-empty"]))
 KILL = st.none() | st.integers(1, 45)
+LOSING = st.sampled_from([("uninstall",), ("upgrade", TAGS[0], "--allow=downgrade")])
+OUTSIDERS = ("secret", "catalog", "policy")
 POLICY = kinds.NETWORK_POLICY.ref("default-allow-all", "operators")
 
 
@@ -56,7 +58,7 @@ class Story(RuleBasedStateMachine):
     def command(self, words, kill=None):
         before = self.version()
         # Only a loss that the admin has both seen and allowed is no surprise.
-        if any(word.startswith("--allow") and word != "--allow=unfinished-run" for word in words):
+        if any(flag in words for flag in flags(LOSSES)):
             plan = self.cluster.report(*words, "--dry-run", expect=None)
             for each in plan.json["findings"] if not plan.code else ():
                 if f"--allow={each['code']}" in words:
@@ -100,7 +102,14 @@ class Story(RuleBasedStateMachine):
         self.command(("doctor", "--fix", "--allow=unfinished-run"), kill)
         assert [run.id for run in unfinished_runs(self.runs()) if run.subject == "olm"] == unfinished
 
-    @rule(what=st.sampled_from(["secret", "catalog", "policy"]))
+    @rule(words=LOSING, kill=st.integers(4, 12))
+    def outsiders_act_before_a_resume(self, words, kill):
+        self.command((*words, "--allow=unfinished-run"), kill)
+        for what in OUTSIDERS:
+            self.outsider(what)
+        self.command(("resume",))
+
+    @rule(what=st.sampled_from(OUTSIDERS))
     def outsider(self, what):
         name = next(self.names)
         obj, path = {
@@ -150,5 +159,4 @@ def test_nothing_unshown_is_lost_and_the_run_in_effect_can_be_undone(samples):
     run_state_machine_as_test(
         lambda: Story(samples, seen), settings=settings(max_examples=stories, stateful_step_count=10)
     )
-    print(seen)
     assert all(seen[each] for each in ("upgrade", "killed", "undone"))

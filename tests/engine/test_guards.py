@@ -152,3 +152,10 @@ def test_the_closing_words_say_what_runs(either):
     last_line = either.olm("rollback", "--yes", "--on-conflict=keep").out.splitlines()[-1]
 
     assert "OLM is not at v0.25.0: Deployment olm-operator is v0.31.0" in last_line
+
+
+def test_a_rollback_to_an_unhealthy_olm_says_so(memory):
+    memory.behaviour.crashing.add(OLD)
+    memory.install(OLD).olm("upgrade", "v0.28.0", "--yes")
+
+    assert f"OLM is at {OLD} again. Not ready: olm-operator, " in memory.olm("rollback", "--yes").out

@@ -28,13 +28,19 @@ def test_a_slow_catalog_and_a_slow_operator_are_waited_for(real):
     judge.assert_fresh(real, NEW)
 
 
-def test_a_pod_that_waits_for_a_node_is_waited_for(real):
-    real.install(OLD).behaviour.unschedulable.add(f"packageserver {NEW}")
+def test_clean_exits_and_a_pod_that_waits_for_a_node_are_waited_for(real):
+    """olm-operator exits again and again until catalog-operator has labelled the CRDs."""
+    with_an_operator(real).behaviour.slow[f"catalog-operator {NEW}"] = 45
+    real.behaviour.unschedulable.add(f"packageserver {NEW}")
     run = real.start(*UPGRADE)
     assert any("cannot be scheduled" in line for line in run.stderr)
     time.sleep(60)
     real.behaviour.unschedulable.clear()
+
     finished(run)
+
+    (pod,) = real.api.items(kinds.POD, "olm", "app=olm-operator")
+    assert dig(pod, "status", "containerStatuses")[0]["restartCount"] >= 3
     judge.assert_fresh(real, NEW)
 
 
@@ -54,12 +60,3 @@ def test_an_operator_that_crashes_under_the_new_olm_rolls_it_back(real):
     assert "Pod operators/etcd-" in finding["evidence"][0]
     judge.assert_restored(real, before, OLD, NEW)
     assert set(real.phases().values()) == {"Succeeded"}
-
-
-def test_the_controllers_may_exit_cleanly_again_and_again(real):
-    """olm-operator does so until catalog-operator has labelled the CRDs."""
-    with_an_operator(real).behaviour.slow[f"catalog-operator {NEW}"] = 45
-    finished(real.start(*UPGRADE))
-    (pod,) = real.api.items(kinds.POD, "olm", "app=olm-operator")
-    assert dig(pod, "status", "containerStatuses")[0]["restartCount"] >= 3
-    judge.assert_fresh(real, NEW)

@@ -68,10 +68,10 @@ def spawn(words, environment, **settings):
 
 
 def eventually(look, seconds=30):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.05
     while not (found := look()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(pause := min(pause * 1.2, 1))
     return found
 
 

@@ -141,6 +141,7 @@ class Container:
             "env",
             "-i",
             f"PATH=/bin:{os.environ['PATH']}",
+            "GOGC=400",  # several sandboxes share the processors
             *variables,
             "chroot",
             str(self._root),

@@ -15,14 +15,18 @@ from kubectl_olm.sandbox.binaries import installed_once
 
 OPM = "opm"
 _OLM_MODULE = "github.com/operator-framework/operator-lifecycle-manager"
-# Unoptimized code builds much sooner, and the controllers mostly wait.
-_BUILD_FLAGS = ("-tags=containers_image_openpgp", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w")
+# Unoptimized code builds much sooner. What the controllers do at run time is mostly the standard library's.
+_BUILD_FLAGS = (
+    *("-tags=containers_image_openpgp", "-ldflags=-s -w"),
+    *("-gcflags=all=-N -l -dwarf=false", "-gcflags=std=-dwarf=false"),
+)
 
 
 @dataclass(frozen=True)
 class _Pin:
     tools: tuple[str, ...]
     replacements: tuple[str, ...] = ()  # Go ignores a dependency's own `replace` lines
+    requirements: tuple[str, ...] = ()  # with another's versions of libraries, these are compiled once
 
 
 def _olm(tag: str, *replacements: str) -> _Pin:
@@ -42,7 +46,8 @@ _PINS = {
         (
             "github.com/operator-framework/operator-registry/cmd/opm@v1.73.0",
             "github.com/grpc-ecosystem/grpc-health-probe@v0.4.53",
-        )
+        ),
+        requirements=(f"{_OLM_MODULE}@v0.46.0",),
     ),
 }
 _building = threading.Lock()  # downloads go side by side; builds in turn share what they compile
@@ -73,7 +78,8 @@ def _install(name: str, notify: Callable[[str], None], folder: Path) -> None:
     replacements = "".join(
         f"replace {each.partition('@')[0]} => {each.replace('@', ' ')}\n" for each in pin.replacements
     )
-    (folder / "go.mod").write_text(f"module tools\n{replacements}")
+    requirements = "".join(f"require {each.replace('@', ' ')}\n" for each in pin.requirements)
+    (folder / "go.mod").write_text(f"module tools\n{requirements}{replacements}")
 
     def go(*words: str) -> None:
         result = subprocess.run(["go", *words], cwd=folder, env=environment, capture_output=True, text=True)
