@@ -7,7 +7,7 @@ INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
 export KUBECTL_OLM_SOURCE
 
-.PHONY: demo test test-fast test-real shell programs lint chaos matrix bench krew test-builds lint-workflows
+.PHONY: demo test test-fast test-real record shell programs lint chaos matrix bench krew test-builds lint-workflows
 
 demo: $(READY)
 	$(BIN)/kubectl-olm demo
@@ -22,6 +22,11 @@ test-fast: $(READY)
 # These mostly wait for OLM, so there are more workers than cores. ONLY=WORD picks tests, as pytest -k does.
 test-real: $(READY)
 	$(BIN)/pytest --real --numprocesses=4 --dist=worksteal --quiet -rs -k '$(ONLY)' tests/real tests/contract/test_controllers.py tests/contract/test_stuck_packageserver.py
+
+# Records the stuck operators of tests/real/stuck anew, for the rules' fast tests.
+record: $(READY)
+	rm -rf tests/recordings
+	RECORD=1 $(MAKE) test-real ONLY=stuck_operators
 
 # The tests install these on first use. Asking earlier lets Go compile while other work waits.
 programs: $(READY)

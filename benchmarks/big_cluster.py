@@ -6,13 +6,13 @@ from kubectl_olm.kube.ref import Ref
 from tests.support import operators
 from tests.support.cluster import eventually
 
-COPIES_EACH = 50
+COPIES_EACH = 100
 _STUCK_EVERY = 20
 _DESCRIPTION = "What the operator does, at the length that real ones say it. " * 100
 
 
 def add_operators(cluster, numbers):
-    """Each has its own namespace, which also holds copies of 50 others. One in twenty is stuck."""
+    """Each has its own namespace, which also holds copies of 100 others. One in twenty is stuck."""
 
     def add(number):
         name = f"team-{number}"

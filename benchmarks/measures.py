@@ -90,7 +90,7 @@ def big_cluster(bench):
     cluster = bench.cluster
     reads = {"plan": bench.plugin("olm", "plan", NEW), "status": bench.plugin("olm", "status")}
     doctor = bench.plugin("olm", "doctor")
-    listing = bench.kubectl(["get", "csv,subscription,installplan", "-A", "-o=json"])
+    listing = bench.kubectl(["get", "olm", "-A", "-o=yaml"])
 
     def timed(sides, rounds=bench.rounds * 2):
         with cluster.sandbox.pause:
@@ -98,9 +98,9 @@ def big_cluster(bench):
 
     bench.reinstall()
     bare = {name: timed(sides) for name, sides in reads.items()}
-    add_operators(cluster, range(20))
+    add_operators(cluster, range(10))
     tenth = timed(doctor, bench.rounds)
-    add_operators(cluster, range(20, 200))
+    add_operators(cluster, range(10, 100))
     add_crds(cluster, 500)
     time.sleep(_REST_SECONDS)
     for name, sides in reads.items():
@@ -111,7 +111,7 @@ def big_cluster(bench):
             )
     whole = timed(doctor | {"kubectl": listing}, bench.rounds)
     for build in doctor:
-        yield Row("`doctor`", build, whole[build], whole["kubectl"], 0.5)
+        yield Row("`doctor`", build, whole[build], whole["kubectl"], 0.1)
         yield Row("`doctor`, against a tenth of the size", build, whole[build], tenth[build], 10)
 
 

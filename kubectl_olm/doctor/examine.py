@@ -3,26 +3,31 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count, join
-from kubectl_olm.doctor.causes import diagnose
+from kubectl_olm.doctor.diagnosis import diagnose, diagnose_one
 from kubectl_olm.doctor.packages import read_packages
+from kubectl_olm.doctor.patience import is_in_motion
 from kubectl_olm.doctor.rules.catalogs import is_serving
 from kubectl_olm.doctor.trace import Link, trace
+from kubectl_olm.engine.history.run import Run
+from kubectl_olm.engine.history.store import read_runs, runs_in
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError
-from kubectl_olm.kube.finding import Finding
+from kubectl_olm.kube.finding import Finding, errors
 from kubectl_olm.kube.health.pods import failure_of
 from kubectl_olm.kube.health.rollout import pods_of, rollout_of
-from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true, namespace_of
-from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.objects import Obj, is_deleting, is_true, namespace_of
+from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.reads import read_events, read_evidence
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.chain import Chain, Examination
+from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.installation import own_controllers
 from kubectl_olm.olm.health.packages_api import certificate_ref, is_answering
 from kubectl_olm.olm.health.report import read_olm
@@ -34,21 +39,39 @@ from kubectl_olm.olm.versions.facts import known_facts
 
 _CHAIN_KINDS = (SUBSCRIPTION, CSV, CATALOG, OPERATOR_GROUP)
 _CONTROLLER_LOG_LINES = 500
+_MORE_LOOKS, _PAUSE = 2, 2.0
+_FEW_PACKAGES = 20  # beyond that, one list of all is quicker
 
 
 @dataclass(frozen=True)
 class Report:
     reader: Reader  # has all that was read, for a repair to build on
+    snapshot: Examination
     findings: tuple[Finding, ...]
     scope: str
     chain: Link | None = None
 
 
 def diagnose_cluster(cluster: ClusterReader, namespace: str | None, name: str | None) -> Report:
-    reader = Reader(cluster, lenient=True)
-    packages = _examine(reader, namespace, name)
+    """While OLM is at work, an error must be seen twice."""
+    report, seen = _look(cluster, namespace, name), set[tuple[Code, Ref | None]]()
+    for _ in range(_MORE_LOOKS):
+        wrong = {(each.code, each.ref) for each in errors(report.findings)}
+        if wrong <= seen or not is_in_motion(report.snapshot):
+            break
+        cluster.clock.wait(_PAUSE)
+        report, seen = _look(cluster, namespace, name), wrong
+    return report
+
+
+def _look(cluster: ClusterReader, namespace: str | None, name: str | None) -> Report:
+    reader, history = Reader(cluster, lenient=True), Reader(cluster)
+    read_runs(history)
+    packages, runs = _examine(reader, namespace, name), tuple[Run, ...]()
+    with suppress(OlmError):  # a team's admin may not read them, and needs no word of that
+        runs = tuple(runs_in(history.snapshot()))
     return reader.answer(
-        lambda snapshot: _report(reader, Examination.of(snapshot, packages), namespace, name)
+        lambda snapshot: _report(reader, Examination.of(snapshot, packages, runs), namespace, name)
     )
 
 
@@ -57,10 +80,9 @@ def _report(reader: Reader, snapshot: Examination, namespace: str | None, name: 
         catalogs, subscriptions = snapshot.all(CATALOG), snapshot.all(SUBSCRIPTION, namespace)
         scope = f"OLM, {count(len(catalogs), 'catalog')} and {count(len(subscriptions), 'Subscription')}"
         scope += f" in namespace {namespace}" if namespace else ""
-        return Report(reader, diagnose(snapshot, known_facts(), namespace), scope)
+        return Report(reader, snapshot, diagnose(snapshot, known_facts(), namespace), scope)
     chain = Chain(snapshot, _subscription(snapshot, name, namespace, reader.cluster.address.namespace))
-    findings = diagnose(snapshot, known_facts(), chain.ref.namespace, name)
-    return Report(reader, findings, f"OLM and {chain.ref}", trace(chain))
+    return Report(reader, snapshot, diagnose_one(chain, known_facts()), f"OLM and {chain.ref}", trace(chain))
 
 
 def _subscription(snapshot: Snapshot, name: str, namespace: str | None, home: str) -> Obj:
@@ -99,36 +121,48 @@ def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[Catal
     if snapshot.namespace:
         # With the API up, not being allowed to read its certificate is no gap worth a word.
         reader.get(certificate_ref(snapshot.namespace), record_failure=not is_answering(snapshot))
-    chains = [Chain(snapshot, each) for each in snapshot.all(SUBSCRIPTION)]
+    chains = snapshot.chains(hint)
     suspects = [chain for chain in chains if chain.ref.name == focus or not chain.is_settled]
     _read_closely(reader, snapshot, suspects)
+    packages = _packages(reader.cluster, chains, home) if is_answering(snapshot) else None
     closer = reader.snapshot()
     read_evidence(reader, filter(None, (failure_of(closer, pod) for pod in closer.held(kinds.POD))))
-    if is_answering(snapshot) and any(
-        each.complaint("ResolutionFailed") or not each.csv_names for each in suspects
-    ):
-        with suppress(ApiError):
-            return read_packages(reader.cluster, "", home)
+    return packages
+
+
+def _packages(cluster: ClusterReader, chains: list[Chain], home: str) -> tuple[CatalogPackage, ...] | None:
+    """A public catalog's whole list is megabytes, so it is read only to suggest another name."""
+    names = {str(chain.spec.get("name")) for chain in chains}
+    if len(names) > _FEW_PACKAGES or any(each.complaint("ResolutionFailed") for each in chains):
+        names = {""}
+    with suppress(ApiError):
+        lists = workers.map(partial(read_packages, cluster, "", home), names)
+        return tuple(sorted({package for each in lists for package in each}))
     return None
 
 
-def _read_closely(reader: Reader, snapshot: Snapshot, suspects: list[Chain]) -> None:
-    csvs = [csv for csv in snapshot.all(CSV) if dig(csv, "status", "phase") != "Succeeded"]
+def _read_closely(reader: Reader, snapshot: Examination, suspects: list[Chain]) -> None:
+    csvs = [csv for csv in snapshot.all(CSV) if phase_of(csv) != "Succeeded"]
     stalled = [each for each in snapshot.held(kinds.DEPLOYMENT) if not rollout_of(snapshot, each).done]
     for namespace in {*map(namespace_of, csvs + stalled), *(chain.ref.namespace for chain in suspects)}:
         for kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD, INSTALL_PLAN):
             reader.items(kind, namespace)
         reader.items(kinds.EVENT, namespace, fields="type=Warning")
+    for chain in suspects:
+        # The list of CSVs came from a cache, and may be older than the Subscription.
+        for ref in filter(snapshot.lacks, (CSV.ref(name, chain.ref.namespace) for name in chain.csv_names)):
+            reader.items(CSV, ref.namespace, fields=f"metadata.name={ref.name}")
+            read_events(reader, ref)
     for namespace in {chain.catalog_ref.namespace for chain in suspects if not chain.is_settled}:
         reader.items(kinds.JOB, namespace)
         reader.items(kinds.POD, namespace)
         reader.items(kinds.EVENT, namespace, fields="type=Warning")
     for catalog in snapshot.all(CATALOG):
+        reader.items(kinds.POD, namespace_of(catalog), CATALOG_LABEL)
         if not is_serving(catalog):
-            reader.items(kinds.POD, namespace_of(catalog), CATALOG_LABEL)
             reader.get(kinds.NAMESPACE.ref(namespace_of(catalog)))
-            read_events(reader, Ref.of(catalog))
-    for role, deployment in own_controllers(snapshot).items() if suspects else ():
+            reader.items(kinds.EVENT, namespace_of(catalog), fields="type=Warning")
+    for role, deployment in own_controllers(snapshot).items() if suspects or csvs else ():
         for pod in pods_of(snapshot, deployment):
             if not failure_of(snapshot, pod):
                 reader.log(Ref.of(pod), role, lines=_CONTROLLER_LOG_LINES)

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
-from kubectl_olm.doctor.causes import olm_findings
+from kubectl_olm.doctor.diagnosis import olm_findings
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.finding import Finding, RefusedError, errors, warning
@@ -15,6 +15,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_evidence
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.catalogs import catalog_state
+from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.health.components import failed_read_findings, failures_of
 from kubectl_olm.olm.health.report import read_olm
 from kubectl_olm.olm.kinds import CATALOG, PACKAGE
@@ -22,14 +23,17 @@ from kubectl_olm.olm.packages import CatalogPackage
 from kubectl_olm.olm.versions.facts import known_facts
 
 
-def read_packages(cluster: ClusterReader, namespace: str, fallback: str) -> tuple[CatalogPackage, ...]:
-    """Always a list: asked for one name, packageserver answers with whichever catalog comes first."""
+def read_packages(
+    cluster: ClusterReader, namespace: str, fallback: str, name: str = ""
+) -> tuple[CatalogPackage, ...]:
+    """Always a list: a get of one name is answered from whichever catalog comes first."""
     try:
-        return tuple(sorted({CatalogPackage.of(each) for each in cluster.items(PACKAGE, namespace)}))
+        manifests = cluster.items(PACKAGE, namespace, fields=name and f"metadata.name={name}")
+        return tuple(sorted(set(map(CatalogPackage.of, manifests))))
     except ApiError as problem:
         if problem.status != 403 or namespace:
             raise
-    return read_packages(cluster, fallback, fallback)
+    return read_packages(cluster, fallback, fallback, name)
 
 
 def list_packages(
@@ -65,7 +69,9 @@ def _why_not(cluster: ClusterReader, problem: ApiError) -> OlmError:
     reader = Reader(cluster, lenient=True)
     read_olm(reader, None)
     read_evidence(reader, reader.answer(failures_of).values())
-    for finding in errors(reader.answer(lambda snapshot: olm_findings(snapshot, known_facts()))):
+    for finding in errors(
+        reader.answer(lambda snapshot: olm_findings(Examination.of(snapshot), known_facts()))
+    ):
         return RefusedError(replace(finding, message=f"the packages API is down: {finding.message}"))
     return OlmError(f"the packages API is down: {problem}", "kubectl olm doctor", code=Code.PACKAGES_API_DOWN)
 

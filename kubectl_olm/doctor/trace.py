@@ -1,20 +1,23 @@
 """One operator's chain as a tree, with the broken link marked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from kubectl_olm.base.text import join
-from kubectl_olm.doctor.causes import LinkKind, causes_of
+from kubectl_olm.doctor.causes import Cause, LinkKind, causes_of
+from kubectl_olm.doctor.logs import log_lines
+from kubectl_olm.doctor.rules.catalogs import is_serving
 from kubectl_olm.doctor.rules.duplicates import DuplicateInstalls, described, required_by
-from kubectl_olm.kube.finding import Severity
+from kubectl_olm.doctor.rules.unpacking import unpack_complaint, unpack_jobs
+from kubectl_olm.kube.finding import errors
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
-from kubectl_olm.kube.health.pods import failure_of
 from kubectl_olm.kube.health.rollout import pods_of, rollout_of
-from kubectl_olm.kube.objects import Obj, dig, is_true, map_at, name_of
+from kubectl_olm.kube.objects import Obj, is_true, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.catalogs import catalog_state
-from kubectl_olm.olm.chain import Chain, deployments_of
-from kubectl_olm.olm.kinds import CATALOG, CSV, OPERATOR_GROUP
+from kubectl_olm.olm.chain import Chain
+from kubectl_olm.olm.csvs import deployments_of, own_deployments, phase_of
+from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
 
 
 @dataclass(frozen=True)
@@ -30,105 +33,90 @@ class Link:
 
 def trace(chain: Chain) -> Link:
     copies = DuplicateInstalls(chain.snapshot)
-    tracer = _Tracer(chain, copies)
+    causes = causes_of(chain, copies)
     relations = [Link(f"required by {ref}", "ok") for ref in required_by(chain)]
     relations += [Link(f"second copy: {described(other)}", "unknown") for other in copies.of(chain)]
-    state = "broken" if "broken" in tracer.marks.values() else "ok" if chain.is_installed else "waiting"
-    evidence = warnings_of(chain.snapshot, chain.ref) + chain.log_lines
-    return Link(
-        str(chain.ref), state, str(chain.status.get("state") or ""), evidence, (*tracer.links(), *relations)
-    )
+    state = _state(causes) or ("ok" if chain.is_installed else "waiting")
+    evidence = warnings_of(chain.snapshot, chain.ref) + (() if state == "ok" else log_lines(chain))
+    links = (*_Tracer(chain, causes).links(), *relations)
+    return Link(str(chain.ref), state, str(chain.status.get("state") or ""), evidence, links)
+
+
+def _state(causes: Iterable[Cause]) -> str | None:
+    findings = [each.finding for each in causes]
+    return "broken" if errors(findings) else "waiting" if findings else None
 
 
 class _Tracer:
-    def __init__(self, chain: Chain, copies: DuplicateInstalls) -> None:
-        self._chain, self._snapshot = chain, chain.snapshot
-        self._causes = causes_of(chain, copies)
-        self.marks = {
-            kind: "broken" if each.severity is Severity.ERROR else "waiting" for kind, each in self._causes
-        }
+    def __init__(self, chain: Chain, causes: list[Cause]) -> None:
+        self._chain, self._snapshot, self._causes = chain, chain.snapshot, causes
 
     def links(self) -> Iterator[Link]:
         chain, snapshot = self._chain, self._snapshot
-        culprit = next(
-            (each.ref for kind, each in self._causes if kind is LinkKind.CATALOG and each.ref), chain.ref
-        )
-        for ref in dict.fromkeys([chain.catalog_ref, *([culprit] if CATALOG.matches(culprit) else [])]):
+        blamed = [each.finding.ref for each in self._at(LinkKind.CATALOG) if each.finding.ref]
+        for ref in dict.fromkeys([chain.catalog_ref, *blamed]):
             catalog = snapshot.get(ref)
-            kind = LinkKind.CATALOG if culprit in (ref, chain.ref) else None
-            yield self._link(
-                kind,
-                ref,
-                catalog_state(catalog) or self._absence(ref, catalog),
-                works=catalog_state(catalog) == "READY",
-            )
-        resolved = bool(chain.csv_names) and not chain.complaint("ResolutionFailed")
-        offered = resolved or any(package.catalog == chain.catalog_ref for package in chain.packages)
+            detail = catalog_state(catalog) or self._absence(ref, catalog)
+            yield self._link(self._about(ref), ref, detail, works=bool(catalog and is_serving(catalog)))
         yield self._link(
-            LinkKind.PACKAGE,
+            self._at(LinkKind.PACKAGE),
             f"package {chain.spec.get('name')}",
             f"channel {chain.spec.get('channel') or '(default)'}",
-            works=offered,
+            works=bool(chain.csv_names or chain.channel),
         )
+        chosen = f"chose {chain.csv_names[0]}" if chain.csv_names else "nothing chosen"
+        is_held = not chain.is_installed and chain.complaint("ResolutionFailed") and not chain.install_plan
         yield self._link(
-            LinkKind.RESOLUTION,
-            "resolution",
-            f"chose {chain.csv_names[0]}" if resolved else "nothing chosen",
-            works=resolved,
+            self._at(LinkKind.RESOLUTION), "resolution", chosen, works=bool(chain.csv_names) and not is_held
         )
-        if chain.unpack_complaint:
-            yield self._link(
-                LinkKind.UNPACK,
-                f"unpack Job {join(map(name_of, chain.unpack_jobs))}".strip(),
-                quoted(chain.unpack_complaint),
-                works=chain.is_installed,
-            )
+        if complaint := unpack_complaint(chain):
+            label = f"unpack {join(unpack_jobs(chain))}".strip()
+            yield self._link(self._at(LinkKind.UNPACK), label, quoted(complaint), works=False)
         plan = chain.install_plan
-        phase = dig(plan, "status", "phase")
         yield self._link(
-            LinkKind.PLAN,
+            self._at(LinkKind.PLAN),
             Ref.of(plan) if plan else "InstallPlan",
-            phase or "none",
-            works=phase == "Complete" or chain.is_installed,
+            phase_of(plan) or "none",
+            works=phase_of(plan) == "Complete" if plan else chain.is_installed,
         )
         groups = [name_of(each) for each in snapshot.all(OPERATOR_GROUP, chain.ref.namespace)]
         yield self._link(
-            LinkKind.GROUP, "OperatorGroup", join(groups) or "none found", works=len(groups) == 1
+            self._at(LinkKind.GROUP), "OperatorGroup", join(groups) or "none found", works=len(groups) == 1
         )
-        yield from (
-            map(self._csv, chain.csvs)
-            if chain.csvs
-            else [self._link(LinkKind.CSV, CSV.name, "none found", works=False)]
-        )
+        yield from map(self._csv, chain.csvs)
+        if not chain.csvs:
+            yield self._link(self._at(LinkKind.CSV), CSV.name, "none found", works=False)
 
     def _csv(self, csv: Obj) -> Link:
-        status = map_at(csv, "status")
-        works = status.get("phase") == "Succeeded"
-        detail = "Succeeded" if works else f"{status.get('phase') or 'not started'}, {quoted(status)}"
-        children = tuple(
-            self._deployment(ref, live) for ref, live in deployments_of(self._snapshot, csv).items()
+        ref, works = Ref.of(csv), phase_of(csv) == "Succeeded"
+        detail = (
+            "Succeeded" if works else f"{phase_of(csv) or 'not started'}, {quoted(map_at(csv, 'status'))}"
         )
-        return self._link(None if works else LinkKind.CSV, Ref.of(csv), detail, children, works=works)
+        own = own_deployments(self._snapshot, csv)
+        children = tuple(
+            self._deployment(each, live)
+            for each, live in deployments_of(self._snapshot, csv).items()
+            if live is None or live in own
+        )
+        causes = [each for each in self._at(LinkKind.CSV) if each.csv in (None, ref)]
+        return self._link(causes, ref, detail, children, works=works)
 
     def _deployment(self, ref: Ref, deployment: Obj | None) -> Link:
         if deployment is None:
-            return self._link(None, ref, self._absence(ref, None), works=False)
+            return self._link([], ref, self._absence(ref, None), works=False)
         rollout, pods = rollout_of(self._snapshot, deployment), []
         for pod in pods_of(self._snapshot, deployment):
-            failure = failure_of(self._snapshot, pod)
-            detail = failure.code if failure else str(dig(pod, "status", "phase"))
-            pods.append(
-                self._link(
-                    LinkKind.PODS if failure else None, Ref.of(pod), detail, works=is_true(pod, "Ready")
-                )
-            )
-        return self._link(
-            LinkKind.PODS if rollout.failure and not pods else None,
-            ref,
-            rollout.detail,
-            tuple(pods),
-            works=rollout.done,
-        )
+            causes = self._about(Ref.of(pod))
+            detail = causes[0].finding.code if causes else str(phase_of(pod))
+            pods.append(self._link(causes, Ref.of(pod), detail, works=is_true(pod, "Ready")))
+        refused = [each for each in self._about(ref) if each.link is LinkKind.PODS]
+        return self._link(refused, ref, rollout.detail, tuple(pods), works=rollout.done)
+
+    def _at(self, link: LinkKind) -> list[Cause]:
+        return [each for each in self._causes if each.link is link]
+
+    def _about(self, ref: Ref) -> list[Cause]:
+        return [each for each in self._causes if each.finding.ref == ref]
 
     def _absence(self, ref: Ref, obj: Obj | None) -> str:
         if obj:
@@ -137,13 +125,13 @@ class _Tracer:
 
     def _link(
         self,
-        kind: LinkKind | None,
+        causes: list[Cause],
         subject: Ref | str,
         detail: str,
         children: tuple[Link, ...] = (),
         *,
         works: bool,
     ) -> Link:
-        state = (self.marks.get(kind) if kind else None) or ("ok" if works else "unknown")
+        state = _state(causes) or ("ok" if works else "unknown")
         evidence = warnings_of(self._snapshot, subject) if isinstance(subject, Ref) else ()
         return Link(str(subject), state, detail, evidence, children)

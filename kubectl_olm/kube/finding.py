@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from kubectl_olm.base.codes import LOSSES, OVERRIDABLE, Code
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.kube.commands import CAUTION
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 
@@ -44,6 +45,10 @@ class Finding:
             return self.lost
         return tuple(map(loss_of, self.affects)) or (self.message.removesuffix(_ALLOWED),)
 
+    @property
+    def is_drastic(self) -> bool:
+        return CAUTION in (self.fix or "")
+
     def allowed(self) -> "Finding":
         message = self.message.removesuffix(_ALLOWED) + _ALLOWED
         return replace(self, severity=Severity.WARNING, fix=None, message=message)
@@ -73,12 +78,16 @@ def loss_of(ref: Ref) -> str:
     return f"{ref} would be lost"
 
 
-def error(code: Code, message: str, ref: Ref | None = None, fix: str | None = None) -> Finding:
-    return Finding(code, Severity.ERROR, message, ref, fix)
+def error(
+    code: Code, message: str, ref: Ref | None = None, fix: str | None = None, evidence: Iterable[str] = ()
+) -> Finding:
+    return Finding(code, Severity.ERROR, message, ref, fix, tuple(evidence))
 
 
-def warning(code: Code, message: str, ref: Ref | None = None, fix: str | None = None) -> Finding:
-    return Finding(code, Severity.WARNING, message, ref, fix)
+def warning(
+    code: Code, message: str, ref: Ref | None = None, fix: str | None = None, evidence: Iterable[str] = ()
+) -> Finding:
+    return Finding(code, Severity.WARNING, message, ref, fix, tuple(evidence))
 
 
 def info(code: Code, message: str, ref: Ref | None = None, fix: str | None = None) -> Finding:
@@ -90,13 +99,13 @@ def errors(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def apply_overrides(findings: Iterable[Finding], allowed: Iterable[str] = ()) -> tuple[Finding, ...]:
-    """Applies --allow, drops repeats, and puts the gravest first."""
+    """Applies --allow, drops repeats, and puts the gravest first. Among equals, drastic advice is last."""
     overridden = set(allowed) & set(OVERRIDABLE)
     settled = [
         finding.allowed() if finding.severity is Severity.ERROR and finding.code in overridden else finding
         for finding in dict.fromkeys(findings)
     ]
-    return tuple(sorted(settled, key=lambda finding: list(Severity).index(finding.severity)))
+    return tuple(sorted(settled, key=lambda each: (list(Severity).index(each.severity), each.is_drastic)))
 
 
 def raise_first_error(findings: Iterable[Finding]) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
+from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube.kinds import Kind
@@ -101,6 +102,12 @@ class Snapshot:
     def lacks(self, ref: Ref) -> bool:
         """True only if the object is known not to exist."""
         return ref not in self.objects and not self.why_unknown(ref)
+
+    def since(self, stamp: object) -> float:
+        return self.now - seconds_of(stamp)
+
+    def age_of(self, obj: Obj) -> float:
+        return self.since(obj["metadata"].get("creationTimestamp"))
 
     def lenient(self) -> "Snapshot":
         """Answers with what was seen where a read failed. Only for callers that report `failed_reads`."""

@@ -8,6 +8,7 @@ CATALOG = Kind(f"{OLM_GROUP}/v1alpha1", "CatalogSource", "catalogsources", short
 SUBSCRIPTION = Kind(f"{OLM_GROUP}/v1alpha1", "Subscription", "subscriptions")
 INSTALL_PLAN = Kind(f"{OLM_GROUP}/v1alpha1", "InstallPlan", "installplans")
 OPERATOR_GROUP = Kind(f"{OLM_GROUP}/v1", "OperatorGroup", "operatorgroups", short="og")
+OPERATOR_CONDITION = Kind(f"{OLM_GROUP}/v2", "OperatorCondition", "operatorconditions")
 OLM_CONFIG = Kind(f"{OLM_GROUP}/v1", "OLMConfig", "olmconfigs", namespaced=False)
 PACKAGE = Kind(f"packages.{OLM_GROUP}/v1", "PackageManifest", "packagemanifests")
 PACKAGES_API = API_SERVICE.ref(f"v1.packages.{OLM_GROUP}")

@@ -6,6 +6,7 @@ from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
 
 CSV_FINALIZER = "operators.coreos.com/csv-cleanup"
 CATALOG_LABEL = "olm.catalogSource"
+UPDATE_POD_LABEL = "catalogsource.operators.coreos.com/update"
 COPIED_FROM = "olm.copiedFrom"
 _AUTH_READER = "-service-auth-reader"
 

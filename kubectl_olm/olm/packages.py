@@ -12,6 +12,7 @@ class Channel:
     name: str
     version: str
     csvs: tuple[str, ...]  # the head first
+    modes: tuple[str, ...]  # the install modes of the head
 
 
 @dataclass(frozen=True, order=True)
@@ -60,6 +61,11 @@ class CatalogPackage:
 def _channel(channel: Obj) -> Channel:
     names = [channel.get("currentCSV"), *(entry.get("name") for entry in list_at(channel, "entries"))]
     version = dig(channel, "currentCSVDesc", "version") or channel.get("currentCSV") or ""
+    csvs = tuple(dict.fromkeys(map(str, filter(None, names))))
     return Channel(
-        str(channel.get("name")), str(version), tuple(dict.fromkeys(map(str, filter(None, names))))
+        str(channel.get("name")), str(version), csvs, install_modes(map_at(channel, "currentCSVDesc"))
     )
+
+
+def install_modes(spec: Obj) -> tuple[str, ...]:
+    return tuple(str(mode.get("type")) for mode in list_at(spec, "installModes") if mode.get("supported"))

@@ -9,8 +9,8 @@ HANGS = 0  # no answer at all, as behind a firewall
 
 @dataclass
 class Behaviour:
-    # These name pods by an OLM version, an `app` label or a part of an image's name. Of several
-    # words, such as "packageserver v0.31.0", each must fit.
+    # These name pods by an OLM version, an `app` label, a label's key or a part of an image's name.
+    # Of several words, such as "packageserver v0.31.0", each must fit.
     unschedulable: set[str] = field(default_factory=set)
     slow: dict[str, float] = field(default_factory=dict)  # seconds that a new pod takes to start working
     unpullable: set[str] = field(default_factory=set)

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from kubectl_olm.base.clock import timestamp
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.health.pods import container_states
 from kubectl_olm.kube.live.api import Api
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, labels_of, list_at, name_of, namespace_of, uid_of
 from kubectl_olm.kube.ref import Ref
@@ -23,6 +24,7 @@ NODE_NAME = "sandbox"
 CRASH_LOG = "Error: unknown flag: --set-workload-user-id"
 _RESTART_AFTER, _RESTART_UNTIL = 0.1, 0.25
 _NO_ROOM = {"reason": "Unschedulable", "message": "0/1 nodes are available: 1 Insufficient cpu."}
+_EVENT_REASONS = {"CrashLoopBackOff": "BackOff", "ContainerCreating": "FailedMount"}
 _COMPLETED = {"terminated": {"exitCode": 0, "reason": "Completed"}}
 
 
@@ -104,6 +106,12 @@ class Node:
             tended.run = None
         if self._runtime and not fault and not tended.run:
             tended.run = self._runtime.start(pod)
+        unpulled = [
+            _blank(each) | _pull_failure(each)
+            for each in list_at(pod, "spec", "initContainers")
+            if any(name in each["image"] for name in list(self._behaviour.unpullable))
+        ]
+        fault = _waiting("PodInitializing", "") if unpulled else fault
         states = [
             _blank(each) | (fault or self._state(pod, tended, each))
             for each in list_at(pod, "spec", "containers")
@@ -115,6 +123,7 @@ class Node:
             "phase": ended if None not in exits else "Running" if started else "Pending",
             "conditions": [{"type": "Ready", "status": str(all(each["ready"] for each in states))}],
             "containerStatuses": states,
+            "initContainerStatuses": unpulled or None,
         }
         address = tended.run and tended.run.address
         return status | ({"podIP": address, "podIPs": [{"ip": address}]} if address else {})
@@ -122,8 +131,7 @@ class Node:
     def _fault(self, pod: Obj, tended: _Tended) -> Obj | None:
         behaviour, crash = self._behaviour, {"terminated": {"exitCode": 2, "reason": "Error"}}
         if _is_among(behaviour.unpullable, pod):
-            image = pod["spec"]["containers"][0]["image"]
-            return _waiting("ErrImagePull", f'failed to pull image "{image}": not found') | {"imageID": ""}
+            return _pull_failure(pod["spec"]["containers"][0])
         if pod["spec"].get("restartPolicy") == "Never":
             return None
         if _is_among(behaviour.misconfigured, pod):
@@ -153,16 +161,18 @@ class Node:
         if status == self._reported.get(uid_of(pod)):
             return
         now = timestamp(time.time())
-        for waiting in (dig(each, "state", "waiting") for each in list_at(status, "containerStatuses")):
+        for waiting in (dig(each, "state", "waiting") for each in container_states({"status": status})):
             if dig(waiting, "message"):
-                self._warn(pod, waiting, now)
+                self._warn(pod, _EVENT_REASONS.get(waiting["reason"], "Failed"), waiting["message"], now)
+        tended = self._tended.get(uid_of(pod))
+        if tended and tended.age < 0 and any("readinessProbe" in each for each in containers(pod["spec"])):
+            self._warn(pod, "Unhealthy", "Readiness probe failed: connection refused", now)
         # A merge patch replaces a whole list, so no earlier state lingers.
         dated = [each | {"lastTransitionTime": now} for each in status["conditions"]]
         self._cache.note(self._api.patch(Ref.of(pod), {"status": status | {"conditions": dated}}, "status"))
         self._reported[uid_of(pod)] = status
 
-    def _warn(self, pod: Obj, waiting: Obj, now: str) -> None:
-        reasons = {"CrashLoopBackOff": "BackOff", "ContainerCreating": "FailedMount"}
+    def _warn(self, pod: Obj, reason: str, message: str, now: str) -> None:
         self._api.create(
             {
                 "apiVersion": "v1",
@@ -170,8 +180,8 @@ class Node:
                 "metadata": {"name": f"{name_of(pod)}.{time.time_ns():x}", "namespace": namespace_of(pod)},
                 "involvedObject": Ref.of(pod).document(),
                 "type": "Warning",
-                "reason": reasons.get(waiting["reason"], "Failed"),
-                "message": waiting["message"],
+                "reason": reason,
+                "message": message,
                 "lastTimestamp": now,
             }
         )
@@ -182,7 +192,7 @@ def _is_among(names: Collection[str], pod: Obj) -> bool:
 
     def fits(word: str) -> bool:
         in_image = any(word in each["image"] for each in containers(pod["spec"]))
-        return in_image or word in (version_run_by(pod), labels_of(pod).get("app"))
+        return in_image or word in (version_run_by(pod), labels_of(pod).get("app"), *labels_of(pod))
 
     return any(all(map(fits, name.split())) for name in list(names))
 
@@ -190,6 +200,12 @@ def _is_among(names: Collection[str], pod: Obj) -> bool:
 def _blank(container: Obj) -> Obj:
     image = container["image"]
     return {"name": container["name"], "image": image, "imageID": image, "restartCount": 0, "ready": False}
+
+
+def _pull_failure(container: Obj) -> Obj:
+    return _waiting("ErrImagePull", f'failed to pull image "{container["image"]}": not found') | {
+        "imageID": ""
+    }
 
 
 def _waiting(reason: str, message: str) -> Obj:

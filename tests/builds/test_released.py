@@ -8,6 +8,7 @@ import pytest
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
 from tests.support import judge
+from tests.support.cluster import SERVER, SERVER_CSV, eventually
 from tests.support.environment import ROOT
 from tests.support.operators import make
 
@@ -33,7 +34,12 @@ def released(small, monkeypatch):
 
 
 def test_its_finished_run_its_interrupted_run_and_its_saved_plan(small, released, tmp_path):
-    before = judge.state(small.install(OLD, "apply"), OLD, NEW)
+    # Stripping this annotation restarts packageserver. The released plugin hangs if that meets Pod Security.
+    small.install(OLD, "apply")
+    small.api.patch(SERVER_CSV, {"metadata": {"annotations": {judge.LAST_APPLIED: None}}})
+    eventually(lambda: judge.LAST_APPLIED not in str(small.get(SERVER)["spec"]))
+    small.settle()
+    before = judge.state(small, OLD, NEW)
     with released():
         small.olm("upgrade", MIDDLE, "--yes")
         assert small.kill(("upgrade", NEW, "--yes"), "deployments/olm-operator #1")

@@ -9,6 +9,7 @@ from kubectl_olm.olm.kinds import PACKAGES_API
 from kubectl_olm.sandbox import pki
 from kubectl_olm.sandbox.behaviour import HANGS
 from tests.support import judge
+from tests.support.advice import follow
 from tests.support.cluster import OLM_OPERATOR, SERVER_CSV, eventually, writes
 from tests.support.operators import Operator, namespace
 
@@ -118,6 +119,7 @@ def test_fix_deletes_an_expired_certificate_and_a_rollback_brings_it_back(small)
 
 def test_leftovers_of_a_removal(small):
     small.add(Operator("packageserver", "olm").made_by_olm(kinds.CLUSTER_ROLE, "left"))
-    assert only_finding(small, expect=0)["code"] == "leftovers"
-    small.olm("uninstall", "--yes")
+    finding = only_finding(small, expect=0)
+    assert finding["code"] == "leftovers"
+    follow(small, finding)
     assert only_finding(small)["code"] == "not-installed"

@@ -5,6 +5,7 @@ from kubectl_olm.olm.kinds import CSV
 from kubectl_olm.sandbox.by_hand import age_crds
 from tests.exhaustive.matrix import RECIPES, Cell
 from tests.support import judge
+from tests.support.advice import commands_in
 from tests.support.cluster import CATALOG_OPERATOR, DEFAULT_CATALOG, SERVER_CSV
 from tests.support.custom_releases import edited, in_namespace
 
@@ -53,7 +54,12 @@ def test_the_half_install_that_kubectl_apply_leaves_is_finished(request, command
     assert "262144" in cluster.plane.kubectl("apply", "-f", release / "crds.yaml").stderr
     age_crds(cluster.sandbox)
     assert cluster.plane.kubectl("apply", "-f", release / "olm.yaml").returncode
-    assert CSV.resource in cluster.report("status", expect=1).finding("half-installed")["message"]
+    finding = cluster.report("doctor", expect=1).finding("half-installed")
+    assert CSV.resource in finding["message"]
+    assert commands_in(finding["fix"]) == [
+        ("kubectl olm install v0.31.0", False),
+        ("kubectl olm uninstall", True),
+    ]
     cluster.olm(command, "v0.31.0", "--yes")
     judge.assert_fresh(cluster, "v0.31.0")
 

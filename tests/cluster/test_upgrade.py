@@ -4,6 +4,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CSV
 from tests.support import judge
+from tests.support.advice import follow
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR, SERVER_CSV, writes
 from tests.support.custom_releases import beside, container_of, edited
 from tests.support.examples import assert_example_is_current
@@ -56,7 +57,7 @@ def test_the_judge_fails_an_install_that_kubectl_forced_across_the_strategy_chan
     mixed = small.report("status", expect=1).finding("mixed-versions")["message"]
     assert "olm-operator is v0.25.0" in mixed
     assert "packageserver is v0.31.0" in mixed
-    small.olm("upgrade", "v0.31.0", "--yes")
+    follow(small, small.report("doctor", expect=1).finding("mixed-versions"))
     judge.assert_fresh(small, "v0.31.0")
 
 

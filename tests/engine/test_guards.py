@@ -158,4 +158,7 @@ def test_a_rollback_to_an_unhealthy_olm_says_so(memory):
     memory.behaviour.crashing.add(OLD)
     memory.install(OLD).olm("upgrade", "v0.28.0", "--yes")
 
-    assert f"OLM is at {OLD} again. Not ready: olm-operator, " in memory.olm("rollback", "--yes").out
+    # The old olm-operator crashes, so nothing replaces packageserver's pods.
+    said = memory.olm("rollback", "--yes").out
+    assert f"OLM is not at {OLD}" in said
+    assert "Deployment packageserver is v0.28.0. Not ready: olm-operator, " in said

@@ -1,4 +1,5 @@
 import base64
+from contextlib import suppress
 
 import pytest
 
@@ -23,7 +24,9 @@ def test_install_then_uninstall_leaves_nothing(real, tag):
     real.olm("uninstall", "--yes", "--allow=operators-installed")
     # The operator's CRD stays, and owns the roles that give access to its objects.
     real.kubectl("delete", "crd", "etcds.example.com")
-    eventually(lambda: judge.cluster_wide_objects(real) - empty == {kinds.NAMESPACE.ref("kubectl-olm")})
+    with suppress(AssertionError):  # the next line says what is left
+        eventually(lambda: len(judge.cluster_wide_objects(real) - empty) == 1, 90)
+    assert judge.cluster_wide_objects(real) - empty == {kinds.NAMESPACE.ref("kubectl-olm")}
     real.add(namespace("doomed"))
     real.kubectl("delete", "namespace", "doomed", "--timeout=60s")
 

@@ -58,7 +58,8 @@ def finished(process, expect=0, seconds=360):
     result = Result(process.returncode, out, err)
     if "Traceback" in err or expect not in (None, result.code):
         said = [line for line in (err + out).splitlines() if not line.startswith(("  [", "   ", '  "'))]
-        raise AssertionError("\n".join([f"exit code {result.code}", *said[:60]]))
+        messages = [line for line in out.splitlines() if '"message": ' in line]
+        raise AssertionError("\n".join([f"exit code {result.code}", *messages, *said[:60]]))
     return result
 
 

@@ -13,7 +13,8 @@ from kubectl_olm.cli import flags
 def doctor(subscription: str | None, *, fix: bool, **given: Any) -> None:
     """Say why OLM or an operator is stuck.
 
-    With SUBSCRIPTION, draws that operator's chain and marks the broken link. Only --fix changes anything.
+    With SUBSCRIPTION, checks only that operator and what it depends on, and draws its chain.
+    Only --fix changes anything.
 
     \b
     Examples:
@@ -35,12 +36,12 @@ def doctor(subscription: str | None, *, fix: bool, **given: Any) -> None:
         if current.is_text:
             show_cluster(out, cluster_of(current.cluster))
             out.line(report.scope, "Checked:  ", "bold")
-            if report.chain:
-                out.line()
-                show_chain(out, report.chain)
             show_findings(out, report.findings)
             if not report.findings:
                 out.line("No problems found.")
+            if report.chain:
+                out.line()
+                show_chain(out, report.chain)
         document = {"findings": [each.document() for each in report.findings]}
         failed = bool(errors(report.findings))
         if fix:

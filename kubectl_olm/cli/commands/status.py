@@ -8,7 +8,7 @@ from kubectl_olm.cli import flags
 def status() -> None:
     """Show OLM's version and health.
 
-    Exits 1 unless OLM is healthy. Catalogs are shown, but do not count.
+    Exits 1 unless OLM is healthy. Catalogs and operators are shown, but do not count.
 
     \b
     Examples:

@@ -15,9 +15,9 @@ def show_finding(console: Console, finding: Finding) -> None:
     console.line(f"{subject}{finding.message}{code}", f"{finding.severity}: ", _COLOURS[finding.severity])
     for line in finding.evidence:
         console.line(line, "  | ")
-    if finding.fix:
+    for index, line in enumerate(finding.fix.split("\n") if finding.fix else ()):
         # A line break of ours would break a pasted command.
-        console.line(finding.fix, "  fix: ", wrap="kubectl" not in finding.fix)
+        console.line(line, "   or: " if index else "  fix: ", wrap="kubectl" not in line)
 
 
 def show_findings(console: Console, findings: Iterable[Finding]) -> None:

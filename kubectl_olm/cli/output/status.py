@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
+from kubectl_olm.base.codes import Code
 from kubectl_olm.cli.output.console import Console
 from kubectl_olm.cli.output.history import run_document
 from kubectl_olm.engine.history.run import Run
-from kubectl_olm.kube.finding import Finding
+from kubectl_olm.kube.finding import Finding, errors
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.olm.health.status import Component, Status
 
@@ -15,7 +16,8 @@ def show_status(console: Console, status: Status) -> None:
     if not installation.installed:
         return
     version = installation.version or "unknown version"
-    mixed = " (mixed versions)" if len(installation.versions) > 1 else ""
+    is_mixed = any(each.code is Code.MIXED_VERSIONS for each in errors(installation.findings))
+    mixed = " (mixed versions)" if is_mixed else ""
     where = f" in namespace {installation.namespace}" if installation.namespace else ""
     owner = f", managed by {installation.managed_by}" if installation.managed_by else ""
     console.line(f"{version}{mixed}{where}{owner}", "OLM:      ", "bold")
@@ -27,6 +29,9 @@ def show_status(console: Console, status: Status) -> None:
         ready = sum(part.ready for part in status.catalogs)
         console.line(f"{ready} of {len(status.catalogs)} ready", "Catalogs: ", "bold")
         _show_parts(console, status.catalogs)
+    if (operators := status.operators) and operators.total:
+        well = f"{operators.total - len(operators.unwell)} of {operators.total} healthy"
+        console.line(well + "; 'kubectl olm doctor' says why" * bool(operators.unwell), "Operators: ", "bold")
 
 
 def _show_parts(console: Console, parts: tuple[Component, ...]) -> None:
@@ -40,7 +45,7 @@ def status_document(status: Status, unfinished: Run | None, findings: Iterable[F
             for part in each
         ]
 
-    installation = status.installation
+    installation, operators = status.installation, status.operators
     return {
         "installed": None if status.blind else installation.installed,
         "version": installation.version,
@@ -53,6 +58,8 @@ def status_document(status: Status, unfinished: Run | None, findings: Iterable[F
         ],
         "parts": parts(status.parts),
         "catalogs": parts(status.catalogs),
+        "operators": operators
+        and {"total": operators.total, "unhealthy": [ref.document() for ref in operators.unwell]},
         "unfinishedRun": run_document(unfinished) if unfinished else None,
         "findings": [finding.document() for finding in findings],
     }

@@ -1,18 +1,30 @@
-"""Why a catalog does not serve."""
+"""Why a catalog does not serve, or serves old content."""
 
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
+from kubectl_olm.doctor.patience import softened
+from kubectl_olm.doctor.rules.pods import stalled_pod
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import kubectl
+from kubectl_olm.kube.commands import describe, patch, ways_out
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.health.pods import failure_of
-from kubectl_olm.kube.objects import Obj, dig, labels_of, map_at
+from kubectl_olm.kube.objects import Obj, condition, dig, is_true, labels_of, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.catalogs import catalog_pods, catalog_state
+from kubectl_olm.olm.labels import CATALOG_LABEL, UPDATE_POD_LABEL
+
+_SERVER = "registry-server"
+_BAD_INTERVAL = "InvalidIntervalError"
+_LOADING_SECONDS = 600  # a large catalog takes minutes
+_REDIAL_SECONDS = 150  # catalog-operator backs off for up to two minutes
+_OPT_OUTS = {
+    "istio-proxy": {"sidecar.istio.io/inject": "false"},
+    "linkerd-proxy": {"linkerd.io/inject": "disabled"},
+}
 
 
 def _rejected_by_pod_security(snapshot: Snapshot, catalog: Obj) -> Finding | None:
@@ -28,52 +40,90 @@ def _rejected_by_pod_security(snapshot: Snapshot, catalog: Obj) -> Finding | Non
         f" Security level {level or 'quoted below'},"
         f" and spec.grpcPodConfig.securityContextConfig is {setting}"
     )
-    patch = kubectl(
-        "patch",
-        ref,
-        "--type=merge",
-        "-p",
-        '{"spec":{"grpcPodConfig":{"securityContextConfig":"restricted"}}}',
+    fix = ways_out(
+        patch(ref, spec={"grpcPodConfig": {"securityContextConfig": "restricted"}}),
+        "if its image must run as root, move it to a namespace that enforces baseline",
     )
-    fix = f"{patch} (if its image must run as root, move it to a namespace that enforces baseline)"
-    return replace(error(Code.CATALOG_POD_SECURITY, message, ref, fix), evidence=(quoted(status),))
+    return error(Code.CATALOG_POD_SECURITY, message, ref, fix, [quoted(status)])
 
 
-def _failing_pod(snapshot: Snapshot, catalog: Obj) -> Finding | None:
+def _sidecar(snapshot: Snapshot, catalog: Obj) -> Finding | None:
+    """catalog-operator takes a pod's first container for its own, and replaces a pod where that differs."""
     ref = Ref.of(catalog)
     for pod in catalog_pods(snapshot, ref):
-        if failure := failure_of(snapshot, pod):
-            finding = failure.finding(snapshot)
-            return replace(
-                finding, ref=ref, message=f"{ref} is {catalog_state(catalog) or 'down'}: {finding.message}"
+        names = [each.get("name") for each in list_at(pod, "spec", "containers")]
+        added = [name for name in names if name != _SERVER]
+        extracts = dig(catalog, "spec", "grpcPodConfig", "extractContent")
+        if _SERVER in names and added and (extracts or names[0] != _SERVER):
+            message = (
+                f"a webhook injects the container {added[0]} into the pods of {ref},"
+                " so OLM does not know them as its own, and replaces them endlessly"
             )
+            opt_out = _OPT_OUTS.get(added[0])
+            fix = ways_out(
+                (opt_out and f"opt its pods out: {patch(ref, metadata={'annotations': opt_out})}") or None,
+                f"have that webhook skip pods with the label {CATALOG_LABEL};"
+                " they also get the CatalogSource's annotations",
+            )
+            return error(Code.CATALOG_SIDECAR, message, ref, fix)
+    return None
+
+
+def _stalled_pod(snapshot: Snapshot, catalog: Obj) -> Finding | None:
+    ref = Ref.of(catalog)
+    for pod in catalog_pods(snapshot, ref):
+        finding = stalled_pod(snapshot, pod)
+        if finding and (finding.code is not Code.NEVER_READY or snapshot.age_of(pod) > _LOADING_SECONDS):
+            message = f"{ref} is {one_line(catalog_state(catalog) or 'down')}: {finding.message}"
+            return replace(finding, ref=ref, message=message)
     return None
 
 
 def _not_connected(snapshot: Snapshot, catalog: Obj) -> Finding | None:
-    ref, state, status = Ref.of(catalog), catalog_state(catalog), map_at(catalog, "status")
-    address = dig(catalog, "spec", "address") or dig(status, "connectionState", "address")
-    why = (
-        quoted(status)
-        if status.get("reason")
-        else f"catalog-operator has no connection to {one_line(address or 'it')}"
-    )
-    report = error if status.get("reason") or state in ("TRANSIENT_FAILURE", "SHUTDOWN") else warning
-    finding = report(
-        Code.CATALOG_DOWN, f"{ref} is {one_line(state or 'not ready')}: {why}", ref, kubectl("describe", ref)
-    )
-    return replace(finding, evidence=warnings_of(snapshot, ref))
+    ref, state, refusal = Ref.of(catalog), catalog_state(catalog), _refusal(catalog)
+    address = dig(catalog, "spec", "address") or dig(catalog, "status", "connectionState", "address")
+    why = refusal or f"catalog-operator has no connection to {one_line(address or 'it')}"
+    message = f"{ref} is {one_line(state or 'not ready')}: {why}"
+    finding = error(Code.CATALOG_DOWN, message, ref, describe(ref), warnings_of(snapshot, ref))
+    has_failed = refusal or state in ("TRANSIENT_FAILURE", "SHUTDOWN")
+    return softened(finding, passing=not has_failed or is_starting(snapshot, ref))
 
 
-_RULES = (_rejected_by_pod_security, _failing_pod, _not_connected)
+def is_starting(snapshot: Snapshot, catalog: Ref) -> bool:
+    return any(
+        snapshot.since(condition(pod, "Ready").get("lastTransitionTime")) < _REDIAL_SECONDS
+        if is_true(pod, "Ready")
+        else snapshot.age_of(pod) < _LOADING_SECONDS
+        for pod in catalog_pods(snapshot, catalog)
+    )
+
+
+def _refusal(catalog: Obj) -> str | None:
+    status = map_at(catalog, "status")
+    return None if status.get("reason") in (None, "", _BAD_INTERVAL) else quoted(status)
 
 
 def is_serving(catalog: Obj) -> bool:
     """An idle connection is made again on use. A stale READY can outlast a refused pod."""
-    return catalog_state(catalog) in ("READY", "IDLE") and not dig(catalog, "status", "reason")
+    return catalog_state(catalog) in ("READY", "IDLE") and not _refusal(catalog)
 
 
-def catalog_finding(snapshot: Snapshot, catalog: Obj) -> Finding | None:
-    if is_serving(catalog):
-        return None
-    return next(finding for rule in _RULES if (finding := rule(snapshot, catalog)))
+def why_not_serving(snapshot: Snapshot, catalog: Obj) -> Finding | None:
+    """A pod that is replaced endlessly may be READY in between."""
+    rules = (_rejected_by_pod_security, _stalled_pod, _not_connected) if not is_serving(catalog) else ()
+    return next(filter(None, (rule(snapshot, catalog) for rule in (_sidecar, *rules))), None)
+
+
+def why_outdated(snapshot: Snapshot, catalog: Obj) -> Finding | None:
+    ref, status = Ref.of(catalog), map_at(catalog, "status")
+    for pod in catalog_pods(snapshot, ref, UPDATE_POD_LABEL) if is_serving(catalog) else ():
+        if failure := failure_of(snapshot, pod):
+            cause = failure.finding(snapshot)
+            message = f"{ref} serves old content, since it cannot update itself: {cause.message}"
+            return warning(Code.CATALOG_STALE, message, ref, cause.fix, cause.evidence)
+    interval = str(dig(catalog, "spec", "updateStrategy", "registryPoll", "interval"))
+    if status.get("reason") == _BAD_INTERVAL and f'"{interval}"' in str(status.get("message")):
+        message = f"{ref} has a polling interval that is no duration, so OLM polls it every 15 minutes"
+        fix = patch(ref, spec={"updateStrategy": {"registryPoll": {"interval": "15m"}}})
+        return warning(Code.CATALOG_INTERVAL, message, ref, fix, [quoted(status)])
+    return None

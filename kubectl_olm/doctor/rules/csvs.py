@@ -1,127 +1,139 @@
-"""Why a CSV does not succeed: OperatorGroups, install modes, requirements, and its pods."""
+"""Why a CSV does not succeed."""
 
-import json
+import shlex
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.base.text import count, join, one_line
+from kubectl_olm.base.text import join, one_line
+from kubectl_olm.doctor.advice import install_again, replace_with
+from kubectl_olm.doctor.logs import logged_about
+from kubectl_olm.doctor.patience import PATIENCE, is_passing, softened
+from kubectl_olm.doctor.rules.groups import blames_its_group
+from kubectl_olm.doctor.rules.pods import stalled_deployment
+from kubectl_olm.doctor.rules.unexplained import UNEXPLAINED
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import kubectl
+from kubectl_olm.kube.commands import caution, describe, kubectl, ways_out
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.health.rollout import rollout_of
-from kubectl_olm.kube.objects import Obj, dig, is_deleting, list_at, map_at, name_of, namespace_of
+from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.chain import deployments_of
-from kubectl_olm.olm.kinds import OPERATOR_GROUP, PACKAGESERVER
+from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.csvs import deployments_of, own_deployments, phase_of, troubles_of
+from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
+
+_LOOPS = 3
 
 
-def group_finding(snapshot: Snapshot, namespace: str) -> Finding | None:
-    """Counted, since OLM often says nothing about it."""
-    groups = [Ref.of(group) for group in snapshot.all(OPERATOR_GROUP, namespace)]
-    if len(groups) == 1 or not snapshot.knows(OPERATOR_GROUP, namespace):
-        return None
-    ref = kinds.NAMESPACE.ref(namespace)
-    found = f"namespace {namespace} has {count(len(groups), 'OperatorGroup')}"
-    if groups:
-        message = (
-            f"{found} ({join(each.name for each in groups)}),"
-            " and OLM installs operators only where there is one"
-        )
-        return error(
-            Code.TOO_MANY_OPERATOR_GROUPS,
-            message,
-            ref,
-            f"keep one, for example: {kubectl('delete', groups[-1])}",
-        )
-    manifest = {"apiVersion": OPERATOR_GROUP.api_version, "kind": OPERATOR_GROUP.name}
-    group = json.dumps(manifest | {"metadata": {"name": "default"}}, separators=(",", ":"))
-    fix = f"for operators that watch all namespaces: echo '{group}' | kubectl create -n {namespace} -f -"
-    return error(
-        Code.NO_OPERATOR_GROUP, f"{found}, and OLM installs operators only where there is one", ref, fix
-    )
-
-
-def failing_pods(snapshot: Snapshot, csv: Obj) -> Finding | None:
-    for deployment in filter(None, deployments_of(snapshot, csv).values()):
-        if failure := rollout_of(snapshot, deployment).failure:
-            finding = failure.finding(snapshot)
-            return replace(finding, message=f"{Ref.of(csv)} does not run: {finding.message}")
+def changed_selector(snapshot: Examination, csv: Obj) -> Finding | None:
+    said = [quoted(each) for each in troubles_of(csv) if "field is immutable" in str(each.get("message"))]
+    for ref, live in deployments_of(snapshot, csv).items() if said else ():
+        if live and dig(live, "spec", "selector") != deployment_specs(csv)[ref.name].get("selector"):
+            message = f"{Ref.of(csv)} changes the selector of {ref}, and that field is immutable"
+            fix = caution("stops the operator until the new version's pods are up", kubectl("delete", ref))
+            return error(Code.SELECTOR_CHANGED, message, ref, fix, said[-1:])
     return None
 
 
-def unsupported_mode(snapshot: Snapshot, csv: Obj) -> Finding | None:
-    ref, groups = Ref.of(csv), snapshot.all(OPERATOR_GROUP, namespace_of(csv))
-    supported = [mode.get("type") for mode in list_at(csv, "spec", "installModes") if mode.get("supported")]
-    if not _is_stuck(csv) or len(groups) != 1 or not supported:
+def refused_install(snapshot: Examination, csv: Obj) -> Finding | None:
+    ref, status = Ref.of(csv), map_at(csv, "status")
+    if not str(status.get("reason")).endswith("ComponentFailedNoRetry"):
         return None
-    mode = _mode_of(groups[0])
-    if mode in supported and dig(csv, "status", "reason") != "UnsupportedOperatorGroup":
-        return None
-    group = Ref.of(groups[0])
-    message = f"{group} selects {mode}, but {ref} supports only the install modes {join(supported)}"
-    finding = error(
-        Code.UNSUPPORTED_INSTALL_MODE,
-        message,
-        group,
-        f"change spec.targetNamespaces: {kubectl('edit', group)}",
-    )
-    return replace(finding, evidence=(quoted(map_at(csv, "status")),))
+    message = f"{ref} has failed, and OLM does not try again: {one_line(status.get('message'))}"
+    fix = f"lift what refuses it, then: {install_again(ref)}"
+    return error(Code.INSTALL_REFUSED, message, ref, fix, warnings_of(snapshot, ref))
 
 
-def _mode_of(group: Obj) -> str:
-    targets = list_at(group, "spec", "targetNamespaces") or list_at(group, "status", "namespaces")
-    if not targets and dig(group, "spec", "selector"):
-        return "no namespace"
-    if targets in ([], [""]):
-        return "AllNamespaces"
-    if len(targets) > 1:
-        return "MultiNamespace"
-    return "OwnNamespace" if targets == [namespace_of(group)] else "SingleNamespace"
-
-
-def unmet_requirements(snapshot: Snapshot, csv: Obj) -> Finding | None:
-    unmet = [
-        each
-        for each in list_at(csv, "status", "requirementStatus")
-        if each.get("status") not in ("Present", "Satisfied")
-    ]
-    if not _is_stuck(csv) or not unmet:
-        return None
+def failing_pods(snapshot: Examination, csv: Obj) -> Finding | None:
     ref = Ref.of(csv)
-    message = f"{ref} needs: " + "; ".join(
-        one_line(f"{each.get('kind')} {each.get('name')} ({each.get('status')}: {each.get('message')})")
-        for each in unmet
-    )
+    for deployment in own_deployments(snapshot, csv):
+        if finding := stalled_deployment(snapshot, deployment):
+            chain = snapshot.chain_of(ref)
+            configured = (
+                chain
+                and chain.spec.get("config")
+                and (
+                    f"if spec.config of {chain.ref} is the cause, correct it;"
+                    f" OLM replaces pods that are not ready only when told: {install_again(ref)}"
+                )
+            )
+            message = f"{ref} does not run: {finding.message}"
+            return replace(finding, message=message, fix=ways_out(finding.fix, configured or None))
+    return None
+
+
+def unmet_requirements(snapshot: Examination, csv: Obj) -> Finding | None:
+    ref, required = Ref.of(csv), list_at(csv, "status", "requirementStatus")
+    unmet = [each for each in required if each.get("status") not in ("Present", "Satisfied")]
+    if not unmet or dig(csv, "status", "reason") not in ("RequirementsNotMet", "RequirementsUnknown"):
+        return None
+    message = f"{ref} needs: " + "; ".join(map(_requirement, unmet))
     rules = [
         one_line(rule.get("message"))
         for each in unmet
         for rule in list_at(each, "dependents")
         if rule.get("status") != "Satisfied"
     ]
-    finding = error(
-        Code.REQUIREMENTS_NOT_MET, message, ref, f"provide what is missing; see: {kubectl('describe', ref)}"
+    finding = error(Code.REQUIREMENTS_NOT_MET, message, ref, _supply(snapshot, ref, unmet), rules[:5])
+    planned = {
+        dig(step, "resource", "name")
+        for plan in snapshot.all(INSTALL_PLAN, ref.namespace)
+        for step in list_at(plan, "status", "plan")
+    }
+    may_come = all(each.get("name") in planned and each.get("kind") != CSV.name for each in unmet)
+    return softened(finding, passing=may_come and is_passing(snapshot, csv))
+
+
+def _requirement(unmet: Obj) -> str:
+    if unmet.get("kind") == CSV.name:  # how OLM reports minKubeVersion
+        return f"another version of Kubernetes ({one_line(unmet.get('message'))})"
+    return one_line(
+        f"{unmet.get('kind')} {unmet.get('name')} ({unmet.get('status')}: {unmet.get('message')})"
     )
-    return replace(finding, evidence=tuple(rules[:5]))
 
 
-def not_succeeded(snapshot: Snapshot, csv: Obj) -> Finding | None:
-    if not _is_stuck(csv):
-        return None
-    ref, status = Ref.of(csv), map_at(csv, "status")
+def _supply(snapshot: Examination, csv: Ref, unmet: list[Obj]) -> str:
+    chain, lacking = snapshot.chain_of(csv), {each.get("kind") for each in unmet}
+    if CSV.name in lacking:
+        return "upgrade Kubernetes, or take a version of the operator that suits it"
+    if not chain or lacking != {kinds.SERVICE_ACCOUNT.name} or phase_of(chain.install_plan) == "Installing":
+        return f"provide what is missing; {describe(csv)}"
+    if any(each.get("status") != "NotPresent" for each in unmet):
+        return ways_out("restore its roles and bindings as they were", replace_with(chain, csv.name))
+    create = ["kubectl", "create", "serviceaccount", "-n", csv.namespace]
+    commands = [shlex.join([*create, one_line(each.get("name"))]) for each in unmet]
+    return f"OLM makes it only once; make it again: {' && '.join([*commands, install_again(csv)])}"
+
+
+def not_succeeded(snapshot: Examination, csv: Obj) -> Finding | None:
+    ref, status, troubles = Ref.of(csv), map_at(csv, "status"), troubles_of(csv)
+    has_failed = [each for each in troubles if each.get("phase") == "Failed"]
     absent = [each.name for each in deployments_of(snapshot, csv) if snapshot.lacks(each)]
-    message = f"{ref} is {one_line(status.get('phase') or 'not started')}: {quoted(status)}"
-    message += f"; it has no Deployment {join(absent)}" if absent else ""
-    waits = (
-        status.get("phase") in (None, "InstallReady", "Installing")
-        or status.get("reason") == "OperatorConditionNotUpgradeable"
+    state = f"{ref} is {one_line(status.get('phase') or 'not started')}"
+    if is_passing(snapshot, csv) or not (_rests(snapshot, status) or _loops(snapshot, csv, has_failed)):
+        return warning(Code.CSV_NOT_SUCCEEDED, f"{state}, so far: {quoted(status)}", ref, describe(ref))
+    message = f"{state}{UNEXPLAINED}: {quoted([status, *has_failed][-1])}"
+    message += f"; it has no Deployment {one_line(join(absent))}" if absent else ""
+    history = list(
+        dict.fromkeys(f"condition: {one_line(each.get('phase'))}, {quoted(each)}" for each in troubles)
     )
-    finding = (warning if waits else error)(Code.CSV_NOT_SUCCEEDED, message, ref, kubectl("describe", ref))
-    return replace(finding, evidence=warnings_of(snapshot, ref))
+    evidence = (
+        *history[-3:],
+        *warnings_of(snapshot, ref),
+        *logged_about(snapshot, ref.namespace, [ref.name]),
+    )
+    return error(Code.CSV_NOT_SUCCEEDED, message, ref, describe(ref), evidence)
 
 
-def _is_stuck(csv: Obj) -> bool:
-    """One that is being replaced leaves the reporting to its successor."""
-    settled = dig(csv, "status", "phase") in ("Succeeded", "Replacing", "Deleting")
-    return not (settled or is_deleting(csv) or name_of(csv) == PACKAGESERVER)
+def _rests(snapshot: Examination, status: Obj) -> bool:
+    has_stopped = status.get("phase") in ("Pending", "Failed") and not blames_its_group(status)
+    return has_stopped and snapshot.since(status.get("lastTransitionTime")) > PATIENCE
+
+
+def _loops(snapshot: Examination, csv: Obj, failures: list[Obj]) -> bool:
+    """Pods that are starting are a new attempt, and have rules of their own."""
+    repeats = len({each.get("lastTransitionTime") for each in failures}) >= _LOOPS
+    timed_out = any(each.get("reason") == "InstallCheckFailed" for each in failures)
+    is_starting = not all(rollout_of(snapshot, each).done for each in own_deployments(snapshot, csv))
+    return (repeats or timed_out) and not is_starting

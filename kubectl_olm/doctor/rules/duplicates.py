@@ -4,14 +4,18 @@ from collections import defaultdict
 from functools import cached_property
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.base.text import join
-from kubectl_olm.kube.commands import kubectl
-from kubectl_olm.kube.finding import Finding, Severity
+from kubectl_olm.base.text import join, one_line
+from kubectl_olm.doctor.logs import log_lines
+from kubectl_olm.doctor.rules.groups import targets_of
+from kubectl_olm.doctor.rules.resolution import said_by_resolver
+from kubectl_olm.kube.commands import caution, kubectl
+from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
-from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, map_at, name_of
+from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.chain import Chain, Examination
-from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
+from kubectl_olm.olm.csvs import own_deployments, phase_of, troubles_of
+from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_GROUP
 
 _GENERATED_BY = "olm.generated-by"
 _CONFLICTS = (
@@ -72,55 +76,78 @@ class DuplicateInstalls:
     @cached_property
     def _by_mark(self) -> dict[str, list[Chain]]:
         index = defaultdict(list)
-        for chain in (Chain(self._snapshot, each) for each in self._snapshot.all(SUBSCRIPTION)):
+        for chain in self._snapshot.chains():
             for mark in _marks(chain):
                 index[mark].append(chain)
         return index
 
     def of(self, chain: Chain) -> list[Chain]:
-        """The same package, or another that owns the same CRDs."""
+        """The same package, or another that owns the same CRDs, where their namespaces overlap."""
         others = {each.ref: each for mark in _marks(chain) for each in self._by_mark.get(mark, ())}
-        return [others[ref] for ref in sorted(others) if ref != chain.ref]
+        return [others[ref] for ref in sorted(others) if ref != chain.ref and _overlap(chain, others[ref])]
 
     def finding(self, chain: Chain) -> Finding | None:
-        """Copies that each watch their own namespace are fine, so there must be a sign that they clash."""
-        conflict = any(dig(csv, "status", "reason") in _CONFLICTS for csv in chain.csvs)
+        """There must also be a sign that they clash."""
+        clashes = [
+            each for csv in chain.csvs for each in troubles_of(csv) if each.get("reason") in _CONFLICTS
+        ]
+        said = said_by_resolver(chain)
         rivals = [
             other
-            for other in ([] if chain.is_installed else self.of(chain))
-            if conflict
-            or other.ref.namespace == chain.ref.namespace
-            or _is_generated(other)
-            or _is_generated(chain)
-            or required_by(other)
+            for other in (self.of(chain) if clashes or said else [])
+            if clashes or all(f"subscription {each.ref.name} exists" in said for each in (chain, other))
         ]
         if not rivals:
             return None
         copies = sorted([chain, *rivals], key=lambda each: each.ref)
-        extra = next((each for each in copies if _is_generated(each) or required_by(each)), copies[-1])
-        csvs = [csv for each in copies for csv in each.csvs]
-        evidence = [
-            f"{name_of(csv)}: {quoted(map_at(csv, 'status'))}"
-            for csv in csvs
-            if dig(csv, "status", "phase") != "Succeeded"
-        ]
-        if unresolved := chain.complaint("ResolutionFailed"):
-            evidence.append(quoted(unresolved))
-        evidence += [
-            line for obj in (*csvs, chain.subscription) for line in warnings_of(self._snapshot, Ref.of(obj))
-        ]
-        removal = " && ".join(kubectl("delete", ref) for ref in (extra.ref, *map(Ref.of, extra.csvs)))
-        return Finding(
-            Code.SECOND_COPY,
-            Severity.ERROR,
-            f"copies of one operator block each other: {' and '.join(map(described, copies))}",
-            extra.ref,
-            f"keep one copy, for example: {removal}. OLM pulls a dependency"
-            " in again unless its namespace already"
-            f" has it, so also update or remove catalog {extra.catalog_ref.path},"
-            " or install both operators together",
-            (*evidence, *chain.log_lines),
+        evidence = [*map(quoted, clashes[-1:]), *filter(None, [one_line(said)])]
+        evidence += [line for csv in chain.csvs for line in warnings_of(self._snapshot, Ref.of(csv))]
+        message = f"copies of one operator block each other: {' and '.join(map(described, copies))}"
+        extra = min(
+            copies, key=lambda each: (_runs(each), _is_needed(each), each.snapshot.age_of(each.subscription))
         )
+        return error(
+            Code.SECOND_COPY, message, extra.ref, _keep_one(extra, copies), (*evidence, *log_lines(chain))
+        )
+
+
+def _runs(chain: Chain) -> bool:
+    return any(phase_of(csv) == "Succeeded" or own_deployments(chain.snapshot, csv) for csv in chain.csvs)
+
+
+def _is_needed(chain: Chain) -> bool:
+    return _is_generated(chain) or bool(required_by(chain))
+
+
+def _keep_one(extra: Chain, copies: list[Chain]) -> str:
+    if _is_needed(extra):
+        return (
+            f"OLM pulls a dependency into each namespace that lacks it, so install what requires {extra.ref}"
+            " in the namespace of the other copy"
+        )
+    kept = {Ref.of(csv) for each in copies if each.ref != extra.ref for csv in each.csvs}
+    own = [csv for csv in extra.csvs if Ref.of(csv) not in kept]
+    removals = [kubectl("delete", ref) for ref in (extra.ref, *map(Ref.of, own))]
+    if any(
+        dig(each, "type") == "ConversionWebhook"
+        for csv in own
+        for each in list_at(csv, "spec", "webhookdefinitions")
+    ):
+        return caution(
+            "makes OLM switch off the conversion webhook of the CRDs that the copies share", *removals
+        )
+    if own and _runs(extra):
+        return caution(f"stops the copy in namespace {extra.ref.namespace}", *removals)
+    return f"remove {extra.ref}, which runs nothing of its own: {' && '.join(removals)}"
+
+
+def _overlap(one: Chain, other: Chain) -> bool:
+    """OLM counts a group's own namespace among its targets."""
+    reaches = [
+        {each.ref.namespace}.union(*map(targets_of, each.snapshot.all(OPERATOR_GROUP, each.ref.namespace)))
+        for each in (one, other)
+    ]
+    return any("" in reach for reach in reaches) or not reaches[0].isdisjoint(reaches[1])
 
 
 def _marks(chain: Chain) -> set[str]:

@@ -6,15 +6,19 @@ from itertools import pairwise
 from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
+from kubectl_olm.doctor.advice import REPAIR
+from kubectl_olm.doctor.patience import PATIENCE
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import kubectl
+from kubectl_olm.kube.commands import describe, kubectl
 from kubectl_olm.kube.finding import Finding, Severity, error, warning
 from kubectl_olm.kube.health.evidence import quoted
-from kubectl_olm.kube.health.pods import container_states
+from kubectl_olm.kube.health.pods import container_states, has_crashed
 from kubectl_olm.kube.objects import Obj, condition, dig, finalizers_of, is_deleting, is_true, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.controllers import Controller
+from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.components import own_pods
 from kubectl_olm.olm.health.installation import own_controllers, own_csv, own_image, own_server
 from kubectl_olm.olm.kinds import CSV, PACKAGES_API
@@ -22,7 +26,6 @@ from kubectl_olm.olm.labels import CSV_FINALIZER, olm_owner
 from kubectl_olm.olm.locate import could_search
 from kubectl_olm.olm.versions.release import ReleaseFacts
 
-_FIX = "kubectl olm doctor --fix"
 _RECENT_SECONDS = 1800
 _FLAPS = 3
 
@@ -40,7 +43,7 @@ def dead_api_services(snapshot: Snapshot) -> Iterator[Finding]:
                 f"{ref} is left over: what served it is gone, and it blocks the deletion of every namespace"
             )
             message += f". Stuck in Terminating: {join(each.name for each in stuck)}" if stuck else ""
-            yield Finding(Code.DEAD_APISERVICE, Severity.ERROR, message, ref, _FIX, (quoted(state),), stuck)
+            yield Finding(Code.DEAD_APISERVICE, Severity.ERROR, message, ref, REPAIR, (quoted(state),), stuck)
 
 
 def _is_abandoned(snapshot: Snapshot, service: Obj) -> bool:
@@ -65,7 +68,7 @@ def stranded_finalizers(snapshot: Snapshot, facts: ReleaseFacts) -> Iterator[Fin
             message = (
                 f"{Ref.of(csv)} cannot finish deleting: it holds the finalizer {CSV_FINALIZER}, and {why}"
             )
-            yield error(Code.STRANDED_FINALIZER, message, Ref.of(csv), _FIX)
+            yield error(Code.STRANDED_FINALIZER, message, Ref.of(csv), REPAIR)
 
 
 def run_time_leftovers(snapshot: Snapshot) -> Iterator[Finding]:
@@ -87,40 +90,45 @@ def run_time_leftovers(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def flapping(snapshot: Snapshot) -> Iterator[Finding]:
-    """Healthy at this instant, but not for long."""
-
-    def recent(stamp: object) -> bool:
-        return snapshot.now - seconds_of(stamp) < _RECENT_SECONDS
-
+def restarting(snapshot: Snapshot) -> Iterator[Finding]:
+    """Ready at this instant, but not for long. OLM's controllers also exit cleanly, on purpose."""
     for pod in own_pods(snapshot):
-        for state in container_states(pod):
-            ended = map_at(state, "lastState", "terminated")
-            if (
-                state.get("ready")
-                and state.get("restartCount", 0) >= _FLAPS
-                and recent(ended.get("finishedAt"))
-            ):
+        for state in filter(has_crashed, container_states(pod)):
+            ended, ref = map_at(state, "lastState", "terminated"), Ref.of(pod)
+            is_recent = snapshot.since(ended.get("finishedAt")) < _RECENT_SECONDS
+            if state.get("ready") and state.get("restartCount", 0) >= _FLAPS and is_recent:
                 message = (
-                    f"{Ref.of(pod)} has restarted {state['restartCount']} times, last with exit"
+                    f"{ref} has restarted {state['restartCount']} times, last with exit"
                     f" code {ended.get('exitCode')} ({quoted(ended)})"
                 )
-                yield warning(Code.FLAPPING, message, Ref.of(pod), kubectl("logs", Ref.of(pod), "--previous"))
-    for csv in snapshot.all(CSV):
-        history = [
-            each for each in list_at(csv, "status", "conditions") if recent(each.get("lastTransitionTime"))
-        ]
+                yield warning(Code.FLAPPING, message, ref, f"see: {kubectl('logs', ref, '--previous')}")
+
+
+def flapping(snapshot: Examination, csvs: list[Obj]) -> Iterator[Finding]:
+    """Each change of OLM has it install every CSV again, so the time of our own runs does not count."""
+    attempts = [each for run in snapshot.runs for each in run.all_attempts]
+
+    def counts(stamp: object) -> bool:
+        return snapshot.since(stamp) < _RECENT_SECONDS and not any(
+            seconds_of(each.started)
+            <= seconds_of(stamp)
+            <= (seconds_of(each.ended) or snapshot.now) + PATIENCE
+            for each in attempts
+        )
+
+    for csv in csvs:
         falls = [
             then
-            for first, then in pairwise(history)
+            for first, then in pairwise(list_at(csv, "status", "conditions"))
             if first.get("phase") == "Succeeded" != then.get("phase")
+            and counts(then.get("lastTransitionTime"))
         ]
-        if len(falls) >= _FLAPS and dig(csv, "status", "phase") == "Succeeded":
+        if len(falls) >= _FLAPS and phase_of(csv) == "Succeeded":
             message = (
                 f"{Ref.of(csv)} has left Succeeded {len(falls)} times in half an hour,"
                 f" last for {quoted(falls[-1])}"
             )
-            yield warning(Code.FLAPPING, message, Ref.of(csv), kubectl("describe", Ref.of(csv)))
+            yield warning(Code.FLAPPING, message, Ref.of(csv), describe(Ref.of(csv)))
 
 
 def _sees_controllers(snapshot: Snapshot) -> bool:

@@ -1,148 +1,128 @@
 """Why OLM cannot choose a bundle for a Subscription.
 
-OLM resolves a whole namespace at once and writes the same failure on every Subscription there,
-so each rule names the culprit, and never the Subscription that happened to be asked.
+OLM resolves a whole namespace at once and writes the same failure on every Subscription there, so each
+rule names the culprit. The failure stays until OLM next resolves, so each also checks that it still holds.
 """
 
+import json
 import re
+from contextlib import suppress
 from dataclasses import replace
-from difflib import get_close_matches
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.base.text import join, one_line
-from kubectl_olm.doctor.rules.catalogs import catalog_finding
-from kubectl_olm.kube.commands import kubectl
-from kubectl_olm.kube.finding import Finding, Severity, error, warning
-from kubectl_olm.kube.health.evidence import quoted
+from kubectl_olm.base.text import one_line
+from kubectl_olm.doctor.advice import resolve_again
+from kubectl_olm.doctor.logs import log_lines
+from kubectl_olm.doctor.rules.catalogs import why_not_serving
+from kubectl_olm.doctor.rules.subscriptions import field_finding
+from kubectl_olm.doctor.rules.unexplained import UNEXPLAINED
+from kubectl_olm.kube.commands import caution, describe, kubectl, ways_out
+from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.chain import Chain
-from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGESERVER, SUBSCRIPTION
+from kubectl_olm.olm.csvs import is_leaving, phase_of
+from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, PACKAGESERVER
 
 _BAD_SOURCE = re.compile(r"(?:from source|using catalogsource) ([\w.-]+)/([\w.-]+)")
-_NOT_FOUND = re.compile(
-    r"no operators found (from catalog|in package|in channel|with name)\b[^,]*? subscription ([\w.-]*\w)"
+_UNREFERENCED = re.compile(r"clusterserviceversion (\S+) exists and is not referenced by a subscription")
+_REQUIRES = re.compile(
+    r"bundle (\S+) requires an operator"
+    r" (providing an API with .*?kind: \w+|with package: \S+ and with version in range: [^,]+)"
 )
-_ORPHAN = re.compile(r"clusterserviceversion (\S+) exists and is not referenced by a subscription")
+_SUBSCRIPTION = re.compile(r"subscription ([\w.-]*\w) exists(?! and)")
+_PASSING = re.compile(
+    "code = (Unavailable|Canceled|DeadlineExceeded)|connection refused|no registry client"
+    "|caches incoherent|no operators found"
+)
 
 
-def _said(chain: Chain) -> str:
+def said_by_resolver(chain: Chain) -> str:
     return str(chain.complaint("ResolutionFailed").get("message") or "")
 
 
 def unreadable_catalog(chain: Chain) -> Finding | None:
     """Any broken catalog in reach stops resolution, not only the Subscription's own."""
-    for one, other in _BAD_SOURCE.findall(_said(chain)):
+    for one, other in _BAD_SOURCE.findall(said_by_resolver(chain)):
         # Releases differ in whether the name or the namespace comes first.
-        for ref in (CATALOG.ref(one, other), CATALOG.ref(other, one)):
-            if catalog := chain.snapshot.get(ref):
-                fallback = error(
-                    Code.CATALOG_DOWN, f"{ref} cannot be read by the resolver", ref, kubectl("describe", ref)
-                )
-                finding = catalog_finding(chain.snapshot, catalog) or fallback
-                return replace(
-                    finding, severity=Severity.ERROR, evidence=(*finding.evidence, one_line(_said(chain)))
-                )
+        for catalog in filter(
+            None, map(chain.snapshot.get, (CATALOG.ref(one, other), CATALOG.ref(other, one)))
+        ):
+            if finding := why_not_serving(chain.snapshot, catalog):
+                return replace(finding, evidence=(*finding.evidence, one_line(said_by_resolver(chain))))
     return None
 
 
 def own_catalog(chain: Chain) -> Finding | None:
-    snapshot, ref = chain.snapshot, chain.catalog_ref
-    if catalog := snapshot.get(ref):
-        return catalog_finding(snapshot, catalog)
-    if not snapshot.lacks(ref):
-        return None
-    known = [Ref.of(each) for each in snapshot.all(CATALOG)]
-    field = "spec.sourceNamespace" if any(each.name == ref.name for each in known) else "spec.source"
-    message = (
-        f"{field} is wrong: there is no {ref}. These exist: {join(each.path for each in known) or 'none'}"
-    )
-    report = warning if chain.is_installed and not _said(chain) else error
-    return report(
-        Code.WRONG_CATALOG,
-        message,
-        chain.ref,
-        f"create that catalog, or correct {field}: {kubectl('edit', chain.ref)}",
-    )
+    catalog = chain.snapshot.get(chain.catalog_ref)
+    return why_not_serving(chain.snapshot, catalog) if catalog else None
 
 
 def wrong_field(chain: Chain) -> Finding | None:
-    for what, name in _NOT_FOUND.findall(_said(chain)):
-        named = chain.snapshot.get(SUBSCRIPTION.ref(name, chain.ref.namespace))
-        culprit = Chain(chain.snapshot, named) if named else chain
-        return own_catalog(culprit) or _field_finding(culprit, what)
-    if (
-        chain.csv_names
-        or _said(chain)
-        or not any(each.catalog == chain.catalog_ref for each in chain.snapshot.packages or ())
-    ):
-        return None
-    # OLM has said nothing yet, but the catalog's own list can tell.
-    package = next((each for each in chain.packages if each.catalog == chain.catalog_ref), None)
-    if package and chain.spec.get("channel") in (None, "", *(each.name for each in package.channels)):
-        return None
-    return _field_finding(chain, "in channel" if package else "in package")
+    blamed = _SUBSCRIPTION.findall(said_by_resolver(chain))
+    suspects = [chain, *(each for each in chain.neighbours if each.ref.name in blamed)]
+    return next(filter(None, (field_finding(each, said_by_resolver(each)) for each in suspects)), None)
 
 
-def _field_finding(chain: Chain, what: str) -> Finding:
-    spec, catalog, packages = chain.spec, chain.catalog_ref, chain.snapshot.packages
-    channels = [
-        channel for package in chain.packages if package.catalog == catalog for channel in package.channels
-    ]
-    offered = [package.name for package in packages or () if package.catalog == catalog]
-    elsewhere = [
-        f"{package.name} in catalog {package.catalog.path}"
-        for package in chain.packages
-        if package.catalog != catalog
-    ]
-    versions = [csv for each in channels if spec.get("channel") in (None, each.name) for csv in each.csvs]
-    code, field, existing = {
-        "from catalog": (Code.WRONG_CATALOG, "source", elsewhere),
-        "in package": (Code.WRONG_PACKAGE, "name", elsewhere or _nearest(str(spec.get("name")), offered)),
-        "in channel": (Code.WRONG_CHANNEL, "channel", [each.name for each in channels]),
-        "with name": (Code.WRONG_STARTING_CSV, "startingCSV", versions),
-    }[what]
-    lacks = "offers nothing to this namespace" if field == "source" else "has no such entry"
-    message = f"spec.{field} of {chain.ref} is {one_line(spec.get(field))}, and {catalog} {lacks}. "
-    message += (
-        "The packages API could not say what exists"
-        if packages is None
-        else f"These exist: {join(existing) or 'none'}"
-    )
-    if field == "source":
-        message += (
-            ". A catalog serves its own namespace only, unless it is in"
-            " OLM's global one (spec.sourceNamespace)"
-        )
-    return replace(
-        error(code, message, chain.ref, kubectl("edit", chain.ref)),
-        evidence=tuple(filter(None, [one_line(_said(chain))])),
-    )
-
-
-def _nearest(name: str, packages: list[str]) -> list[str]:
-    return get_close_matches(name, packages, n=10, cutoff=0)
+def unreferenced_csvs(chain: Chain) -> list[Ref]:
+    return [CSV.ref(name, chain.ref.namespace) for name in _UNREFERENCED.findall(said_by_resolver(chain))]
 
 
 def orphaned_csv(chain: Chain) -> Finding | None:
+    """OLM also says this of a CSV that is being replaced, or that a plan has only just made."""
     snapshot, namespace = chain.snapshot, chain.ref.namespace
-    for name in _ORPHAN.findall(_said(chain)):
-        ref = CSV.ref(name, namespace)
-        claimed = any(
-            each.get("status", {}).get("installedCSV") == name
-            for each in snapshot.all(SUBSCRIPTION, namespace)
+    for ref in unreferenced_csvs(chain):
+        csv = snapshot.get(ref)
+        if not csv or is_leaving(csv) or snapshot.chain_of(ref) or ref.name == PACKAGESERVER:
+            continue
+        message = f"{ref} belongs to no Subscription, and blocks resolution in namespace {namespace}"
+        heirs = (each for each in chain.neighbours if not each.csvs and _is_of_package(csv, each))
+        heir = next(heirs, None)
+        fix = ways_out(
+            f"have {heir.ref} adopt it, and it keeps running: {resolve_again(heir, ref.name)}"
+            if heir
+            else None,
+            caution("stops that operator; CRDs and their objects stay", kubectl("delete", ref)),
         )
-        if name != PACKAGESERVER and not claimed and not snapshot.lacks(CSV.ref(name, namespace)):
-            message = f"{ref} belongs to no Subscription, and blocks resolution in namespace {namespace}"
-            fix = (
-                f"{kubectl('delete', ref)} (its operator stops until OLM installs it again;"
-                " CRDs and their objects stay)"
-            )
-            return replace(error(Code.ORPHANED_CSV, message, ref, fix), evidence=(one_line(_said(chain)),))
+        finding = error(Code.ORPHANED_CSV, message, ref, fix, [one_line(said_by_resolver(chain))])
+        is_new = any(
+            phase_of(plan) == "Installing" and ref.name in list_at(plan, "spec", "clusterServiceVersionNames")
+            for plan in snapshot.all(INSTALL_PLAN, namespace)
+        )
+        return None if is_new else finding
     return None
+
+
+def _is_of_package(csv: Obj, chain: Chain) -> bool:
+    package = chain.spec.get("name")
+    with suppress(ValueError):
+        properties = json.loads(annotations_of(csv).get("operatorframework.io/properties", ""))
+        for each in list_at(properties, "properties"):
+            if dig(each, "type") == "olm.package":
+                return bool(dig(each, "value", "packageName") == package)
+    return name_of(csv).startswith(f"{package}.") or bool(
+        chain.channel and name_of(csv) in chain.channel.csvs
+    )
 
 
 def unresolved(chain: Chain) -> Finding | None:
-    if complaint := chain.complaint("ResolutionFailed"):
-        message = f"OLM cannot resolve the operators of namespace {chain.ref.namespace}: {quoted(complaint)}"
-        return error(Code.RESOLUTION_FAILED, message, chain.ref, kubectl("describe", chain.ref))
-    return None
+    """Where the rules before it have found the cause gone, the failure is only waiting to be cleared."""
+    said, namespace = said_by_resolver(chain), chain.ref.namespace
+    present = {each.ref.name for each in chain.neighbours}
+    if (
+        not said
+        or unreferenced_csvs(chain)
+        or _PASSING.search(said)
+        or not present.issuperset(_SUBSCRIPTION.findall(said))
+    ):
+        return None
+    message = f"OLM cannot resolve the operators of namespace {namespace}"
+    needs = _REQUIRES.search(said)
+    if needs and len(said.split("requires an operator")) == 2 and "originate from" not in said:
+        message += ": " + one_line(
+            f"{needs[1]} requires an operator {needs[2]}, and OLM finds none that fits"
+        )
+        fix = f"add a catalog that offers it, in namespace {namespace} or in the global one"
+        return error(Code.RESOLUTION_FAILED, message, chain.ref, fix, [one_line(said)])
+    message += f"{UNEXPLAINED}: {one_line(said)}"
+    return error(Code.RESOLUTION_FAILED, message, chain.ref, describe(chain.ref), log_lines(chain))

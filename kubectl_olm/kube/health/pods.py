@@ -138,7 +138,7 @@ def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> PodFailure | None:
         code, what = Code.PROBE_FAILED, f"is killed by a failing probe: {one_line(probes[-1]['message'])}"
         advice = "it starts or answers too slowly; give it more CPU, or less to load"
     else:
-        last_words = f": {one_line(said[0])}" if said[0] else ""
+        last_words = f": {one_line(said[0].strip().splitlines()[-1])}" if said[0].strip() else ""
         code, what, advice = Code.CRASH_LOOP, f"crashes{last_words}", "correct what its log reports"
     restarted = restarts > 0 and not map_at(state, "state", "terminated")
     return PodFailure(

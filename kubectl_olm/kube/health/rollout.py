@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.health.evidence import quoted
@@ -39,7 +38,7 @@ def pods_of(snapshot: Snapshot, deployment: Obj) -> list[Obj]:
     """The pods that may still be running."""
 
     def may_run(pod: Obj) -> bool:
-        overdue = snapshot.now - seconds_of(dig(pod, "metadata", "deletionTimestamp")) > _LOST_NODE_SECONDS
+        overdue = snapshot.since(dig(pod, "metadata", "deletionTimestamp")) > _LOST_NODE_SECONDS
         return not is_finished(pod) and not (is_deleting(pod) and overdue)
 
     selector = map_at(deployment, "spec", "selector")

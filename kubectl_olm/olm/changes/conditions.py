@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
-from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.base.codes import Code
 from kubectl_olm.engine.plan import Plan
 from kubectl_olm.engine.running.waiting import Pending
@@ -92,7 +91,7 @@ def stays_up(snapshot: Snapshot) -> Pending | None:
     """A pod in a crash loop is ready between its crashes."""
     for pod in own_pods(snapshot):
         for state in filter(has_crashed, container_states(pod)):
-            if snapshot.now - seconds_of(dig(state, "state", "running", "startedAt")) < _STEADY_SECONDS:
+            if snapshot.since(dig(state, "state", "running", "startedAt")) < _STEADY_SECONDS:
                 return Pending(f"{Ref.of(pod)} has crashed, and must stay up for {_STEADY_SECONDS:g}s")
     return None
 

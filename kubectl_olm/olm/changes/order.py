@@ -58,6 +58,9 @@ def removal_order(steps: list[Step], objects: Mapping[Ref, Obj]) -> Iterator[tup
     # A running controller would make its leftovers, and put its finalizer, straight back.
     yield from product([*controllers, *csvs], [*leftovers, *finalizers])
     yield from product(leftovers, finalizers)
+    # Kubernetes rewrites an aggregated role when its parts go, and so makes it again if it has just gone too.
+    aggregated = [step for step in leftovers if "aggregationRule" in objects.get(step.ref, ())]
+    yield from product(aggregated, (step for step in leftovers if step not in aggregated))
     # A finalizer blocks the deletion of its CRD, and a dead APIService that of any namespace.
     yield from product([*leftovers, *finalizers], (step for step in prunes if is_holder(step.ref)))
 

@@ -36,7 +36,8 @@ class OlmPrune(Prune):
             raise UnknownError(f"could not {gap}")
         everything = plan.operation is Operation.UNINSTALL and kinds.CRD.ref(CSV.resource) in plan.deleted
         owners = {*plan.deleted, CSV.ref(PACKAGESERVER, plan.namespace)}
-        for ref in {PACKAGES_API, *leftovers(snapshot, None if everything else owners)}:
+        found = {PACKAGES_API, *leftovers(snapshot, None if everything else owners)}
+        for ref in sorted(found, key=lambda ref: "aggregationRule" not in snapshot.objects.get(ref, ())):
             context.cluster.delete(ref)
 
     def await_removal(self, planned: Obj, context: RunContext) -> None:

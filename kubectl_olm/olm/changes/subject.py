@@ -18,6 +18,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.olm.changes.baseline import Baseline
+from kubectl_olm.olm.changes.nudge import NUDGE
 from kubectl_olm.olm.changes.order import EDGE_RULES, removal_order
 from kubectl_olm.olm.changes.removal import OLM_PRUNE, REMOVE_FINALIZER
 from kubectl_olm.olm.changes.roll import ROLL_DEPLOYMENT
@@ -31,7 +32,7 @@ from kubectl_olm.olm.remains import foreign_to_olm, is_operator
 class OlmSubject(Subject):
     actions = (
         *(STRIP_ANNOTATION, CONVERT_TO_SSA, REPLACE_CRD, APPLY, ROLL_DEPLOYMENT),
-        *(REMOVE_FINALIZER, RESTORE_OWNERSHIP, OLM_PRUNE, WAIT),
+        *(REMOVE_FINALIZER, RESTORE_OWNERSHIP, OLM_PRUNE, NUDGE, WAIT),
     )
     edge_rules = EDGE_RULES
     storeless_apis = (PACKAGE.api_version,)

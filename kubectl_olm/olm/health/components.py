@@ -3,7 +3,7 @@
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import kubectl
+from kubectl_olm.kube.commands import describe, kubectl
 from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, error, errors, warning
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.health.pods import PodFailure
@@ -43,6 +43,9 @@ def status_of(snapshot: Snapshot, facts: ReleaseFacts, installation: Installatio
     healthy = bool(parts) and all(part.ready for part in parts) and not errors(findings)
     catalogs = tuple(catalog_component(catalog) for catalog in snapshot.all(CATALOG))
     findings += failed_read_findings(snapshot)
+    if not errors(findings) and not snapshot.failed_reads:
+        unready = (part for part in parts if not part.ready)
+        findings += (error(Code.NOT_ROLLED_OUT, f"{each.ref} is {each.detail}", each.ref) for each in unready)
     return Status(
         installation=installation,
         healthy=healthy,
@@ -121,7 +124,7 @@ def rollout_finding(snapshot: Snapshot, deployment: Obj) -> Finding | None:
     if rollout.failure:
         return rollout.failure.finding(snapshot)
     stopped = dig(deployment, "spec", "replicas") == 0
-    fix = kubectl("scale", ref, "--replicas=1") if stopped else kubectl("describe", ref)
+    fix = kubectl("scale", ref, "--replicas=1") if stopped else describe(ref)
     return error(Code.NOT_ROLLED_OUT, f"{ref} is not rolled out: {rollout.detail}", ref, fix)
 
 
@@ -157,9 +160,7 @@ def _csv_component(snapshot: Snapshot) -> Component:
         if rollout.done and phase == "Succeeded":
             return Component(name, ref, detail, ready=True)
     words = "" if phase == "Succeeded" else f" ({quoted(status)})"
-    fallback = error(
-        Code.PACKAGESERVER_NOT_READY, f"{ref} is not ready: {detail}{words}", ref, kubectl("describe", ref)
-    )
+    fallback = error(Code.PACKAGESERVER_NOT_READY, f"{ref} is not ready: {detail}{words}", ref, describe(ref))
     return Component(name, ref, detail, finding or fallback)
 
 

@@ -7,8 +7,9 @@ from packaging.version import Version
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.commands import caution, ways_out
 from kubectl_olm.kube.crds import fingerprint
-from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.finding import Finding, error, info, warning
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, labels_of, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
@@ -53,14 +54,18 @@ def own_image(workload: Obj | None) -> Image | None:
 
 
 def goes_without_packageserver(snapshot: Snapshot) -> bool:
-    """Some products ship only the two controllers, with a catalog of their own. A half install has none."""
+    """Some products ship only the two controllers, with a catalog of their own. A half install has none.
+
+    MicroShift may have no catalog yet. OpenShift proper has a controller that makes packageserver's CSV.
+    """
     namespace = snapshot.namespace or ""
-    return (
-        len(own_controllers(snapshot)) == len(Controller)
-        and all(map(snapshot.lacks, (CSV.ref(PACKAGESERVER, namespace), PACKAGES_API)))
-        and snapshot.lacks(CATALOG.ref(DEFAULT_CATALOG, namespace))
-        and bool(snapshot.all(CATALOG))
-    )
+    if len(own_controllers(snapshot)) < len(Controller) or not all(
+        map(snapshot.lacks, (CSV.ref(PACKAGESERVER, namespace), PACKAGES_API))
+    ):
+        return False
+    if namespace == OPENSHIFT_NAMESPACE:
+        return snapshot.lacks(kinds.DEPLOYMENT.ref("package-server-manager", namespace))
+    return snapshot.lacks(CATALOG.ref(DEFAULT_CATALOG, namespace)) and bool(snapshot.all(CATALOG))
 
 
 def installation_of(snapshot: Snapshot, facts: ReleaseFacts) -> Installation:
@@ -76,16 +81,23 @@ def installation_of(snapshot: Snapshot, facts: ReleaseFacts) -> Installation:
     version = next((signal.version for signal in signals if signal.version), None)
     findings: list[Finding] = []
     if installed and not openshift:
-        findings += _half_installed(snapshot, facts, version)
-        findings += _disagreement(signals, snapshot)
+        older = _older_manifests(signals, snapshot, facts)
+        findings += _half_installed(snapshot, facts, older or version)
+        if older:
+            message = (
+                f"every part runs {version}, inside the manifests of {older}, as minikube's addon ships OLM"
+            )
+            findings.append(
+                info(Code.VERSION_LABEL, message, CSV.ref(PACKAGESERVER, snapshot.namespace or ""))
+            )
+        else:
+            findings += _disagreement(signals, snapshot)
         misfits = [
             f"{name} is from {span}" for name, span in spans.items() if version and version not in span
         ]
         if misfits and not findings:
             message = f"OLM is {version}, but some CRDs are not: {join(misfits)}"
-            findings.append(
-                warning(Code.MIXED_VERSIONS, message, None, "kubectl olm upgrade VERSION aligns them")
-            )
+            findings.append(warning(Code.MIXED_VERSIONS, message, None, f"kubectl olm upgrade {version}"))
     managed_by = OPENSHIFT if openshift else owner[0] if owner else None
     return Installation(
         installed=installed,
@@ -120,6 +132,18 @@ def version_signals(snapshot: Snapshot, facts: ReleaseFacts) -> Iterator[Signal]
         yield witness(server)
 
 
+def _older_manifests(signals: tuple[Signal, ...], snapshot: Snapshot, facts: ReleaseFacts) -> str | None:
+    """The version that the CSV claims, where every image, its own included, is of one newer release."""
+    image, claimed = own_image(own_csv(snapshot)), as_tag(dig(own_csv(snapshot), "spec", "version"))
+    version = facts.version_of(image) if image else None
+    running = {signal.version for signal in signals if signal.source.startswith("Deployment")}
+    return (
+        claimed
+        if claimed and version and running == {version} and Version(claimed) < Version(version)
+        else None
+    )
+
+
 def _disagreement(signals: tuple[Signal, ...], snapshot: Snapshot) -> Iterator[Finding]:
     versions = {signal.version for signal in signals if signal.version}
     each = "; ".join(map(str, signals))
@@ -142,5 +166,8 @@ def _half_installed(snapshot: Snapshot, facts: ReleaseFacts, version: str | None
         if (version or facts.tags[0]) in facts.inventory[ref] and snapshot.lacks(ref):
             missing.append(ref)
     if missing:
-        fix = f"kubectl olm install {version or 'VERSION'} finishes it; kubectl olm uninstall removes it"
+        fix = ways_out(
+            f"finish it: kubectl olm install {version or 'VERSION'}",
+            caution("removes OLM, and asks first if operators would go with it", "kubectl olm uninstall"),
+        )
         yield error(Code.HALF_INSTALLED, f"OLM is half installed; missing: {join(missing)}", missing[0], fix)

@@ -1,5 +1,6 @@
 """Recognises tools that would undo our changes."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from kubectl_olm.base.codes import Code
@@ -26,7 +27,12 @@ _MARKS = {
         "argocd-application-controller",
     ),
     "Helm": ("meta.helm.sh/release-name", "app.kubernetes.io/managed-by=Helm", "helm"),
+    "Pulumi": ("app.kubernetes.io/managed-by=pulumi", "pulumi-kubernetes"),
+    "Config Sync": ("configmanagement.gke.io/managed", "configsync.gke.io"),
+    "kapp": ("kapp.k14s.io/app",),
+    "the addon manager": ("addonmanager.kubernetes.io/mode=Reconcile",),
 }
+_PULUMI_HASH = re.compile(r"(?<=^pulumi-kubernetes)-\w+$")
 
 
 def other_owner(objects: Iterable[Obj]) -> tuple[str, Ref, str] | None:
@@ -41,7 +47,7 @@ def other_owner(objects: Iterable[Obj]) -> tuple[str, Ref, str] | None:
 
 def _marks_on(obj: Obj) -> set[str]:
     keys = {key for key in (*labels_of(obj), *annotations_of(obj)) if "/" in key}
-    managers = {str(entry.get("manager")) for entry in field_entries(obj)}
+    managers = {_PULUMI_HASH.sub("", str(entry.get("manager"))) for entry in field_entries(obj)}
     return keys | managers | {f"{key}={value}" for key, value in labels_of(obj).items()}
 
 
@@ -50,6 +56,7 @@ _INSTEAD = {
     "Argo CD": "commit the output of 'kubectl olm render {tag}' to the repository that Argo CD syncs",
     "Flux": "commit the output of 'kubectl olm render {tag}' to the repository that Flux syncs",
 }
+_OTHERWISE = "have {tool} deploy the output of 'kubectl olm render {tag}'"
 
 
 def refuse_openshift(namespace: str | None) -> None:
@@ -64,7 +71,9 @@ def refuse_openshift(namespace: str | None) -> None:
 def managed_elsewhere(objects: list[Obj], tag: str | None) -> Iterator[Finding]:
     if owner := other_owner(obj for obj in objects if obj["kind"] != kinds.NAMESPACE.name):
         tool, ref, mark = owner
-        instead = _INSTEAD[tool].format(tag=tag) if tag else f"remove it through {tool}"
+        instead = (
+            _INSTEAD.get(tool, _OTHERWISE).format(tool=tool, tag=tag) if tag else f"remove it through {tool}"
+        )
         message = f"{tool} manages this OLM ({ref} has {mark}), and would undo or fight the change"
         yield error(
             Code.MANAGED_ELSEWHERE, message, ref, f"{instead}; or, to take it over, --allow managed-elsewhere"

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import kubectl
+from kubectl_olm.kube.commands import describe
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj, condition, dig, is_true
@@ -47,16 +47,15 @@ def why_down(snapshot: Snapshot, service: Obj) -> Finding:
         )
     if _REFUSED.search(said):
         message = f"{down}: packageserver is reached, but rejects the API server's front-proxy authentication"
-        fix = (
-            "check the API server's --proxy-client-cert-file and --requestheader-* flags against: "
-            + kubectl("describe", kinds.CONFIG_MAP.ref("extension-apiserver-authentication", "kube-system"))
+        fix = "check the API server's --proxy-client-cert-file and --requestheader-* flags; " + describe(
+            kinds.CONFIG_MAP.ref("extension-apiserver-authentication", "kube-system")
         )
         return error(Code.PACKAGES_API_REFUSED, f"{message}. {_MEANWHILE}", PACKAGES_API, fix)
     if _UNREACHABLE.search(said):
         message = f"{down}: the control plane cannot reach packageserver's pods on port 5443. {_MEANWHILE}"
         fix = "open TCP port 5443 from the control plane to the nodes; a firewall is the usual cause"
         return error(Code.PACKAGES_API_UNREACHABLE, message, PACKAGES_API, fix)
-    fix = kubectl("describe", PACKAGES_API)
+    fix = describe(PACKAGES_API)
     return error(Code.PACKAGES_API_DOWN, f"{down}. {_MEANWHILE}", PACKAGES_API, fix)
 
 

@@ -14,8 +14,10 @@ from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, Severity, warning
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_evidence
+from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.health.components import failures_of, status_of
 from kubectl_olm.olm.health.installation import crd_refs
+from kubectl_olm.olm.health.operators import count_operators, read_operators
 from kubectl_olm.olm.health.status import Status
 from kubectl_olm.olm.kinds import CATALOG
 from kubectl_olm.olm.locate import locate
@@ -34,9 +36,11 @@ def read_status(cluster: ClusterReader, hint: str | None) -> tuple[Status, Run |
     reader, history = Reader(cluster, lenient=True), Reader(cluster)
     read_runs(history)
     reader.items(CATALOG)
+    read_operators(reader)
     read_olm(reader, hint)
     read_evidence(reader, reader.answer(failures_of).values())
     status = reader.answer(lambda snapshot: status_of(snapshot, known_facts()))
+    status = replace(status, operators=count_operators(Examination.of(reader.snapshot())))
     try:
         runs = unfinished_runs(runs_in(history.snapshot()))
     except OlmError as problem:

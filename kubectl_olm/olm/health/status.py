@@ -42,6 +42,12 @@ class Component:
     ready: bool = field(default=False, kw_only=True)
 
 
+@dataclass(frozen=True)
+class OperatorCount:
+    total: int
+    unwell: tuple[Ref, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Status:
     installation: Installation
@@ -50,3 +56,4 @@ class Status:
     catalogs: tuple[Component, ...]
     findings: tuple[Finding, ...]
     blind: bool  # no OLM was seen, but not everything could be
+    operators: OperatorCount | None = None

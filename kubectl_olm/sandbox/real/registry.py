@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubectl_olm.kube.objects import Obj, labels_of
-from kubectl_olm.kube.workloads import Image
+from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.workloads import Image, containers
 from kubectl_olm.olm.versions.facts import known_facts
 from kubectl_olm.sandbox.real.programs import OPM
 
@@ -28,10 +28,8 @@ class Registry:
         """None for an image whose program we do not have, such as an operator's."""
         image = Image.parse(name)
         program = posixpath.basename(image.repository)
-        if name in self.catalogs or labels_of(pod).keys() & {
-            "olm.catalogSource",
-            "catalogsource.operators.coreos.com/update",
-        }:
+        servers = [each for each in containers(pod["spec"]) if each["name"] == "registry-server"]
+        if any(each["image"] == name for each in servers):
             folders = {"/bin": self.programs[OPM], "/configs": self.catalogs.get(name, self.empty)}
             return Contents(folders, ("opm", "serve", "/configs"))
         if program.endswith(("opm", "opm-builder")):

@@ -9,13 +9,16 @@ from kubectl_olm.engine.proposal import Proposal, proposal_from, read_for_propos
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.normalize import without_server_fields
 from kubectl_olm.olm.changes.baseline import Baseline
+from kubectl_olm.olm.changes.nudge import NUDGE
 from kubectl_olm.olm.changes.planning import plan_olm
 from kubectl_olm.olm.changes.removal import OLM_PRUNE, REMOVE_FINALIZER
+from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.components import COMPONENT_NAMES
-from kubectl_olm.olm.health.installation import installation_of
+from kubectl_olm.olm.health.installation import installation_of, own_csv
 from kubectl_olm.olm.health.other_owners import refuse_openshift
 from kubectl_olm.olm.kinds import DEFAULT_NAMESPACE
 from kubectl_olm.olm.labels import CSV_FINALIZER
@@ -45,7 +48,7 @@ def propose_repairs(reader: Reader, findings: Collection[Finding], options: Opti
     return reader.answer(proposal)
 
 
-def _goal(snapshot: Snapshot, findings: Iterable[Finding]) -> Goal:
+def _goal(snapshot: Snapshot, findings: Collection[Finding]) -> Goal:
     version = installation_of(snapshot, known_facts()).version
     goal = Goal(
         subject=REPAIR,
@@ -66,4 +69,18 @@ def _goal(snapshot: Snapshot, findings: Iterable[Finding]) -> Goal:
             reason = f"OLM made it for {ref.name}, and its finalizer would have deleted it"
             goal.steps += (Step(OLM_PRUNE, each, reason) for each in leftovers(snapshot, [ref]))
             goal.steps.append(Step(REMOVE_FINALIZER, ref, f"no controller will clear {CSV_FINALIZER}"))
+    deletions = tuple(step.id for step in goal.steps)
+    reason = "OLM would otherwise take minutes to look at it again"
+    waiting = {
+        ref for finding in findings for ref in _slow_to_notice(snapshot, finding)
+    } - goal.contents.keys()
+    goal.steps += (Step(NUDGE, ref, reason, needs=deletions) for ref in sorted(waiting))
     return goal
+
+
+def _slow_to_notice(snapshot: Snapshot, finding: Finding) -> Iterable[Ref]:
+    csv = own_csv(snapshot)
+    if finding.code is Code.BAD_CERTIFICATE and csv and phase_of(csv) != "Succeeded":
+        return [Ref.of(csv)]
+    is_job = finding.code is Code.UNPACK_FAILED and finding.ref and kinds.JOB.matches(finding.ref)
+    return finding.affects if is_job or finding.code is Code.UNPACK_WAITING else ()

@@ -1,0 +1,65 @@
+"""Tells what OLM passes through on a healthy way from what it is stuck in."""
+
+from dataclasses import replace
+
+from kubectl_olm.engine.history.run import State
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.finding import Finding, Severity
+from kubectl_olm.kube.health.rollout import rollout_of
+from kubectl_olm.kube.objects import Obj, dig, field_entries, labels_of
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.csvs import phase_of, unwell_for
+from kubectl_olm.olm.health.components import failures_of
+from kubectl_olm.olm.health.installation import own_controllers, own_csv, own_server
+from kubectl_olm.olm.health.packageserver import current_server
+from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
+from kubectl_olm.olm.labels import CATALOG_LABEL
+
+PATIENCE = 45.0  # seconds; a healthy CSV passes through Pending and Failed, but does not stay there
+_JUST_NOW = 30.0
+
+
+def softened(finding: Finding, *, passing: bool = True) -> Finding:
+    if not passing or finding.severity is not Severity.ERROR:
+        return finding
+    return replace(finding, severity=Severity.WARNING, message=f"{finding.message} (this may pass)")
+
+
+def is_being_changed(snapshot: Examination) -> bool:
+    """By a run of ours, which judges the outcome itself."""
+    return any(run.state is State.RUNNING for run in snapshot.runs)
+
+
+def is_passing(snapshot: Examination, csv: Obj) -> bool:
+    return unwell_for(snapshot, csv) < PATIENCE or is_being_changed(snapshot)
+
+
+def is_olm_rolling(snapshot: Snapshot) -> bool:
+    """Somebody has just changed OLM, and none of its pods has failed."""
+    csv = own_csv(snapshot)
+    unwell = unwell_for(snapshot, csv) if csv else 0
+    if failures_of(snapshot) or unwell > PATIENCE:
+        return False
+    deployments = filter(None, (*own_controllers(snapshot).values(), own_server(snapshot)))
+    moving = [
+        each for each in deployments if dig(each, "spec", "replicas") and not rollout_of(snapshot, each).done
+    ]
+    if csv and (phase_of(csv) != "Succeeded" or not current_server(snapshot)):
+        moving.append(csv)
+    return any(snapshot.since(each.get("time")) < PATIENCE for obj in moving for each in field_entries(obj))
+
+
+def is_in_motion(snapshot: Snapshot) -> bool:
+    """Objects that were read a moment apart may then not fit together."""
+    stamps = [
+        dig(each, "status", "lastUpdated") or each["metadata"].get("creationTimestamp")
+        for each in snapshot.held(SUBSCRIPTION)
+    ]
+    stamps += [dig(each, "status", "lastTransitionTime") for each in snapshot.held(CSV)]
+    stamps += [
+        dig(pod, "metadata", "creationTimestamp")
+        for pod in snapshot.held(kinds.POD)
+        if CATALOG_LABEL in labels_of(pod)
+    ]
+    return any(snapshot.since(stamp) < _JUST_NOW for stamp in stamps)

@@ -1,0 +1,113 @@
+"""A namespace's OperatorGroup: missing, doubled, or unsuitable."""
+
+import json
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import count, join, one_line
+from kubectl_olm.doctor.advice import install_again
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.commands import kubectl, patch
+from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.health.evidence import quoted
+from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, map_at, name_of, namespace_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
+from kubectl_olm.olm.packages import install_modes
+
+_OLMS_OWN = ("olm-operators", "global-operators", "openshift-cluster-monitoring")
+
+
+def group_finding(snapshot: Examination, namespace: str) -> Finding | None:
+    """Counted, since OLM often says nothing about it."""
+    groups = snapshot.all(OPERATOR_GROUP, namespace)
+    if len(groups) == 1 or not snapshot.knows(OPERATOR_GROUP, namespace):
+        return None
+    ref, names = kinds.NAMESPACE.ref(namespace), f" ({join(map(name_of, groups))})" if groups else ""
+    message = f"namespace {namespace} has {count(len(groups), 'OperatorGroup')}{names}"
+    message += ", and OLM installs operators only where there is one"
+    if not groups:
+        return error(Code.NO_OPERATOR_GROUP, message, ref, _make_group(snapshot, namespace))
+    in_use = {annotations_of(csv).get("olm.operatorGroup") for csv in snapshot.all(CSV, namespace)}
+    first, *later = sorted(
+        groups,
+        key=lambda each: (
+            name_of(each) not in _OLMS_OWN,
+            -snapshot.age_of(each),
+            name_of(each) not in in_use,
+        ),
+    )
+    # OLM takes minutes to notice that a group has gone.
+    failed = [csv for csv in snapshot.all(CSV, namespace) if blames_its_group(map_at(csv, "status"))]
+    commands = [kubectl("delete", Ref.of(each)) for each in later] + [
+        install_again(Ref.of(each)) for each in failed
+    ]
+    which = "OLM's own" if name_of(first) in _OLMS_OWN else "the oldest"
+    return error(
+        Code.TOO_MANY_OPERATOR_GROUPS,
+        message,
+        ref,
+        f"keep {name_of(first)}, {which}: {' && '.join(commands)}",
+    )
+
+
+def _make_group(snapshot: Examination, namespace: str) -> str:
+    """The narrowest that suits every operator there."""
+    modes = [install_modes(map_at(csv, "spec")) for csv in snapshot.all(CSV, namespace)]
+    modes = modes or [chain.channel.modes if chain.channel else () for chain in snapshot.chains(namespace)]
+    own = all("OwnNamespace" in each for each in modes)
+    group = {
+        "apiVersion": OPERATOR_GROUP.api_version,
+        "kind": OPERATOR_GROUP.name,
+        "metadata": {"name": "default"},
+        "spec": {"targetNamespaces": [namespace]} if own else {},
+    }
+    reach = "this namespace only" if own else "all namespaces"
+    text = json.dumps(group, separators=(",", ":"))
+    return f"for operators that watch {reach}: echo '{text}' | kubectl create -n {namespace} -f -"
+
+
+def targets_of(group: Obj) -> list[str]:
+    """[""] stands for all namespaces."""
+    selected = list_at(group, "status", "namespaces") if dig(group, "spec", "selector") else [""]
+    return list_at(group, "spec", "targetNamespaces") or selected
+
+
+def unsupported_mode(snapshot: Examination, csv: Obj) -> Finding | None:
+    ref, groups = Ref.of(csv), snapshot.all(OPERATOR_GROUP, namespace_of(csv))
+    supported = install_modes(map_at(csv, "spec"))
+    if len(groups) != 1 or not supported:
+        return None
+    group, needed = Ref.of(groups[0]), _modes_for(groups[0])
+    if needed <= set(supported):
+        return None
+    message = f"{group} selects {' and '.join(sorted(needed))}"
+    message += f", but {ref} supports only the install modes {one_line(join(supported))}"
+    chain = snapshot.chain_of(ref)
+    shares = any(each not in (chain.csvs if chain else [csv]) for each in snapshot.all(CSV, ref.namespace))
+    fix = "install it in a namespace of its own, with an OperatorGroup that suits it"
+    if not shares and group.name not in _OLMS_OWN:
+        if "OwnNamespace" in supported:
+            fix = f"have it watch its own namespace only: {_retarget(group, [ref.namespace])}"
+        elif "AllNamespaces" in supported:
+            fix = f"if it may watch all namespaces, with its rights in each: {_retarget(group, None)}"
+    return error(Code.UNSUPPORTED_INSTALL_MODE, message, group, fix, [quoted(map_at(csv, "status"))])
+
+
+def _retarget(group: Ref, targets: list[str] | None) -> str:
+    return patch(group, spec={"targetNamespaces": targets, "selector": None})
+
+
+def _modes_for(group: Obj) -> set[str]:
+    targets = targets_of(group)
+    if not targets:
+        return {"no namespace"}
+    if targets == [""]:
+        return {"AllNamespaces"}
+    own = {"OwnNamespace"} if namespace_of(group) in targets else set()
+    return own | {"MultiNamespace"} if len(targets) > 1 else own or {"SingleNamespace"}
+
+
+def blames_its_group(status: Obj) -> bool:
+    """Where the rules here find nothing, OLM has only not looked again yet."""
+    return status.get("reason") in ("NoOperatorGroup", "TooManyOperatorGroups", "UnsupportedOperatorGroup")

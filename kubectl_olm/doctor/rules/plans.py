@@ -1,0 +1,124 @@
+"""Why an InstallPlan does not bring its operator: it waits, has failed, or is gone."""
+
+import re
+import shlex
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import join, one_line
+from kubectl_olm.doctor.advice import install_anew, resolve_again, run_again
+from kubectl_olm.doctor.patience import PATIENCE, softened
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.commands import patch
+from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.health.evidence import events_of, quoted
+from kubectl_olm.kube.objects import condition, dig, list_at, map_at, name_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.chain import Chain
+from kubectl_olm.olm.csvs import phase_of
+from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
+
+_DATA_LOSS = re.compile(r'risk of data loss updating \\?"?([\w.-]*\w)\W*new CRD removes version (\w+)')
+_INVALID_RESOURCE = re.compile(
+    r"error validating (?:custom resource against new schema for |\S+, Kind=)(\w+) \W*([\w./-]+)\W*: (.*)",
+    re.DOTALL,
+)
+_RETRYING = "retrying execution due to error"
+
+
+def awaiting_approval(chain: Chain) -> Finding | None:
+    plan = chain.install_plan
+    if not plan or phase_of(plan) != "RequiresApproval" or dig(plan, "spec", "approved"):
+        return None
+    ref, names = Ref.of(plan), list_at(plan, "spec", "clusterServiceVersionNames")
+    message = f"{ref} waits for approval to install {one_line(join(names))}"
+    manual = [each.ref for each in chain.neighbours if each.spec.get("installPlanApproval") == "Manual"]
+    if not manual:
+        message += ". It was made while a Subscription here was Manual, and a plan keeps that"
+    elif any(each.install_plan == plan and each.ref not in manual for each in chain.neighbours):
+        message += f". {join(manual)} is Manual, which makes every plan in this namespace Manual"
+    fix = f"if you want all of that: {patch(ref, spec={'approved': True})}"
+    removed = [name for name in names if _was_removed(chain.snapshot, CSV.ref(name, ref.namespace))]
+    if removed and chain.csvs:  # with nothing running, it is a plain reinstall
+        message += f". {one_line(join(removed))} was installed before, and has been removed"
+        fix = "leave it unapproved, unless what was wrong with that version is mended"
+    return warning(Code.APPROVAL_PENDING, message, ref, fix)
+
+
+def _was_removed(snapshot: Snapshot, csv: Ref) -> bool:
+    earlier = (each for each in snapshot.all(INSTALL_PLAN, csv.namespace) if phase_of(each) == "Complete")
+    planned = any(csv.name in list_at(each, "spec", "clusterServiceVersionNames") for each in earlier)
+    return snapshot.lacks(csv) and (planned or bool(events_of(snapshot, csv)))
+
+
+def plan_failure(chain: Chain) -> str:
+    """OLM tries for a minute before it gives up, and for ever where it is forbidden."""
+    plan, complaint = chain.install_plan, chain.complaint("InstallPlanFailed")
+    if phase_of(plan) == "Failed":
+        return quoted(condition(plan, "Installed") or map_at(plan, "status"))
+    if phase_of(plan) == "Installing" and _RETRYING in str(dig(plan, "status", "message")):
+        return one_line(dig(plan, "status", "message"))
+    return quoted(complaint) if complaint and not plan and not chain.is_installed else ""
+
+
+def failed_plan(chain: Chain) -> Finding | None:
+    plan, said = chain.install_plan, plan_failure(chain)
+    if not said:
+        return None
+    ref = Ref.of(plan) if plan else chain.ref
+    retry = run_again(ref) if plan else resolve_again(chain, next(map(name_of, chain.csvs), None))
+    if loss := _DATA_LOSS.search(said):
+        return _stored_version(chain.snapshot, ref, kinds.CRD.ref(loss[1]), loss[2], retry, said)
+    if invalid := _INVALID_RESOURCE.search(said):
+        message = f"{ref} failed: {invalid[1]} {invalid[2]} does not fit the new version's CRD: {invalid[3]}"
+        fix = f"correct that {invalid[1]}, and any like it, then: {retry}"
+        return error(Code.INSTALL_PLAN_FAILED, message, ref, fix, [said])
+    finding = error(Code.INSTALL_PLAN_FAILED, f"{ref} failed: {said}", ref, f"mend that cause, then: {retry}")
+    is_young = chain.snapshot.since(dig(plan, "status", "startTime")) < PATIENCE
+    return softened(finding, passing=phase_of(plan) == "Installing" and is_young)
+
+
+def _stored_version(snapshot: Snapshot, plan: Ref, ref: Ref, dropped: str, retry: str, said: str) -> Finding:
+    message = f"{plan} failed: the new bundle drops version {dropped} of {ref}"
+    message += ", which status.storedVersions still lists"
+    versions = list_at(snapshot.get(ref), "spec", "versions")
+    storage = next((each.get("name") for each in versions if each.get("storage")), dropped)
+    fix = f"the CRD itself must stay. Go by way of a bundle that has {dropped}, but stores another version"
+    if storage != dropped:
+        rewrite = [
+            "kubectl",
+            "annotate",
+            ref.name,
+            "--all",
+            "-A",
+            "--overwrite",
+            f"kubectl-olm/stored-as={storage}",
+        ]
+        trim = patch(ref, status={"storedVersions": [storage]})
+        fix = f"the CRD itself must stay. Store its objects as {storage}, and retry: "
+        fix += " && ".join([shlex.join(rewrite), trim, retry])
+    return error(Code.CRD_STORED_VERSION, message, ref, fix, [said])
+
+
+def missing_csv(chain: Chain) -> Finding | None:
+    name = chain.status.get("installedCSV")
+    ref = CSV.ref(str(name), chain.ref.namespace)
+    if not name or chain.csvs or not chain.snapshot.lacks(ref):
+        return None
+    message = f"{chain.ref} has installed {one_line(ref)}, which no longer exists"
+    fix = f"have OLM install that version again: {install_anew(chain, name)}"
+    return error(Code.CSV_MISSING, message, chain.ref, fix)
+
+
+def missing_plan(chain: Chain) -> Finding | None:
+    """OLM collects old InstallPlans, so one is missed only while its CSV is not there."""
+    name, namespace = dig(chain.status, "installPlanRef", "name"), chain.ref.namespace
+    awaited = (
+        INSTALL_PLAN.ref(str(name), namespace),
+        *(CSV.ref(each, namespace) for each in chain.csv_names[:1]),
+    )
+    if not name or not all(map(chain.snapshot.lacks, awaited)):
+        return None
+    message = f"{chain.ref} waits for InstallPlan {one_line(name)}, which no longer exists"
+    fix = f"have OLM make another: {resolve_again(chain, next(map(name_of, chain.csvs), None))}"
+    return error(Code.INSTALL_PLAN_MISSING, message, chain.ref, fix)

@@ -1,0 +1,119 @@
+"""A Subscription that names something that does not exist."""
+
+import re
+from dataclasses import replace
+from difflib import get_close_matches
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import join, one_line
+from kubectl_olm.doctor.patience import PATIENCE, softened
+from kubectl_olm.doctor.rules.catalogs import is_serving
+from kubectl_olm.kube.commands import patch
+from kubectl_olm.kube.finding import Finding, Severity, error
+from kubectl_olm.kube.objects import dig
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.catalogs import global_catalog_namespace
+from kubectl_olm.olm.chain import Chain
+from kubectl_olm.olm.kinds import CATALOG
+
+_NOT_FOUND = {
+    "from catalog": (Code.WRONG_CATALOG, "source"),
+    "in package": (Code.WRONG_PACKAGE, "name"),
+    "in channel": (Code.WRONG_CHANNEL, "channel"),
+    "with name": (Code.WRONG_STARTING_CSV, "startingCSV"),
+}
+
+
+def field_finding(chain: Chain, said: str) -> Finding | None:
+    """`said` is the resolver's failure. The packages API lags behind a catalog, so it alone is no proof."""
+    if finding := _no_such_catalog(chain):
+        return finding if said or not chain.is_installed else replace(finding, severity=Severity.WARNING)
+    blame = re.search(
+        rf"no operators found ({'|'.join(_NOT_FOUND)})\b[^,]*?"
+        rf" subscription {re.escape(chain.ref.name)}(?![\w.-])",
+        said,
+    )
+    catalog = chain.snapshot.get(chain.catalog_ref)
+    if not blame or (catalog and not is_serving(catalog)):
+        return None
+    code, field = _NOT_FOUND[blame[1]]
+    value, existing = chain.spec.get(field), _existing(chain, field)
+    if (
+        value in (existing or ())
+        or (field == "source" and chain.package)
+        or (field != "source" and f" {value} " not in said)
+    ):
+        return None  # corrected since, in the catalog or in the Subscription
+    elsewhere = [
+        each.catalog
+        for each in chain.packages
+        if each.catalog != chain.catalog_ref and _serves(chain, each.catalog)
+    ]
+    lacks = "offers nothing" if field == "source" else "has no such entry"
+    message = f"spec.{field} of {chain.ref} is {one_line(value)}, and {chain.catalog_ref} {lacks}. "
+    message += (
+        "The packages API could not say what exists"
+        if existing is None
+        else f"These exist: {one_line(join(existing)) or 'none'}"
+    )
+    fix = f"correct spec.{field}, or the catalog"
+    if elsewhere and field in ("source", "name"):
+        fix = _use_catalog(chain, elsewhere[0])
+    elif existing and field != "source":
+        nearest = _nearest(str(value), existing)[0]
+        fix = f"name one of those, such as {one_line(nearest)}: {patch(chain.ref, spec={field: nearest})}"
+    finding = error(code, message, chain.ref, fix, [one_line(said)])
+    # A catalog that has only just connected looks empty, or as it was before.
+    is_fresh = chain.snapshot.since(dig(catalog, "status", "connectionState", "lastConnect")) < PATIENCE
+    return softened(finding, passing=is_fresh and not existing)
+
+
+def _existing(chain: Chain, field: str) -> list[str] | None:
+    packages, package, channel = chain.snapshot.packages, chain.package, chain.channel
+    if packages is None:
+        return None
+    offered = [each.name for each in packages if each.catalog == chain.catalog_ref]
+    return {
+        "source": [],
+        "name": _nearest(str(chain.spec.get("name")), offered),
+        "channel": [each.name for each in package.channels] if package else [],
+        "startingCSV": list(channel.csvs) if channel else [],
+    }[field]
+
+
+def _nearest(name: str, choices: list[str]) -> list[str]:
+    return get_close_matches(name, choices, n=10, cutoff=0)
+
+
+def _serves(chain: Chain, catalog: Ref) -> bool:
+    shared = global_catalog_namespace(chain.snapshot)
+    return shared is None or catalog.namespace in (shared, chain.ref.namespace)
+
+
+def _no_such_catalog(chain: Chain) -> Finding | None:
+    snapshot, ref = chain.snapshot, chain.catalog_ref
+    if _serves(chain, ref) and not snapshot.lacks(ref):
+        return None
+    usable = [each for each in map(Ref.of, snapshot.all(CATALOG)) if _serves(chain, each)]
+    offering = [each.catalog for each in chain.packages if each.catalog in usable]
+    namesakes = [each for each in usable if each.name == ref.name]
+    if snapshot.lacks(ref):
+        message = f"{'spec.sourceNamespace' if namesakes else 'spec.source'} is wrong: there is no {ref}"
+    else:
+        message = (
+            f"spec.sourceNamespace is wrong: {ref} serves its own namespace only,"
+            f" since the global one is {global_catalog_namespace(snapshot)}"
+        )
+    message += f". Namespace {chain.ref.namespace} can use: {join(each.path for each in usable) or 'none'}"
+    better = next(iter(offering or namesakes), None)
+    fix = (
+        _use_catalog(chain, better)
+        if better
+        else "create that catalog where this namespace can use it, and name it there"
+    )
+    return error(Code.WRONG_CATALOG, message, chain.ref, fix)
+
+
+def _use_catalog(chain: Chain, catalog: Ref) -> str:
+    source = {"source": catalog.name, "sourceNamespace": catalog.namespace}
+    return f"if you trust catalog {catalog.path}, take it from there: {patch(chain.ref, spec=source)}"

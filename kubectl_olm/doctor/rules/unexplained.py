@@ -1,0 +1,43 @@
+"""What no rule knows is still reported, in OLM's own words."""
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import one_line
+from kubectl_olm.doctor.logs import log_lines
+from kubectl_olm.kube.commands import describe
+from kubectl_olm.kube.finding import Finding, Severity, error, warning
+from kubectl_olm.kube.health.evidence import quoted, warnings_of
+from kubectl_olm.kube.objects import list_at
+from kubectl_olm.olm.chain import Chain
+from kubectl_olm.olm.kinds import CSV
+
+UNEXPLAINED = ", and no rule knows why. OLM says"
+_EXPLAINED_ELSEWHERE = (
+    *("CatalogSourcesUnhealthy", "ResolutionFailed", "BundleUnpacking", "BundleUnpackFailed"),
+    *("InstallPlanPending", "InstallPlanMissing", "InstallPlanFailed"),
+)
+_SLOW_SECONDS = 300
+
+
+def anything_else(chain: Chain) -> Finding | None:
+    snapshot, ref, plan = chain.snapshot, chain.ref, chain.install_plan
+    evidence = (*warnings_of(snapshot, ref), *log_lines(chain))
+    for state in chain.complaints:
+        if state.get("type") not in _EXPLAINED_ELSEWHERE:
+            report = warning if "Deprecated" in state["type"] or chain.is_installed else error
+            message = f"{ref} reports {one_line(state['type'])}"
+            message += f"{'' if report is warning else UNEXPLAINED}: {quoted(state)}"
+            return report(Code.SUBSCRIPTION_CONDITION, message, ref, describe(ref), evidence)
+    if chain.is_installed or not snapshot.knows(CSV, ref.namespace):
+        return None
+    said = [
+        *chain.complaints,
+        *(each for each in list_at(plan, "status", "conditions") if each.get("status") == "False"),
+    ]
+    conditions = [f"condition: {one_line(each.get('type'))}, {quoted(each)}" for each in said]
+    message = (
+        f"{ref} has not installed its operator yet (state {one_line(chain.status.get('state') or 'not set')})"
+    )
+    is_slow = snapshot.age_of(plan or chain.subscription) > _SLOW_SECONDS
+    message += ", and no rule knows why" if is_slow else ""
+    severity = Severity.WARNING if said or is_slow else Severity.INFO
+    return Finding(Code.NOT_INSTALLED_YET, severity, message, ref, describe(ref), (*conditions, *evidence))

@@ -1,0 +1,99 @@
+"""Why a chosen bundle is not unpacked."""
+
+from dataclasses import replace
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import one_line
+from kubectl_olm.doctor.advice import REPAIR
+from kubectl_olm.doctor.patience import PATIENCE, softened
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.commands import describe
+from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.health.evidence import events_of, log_of, quoted, warnings_of
+from kubectl_olm.kube.health.pods import failure_of
+from kubectl_olm.kube.objects import Obj, condition, dig, is_true, list_at
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.chain import Chain
+from kubectl_olm.olm.csvs import phase_of
+from kubectl_olm.olm.unpacking import pods_of_job, unfinished_unpack_jobs
+
+
+def unpack_complaint(chain: Chain) -> Obj:
+    """On the Subscription from v0.25.0, and on the InstallPlan before."""
+    plan = chain.install_plan
+    lookups = list_at(plan, "status", "bundleLookups")
+    said = [
+        each for lookup in lookups for each in list_at(lookup, "conditions") if each.get("status") == "True"
+    ]
+    said += map(chain.complaint, ("BundleUnpackFailed", "BundleLookupFailed", "BundleUnpacking"))
+    return max(filter(None, said), key=lambda each: "Failed" in each["type"], default={})
+
+
+def unpack_jobs(chain: Chain) -> dict[str, Obj]:
+    """By bundle image. Nothing ties a Job to a Subscription, so it is matched as closely as can be."""
+    snapshot, lookups = chain.snapshot, list_at(chain.install_plan, "status", "bundleLookups")
+    places = {each.catalog_ref.namespace for each in chain.neighbours}
+    places |= set(filter(None, (dig(each, "catalogSourceRef", "namespace") for each in lookups)))
+    jobs = {
+        image: job
+        for place in sorted(places)
+        for image, job in unfinished_unpack_jobs(snapshot, place).items()
+    }
+    if images := {each.get("path") for each in lookups} & jobs.keys():
+        return {image: jobs[image] for image in sorted(images)}
+    packages = {str(each.spec.get("name")) for each in chain.neighbours}
+    foreign = {str(each.spec.get("name")) for each in snapshot.chains()} - packages if jobs else set()
+    named = {image: job for image, job in jobs.items() if any(name in image for name in packages)}
+    return named or {image: job for image, job in jobs.items() if not any(name in image for name in foreign)}
+
+
+def unpack_failure(chain: Chain) -> Finding | None:
+    complaint, snapshot = unpack_complaint(chain), chain.snapshot
+    has_failed = "Failed" in complaint.get("type", "")
+    jobs = unpack_jobs(chain) if complaint else {}
+    for image, job in jobs.items():
+        if finding := _job_finding(snapshot, one_line(image), job):
+            return replace(finding, evidence=(quoted(complaint), *finding.evidence))
+    if not has_failed or jobs or phase_of(chain.install_plan) == "Failed":
+        return None
+    knows_jobs = snapshot.knows(kinds.JOB, chain.catalog_ref.namespace)
+    if complaint.get("reason") in ("ErrorPreventedUnpacking", "EnsureInstallPlanFailed") or not knows_jobs:
+        message = f"a bundle could not be unpacked: {quoted(complaint)}"
+        return error(Code.UNPACK_FAILED, message, chain.ref, describe(chain.ref))
+    message = (
+        f"a bundle for namespace {chain.ref.namespace} failed to unpack, but that Job is gone,"
+        " and OLM tries again within 15 minutes"
+    )
+    return warning(Code.UNPACK_WAITING, message, chain.ref, f"to try now: {REPAIR}", [quoted(complaint)])
+
+
+def _job_finding(snapshot: Snapshot, image: str, job: Obj) -> Finding | None:
+    ref, pods = Ref.of(job), pods_of_job(snapshot, job)
+    failure = next(filter(None, (failure_of(snapshot, pod) for pod in pods)), None)
+    # A Job that runs out of time deletes its pods. Their events stay for an hour.
+    involved = {
+        str(dig(each, "involvedObject", "name")) for each in snapshot.held(kinds.EVENT, ref.namespace)
+    }
+    past = [kinds.POD.ref(name, ref.namespace) for name in sorted(involved) if name.startswith(ref.name[:58])]
+    about = dict.fromkeys([*map(Ref.of, pods), *past, ref])
+    evidence = [line for each in about for line in warnings_of(snapshot, each) + log_of(snapshot, each)]
+    if is_true(job, "Failed"):
+        cause = (
+            f"{failure.ref} {failure.summary}"
+            if failure
+            else next(iter(evidence), quoted(condition(job, "Failed")))
+        )
+        message = f"{ref} failed to unpack {image}, and fails every retry while it exists: {cause}"
+        return error(Code.UNPACK_FAILED, message, ref, f"mend that cause, then: {REPAIR}", evidence)
+    if failure:
+        message = f"{ref} cannot unpack {image}: {failure.ref} {failure.summary}"
+        finding = error(
+            Code.UNPACK_STUCK, message, ref, f"{failure.advice}; {describe(failure.ref)}", evidence
+        )
+        return softened(finding, passing=failure.may_pass and snapshot.age_of(job) < PATIENCE)
+    refusals = [each for each in events_of(snapshot, ref) if each.get("reason") == "FailedCreate"]
+    if refusals and not pods:
+        message = f"{ref} gets no pod to unpack {image}: {quoted(refusals[-1])}"
+        return error(Code.UNPACK_STUCK, message, ref, "lift the quota or policy that the message names")
+    return None

@@ -1,0 +1,95 @@
+"""Why an operator stays at its version."""
+
+from dataclasses import replace
+
+from semver import Version
+
+from kubectl_olm.base.clock import timestamp
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import one_line
+from kubectl_olm.doctor.advice import replace_with
+from kubectl_olm.doctor.patience import PATIENCE
+from kubectl_olm.kube.commands import caution, patch, ways_out
+from kubectl_olm.kube.finding import Finding, warning
+from kubectl_olm.kube.objects import Obj, dig, map_at, name_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.chain import Chain, Examination
+from kubectl_olm.olm.csvs import is_leaving, phase_of
+from kubectl_olm.olm.kinds import OPERATOR_CONDITION
+
+_RESOLVE_SECONDS = 15
+
+
+def held_upgrade(snapshot: Examination, csv: Obj) -> Finding | None:
+    ref, status = Ref.of(csv), map_at(csv, "status")
+    if status.get("reason") != "OperatorConditionNotUpgradeable":
+        return None
+    old = OPERATOR_CONDITION.ref(str(dig(csv, "spec", "replaces")), ref.namespace)
+    message = f"{ref} waits, since the running version forbids an upgrade: {one_line(status.get('message'))}"
+    override = {
+        "type": "Upgradeable",
+        "status": "True",
+        "reason": "Overridden",
+        "message": "by an admin",
+        "lastTransitionTime": timestamp(snapshot.now),
+    }
+    fix = ways_out(
+        "wait: it lifts that when it is ready",
+        caution(
+            "replaces the operator in the middle of whatever it is doing",
+            patch(old, spec={"overrides": [override]}),
+        ),
+    )
+    return warning(Code.UPGRADE_HELD, message, ref, fix)
+
+
+def waits_for(chain: Chain) -> Obj | None:
+    """OLM replaces only a CSV that has succeeded, so a broken one holds up the version that might cure it."""
+    new, old = [*chain.csvs, None, None][:2]
+    is_blocked = old and phase_of(new) == "Pending" and not is_leaving(old) and phase_of(old) != "Succeeded"
+    return old if is_blocked else None
+
+
+def with_blocked_upgrade(finding: Finding, chain: Chain, old: Obj) -> Finding:
+    release = patch(Ref.of(old), status={"phase": "Replacing", "reason": "BeingReplaced"})
+    return replace(
+        finding,
+        message=f"{finding.message}. Its upgrade to {name_of(chain.csvs[0])} waits for it to succeed",
+        fix=ways_out(f"let the upgrade replace it: {release}", finding.fix),
+    )
+
+
+def no_path(chain: Chain) -> Finding | None:
+    """OLM reads AtLatestKnown both at the head and where no edge leads on."""
+    channel, snapshot = chain.channel, chain.snapshot
+    if not (channel and chain.is_settled and chain.status.get("state") == "AtLatestKnown"):
+        return None
+    csv, head = chain.csvs[0], channel.csvs[0]
+    version = str(dig(csv, "spec", "version")).removeprefix("v")
+    if (
+        not all(map(Version.is_valid, (version, channel.version)))
+        or Version.parse(channel.version) <= version
+    ):
+        return None
+    is_listed = name_of(csv) in channel.csvs
+    changes = (
+        dig(csv, "status", "lastTransitionTime"),
+        dig(snapshot.get(chain.catalog_ref), "status", "connectionState", "lastConnect"),
+    )
+    if min(map(snapshot.since, changes)) < (PATIENCE if is_listed else _RESOLVE_SECONDS) or not all(
+        each.is_settled for each in chain.neighbours
+    ):
+        return None
+    why = (
+        f"OLM finds no step from {version} that it can take, as when a dependency cannot be met"
+        if is_listed
+        else f"no edge leads from {version}"
+    )
+    message = one_line(
+        f"{chain.ref} will never reach {channel.version}, the head of channel {channel.name}: {why}"
+    )
+    fix = ways_out(
+        f"use a catalog that has a successor of {name_of(csv)}, and all that this one depends on",
+        None if is_listed else replace_with(chain, head),
+    )
+    return warning(Code.NO_UPGRADE_PATH, message, chain.ref, fix)

@@ -1,0 +1,46 @@
+"""What a CSV says of itself and its past."""
+
+from itertools import takewhile
+
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import Obj, is_deleting, list_at, map_at, namespace_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.labels import olm_owner
+
+_HISTORY_LIMIT = 20
+
+
+def phase_of(obj: Obj | None) -> str | None:
+    return map_at(obj, "status").get("phase")
+
+
+def is_leaving(csv: Obj) -> bool:
+    return phase_of(csv) in ("Replacing", "Deleting") or is_deleting(csv)
+
+
+def troubles_of(csv: Obj) -> list[Obj]:
+    """Its states since it last succeeded, oldest first. One that loops shows its cause only now and then."""
+    history = [*list_at(csv, "status", "conditions"), map_at(csv, "status")]
+    return list(takewhile(lambda state: state.get("phase") != "Succeeded", reversed(history)))[::-1]
+
+
+def unwell_for(snapshot: Snapshot, csv: Obj) -> float:
+    troubles = troubles_of(csv)
+    if len(troubles) > _HISTORY_LIMIT:  # its loop has pushed the beginning out
+        return float("inf")
+    if not troubles:
+        return 0
+    return snapshot.since(troubles[0].get("lastTransitionTime")) if troubles[0] else snapshot.age_of(csv)
+
+
+def deployments_of(snapshot: Snapshot, csv: Obj) -> dict[Ref, Obj | None]:
+    refs = (kinds.DEPLOYMENT.ref(name, namespace_of(csv)) for name in deployment_specs(csv))
+    return {ref: snapshot.get(ref) for ref in refs}
+
+
+def own_deployments(snapshot: Snapshot, csv: Obj) -> list[Obj]:
+    """Two versions of an operator name the same Deployment, and it runs one of them."""
+    live = filter(None, deployments_of(snapshot, csv).values())
+    return [each for each in live if olm_owner(each) in (None, Ref.of(csv))]

@@ -1,0 +1,106 @@
+"""The doctor's rules, on what OLM's real controllers made of the cases in tests/real/stuck."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from kubectl_olm.doctor.diagnosis import diagnose, diagnose_one
+from kubectl_olm.doctor.trace import trace
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.commands import kubectl
+from kubectl_olm.kube.finding import errors
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.csvs import own_deployments
+from kubectl_olm.olm.kinds import CATALOG, CSV, SUBSCRIPTION
+from kubectl_olm.olm.versions.facts import known_facts
+from tests.support.advice import commands_in
+from tests.support.environment import ROOT
+from tests.support.recordings import recorded_names, replay
+
+NAMES = recorded_names()
+_FAILED = ("Failed", "TRANSIENT_FAILURE", "none found", "nothing chosen")
+
+
+def links_of(link):
+    return [link, *(each for child in link.children for each in links_of(child))]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_cause_is_one_finding_and_shows_in_the_trace(name):
+    snapshot, expected, _ = replay(name)
+    findings = diagnose(snapshot, known_facts())
+    assert expected.is_met_by(findings), findings
+    expected.assert_said_by(findings[0])
+    for chain in (each for each in snapshot.chains() if each.ref in findings[0].affects):
+        assert [each.code for each in diagnose_one(chain, known_facts())] == [expected.code]
+        _, *links = links_of(trace(chain))
+        assert {"error": "broken", "warning": "waiting"}[expected.severity] in {each.state for each in links}
+        assert [
+            each for each in links if each.state == "ok" and any(word in each.detail for word in _FAILED)
+        ] == []
+
+
+def test_each_kind_of_command_is_followed_by_some_case():
+    offered, followed = set(), set()
+    for snapshot, expected, taken in map(replay, NAMES):
+        (finding,) = diagnose(snapshot, known_facts())
+        offered |= {(expected.code, drastic) for _, drastic in commands_in(finding.fix)}
+        followed |= {(expected.code, drastic) for drastic in taken}
+    assert offered == followed
+
+
+def test_what_deletes_something_that_runs_says_so_and_comes_last():
+    for snapshot, *_ in map(replay, NAMES):
+        commands = commands_in(diagnose(snapshot, known_facts())[0].fix)
+        assert commands == sorted(commands, key=lambda each: each[1])
+        running = [csv for csv in snapshot.all(CSV) if own_deployments(snapshot, csv)]
+        removals = [kubectl("delete", Ref.of(each)) for each in (*running, *snapshot.all(kinds.DEPLOYMENT))]
+        assert [
+            each for each, drastic in commands if not drastic and set(removals) & set(each.split(" && "))
+        ] == []
+
+
+def together(*names):
+    snapshots = [replay(f"{name}-1-v0.31.0")[0] for name in names]
+    objects = {ref: obj for each in snapshots for ref, obj in each.objects.items()}
+    packages = tuple(package for each in snapshots for package in each.packages)
+    return replace(snapshots[0], objects=objects, packages=packages, now=max(each.now for each in snapshots))
+
+
+def test_findings_with_drastic_advice_come_last():
+    findings = diagnose(together("changed-selector", "no-such-channel"), known_facts())
+    assert [each.code for each in findings] == ["wrong-channel", "selector-changed"]
+
+
+def test_one_operator_is_not_told_of_others():
+    snapshot = together("two-groups", "catalog-image-gone", "bad-interval")
+    (chain,) = snapshot.chains("two-groups")
+    assert [each.code for each in diagnose_one(chain, known_facts())] == ["too-many-operator-groups"]
+    assert [each.code for each in diagnose(snapshot, known_facts(), "two-groups")] == [
+        "too-many-operator-groups"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("dead-catalog-beside", CATALOG.ref("dead", "dead-catalog-beside")),
+        ("orphan-deleted", CSV.ref("orphan-deleted.v1.0.0", "orphan-deleted")),
+        ("subscribed-twice", SUBSCRIPTION.ref("again", "subscribed-twice")),
+    ],
+)
+def test_a_condition_that_outlives_its_cause_is_no_error(name, cause):
+    snapshot = together(name)
+    del snapshot.objects[cause]
+    assert any(chain.complaint("ResolutionFailed") for chain in snapshot.chains())
+    assert errors(diagnose(replace(snapshot), known_facts())) == []
+
+
+def test_every_rule_about_operators_has_a_recording():
+    section = (ROOT / "docs/findings.md").read_text().partition("## Catalogs and operators")[2]
+    documented = {code for row in section.splitlines() for code in re.findall("`(.*?)`", row.split(" | ")[0])}
+    # Two answer a mistyped name. The others quote what OLM may come to say, and show while all goes well.
+    assert documented - {replay(name)[1].code for name in NAMES} == {
+        *("no-subscription", "ambiguous-package", "subscription-condition", "not-installed-yet")
+    }
