@@ -20,8 +20,10 @@ test-fast: $(READY)
 		tests/engine tests/contract tests/unit
 
 # These mostly wait for OLM, so there are more workers than cores. ONLY=WORD picks tests, as pytest -k does.
+# SHORT=1 leaves out those that repeat another on other releases.
 test-real: $(READY)
-	$(BIN)/pytest --real --numprocesses=4 --dist=worksteal --quiet -rs -k '$(ONLY)' tests/real tests/contract/test_controllers.py tests/contract/test_stuck_packageserver.py
+	$(BIN)/pytest --real --numprocesses=4 --dist=worksteal --quiet -rs -k '$(ONLY)' $(if $(SHORT),-m 'not repeat') \
+		tests/real tests/contract/test_controllers.py tests/contract/test_stuck_packageserver.py
 
 # Records the stuck operators of tests/real/stuck anew, for the rules' fast tests.
 record: $(READY)

@@ -31,6 +31,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "programs" in item.fixturenames or "api-server" in item.name:
             item.add_marker("control_plane")
+    # The longest must not start last.
+    items.sort(
+        key=lambda item: "stuck_operators" not in item.nodeid or bool(item.get_closest_marker("repeat"))
+    )
 
 
 def pytest_configure(config):

@@ -27,7 +27,7 @@ jobs:
         run: |
           make .venv/.ready
           .venv/bin/kubectl-olm pull --to "$RUNNER_TEMP/releases" \
-            0.15.0 0.16.1 v0.18.3 v0.20.0 v0.24.0 v0.25.0 v0.28.0 v0.31.0 \
+            0.15.0 0.16.1 v0.17.0 v0.18.3 v0.20.0 v0.24.0 v0.25.0 v0.28.0 v0.31.0 \
             v0.34.0 v0.35.0 v0.36.0 v0.37.0 v0.38.0 v0.41.0 v0.46.0
           echo "KUBECTL_OLM_SOURCE=$RUNNER_TEMP/releases" >> "$GITHUB_ENV"
       - name: Fetch the published operators that the tests install

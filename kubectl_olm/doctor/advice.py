@@ -23,14 +23,11 @@ def resolve_again(chain: Chain, installed: str | None) -> str:
 
 
 def install_anew(chain: Chain, name: str) -> str:
-    """Without `startingCSV`, OLM would jump to the channel's head."""
-    return f"{patch(chain.ref, spec={'startingCSV': name})} && {resolve_again(chain, None)}"
+    """Deletes whatever CSVs it has. Without `startingCSV`, OLM would then jump to the channel's head."""
+    removals = (kubectl("delete", Ref.of(csv)) for csv in chain.csvs)
+    return " && ".join([patch(chain.ref, spec={"startingCSV": name}), *removals, resolve_again(chain, None)])
 
 
 def replace_with(chain: Chain, name: str) -> str:
-    removals = (kubectl("delete", Ref.of(csv)) for csv in chain.csvs)
-    return caution(
-        f"stops the operator until OLM has installed {one_line(name)}; CRDs and their objects stay",
-        *removals,
-        install_anew(chain, name),
-    )
+    consequence = f"stops the operator until OLM has installed {one_line(name)}; CRDs and their objects stay"
+    return caution(consequence, install_anew(chain, name))

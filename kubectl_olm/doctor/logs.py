@@ -12,6 +12,7 @@ from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.health.installation import own_controllers
 
 _LINES = 5
+_NOISE = re.compile(r"the object has been modified|Event\(v1.ObjectReference")  # retried; told elsewhere
 _NAMESPACE = re.compile(r'\bnamespace"?[=:]"?([a-z0-9-]+)')
 
 
@@ -22,7 +23,9 @@ def logged_about(snapshot: Snapshot, namespace: str, names: Collection[str]) -> 
         for role, deployment in own_controllers(snapshot).items()
         for pod in pods_of(snapshot, deployment)
         for line in snapshot.logs.get(Ref.of(pod), ())
-        if mention.search(line) and namespace in (_NAMESPACE.findall(line) or [namespace])
+        if mention.search(line)
+        and not _NOISE.search(line)
+        and namespace in (_NAMESPACE.findall(line) or [namespace])
     ]
     grave = [line for line in lines if "level=info" not in line and "level=debug" not in line]
     return tuple(dict.fromkeys(grave or lines))[-_LINES:]

@@ -80,8 +80,19 @@ class Chain:
 
     @property
     def install_plan(self) -> Obj | None:
+        """A busy OLM makes one plan twice, and may refer to the spare while the other is carried out."""
         name = dig(self.status, "installPlanRef", "name") or dig(self.status, "installplan", "name")
-        return self.snapshot.get(INSTALL_PLAN.ref(name, self.ref.namespace)) if name else None
+        plan = self.snapshot.get(INSTALL_PLAN.ref(name, self.ref.namespace)) if name else None
+        if not plan or dig(plan, "spec", "approved") or not self._csv(str(self.status.get("currentCSV"))):
+            return plan
+        wanted = list_at(plan, "spec", "clusterServiceVersionNames")
+        twins = (
+            each
+            for each in self.snapshot.all(INSTALL_PLAN, self.ref.namespace)
+            if dig(each, "spec", "approved")
+            and set(wanted) == set(list_at(each, "spec", "clusterServiceVersionNames"))
+        )
+        return next(twins, plan)
 
     @cached_property
     def csv_names(self) -> list[str]:

@@ -3,6 +3,7 @@ import pytest
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CSV
+from kubectl_olm.olm.locate import CONTROLLER_LABELS
 from tests.support import judge
 from tests.support.advice import follow
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR, SERVER_CSV, writes
@@ -86,17 +87,18 @@ def test_a_stale_succeeded_does_not_end_the_run(small):
     judge.assert_running(small)
 
 
-def test_taking_over_restarts_no_pod(small):
+def test_taking_over_restarts_no_controller(small):
+    """packageserver's pods do restart: olm-operator has copied the CSV's annotation to them."""
     small.install("v0.20.0", "apply")
 
     def pods():
-        return {pod["metadata"]["uid"] for pod in small.api.items(kinds.POD, "olm")}
+        return {pod["metadata"]["uid"] for pod in small.api.items(kinds.POD, "olm", CONTROLLER_LABELS)}
 
     before = pods()
     steps = small.report("upgrade", "v0.20.0", "--yes").json["steps"]
     assert {step["action"] for step in steps} == {"strip-annotation", "convert-to-ssa"}
     judge.assert_fresh(small, "v0.20.0")
-    assert pods() == before
+    assert pods() == before != set()
 
 
 def test_what_the_target_drops_goes_and_a_rollback_brings_it_back(small, tmp_path):

@@ -34,7 +34,12 @@ def never_an_error(cluster):
             yield
         finally:
             done.set()
-    seen = {finding for findings in watching.result() for finding in findings}
+    seen = {
+        finding
+        for findings in watching.result()
+        for finding in findings
+        if finding.ref not in cluster.orphaned
+    }
     assert seen, "it never saw anything under way"
     assert not errors(seen), "\n".join(each.message for each in errors(seen))
 

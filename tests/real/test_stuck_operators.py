@@ -1,42 +1,40 @@
-"""Runs the cases of tests/real/stuck. They mostly wait, so those of a group share a cluster and the time."""
+"""Runs the cases of tests/real/stuck. They mostly wait, so they share a cluster, and several run at once."""
 
 import inspect
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from tests.real.stuck import choosing, installing, running
 from tests.real.stuck.team import Doctor, Team
 
-
-def cases_in(module):
-    functions = inspect.getmembers(module, inspect.isfunction)
-    return [case for name, case in functions if case.__module__ == module.__name__ and name[0] != "_"]
-
-
-MODULES = (choosing, installing, running)
-VARYING = [case for module in MODULES for case in cases_in(module) if hasattr(case, "on_every_release")]
-GROUPS = {module.__name__.rpartition(".")[2]: ("v0.31.0", cases_in(module)) for module in MODULES}
-GROUPS |= {release: (release, VARYING) for release in ("v0.25.0", "v0.46.0")}
+AT_ONCE = 10  # many more starve OLM of its two cores
+CASES = [
+    case
+    for module in (installing, running, choosing)
+    for name, case in inspect.getmembers(module, inspect.isfunction)
+    if case.__module__ == module.__name__ and name[0] != "_" and re.search(os.environ.get("CASE", ""), name)
+]
+REPEATS = [pytest.param(release, marks=pytest.mark.repeat) for release in ("v0.25.0", "v0.46.0")]
 
 
-@pytest.mark.parametrize("group", GROUPS)
-def test_each_cause_is_one_finding_whose_advice_works(real, subtests, group):
-    release, cases = GROUPS[group]
+@pytest.mark.parametrize("release", ["v0.31.0", *REPEATS])
+def test_each_cause_is_one_finding_whose_advice_works(real, subtests, release):
     doctor = Doctor(real.install(release))
 
     def play(case):
-        team = Team(real, doctor, case.__name__.replace("_", "-"), release)
-        case(team)
-        team.is_well()
-        if os.environ.get("RECORD"):
-            team.record()
+        with closing(Team(real, doctor, case.__name__.replace("_", "-"), release)) as team:
+            case(team)
+            team.is_well()
+            if os.environ.get("RECORD"):
+                team.record()
 
     bystander = Team(real, doctor, "bystander", release).offer().subscribe().running()
-    with bystander.undisturbed(), ThreadPoolExecutor(len(cases)) as threads:
-        chosen = [case for case in cases if re.search(os.environ.get("CASE", ""), case.__name__)]
+    with bystander.undisturbed(), ThreadPoolExecutor(AT_ONCE) as threads:
+        chosen = [case for case in CASES if release == "v0.31.0" or hasattr(case, "on_every_release")]
         for case, outcome in [(case, threads.submit(play, case)) for case in chosen]:
             with subtests.test(case.__name__):
                 outcome.result()

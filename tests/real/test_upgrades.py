@@ -1,4 +1,4 @@
-from itertools import permutations
+from itertools import pairwise, permutations
 
 import pytest
 
@@ -47,7 +47,15 @@ def assert_operators_work(cluster, resources, newcomer):
     cluster.team(newcomer).subscribe(newcomer, newcomer).running(newcomer, namespace=newcomer)
 
 
-@pytest.mark.parametrize(("old", "new"), list(permutations(RELEASES, 2)))
+# In this ring each release is once the old one and once the new.
+_RING = list(pairwise([*RELEASES, next(iter(RELEASES))]))
+_PAIRS = [
+    pytest.param(*pair, marks=[pytest.mark.repeat] * (pair not in _RING))
+    for pair in permutations(RELEASES, 2)
+]
+
+
+@pytest.mark.parametrize(("old", "new"), _PAIRS)
 def test_every_pair_upgrades_and_rolls_back_under_working_operators(real, old, new):
     resources = with_published_operators(real.install(old), bundle("first"), bundle("second"))
     before = judge.state(real, old, new)

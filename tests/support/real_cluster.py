@@ -8,7 +8,7 @@ cluster.approve("etcd").running("etcd", "1.0.0")
 from contextlib import contextmanager
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import checksum, dig, name_of
+from kubectl_olm.kube.objects import checksum, dig, list_at, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, PACKAGE, SUBSCRIPTION
 from kubectl_olm.sandbox.real.sandbox import running_real_sandbox
@@ -16,13 +16,14 @@ from tests.support.bundles import catalog_text, read_bundle
 from tests.support.cluster import Cluster, eventually
 from tests.support.operators import make
 
-PATIENCE = 180  # several sandboxes share two cores
+PATIENCE = 300  # several sandboxes share two cores
 
 
 class RealCluster(Cluster):
     def __init__(self, sandbox, source, registry):
         super().__init__(sandbox, source)
         self.registry, self._operators = registry, source.parent / "operators"
+        self.orphaned = set()
 
     def published(self, package, version):
         return read_bundle(self._operators / "bundles" / package / version)
@@ -76,9 +77,11 @@ class RealCluster(Cluster):
         def plan():
             name = dig(self.subscription(package, namespace), "status", "installPlanRef", "name")
             found = name and self.get(INSTALL_PLAN.ref(name, namespace))
+            names = list_at(found, "spec", "clusterServiceVersionNames")
             return (
                 dig(found, "status", "phase") == "RequiresApproval"
                 and not found["spec"]["approved"]
+                and not all(self.get(CSV.ref(each, namespace)) for each in names)  # a busy OLM makes spares
                 and found
             )
 
@@ -93,7 +96,15 @@ class RealCluster(Cluster):
         ref = CSV.ref(f"{package}.v{version}", namespace)
         eventually(lambda: dig(self.get(ref), "status", "phase") == "Succeeded", PATIENCE)
         eventually(lambda: not self._is_installing(namespace), PATIENCE)
+        self._mend_lost_status(package, ref)
         return self.get(ref)
+
+    def _mend_lost_status(self, package, csv):
+        """A busy OLM overwrites a Subscription's status with an older one, which orphans the CSV."""
+        subscription = self.subscription(package, csv.namespace)
+        if subscription and not {"currentCSV", "installedCSV"} & map_at(subscription, "status").keys():
+            self.api.patch(Ref.of(subscription), {"status": {"currentCSV": csv.name}}, "status")
+            self.orphaned.add(csv)
 
     def _is_installing(self, namespace):
         plans = self.api.items(INSTALL_PLAN, namespace)

@@ -104,3 +104,22 @@ def test_every_rule_about_operators_has_a_recording():
     assert documented - {replay(name)[1].code for name in NAMES} == {
         *("no-subscription", "ambiguous-package", "subscription-condition", "not-installed-yet")
     }
+
+
+def test_an_unlike_package_is_listed_but_not_advised():
+    snapshot = together("no-such-package")
+    unlike = tuple(replace(each, name="vault") for each in snapshot.packages)
+    (finding,) = diagnose(replace(snapshot, packages=unlike), known_facts())
+    assert ("These exist: vault" in finding.message, commands_in(finding.fix)) == (True, [])
+
+
+def test_a_spare_plan_does_not_hide_the_one_that_failed():
+    snapshot = together("storage-version-dropped")
+    (chain,) = snapshot.chains()
+    plan = chain.install_plan
+    spare = plan | {"spec": plan["spec"] | {"approved": False}, "status": {"phase": "RequiresApproval"}}
+    twin = plan | {"metadata": plan["metadata"] | {"name": "twin"}}
+    objects = {**snapshot.objects, Ref.of(spare): spare, Ref.of(twin): twin}
+    assert [each.code for each in diagnose(replace(snapshot, objects=objects), known_facts())] == [
+        "crd-stored-version"
+    ]

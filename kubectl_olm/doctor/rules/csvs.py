@@ -127,7 +127,8 @@ def not_succeeded(snapshot: Examination, csv: Obj) -> Finding | None:
 
 
 def _rests(snapshot: Examination, status: Obj) -> bool:
-    has_stopped = status.get("phase") in ("Pending", "Failed") and not blames_its_group(status)
+    is_unseen = blames_its_group(status) or status.get("message") == "requirements not yet checked"
+    has_stopped = status.get("phase") in ("Pending", "Failed") and not is_unseen
     return has_stopped and snapshot.since(status.get("lastTransitionTime")) > PATIENCE
 
 

@@ -121,4 +121,6 @@ def missing_plan(chain: Chain) -> Finding | None:
         return None
     message = f"{chain.ref} waits for InstallPlan {one_line(name)}, which no longer exists"
     fix = f"have OLM make another: {resolve_again(chain, next(map(name_of, chain.csvs), None))}"
-    return error(Code.INSTALL_PLAN_MISSING, message, chain.ref, fix)
+    if chain.complaint("InstallPlanMissing"):
+        return error(Code.INSTALL_PLAN_MISSING, message, chain.ref, fix)
+    return warning(Code.INSTALL_PLAN_MISSING, f"{message}. OLM has not noticed that yet", chain.ref, fix)

@@ -16,6 +16,7 @@ from kubectl_olm.olm.catalogs import global_catalog_namespace
 from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.kinds import CATALOG
 
+_TYPO = 0.85  # any other package would be another operator
 _NOT_FOUND = {
     "from catalog": (Code.WRONG_CATALOG, "source"),
     "in package": (Code.WRONG_PACKAGE, "name"),
@@ -59,9 +60,8 @@ def field_finding(chain: Chain, said: str) -> Finding | None:
     fix = f"correct spec.{field}, or the catalog"
     if elsewhere and field in ("source", "name"):
         fix = _use_catalog(chain, elsewhere[0])
-    elif existing and field != "source":
-        nearest = _nearest(str(value), existing)[0]
-        fix = f"name one of those, such as {one_line(nearest)}: {patch(chain.ref, spec={field: nearest})}"
+    elif likely := get_close_matches(str(value), existing or (), n=1, cutoff=_TYPO if field == "name" else 0):
+        fix = f"name one of those, such as {one_line(likely[0])}: {patch(chain.ref, spec={field: likely[0]})}"
     finding = error(code, message, chain.ref, fix, [one_line(said)])
     # A catalog that has only just connected looks empty, or as it was before.
     is_fresh = chain.snapshot.since(dig(catalog, "status", "connectionState", "lastConnect")) < PATIENCE
@@ -75,14 +75,10 @@ def _existing(chain: Chain, field: str) -> list[str] | None:
     offered = [each.name for each in packages if each.catalog == chain.catalog_ref]
     return {
         "source": [],
-        "name": _nearest(str(chain.spec.get("name")), offered),
+        "name": get_close_matches(str(chain.spec.get("name")), offered, n=10, cutoff=0),
         "channel": [each.name for each in package.channels] if package else [],
         "startingCSV": list(channel.csvs) if channel else [],
     }[field]
-
-
-def _nearest(name: str, choices: list[str]) -> list[str]:
-    return get_close_matches(name, choices, n=10, cutoff=0)
 
 
 def _serves(chain: Chain, catalog: Ref) -> bool:

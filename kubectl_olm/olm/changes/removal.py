@@ -10,7 +10,7 @@ from kubectl_olm.engine.running.waiting import Wait
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter, on_conflict
 from kubectl_olm.kube.errors import ignoring
-from kubectl_olm.kube.objects import Obj, finalizers_of
+from kubectl_olm.kube.objects import Obj, field_entries, finalizers_of, labels_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import UnknownError
@@ -31,18 +31,28 @@ class OlmPrune(Prune):
         plan, reader = context.plan, Reader(context.cluster)
         read_run_time_objects(reader)
         reader.get(PACKAGES_API, kinds.DEPLOYMENT.ref(PACKAGESERVER, plan.namespace))
+        roles = list(filter(kinds.CLUSTER_ROLE.matches, plan.deleted))
+        reader.get(*roles)
         snapshot = reader.snapshot()
         for gap in snapshot.failed_reads:
             raise UnknownError(f"could not {gap}")
         everything = plan.operation is Operation.UNINSTALL and kinds.CRD.ref(CSV.resource) in plan.deleted
         owners = {*plan.deleted, CSV.ref(PACKAGESERVER, plan.namespace)}
         found = {PACKAGES_API, *leftovers(snapshot, None if everything else owners)}
+        found |= {ref for ref in roles if _is_revived(snapshot.get(ref))}
         for ref in sorted(found, key=lambda ref: "aggregationRule" not in snapshot.objects.get(ref, ())):
             context.cluster.delete(ref)
 
     def await_removal(self, planned: Obj, context: RunContext) -> None:
         if not CSV.matches(Ref.of(planned)):  # its finalizer is a later step's
             super().await_removal(planned, context)
+
+
+def _is_revived(role: Obj | None) -> bool:
+    """Kubernetes' update of an aggregated role makes it again, bare, if OLM has deleted it just then."""
+    if role is None or labels_of(role) or "aggregationRule" in role:
+        return False
+    return {entry.get("manager") for entry in field_entries(role)} <= {"clusterrole-aggregation-controller"}
 
 
 class RemoveFinalizer(Action):

@@ -21,7 +21,7 @@ from kubectl_olm.sandbox.real.volumes import expanded, variables_of
 
 # The kubelet's back-off under ReduceDefaultCrashLoopBackOffDecay. Its default is 10 s, up to 300 s.
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 1, 60
-_PROBE_UNTIL_READY = 0.3
+_PROBE_UNTIL_READY = 1.0
 _LAST_WORDS = 2048
 
 

@@ -4,7 +4,7 @@ import base64
 import json
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import annotations_of, name_of
+from kubectl_olm.kube.objects import annotations_of, dig, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, INSTALL_PLAN, PACKAGE, SUBSCRIPTION
 from kubectl_olm.olm.labels import UPDATE_POD_LABEL
@@ -151,9 +151,15 @@ def no_such_version(team):
 
 
 def _orphan(team):
-    team.offer().subscribe().running().api.delete(team.ref)
-    eventually(lambda: not list(team.api.items(INSTALL_PLAN, team.name)))
-    assert team.subscribe().is_told("orphaned-csv").ref == team.csv()
+    def subscribe_anew():
+        """A busy OLM writes the old Subscription's status onto the new one."""
+        if dig(team.api.get(team.ref), "status", "currentCSV"):
+            team.api.delete(team.ref)
+            eventually(lambda: not list(team.api.items(INSTALL_PLAN, team.name)), PATIENCE)
+            team.subscribe()
+
+    team.offer().subscribe().running()
+    assert team.is_told("orphaned-csv", meanwhile=subscribe_anew).ref == team.csv()
 
 
 @on_every_release

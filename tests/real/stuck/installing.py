@@ -1,7 +1,6 @@
 """Unpacking, approval, InstallPlans and OperatorGroups."""
 
 import json
-import time
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.kinds import Kind
@@ -102,8 +101,8 @@ def rolled_back_by_hand(team):
     team.before_upgrade(team.bundle(), team.bundle("1.1.0")).approve().is_told("image-out-of-step")
     for ref in (team.ref, team.csv("1.1.0"), team.csv()):
         team.api.delete(ref)
-        eventually(lambda ref=ref: not team.api.get(ref))
-    eventually(lambda: not list(team.api.items(INSTALL_PLAN, team.name)))
+        eventually(lambda ref=ref: not team.api.get(ref), PATIENCE)
+    eventually(lambda: not list(team.api.items(INSTALL_PLAN, team.name)), PATIENCE)
     team.subscribe(starting="1.0.0", approval="Manual").approve().running()
     finding = team.is_told("approval-pending", "v1.1.0 was installed before", severity="warning")
     assert commands_in(finding.fix) == []
@@ -164,7 +163,7 @@ def stored_version(team):
 def storage_version_dropped(team):
     team.before_upgrade(team.bundle(), team.bundle("1.1.0", _versions("v2"))).approve()
     assert commands_in(team.is_told("crd-stored-version", "by way of a bundle that has v1").fix) == []
-    team.remove()
+    team.close()
 
 
 @on_every_release
@@ -190,14 +189,14 @@ def removed_crd_api(team):
         others[0]["spec"] |= {"version": "v1", "versions": [{"name": "v1", "served": True, "storage": True}]}
 
     team.offer(team.bundle(edit=age)).subscribe().is_told("install-plan-failed", "v1beta1")
-    team.remove()
+    team.close()
 
 
 def invalid_csv(team):
     """quay/quay-operator#241"""
     team.offer(team.bundle(edit=lambda spec, others: deployment_in(spec).pop("selector"))).subscribe()
     team.is_told("install-plan-failed", "selector")
-    team.remove()
+    team.close()
 
 
 @on_every_release
@@ -210,19 +209,17 @@ def csv_deleted(team):
     team.follow().approve().running().approve().running("1.1.0")
 
 
-@on_every_release
 def plan_deleted(team):
-    """OLM#3883"""
-    team.before_upgrade(team.bundle(), team.bundle("1.1.0"))
-    with team.undisturbed():
+    """OLM#3883. OLM makes another as soon as anything has it look at the Subscription."""
+
+    def delete_plan():
+        for plan in team.api.items(INSTALL_PLAN, team.name):
+            if not plan["spec"]["approved"]:
+                team.api.delete(Ref.of(plan))
+
+    with team.before_upgrade(team.bundle(), team.bundle("1.1.0")).undisturbed():
         team.cluster.pending_plan(team.name, team.name)
-        # A resolution that is still under way makes another.
-        while plans := [
-            each for each in team.api.items(INSTALL_PLAN, team.name) if not each["spec"]["approved"]
-        ]:
-            team.cluster.remove(*plans)
-            time.sleep(15)
-        team.is_told("install-plan-missing")
+        team.is_told("install-plan-missing", severity="warning", meanwhile=delete_plan)
         team.follow().cluster.pending_plan(team.name, team.name)
     team.approve().running("1.1.0")
 
@@ -267,7 +264,7 @@ def dependency_of_another_mode(team):
     base = team.bundle(package=f"{team.name}-base", modes=["AllNamespaces"])
     team.offer(_needing(team, base.package, modes=["OwnNamespace"]), base).subscribe()
     assert commands_in(team.is_told("unsupported-install-mode", base.name).fix) == []
-    team.remove()
+    team.close()
 
 
 def overlapping_copies(team):

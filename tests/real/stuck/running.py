@@ -1,6 +1,9 @@
 """CSVs and their pods."""
 
+import time
+
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import OPERATOR_CONDITION
@@ -111,14 +114,14 @@ def newer_kubernetes(team):
     """OLM#2000"""
     team.offer(team.bundle(edit=lambda spec, others: spec.update(minKubeVersion="9.0.0"))).subscribe()
     team.is_told("requirements-not-met", "another version of Kubernetes", "9.0.0")
-    team.remove()
+    team.close()
 
 
 def unreadable_kubernetes_version(team):
     """operator-framework/operator-sdk#5995"""
     team.offer(team.bundle(edit=lambda spec, others: spec.update(minKubeVersion="1.20"))).subscribe()
     team.is_told("requirements-not-met", "parsing error")
-    team.remove()
+    team.close()
 
 
 def native_api(team):
@@ -126,14 +129,14 @@ def native_api(team):
     route = {"group": "route.example.com", "version": "v1", "kind": "Route"}
     team.offer(team.bundle(edit=lambda spec, others: spec.update(nativeAPIs=[route]))).subscribe()
     team.is_told("requirements-not-met", "Route v1.route.example.com")
-    team.remove()
+    team.close()
 
 
 def unserved_version(team):
     """OLM#2866"""
     team.offer(team.bundle(edit=lambda spec, others: others[0]["spec"]["versions"][0].update(served=False)))
     team.subscribe().is_told("requirements-not-met", team.crd.name, "not served")
-    team.remove()
+    team.close()
 
 
 def _with_rights(account):
@@ -145,28 +148,33 @@ def _with_rights(account):
     return edit
 
 
-def _lose(team, *refs):
-    for ref in refs:
-        team.api.delete(ref)
-    team.api.patch(team.csv(), {"metadata": {"annotations": {"looked-at": "again"}}})
+def _losing(team, kind, labels=""):
+    """OLM makes it again if it runs the plan twice, and checks requirements only when the CSV changes."""
+
+    def lose():
+        for obj in team.api.items(kind, team.name if kind.namespaced else "", labels):
+            if name_of(obj) != "default":
+                team.api.delete(Ref.of(obj))
+        team.api.patch(team.csv(), {"metadata": {"annotations": {"looked-at": str(time.time_ns())}}})
+
+    return lose
 
 
 @on_every_release
 def account_deleted(team):
     """OLM#1174, instana/instana-agent-operator#85"""
     team.offer(team.bundle(edit=_with_rights("runner"))).subscribe().running()
-    _lose(team, kinds.SERVICE_ACCOUNT.ref("runner", team.name))
-    team.is_told("requirements-not-met", "ServiceAccount runner")
+    team.is_told(
+        "requirements-not-met", "ServiceAccount runner", meanwhile=_losing(team, kinds.SERVICE_ACCOUNT)
+    )
     team.follow().running()
 
 
 def binding_deleted(team):
     """OLM#2869"""
     resource = team.offer(team.bundle(edit=_with_rights("runner"))).subscribe().running().add_resource()
-    _lose(
-        team, *map(Ref.of, team.api.items(kinds.CLUSTER_ROLE_BINDING, labels=f"olm.owner={team.csv().name}"))
-    )
-    team.is_told("requirements-not-met", "ServiceAccount runner", "nodes")
+    lose = _losing(team, kinds.CLUSTER_ROLE_BINDING, f"olm.owner={team.csv().name}")
+    team.is_told("requirements-not-met", "ServiceAccount runner", "nodes", meanwhile=lose)
     team.follow(drastic=True).running()
     assert team.api.get(resource)
 
@@ -193,4 +201,4 @@ def webhook_on_olms_group(team):
     team.is_told(
         "csv-not-succeeded", "no rule knows why", "cannot include the OLM group", "condition: ", "event: "
     )
-    team.remove()
+    team.close()

@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import contextmanager
+from itertools import product
 
 from kubectl_olm.doctor.examine import diagnose_cluster
 from kubectl_olm.kube import kinds
@@ -30,7 +31,7 @@ class Doctor:
         asked = time.monotonic()
         with self._turn:
             if self._began < asked:
-                time.sleep(2)
+                time.sleep(3)
                 self._began, self._report = time.monotonic(), diagnose_cluster(self._api, None, None)
             return self._report
 
@@ -82,10 +83,10 @@ class Team:
     def csv(self, version="1.0.0"):
         return CSV.ref(f"{self.name}.v{version}", self.name)
 
-    def remove(self):
-        """Where only another bundle would help."""
-        for kind in (SUBSCRIPTION, CSV):
-            for obj in self.api.items(kind, self.name, "!olm.copiedFrom"):
+    def close(self):
+        """Spares OLM and the doctor the work. Deleting the namespaces would be more."""
+        for place, kind in product(self._namespaces, (SUBSCRIPTION, CSV, CATALOG)):
+            for obj in self.api.items(kind, place, "!olm.copiedFrom"):
                 self.api.delete(Ref.of(obj))
 
     def add_resource(self, **spec):
@@ -104,10 +105,10 @@ class Team:
         yield
         assert before == pods() != set()
 
-    def is_told(self, code, *words, severity="error", after=None):
+    def is_told(self, code, *words, severity="error", after=None, meanwhile=None):
         """Waits until that is the only finding. No new error but `after` may come on the way."""
         expected = Expected(code, severity, list(words))
-        report, findings = self._await(expected.is_met_by, code, after)
+        report, findings = self._await(expected.is_met_by, code, after, meanwhile)
         expected.assert_said_by(findings[0])
         for command in looks_in(findings[0].fix):
             paste(self.cluster, command.removesuffix(" --previous"))
@@ -132,16 +133,26 @@ class Team:
         for number, (snapshot, expected, _, followed) in enumerate(self._seen, 1):
             record(f"{self.name}-{number}-{self._release}", snapshot, self._namespaces, expected, followed)
 
-    def _await(self, is_reached, code=None, after=None):
+    def _await(self, is_reached, code=None, after=None, meanwhile=None):
         allowed, deadline = {code, after, *(each[1].code for each in self._seen)}, time.monotonic() + PATIENCE
         while True:
+            if meanwhile:
+                meanwhile()
             report = self._doctor.next_report()
             findings = list(filter(self._is_ours, report.findings))
+            if code != "orphaned-csv" and self._adopts(findings):
+                assert time.monotonic() < deadline, findings
+                continue
             wrong = [each.message for each in errors(findings) if each.code not in allowed]
             assert not wrong, "\n".join(wrong)
             if is_reached(findings):
                 return report, findings
             assert time.monotonic() < deadline, f"not {code}, but {findings}"
+
+    def _adopts(self, findings):
+        """A busy OLM overwrites a Subscription's status with an older one, whoever has just written it."""
+        fixes = (commands_in(each.fix) for each in findings if each.code == "orphaned-csv")
+        return [paste(self.cluster, command) for fix in fixes for command, drastic in fix if not drastic]
 
     def _is_ours(self, finding):
         refs = filter(None, (finding.ref, *finding.affects))
