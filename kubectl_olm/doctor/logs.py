@@ -12,7 +12,10 @@ from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.health.installation import own_controllers
 
 _LINES = 5
-_NOISE = re.compile(r"the object has been modified|Event\(v1.ObjectReference")  # retried; told elsewhere
+# Writes that are retried, copies of events, and a controller that waits for every CSV's Deployment.
+_NOISE = re.compile(
+    r'the object has been modified|Event\(v1.ObjectReference|"controller":"operatorcondition"'
+)
 _NAMESPACE = re.compile(r'\bnamespace"?[=:]"?([a-z0-9-]+)')
 
 

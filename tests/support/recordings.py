@@ -3,6 +3,7 @@
 import gzip
 import json
 from dataclasses import asdict, dataclass
+from functools import cache
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
@@ -59,6 +60,7 @@ def recorded_names():
     return sorted(path.name.removesuffix(".json.gz") for path in FOLDER.iterdir())
 
 
+@cache
 def replay(name):
     """The snapshot under a healthy OLM, what is expected of it, and the advice that its case followed."""
     content = json.loads(gzip.decompress((FOLDER / f"{name}.json.gz").read_bytes()))
