@@ -10,7 +10,8 @@ from kubectl_olm.engine.history.run import Run, State
 from kubectl_olm.olm.kinds import PACKAGES_API
 from kubectl_olm.olm.versions.facts import known_facts
 from tests.support.cluster import SERVER_CSV
-from tests.support.operators import complaint
+from tests.support.operators import Operator, catalog, complaint, group, namespace
+from tests.support.proxy import Faults
 from tests.support.snapshots import installed, olm_with
 from tests.support.stuck_operators import BYSTANDERS, CASES, ETCD, UNPACK_JOB, failed_unpack
 
@@ -67,3 +68,21 @@ def test_flapping_is_not_counted_during_our_own_runs():
         return [each.code for each in diagnose(replace(snapshot, runs=(run,)), known_facts())]
 
     assert (codes(700, 590), codes(900, 800)) == ([], ["flapping"])
+
+
+def test_a_healthy_operator_costs_no_request_of_its_own(memory):
+    class Counting(Faults):
+        def before(self, request):
+            requests.append(request)
+
+    def cost(numbers):
+        for number in numbers:
+            memory.add(*Operator(f"op{number}", "team").installed())
+        requests.clear()
+        memory.report("doctor", expect=None, faults=Counting())
+        return [each for each in requests if "installplans/" in str(vars(each))]
+
+    requests = []
+    memory.install("v0.31.0").add(namespace("team"), group("team"), catalog("operatorhubio-catalog"))
+    assert cost(range(5)) == []
+    assert requests

@@ -19,6 +19,8 @@ _SLOW_SECONDS = 300
 
 
 def anything_else(chain: Chain) -> Finding | None:
+    if chain.is_settled:  # its InstallPlan was not read, and each read on demand runs all rules again
+        return None
     snapshot, ref, plan = chain.snapshot, chain.ref, chain.install_plan
     evidence = (*warnings_of(snapshot, ref), *log_lines(chain))
     for state in chain.complaints:
