@@ -35,7 +35,7 @@ jobs:
           git clone --quiet --filter=blob:none --sparse \
             https://github.com/redhat-openshift-ecosystem/community-operators-prod "$RUNNER_TEMP/published"
           git -C "$RUNNER_TEMP/published" sparse-checkout set \
-            operators/{hawtio-operator,rabbitmq-cluster-operator,rabbitmq-messaging-topology-operator}
+            operators/{argocd-operator,hawtio-operator,rabbitmq-cluster-operator,rabbitmq-messaging-topology-operator}
           git -C "$RUNNER_TEMP/published" checkout --quiet 699495f2
           mkdir "$RUNNER_TEMP/operators"
           ln -s "$RUNNER_TEMP/published/operators" "$RUNNER_TEMP/operators/bundles"

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 
 class Code(StrEnum):
+    ABOUT_OLM = "about-olm"
     ALREADY_INSTALLED = "already-installed"
     ALREADY_UNHEALTHY = "already-unhealthy"
     AMBIGUOUS_PACKAGE = "ambiguous-package"
@@ -39,6 +40,7 @@ class Code(StrEnum):
     CUSTOM_IMAGE = "custom-image"
     DATA_LOSS = "data-loss"
     DEAD_APISERVICE = "dead-apiservice"
+    DEPRECATED = "deprecated"
     DOWNGRADE = "downgrade"
     DRY_RUN_REFUSED = "dry-run-refused"
     EDITED_SINCE = "edited-since"
@@ -51,22 +53,30 @@ class Code(StrEnum):
     INSTALL_IN_FLIGHT = "install-in-flight"
     INSTALL_PLAN_FAILED = "install-plan-failed"
     INSTALL_PLAN_MISSING = "install-plan-missing"
+    INSTALL_PLAN_STALE = "install-plan-stale"
     INSTALL_REFUSED = "install-refused"
     INTERRUPTED = "interrupted"
+    KEPT = "kept"
     KIND_NOT_SERVED = "kind-not-served"
     KNOWN_BAD_RELEASE = "known-bad-release"
+    LEFT_MANUAL = "left-manual"
     LEFTOVERS = "leftovers"
     LOCAL_CHANGE = "local-change"
     LOCAL_CHANGE_DROPPED = "local-change-dropped"
     LOCK_LOST = "lock-lost"
     LOCKED = "locked"
     MANAGED_ELSEWHERE = "managed-elsewhere"
+    MANIFESTS_UNKNOWN = "manifests-unknown"
     MIRROR_IMAGES = "mirror-images"
     MIXED_VERSIONS = "mixed-versions"
     NAMESPACE_NOT_EMPTY = "namespace-not-empty"
     NAMESPACE_WOULD_HANG = "namespace-would-hang"
     NETWORK_POLICY_VOIDED = "network-policy-voided"
     NEVER_READY = "never-ready"
+    NEW_DEPENDENCIES = "new-dependencies"
+    NEW_IMAGES = "new-images"
+    NEW_PERMISSIONS = "new-permissions"
+    NEW_WEBHOOKS = "new-webhooks"
     NO_ARM_UNPACK = "no-arm-unpack"
     NO_ASSETS = "no-assets"
     NO_CHECKPOINT = "no-checkpoint"
@@ -82,18 +92,21 @@ class Code(StrEnum):
     NOT_RECORDED = "not-recorded"
     NOT_ROLLED_OUT = "not-rolled-out"
     OFF_MIRROR = "off-mirror"
+    ONE_WAY = "one-way"
     OPENSHIFT = "openshift"
     OPERATORS_BACK = "operators-back"
     OPERATORS_INSTALLED = "operators-installed"
     OPERATORS_REINSTALLED = "operators-reinstalled"
     OPERATORS_RESTARTED = "operators-restarted"
     ORPHANED_CSV = "orphaned-csv"
+    OTHER_OPERATORS = "other-operators"
     OUT_OF_MEMORY = "out-of-memory"
     PACKAGES_API_DOWN = "packages-api-down"
     PACKAGES_API_REFUSED = "packages-api-refused"
     PACKAGES_API_UNREACHABLE = "packages-api-unreachable"
     PACKAGESERVER_NOT_READY = "packageserver-not-ready"
     PACKAGESERVER_STUCK = "packageserver-stuck"
+    PATH_UNKNOWN = "path-unknown"
     PERMISSION_DENIED = "permission-denied"
     PLAN_STALE = "plan-stale"
     POD_SECURITY = "pod-security"
@@ -111,6 +124,7 @@ class Code(StrEnum):
     SKIPPED = "skipped"
     STAYS_AWAY = "stays-away"
     STEP_FAILED = "step-failed"
+    STORAGE_MIGRATION = "storage-migration"
     STORED_VERSION_DROPPED = "stored-version-dropped"
     STRANDED_FINALIZER = "stranded-finalizer"
     SUBSCRIPTION_CONDITION = "subscription-condition"
@@ -145,7 +159,9 @@ OVERRIDABLE = (
     Code.NAMESPACE_NOT_EMPTY,
     Code.NETWORK_POLICY_VOIDED,
     Code.OFF_MIRROR,
+    Code.ONE_WAY,
     Code.OPERATORS_INSTALLED,
+    Code.OTHER_OPERATORS,
     Code.POD_SECURITY,
     Code.UNFINISHED_RUN,
 )

@@ -31,21 +31,21 @@ for _tag in ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float"):
     _Loader.add_constructor(_tag, _number)
 
 
-def read_file(path: Path) -> bytes:
+def read_file(path: Path, limit: int = MAX_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as problem:
         raise OlmError(f"cannot read {path}: {problem.strerror}") from problem
     except ValueError as problem:
         raise OlmError(f"cannot read {path}: {problem}") from problem
-    check_size(len(data), str(path))
+    check_size(len(data), str(path), limit)
     return data
 
 
-def check_size(size: int, name: str) -> None:
-    if size > MAX_BYTES:
-        raise OlmError(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB")
+def check_size(size: int, name: str, limit: int = MAX_BYTES) -> None:
+    if size > limit:
+        raise OlmError(f"{name} is larger than the limit of {limit >> 20} MiB")
 
 
 def load_documents(data: bytes, name: str) -> list[Any]:

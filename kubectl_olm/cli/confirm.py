@@ -5,9 +5,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from types import FrameType
 from typing import Any
 
@@ -42,6 +42,10 @@ class RunFlags:
     no_rollback: bool
     diff: bool = False
 
+    @property
+    def limit(self) -> float:
+        return self.timeout or math.inf
+
 
 def split_flags(given: dict[str, Any]) -> tuple[RunFlags, Options]:
     ours = given.keys() & {field.name for field in fields(RunFlags)}
@@ -55,13 +59,23 @@ def emit_and_exit(session: Session, result: Obj) -> None:
     exit_with(has_failed(result))
 
 
-def confirm_and_run(session: Session, first: Proposal, propose: Proposer, flags: RunFlags) -> Obj:
-    """Returns the plan's document with the result added. It has an error finding unless all went well."""
+def confirm_and_run(
+    session: Session,
+    first: Proposal,
+    propose: Proposer,
+    flags: RunFlags,
+    seen: Collection[Finding] | None = None,
+) -> Obj:
+    """Returns the plan's document with the result added. It has an error finding unless all went well.
+
+    `seen` is for one of several runs: the cluster and these findings are on the screen already.
+    """
     shown, console = with_permissions(session.cluster, first), session.console
     plan, document = shown.plan, shown.document()
     if run := shown.run:
         console.line(f"{run}, started {run.started} by {run.user}, {run.state}", "Run:      ", "bold")
-    show_plan(console, plan, shown.cluster, diff=flags.diff)
+    unseen = replace(plan, findings=tuple(each for each in plan.findings if each not in (seen or ())))
+    show_plan(console, unseen, shown.cluster if seen is None else None, diff=flags.diff)
     if plan.blocked:
         console.line()
         console.line(
@@ -85,7 +99,7 @@ def confirm_and_run(session: Session, first: Proposal, propose: Proposer, flags:
     console.line()
     try:
         _confirm(flags)
-        settings = RunSettings(timeout=flags.timeout or math.inf, roll_back=not flags.no_rollback)
+        settings = RunSettings(timeout=flags.limit, roll_back=not flags.no_rollback)
         with run_progress() as progress, _stopping_on_signals(settings.stop):
             outcome = execute(session.cluster, shown, propose, settings, progress)
     except OlmError as problem:

@@ -1,5 +1,6 @@
 """Flags that several commands share. kubectl's own work before or after the subcommand."""
 
+import shlex
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ _KUBECTL_FLAGS = {
     "--client-certificate": "A file with a client certificate.",
     "--client-key": "A file with its key.",
     "--tls-server-name": "The name that the server's certificate must have.",
-    "--namespace -n": "The namespace to install in or to diagnose. An installed OLM is found anywhere.",
+    "--namespace -n": "An operator's namespace, or where to install. An installed OLM is found anywhere.",
 }
 
 
@@ -50,7 +51,14 @@ class Tag(click.ParamType[str]):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         from kubectl_olm.olm.versions.tags import as_tag
 
-        return as_tag(value) or self.fail(f"{value!r} is not an OLM version such as v0.31.0", param, ctx)
+        hint = (
+            f". {_for_an_operator(ctx, value)}"
+            if ctx and ctx.info_name in ("plan", "upgrade", "install")
+            else ""
+        )
+        return as_tag(value) or self.fail(
+            f"{value!r} is not an OLM version such as v0.31.0{hint}", param, ctx
+        )
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
         from click.shell_completion import CompletionItem
@@ -200,3 +208,32 @@ def changing(function: F) -> F:
 no_image_check = click.option(
     "--no-image-check", is_flag=True, help="Skip the pod that proves the new image can be pulled."
 )
+
+
+def _catalog_places(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> None:
+    if not all(all(value.partition("=")) for value in values):
+        raise click.BadParameter("write it as NAME=PATH or NAME=HOST:PORT")
+    _remember(ctx, param, values)
+
+
+read_catalog = click.option(
+    "--read-catalog",
+    multiple=True,
+    metavar="NAME=PATH|HOST:PORT",
+    expose_value=False,
+    callback=_catalog_places,
+    help="Read that CatalogSource from files or an address, not from its pod.",
+)
+
+
+def _for_an_operator(ctx: click.Context, word: str) -> str:
+    return f"For an operator: kubectl olm operator {ctx.info_name} {shlex.quote(word)}"
+
+
+def _refuse_name(ctx: click.Context, param: click.Parameter, value: str | None) -> None:
+    if value and not ctx.resilient_parsing:
+        message = f"'{ctx.info_name}' is about OLM itself, and takes no name. {_for_an_operator(ctx, value)}"
+        raise click.UsageError(message, ctx)
+
+
+no_operator = click.argument("name", required=False, expose_value=False, callback=_refuse_name, metavar="")

@@ -20,8 +20,9 @@ from kubectl_olm.kube.finding import Finding, error
 PROGRAM = "kubectl olm"
 COMMANDS = (
     *("status", "plan", "upgrade", "install", "uninstall", "resume", "rollback", "history"),
-    *("doctor", "packages", "releases", "pull", "images", "render", "demo"),
+    *("operator", "doctor", "packages", "releases", "pull", "images", "render", "demo"),
 )
+_EPILOG = f"kubectl's flags (--context, -n, ...) and --source work here too: see '{PROGRAM} --help'."
 _COLLECT_AFTER = 200_000
 _NO_FILE_NAMES = ":4"  # the last line of a completion is a directive to kubectl
 
@@ -35,10 +36,9 @@ class _Commands(click.Group):
             return None
         if cmd_name not in self.commands:
             command = getattr(importlib.import_module(f"kubectl_olm.cli.commands.{cmd_name}"), cmd_name)
-            command.params += global_flags(hidden=not ctx.resilient_parsing)
-            command.epilog = (
-                f"kubectl's flags (--context, -n, ...) and --source work here too: see '{PROGRAM} --help'."
-            )
+            for each in (command, *getattr(command, "commands", {}).values()):
+                each.params += global_flags(hidden=not ctx.resilient_parsing)
+                each.epilog = _EPILOG
             self.add_command(command)
         return self.commands[cmd_name]
 
@@ -62,13 +62,14 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, message="kubectl-olm %(version)s")
 def root() -> None:
-    """Upgrade, install, remove and diagnose Operator Lifecycle Manager.
+    """Upgrade, install, remove and diagnose Operator Lifecycle Manager and its operators.
 
     \b
     Examples:
       kubectl olm status
       kubectl olm plan v0.31.0
       kubectl olm upgrade v0.31.0
+      kubectl olm operator list
     """
 
 

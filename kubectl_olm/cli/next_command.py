@@ -14,15 +14,21 @@ _CARRIED = (
 )
 
 
-def next_command(session: Session, plan: Plan, file: Path | None) -> str:
-    options = plan.options
-    flags = [(name, session.flags[name]) for name in _CARRIED if name in session.flags]
-    flags += [("as-group", group) for group in session.flags.get("as-group", ())]
-    if file:
-        words = ["upgrade", f"--plan={file}"]
-    else:
-        words = [plan.operation.value, plan.to_version or "", *(["--reset"] if options.reset else [])]
-        flags += [*(("allow", code) for code in options.allow), *(("skip", name) for name in options.skip)]
-        flags += [("image-mirror", "=".join(pair)) for pair in options.image_mirrors]
-        flags += [("on-conflict", options.on_conflict)] if options.on_conflict else []
+def on_this_cluster(session: Session, words: list[str], **overrides: str) -> str:
+    given = session.flags | overrides
+    flags = [(name, given[name]) for name in _CARRIED if name in given]
+    flags += [(name, each) for name in ("as-group", "read-catalog") for each in given.get(name, ())]
     return shlex.join(["kubectl", "olm", *words, *(f"--{name}={value}" for name, value in flags)])
+
+
+def next_command(session: Session, plan: Plan, file: Path | None) -> str:
+    if file:
+        return on_this_cluster(session, ["upgrade", f"--plan={file}"])
+    options = plan.options
+    words = [plan.operation.value, plan.to_version or "", *(["--reset"] if options.reset else [])]
+    flags = [*(("allow", code) for code in options.allow), *(("skip", name) for name in options.skip)]
+    flags += [("image-mirror", "=".join(pair)) for pair in options.image_mirrors]
+    flags += [("on-conflict", options.on_conflict)] if options.on_conflict else []
+    return " ".join(
+        [on_this_cluster(session, words), *(shlex.quote(f"--{name}={value}") for name, value in flags)]
+    )

@@ -18,6 +18,7 @@ from kubectl_olm.kube.objects import Obj
 
 if TYPE_CHECKING:
     from kubectl_olm.kube.live.api import Api
+    from kubectl_olm.olm.channels.catalog_reader import CatalogReader
     from kubectl_olm.subjects.core.releases.source import Source
 
 
@@ -59,6 +60,14 @@ class Session:
 
         return Source(
             self.flags.get("source") or os.environ.get("KUBECTL_OLM_SOURCE") or GITHUB, download_progress
+        )
+
+    @cached_property
+    def catalogs(self) -> "CatalogReader":
+        from kubectl_olm.olm.channels.catalog_reader import CatalogReader
+
+        return CatalogReader(
+            self.cluster, dict(each.split("=", 1) for each in self.flags.get("read-catalog", ()))
         )
 
     def emit(self, document: Obj) -> None:

@@ -9,7 +9,6 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count, join
 from kubectl_olm.doctor.diagnosis import diagnose, diagnose_one
-from kubectl_olm.doctor.packages import read_packages
 from kubectl_olm.doctor.patience import is_in_motion
 from kubectl_olm.doctor.rules.catalogs import is_serving
 from kubectl_olm.doctor.trace import Link, trace
@@ -33,7 +32,7 @@ from kubectl_olm.olm.health.packages_api import certificate_ref, is_answering
 from kubectl_olm.olm.health.report import read_olm
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.labels import CATALOG_LABEL
-from kubectl_olm.olm.packages import CatalogPackage
+from kubectl_olm.olm.packages import CatalogPackage, read_packages
 from kubectl_olm.olm.reads import read_run_time_objects
 from kubectl_olm.olm.versions.facts import known_facts
 

@@ -60,6 +60,7 @@ class Operation(StrEnum):
     UPGRADE = "upgrade"
     UNINSTALL = "uninstall"
     FIX = "fix"
+    PREPARE = "prepare"  # for a run that can be planned only afterwards
     ROLLBACK = "rollback"
 
 
@@ -134,4 +135,4 @@ class Plan:
 
     @property
     def reversible(self) -> bool:
-        return all(finding.code != Code.ROLLBACK_LIMITED for finding in self.findings)
+        return all(finding.code not in (Code.ROLLBACK_LIMITED, Code.ONE_WAY) for finding in self.findings)

@@ -67,5 +67,5 @@ def _judged(finding: Finding, run: Run, checkpoint: Checkpoint, options: Options
         return finding.allowed()
     fix = f"save what you need, then: kubectl olm resume --allow {finding.code}"
     return replace(
-        finding, severity=Severity.ERROR, fix=fix + ("" if run.rolling_back else "; or: kubectl olm rollback")
+        finding, severity=Severity.ERROR, fix=fix + ("" if run.rolling_back else f"; or: {run.undo_command}")
     )

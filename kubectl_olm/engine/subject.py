@@ -47,6 +47,8 @@ class Subject(ABC):
     """Something with a history of its own. The defaults suit plain Kubernetes objects."""
 
     key: str
+    title: str  # in a plan's headline
+    where_to_look = "'kubectl olm history --all' shows what was done"  # after a rollback has failed
     # In the order that a plan lists them, where the graph leaves a choice.
     actions: tuple[Action, ...] = (
         STRIP_ANNOTATION,
@@ -90,6 +92,9 @@ class Subject(ABC):
 
     def observe(self, reader: Reader, namespace: str) -> None:
         read_refs(reader, self.observed(namespace))
+
+    def is_held_up_by(self, unfinished: Run) -> bool:
+        return True
 
     def was_unwell(self, checkpoint: Checkpoint) -> bool:
         return False

@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from kubectl_olm.base.clock import Clock
@@ -69,6 +71,9 @@ class ClusterReader(Protocol):
         """
 
     def log_tail(self, pod: Ref, container: str, lines: int, *, previous: bool) -> tuple[str, ...]: ...
+
+    def forwarded(self, pod: Ref, port: int) -> AbstractContextManager[Path]:
+        """A Unix socket that takes one connection to the pod's port."""
 
 
 class ClusterWriter(ClusterReader, Protocol):

@@ -112,6 +112,11 @@ class Chain:
         return self.snapshot.get(CSV.ref(name, self.ref.namespace))
 
     @property
+    def awaits_csv(self) -> bool:
+        """OLM has chosen one that does not exist yet."""
+        return bool(self.status.get("currentCSV")) and not self._csv(self.status["currentCSV"])
+
+    @property
     def is_installed(self) -> bool:
         """The newest CSV that OLM has chosen is there and works."""
         return bool(self.csv_names) and phase_of(self._csv(self.csv_names[0])) == "Succeeded"

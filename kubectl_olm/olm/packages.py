@@ -1,10 +1,17 @@
 """A package as one catalog offers it. Several catalogs can offer the same name."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import join
+from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at, name_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.kinds import CATALOG
+from kubectl_olm.olm.kinds import CATALOG, PACKAGE
 
 
 @dataclass(frozen=True, order=True)
@@ -13,6 +20,7 @@ class Channel:
     version: str
     csvs: tuple[str, ...]  # the head first
     modes: tuple[str, ...]  # the install modes of the head
+    versions: Mapping[str, str] = field(default_factory=dict, compare=False)  # the CSV of each
 
 
 @dataclass(frozen=True, order=True)
@@ -62,10 +70,46 @@ def _channel(channel: Obj) -> Channel:
     names = [channel.get("currentCSV"), *(entry.get("name") for entry in list_at(channel, "entries"))]
     version = dig(channel, "currentCSVDesc", "version") or channel.get("currentCSV") or ""
     csvs = tuple(dict.fromkeys(map(str, filter(None, names))))
-    return Channel(
-        str(channel.get("name")), str(version), csvs, install_modes(map_at(channel, "currentCSVDesc"))
-    )
+    versions = {str(entry.get("version")): str(entry.get("name")) for entry in list_at(channel, "entries")}
+    modes = install_modes(map_at(channel, "currentCSVDesc"))
+    return Channel(str(channel.get("name")), str(version), csvs, modes, versions)
 
 
 def install_modes(spec: Obj) -> tuple[str, ...]:
     return tuple(str(mode.get("type")) for mode in list_at(spec, "installModes") if mode.get("supported"))
+
+
+def read_packages(
+    cluster: ClusterReader, namespace: str, fallback: str, name: str = ""
+) -> tuple[CatalogPackage, ...]:
+    """Always a list: a get of one name is answered from whichever catalog comes first."""
+    try:
+        manifests = cluster.items(PACKAGE, namespace, fields=name and f"metadata.name={name}")
+        return tuple(sorted(set(map(CatalogPackage.of, manifests))))
+    except ApiError as problem:
+        if problem.status != 403 or namespace:
+            raise
+    return read_packages(cluster, fallback, fallback, name)
+
+
+def matching(packages: list[CatalogPackage], name: str | None, catalog: str | None) -> list[CatalogPackage]:
+    in_catalog = [each for each in packages if catalog in (None, each.catalog.name, each.catalog.path)]
+    if catalog and not in_catalog:
+        known = join(sorted({each.catalog.path for each in packages})) or "none"
+        raise OlmError(f"no catalog {catalog} offers packages; these do: {known}", code=Code.WRONG_CATALOG)
+    chosen = [each for each in in_catalog if name in (None, each.name)]
+    if name and not chosen:
+        near = get_close_matches(name, sorted({each.name for each in in_catalog}))
+        raise OlmError(
+            f"{f'catalog {catalog} has no' if catalog else 'no catalog offers a'} package {name}",
+            f"did you mean {join(near)}?" if near else None,
+            code=Code.WRONG_PACKAGE,
+        )
+    return chosen
+
+
+def the_only(packages: list[CatalogPackage]) -> CatalogPackage:
+    if len(packages) > 1:
+        message = f"several catalogs offer {packages[0].name}: {join(each.catalog.path for each in packages)}"
+        raise OlmError(message, "choose one with --catalog", code=Code.AMBIGUOUS_PACKAGE)
+    return packages[0]

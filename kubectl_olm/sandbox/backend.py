@@ -1,5 +1,6 @@
-"""What the API server is told when it asks for a pod's log, or asks the stand-in for packageserver."""
+"""What the API server gets when it asks for a pod's log or port, or asks the stand-in for packageserver."""
 
+import ssl
 import time
 from urllib.parse import parse_qsl, urlsplit
 
@@ -31,6 +32,15 @@ class Backend:
         query = dict(parse_qsl(url.query))
         log = self._log(*url.path.split("/")[2:5], previous=query.get("previous") == "true")
         return 200, "".join(log.splitlines(keepends=True)[-int(query.get("tailLines", 0)) :])
+
+    def forward(self, client: ssl.SSLSocket, target: str, headers: list[tuple[str, str]]) -> None:
+        """Only a pod that really runs has an address."""
+        from kubectl_olm.sandbox.port_forward import forward
+
+        url = urlsplit(target)
+        namespace, name = url.path.split("/")[2:4]
+        if address := dig(self._cache.get(kinds.POD, name, namespace), "status", "podIP"):
+            forward(client, target, headers, (address, int(dict(parse_qsl(url.query))["port"])))
 
     def _packages(self, path: str) -> Answer:
         if not self._cache.running(PACKAGESERVER):

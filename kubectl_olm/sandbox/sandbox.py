@@ -54,7 +54,9 @@ def attach_node(cleanup: ExitStack, plane: ControlPlane, runtime: Runtime | None
     kubelet = api("kubelet")
     sandbox = Sandbox(plane, behaviour, cache := WatchCache(kubelet, stop), threading.Lock())
     backend = Backend(cache, behaviour, runtime)
-    port = cleanup.enter_context(serving(("127.0.0.1", 0), plane.serving_files, backend.answer))
+    port = cleanup.enter_context(
+        serving(("127.0.0.1", 0), plane.serving_files, backend.answer, backend.forward)
+    )
     kubelet.create(node_object(port))
     node = Node(kubelet, cache, behaviour, runtime)
     duties: dict[kinds.Kind, Callable[[Obj], None]] = {kinds.POD: node.tend}

@@ -17,12 +17,21 @@ Answer = tuple[int, Obj | str]
 
 @contextmanager
 def serving(
-    address: tuple[str, int], certificate_files: tuple[Path, Path], answer: Callable[[str, bytes], Answer]
+    address: tuple[str, int],
+    certificate_files: tuple[Path, Path],
+    answer: Callable[[str, bytes], Answer],
+    upgrade: Callable[[Any, str, list[tuple[str, str]]], None] | None = None,
 ) -> Iterator[int]:
-    """Yields the port. `answer` gets a request's path and query, and its body."""
+    """Yields the port. `answer` gets a request's path and query, and its body.
+
+    `upgrade` gets the socket, the path and the headers of a request for a WebSocket.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
+            if upgrade and self.headers.get("Upgrade") == "websocket":
+                upgrade(self.connection, self.path, self.headers.items())
+                return
             status, reply = answer(self.path, self.rfile.read(int(self.headers.get("Content-Length", 0))))
             body = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
             self.send_response_only(status)

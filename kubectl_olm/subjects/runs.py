@@ -10,11 +10,13 @@ from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.recovery import propose_resume, propose_rollback
 from kubectl_olm.engine.subject import Subject
 from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.finding import warning
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.health.other_owners import refuse_openshift
 from kubectl_olm.olm.locate import locate
 from kubectl_olm.subjects.core.subject import CORE
+from kubectl_olm.subjects.operator.subject import KEY_PREFIX, OperatorSubject
 from kubectl_olm.subjects.repair.subject import REPAIR
 
 _SUBJECTS = {subject.key: subject for subject in (CORE, REPAIR)}
@@ -35,12 +37,14 @@ def rollback_proposal(cluster: ClusterWriter, options: Options) -> Proposal:
     """An unfinished run comes first, even from under a later repair: it is the one that `status` names."""
     history = _history(cluster)
     runs = list(filter(is_olms, runs_in(history)))
-    run = latest_in_effect(unfinished_runs(runs) or runs)
+    run, newest = latest_in_effect(unfinished_runs(runs) or runs), latest_in_effect(runs_in(history))
+    instead = f"to undo {newest}: {newest.undo_command}" if newest and not is_olms(newest) else None
     if run is None:
-        raise OlmError(
-            "there is no run to roll back", "'kubectl olm history' lists the runs", code=Code.NO_RUN
-        )
-    return propose_rollback(cluster, history, run, _subject_of(run), options)
+        message = f"there is no run{' of OLM itself' if instead else ''} to roll back"
+        raise OlmError(message, instead or "'kubectl olm history' lists the runs", code=Code.NO_RUN)
+    proposal = propose_rollback(cluster, history, run, _subject_of(run), options)
+    message = f"THIS ROLLS BACK OLM ITSELF, {run}. The newest run changed an operator, and is not undone"
+    return proposal.with_findings([warning(Code.ABOUT_OLM, message, None, instead)] if instead else [])
 
 
 def _history(cluster: ClusterWriter) -> Snapshot:
@@ -51,6 +55,8 @@ def _history(cluster: ClusterWriter) -> Snapshot:
 
 
 def _subject_of(run: Run) -> Subject:
+    if run.subject.startswith(KEY_PREFIX):
+        return OperatorSubject.of(run)
     if run.subject not in _SUBJECTS:
         raise OlmError(
             f"{run} changed {one_line(run.subject)}, which this version does not know",

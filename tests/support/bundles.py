@@ -84,6 +84,12 @@ def _webhook(package, plural):
     }
 
 
+def series(package, *versions, **settings):
+    """Each replaces the one before it."""
+    olds = (None, *versions)
+    return [bundle(package, new, replaces=old, **settings) for old, new in zip(olds, versions, strict=False)]
+
+
 @cache
 def read_bundle(folder):
     objects = [

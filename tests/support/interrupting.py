@@ -43,7 +43,12 @@ class _Signaller(Writes):
         self.struck = False
 
     def at(self, name, moment):
-        if name.endswith(self._write) and moment == self._moment and not self.struck:
+        is_due = (
+            name.endswith(self._write)
+            if isinstance(self._write, str)
+            else self.names.index(name) + 1 == self._write
+        )
+        if is_due and moment == self._moment and not self.struck:
             self.struck = True
             self.process.send_signal(self._number)
             if self._number == signal.SIGKILL:
@@ -51,7 +56,7 @@ class _Signaller(Writes):
 
 
 def interrupt(cluster, words, write, moment="after", number=signal.SIGKILL):
-    """Returns the command's result, or None if it never made that write."""
+    """Returns the command's result, or None if it never made the write of that name, or of that number."""
     signaller = _Signaller(write, moment, number)
     with proxied(cluster, signaller) as kubeconfig:
         signaller.process = cluster.start(*words, KUBECONFIG=kubeconfig)

@@ -28,18 +28,18 @@ class RealCluster(Cluster):
     def published(self, package, version):
         return read_bundle(self._operators / "bundles" / package / version)
 
-    def catalog_image(self, *bundles, inline=True):
+    def catalog_image(self, *bundles, inline=True, text=None):
         """Without `inline`, OLM unpacks each bundle from its image, with a Job."""
-        text = catalog_text(bundles, inline=inline)
+        text = text or catalog_text(bundles, inline=inline)
         image, folder = f"example/catalog:{checksum(text)[:8]}", self.new_home()
         (folder / "catalog.json").write_text(text)
         self.registry.catalogs[image] = folder
         self.registry.bundles |= {each.image: each.write(self.new_home()) for each in bundles if not inline}
         return image
 
-    def catalog(self, *bundles, name="test", namespace="olm", inline=True):
+    def catalog(self, *bundles, name="test", namespace="olm", **contents):
         """Makes or replaces a catalog, and waits until OLM has connected to it."""
-        image = self.catalog_image(*bundles, inline=inline)
+        image = self.catalog_image(*bundles, **contents)
         spec = {
             "sourceType": "grpc",
             "image": image,

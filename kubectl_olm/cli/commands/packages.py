@@ -22,7 +22,8 @@ def packages(name: str | None, catalog: str | None, *, subscription: bool) -> No
     from kubectl_olm.cli.output.findings import show_findings
     from kubectl_olm.cli.output.packages import overlapping, show_packages
     from kubectl_olm.cli.session import session
-    from kubectl_olm.doctor.packages import list_packages, matching, the_only
+    from kubectl_olm.doctor.packages import list_packages
+    from kubectl_olm.olm.packages import matching, the_only
 
     if subscription and not name:
         raise click.UsageError("--subscription needs a package NAME")

@@ -6,13 +6,14 @@ from kubectl_olm.cli import flags
 
 
 @click.command()
+@flags.no_operator
 @flags.diff
 @flags.allow
 @flags.skip
 @flags.on_conflict
 @flags.changing
 def rollback(**given: Any) -> None:
-    """Undo the last run, finished or not.
+    """Undo the last run on OLM itself, finished or not.
 
     A second rollback goes one run further back. Works from any machine.
 

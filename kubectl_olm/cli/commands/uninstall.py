@@ -6,6 +6,7 @@ from kubectl_olm.cli import flags
 
 
 @click.command()
+@flags.no_operator
 @flags.allow
 @flags.skip
 @flags.changing

@@ -37,7 +37,7 @@ def show_runs(console: Console, runs: list[Run]) -> None:
         return (
             run.id,
             run.started,
-            run.operation,
+            f"{run.operation} {run.subject.partition('/')[2]}".strip(),
             run.from_version or "-",
             run.to_version or "-",
             steps,

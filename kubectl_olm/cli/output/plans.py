@@ -15,6 +15,7 @@ from kubectl_olm.engine.running.dry_run import Check
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj
+from kubectl_olm.manifests.field_change import FieldChange
 
 _LISTED_SINGLY = 4
 _MARKS = {(False, True): ("+", "green"), (True, False): ("-", "red"), (True, True): ("~", "yellow")}
@@ -30,18 +31,21 @@ def show_cluster(console: Console, cluster: Obj) -> None:
 
 def headline(plan: Plan) -> str:
     source, target = plan.from_version or "(unknown version)", plan.to_version or "the state before that run"
+    title = plan.subject.title
     what = {
-        Operation.INSTALL: f"install OLM {target}",
-        Operation.UPGRADE: f"OLM {source} -> {target}",
-        Operation.UNINSTALL: f"uninstall OLM {source}",
-        Operation.FIX: "repair OLM",
-        Operation.ROLLBACK: f"roll OLM back to {target}",
+        Operation.INSTALL: f"install {title} {target}",
+        Operation.UPGRADE: f"{title} {source} -> {target}",
+        Operation.UNINSTALL: f"uninstall {title} {source}",
+        Operation.FIX: f"repair {title}",
+        Operation.PREPARE: f"have OLM plan for {title}",
+        Operation.ROLLBACK: f"roll {title} back to {target}",
     }[plan.operation]
     return f"{what} in namespace {plan.namespace}, {count(len(plan.steps), 'step')}"
 
 
-def show_plan(console: Console, plan: Plan, cluster: Obj, *, diff: bool = False) -> None:
-    show_cluster(console, cluster)
+def show_plan(console: Console, plan: Plan, cluster: Obj | None, *, diff: bool = False) -> None:
+    if cluster:
+        show_cluster(console, cluster)
     console.line(headline(plan), "Plan:     ", "bold")
     if plan.steps:
         console.line()
@@ -51,10 +55,27 @@ def show_plan(console: Console, plan: Plan, cluster: Obj, *, diff: bool = False)
         for text, shown in _rows(action, steps, diff=diff):
             console.line(text, label, "bold")
             label = " " * len(label)
-            for change in shown.changes if shown and diff else ():
-                mark, colour = _MARKS[change.old is not None, change.new is not None]
-                console.line(change, f"      {mark} ", colour)
-    show_findings(console, plan.findings if diff else _folded(plan.findings))
+            show_changes(console, shown.changes if shown and diff else ())
+    show_plan_findings(console, plan.findings, diff=diff)
+
+
+def show_changes(console: Console, changes: Iterable[FieldChange]) -> None:
+    for change in changes:
+        mark, colour = _MARKS[change.old is not None, change.new is not None]
+        console.line(change, f"      {mark} ", colour)
+
+
+def show_plan_findings(console: Console, findings: Iterable[Finding], *, diff: bool) -> None:
+    show_findings(console, findings if diff else map(_shortened, _folded(findings)))
+
+
+def _shortened(finding: Finding) -> Finding:
+    more = len(finding.evidence) - _LISTED_SINGLY
+    if finding.code not in (Code.NEW_PERMISSIONS, Code.NEW_WEBHOOKS, Code.NEW_IMAGES) or more < 2:
+        return finding
+    return replace(
+        finding, evidence=(*finding.evidence[:_LISTED_SINGLY], f"and {more} more (--diff lists them)")
+    )
 
 
 def _folded(findings: Iterable[Finding]) -> Iterator[Finding]:

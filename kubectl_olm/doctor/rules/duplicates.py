@@ -6,7 +6,6 @@ from functools import cached_property
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.doctor.logs import log_lines
-from kubectl_olm.doctor.rules.groups import targets_of
 from kubectl_olm.doctor.rules.resolution import said_by_resolver
 from kubectl_olm.kube.commands import caution, kubectl
 from kubectl_olm.kube.finding import Finding, error
@@ -15,6 +14,7 @@ from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.csvs import own_deployments, phase_of, troubles_of
+from kubectl_olm.olm.groups import targets_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_GROUP
 
 _GENERATED_BY = "olm.generated-by"

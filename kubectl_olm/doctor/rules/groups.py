@@ -9,9 +9,10 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import kubectl, patch
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.health.evidence import quoted
-from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, map_at, name_of, namespace_of
+from kubectl_olm.kube.objects import Obj, annotations_of, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.groups import modes_needed_by
 from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
 from kubectl_olm.olm.packages import install_modes
 
@@ -67,18 +68,12 @@ def _make_group(snapshot: Examination, namespace: str) -> str:
     return f"for operators that watch {reach}: echo '{text}' | kubectl create -n {namespace} -f -"
 
 
-def targets_of(group: Obj) -> list[str]:
-    """[""] stands for all namespaces."""
-    selected = list_at(group, "status", "namespaces") if dig(group, "spec", "selector") else [""]
-    return list_at(group, "spec", "targetNamespaces") or selected
-
-
 def unsupported_mode(snapshot: Examination, csv: Obj) -> Finding | None:
     ref, groups = Ref.of(csv), snapshot.all(OPERATOR_GROUP, namespace_of(csv))
     supported = install_modes(map_at(csv, "spec"))
     if len(groups) != 1 or not supported:
         return None
-    group, needed = Ref.of(groups[0]), _modes_for(groups[0])
+    group, needed = Ref.of(groups[0]), modes_needed_by(groups[0])
     if needed <= set(supported):
         return None
     message = f"{group} selects {' and '.join(sorted(needed))}"
@@ -96,16 +91,6 @@ def unsupported_mode(snapshot: Examination, csv: Obj) -> Finding | None:
 
 def _retarget(group: Ref, targets: list[str] | None) -> str:
     return patch(group, spec={"targetNamespaces": targets, "selector": None})
-
-
-def _modes_for(group: Obj) -> set[str]:
-    targets = targets_of(group)
-    if not targets:
-        return {"no namespace"}
-    if targets == [""]:
-        return {"AllNamespaces"}
-    own = {"OwnNamespace"} if namespace_of(group) in targets else set()
-    return own | {"MultiNamespace"} if len(targets) > 1 else own or {"SingleNamespace"}
 
 
 def blames_its_group(status: Obj) -> bool:

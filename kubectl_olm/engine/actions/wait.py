@@ -9,11 +9,14 @@ from kubectl_olm.kube.ref import Ref
 
 
 class WaitFor(Action):
-    name = "wait"
     is_restorable = False
 
-    def step(self, ref: Ref, condition: str, reason: str, *after: Step) -> Step:
-        return Step(self, ref, reason, needs=tuple(each.id for each in after), args={"condition": condition})
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def step(self, ref: Ref, condition: str, reason: str, *after: Step, **args: object) -> Step:
+        needs = tuple(each.id for each in after)
+        return Step(self, ref, reason, needs=needs, args={"condition": condition, **args})
 
     def run(self, step: Step, context: RunContext) -> None:
         wait = context.plan.subject.conditions[step.args["condition"]](step, context)
@@ -28,4 +31,4 @@ class WaitFor(Action):
         return {}
 
 
-WAIT = WaitFor()
+WAIT, SOAK = WaitFor("wait"), WaitFor("soak")  # a plan has one step of an action on an object

@@ -1,5 +1,6 @@
 """The record of a run, as `history` shows it."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -7,8 +8,6 @@ from enum import StrEnum
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import Obj
-
-RECOVERY_HINT = "'kubectl olm resume' finishes it; 'kubectl olm rollback' undoes it"
 
 
 class State(StrEnum):
@@ -77,12 +76,23 @@ class Run:
         return f"the rollback of {self}" if self.rolling_back else str(self)
 
     @property
+    def undo_command(self) -> str:
+        """A subject that is one of many has the key KIND/NAMESPACE/NAME, and commands under KIND."""
+        match self.subject.split("/"):
+            case kind, namespace, name:
+                return shlex.join(["kubectl", "olm", kind, "rollback", name, "-n", namespace])
+        return "kubectl olm rollback"
+
+    @property
     def recovery_hint(self) -> str:
-        return "'kubectl olm resume' finishes the rollback" if self.rolling_back else RECOVERY_HINT
+        if self.rolling_back:
+            return "'kubectl olm resume' finishes the rollback"
+        return f"'kubectl olm resume' finishes it; '{self.undo_command}' undoes it"
 
     def __str__(self) -> str:
         versions = " to ".join(version for version in (self.from_version, self.to_version) if version)
-        return f"run {self.id} ({self.operation}{' ' if versions else ''}{versions})"
+        words = (self.operation, self.subject.partition("/")[2], versions)
+        return f"run {self.id} ({' '.join(filter(None, words))})"
 
 
 def latest_in_effect(runs: Sequence[Run]) -> Run | None:

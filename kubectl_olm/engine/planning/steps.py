@@ -1,6 +1,7 @@
 """The steps that bring one object from what it is to what it should be."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.actions.action import Action
@@ -51,3 +52,13 @@ def _short_name(change: FieldChange) -> str:
     starts = [index for index, key in enumerate(path[:-1]) if key in ("spec", "metadata")]
     starts += [index + 1 for index, key in enumerate(path[:-2]) if key == "containers"]
     return path_text(path[max(starts, default=-1) + 1 :][:1])
+
+
+def in_sequence(*stages: Iterable[Step]) -> list[Step]:
+    """The steps of one stage run side by side, once those of the one before are done."""
+    steps: list[Step] = []
+    needs: tuple[str, ...] = ()
+    for stage in filter(None, map(list, stages)):
+        steps += (replace(step, needs=needs) for step in stage)
+        needs = tuple(step.id for step in stage)
+    return steps

@@ -10,7 +10,7 @@ from kubectl_olm.base.text import count, one_line
 from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.history.journal import Journal
 from kubectl_olm.engine.history.lock import Lock
-from kubectl_olm.engine.history.run import RECOVERY_HINT, Effort, Run, State
+from kubectl_olm.engine.history.run import Effort, Run, State
 from kubectl_olm.engine.plan import Operation, Plan, Step
 from kubectl_olm.engine.planning.unattended import plan_unattended_undo
 from kubectl_olm.engine.proposal import Proposal
@@ -102,7 +102,7 @@ class Runner:
             return State.ROLLED_BACK
         if not self._settings.roll_back:
             message = f"{self._journal.run} is left as it stands (--no-rollback)"
-            self._findings.append(error(Code.UNFINISHED_RUN, message, None, RECOVERY_HINT))
+            self._findings.append(error(Code.UNFINISHED_RUN, message, None, self._journal.run.recovery_hint))
             return State.FAILED
         self._alert(self._findings[-1])
         return self._backward(lambda: plan_unattended_undo(self._cluster, self._checkpoint), self._cause())
@@ -124,10 +124,10 @@ class Runner:
         message = (
             f"the rollback failed{' too' if cause else ''}. {run} had done {len(run.steps)}"
             f" of {run.total_steps} steps, and its rollback {len(run.rollback_steps)};"
-            " 'kubectl olm status' shows each part's version and health"
+            f" {self._subject.where_to_look}"
         )
         self._findings.append(
-            error(Code.ROLLBACK_FAILED, message, None, "mend the cause above, then: kubectl olm rollback")
+            error(Code.ROLLBACK_FAILED, message, None, f"mend the cause above, then: {run.undo_command}")
         )
         return State.FAILED
 

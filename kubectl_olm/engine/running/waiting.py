@@ -43,6 +43,7 @@ class Wait:
     condition: Condition
     also_read: Callable[[Reader], object] | None = None  # beyond what the subject observes
     success: Finding | None = None  # what to tell the admin once it holds
+    lasts: float = 0  # how long it must hold without a break
 
 
 class Waiter:
@@ -55,22 +56,28 @@ class Waiter:
 
     def until(self, wait: Wait) -> None:
         started, since, alerted = self._clock.monotonic(), dict[object, float](), set[object]()
-        went, came = set[Ref](), set[Ref]()
+        went, came, held_since = set[Ref](), set[Ref](), started
         try:
             while True:
                 self.check()
                 reader, changed = self._observer.look(wait.also_read)
                 pending = reader.answer(partial(_pending, wait.condition))
-                if pending is None:
+                now = self._clock.monotonic()
+                if pending is None and now - held_since >= wait.lasts:
                     return
+                if pending is None:
+                    self._events.waiting(str(wait.what), f"it must stay so for {wait.lasts:g}s")
+                    since = {}
+                    self._observer.wait(changed)
+                    continue
                 self._events.waiting(str(wait.what), pending.detail)
-                now, failure = self._clock.monotonic(), pending.failure
+                held_since, failure = now, pending.failure
                 if pending.awaited and not (pending.awaited <= went and went - pending.awaited <= came):
                     started, came, went = now, came | (went - pending.awaited), went | pending.awaited
                 key = failure.ref if failure else (pending.culprit, pending.grace)
                 since = {key: since.get(key, now)}
                 grace = self._grace(pending)
-                if now - started >= self._settings.timeout or (
+                if now - started >= self._settings.timeout + wait.lasts or (
                     grace is not None and now - since[key] >= grace
                 ):
                     raise RefusedError(self._verdict(wait.what, pending, reader.snapshot()))

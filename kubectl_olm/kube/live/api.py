@@ -5,8 +5,9 @@ import re
 import threading
 from collections import ChainMap
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -151,6 +152,11 @@ class Api:
         query = {"container": container, "tailLines": lines, "previous": previous, "limitBytes": 2**20}
         path = path_of(POD, pod.namespace, pod.name) + "/log"
         return tuple(self.request("GET", path, query, accept="*/*", tries=1).splitlines())
+
+    def forwarded(self, pod: Ref, port: int) -> AbstractContextManager[Path]:
+        from kubectl_olm.kube.live.port_forward import forwarded
+
+        return forwarded(self.client, self.path(pod), port)
 
     def create(self, obj: Obj, *, dry_run: bool = False) -> Obj:
         return self._write("POST", self.path(Ref.of(obj)).rpartition("/")[0], obj, JSON, dry_run=dry_run)

@@ -23,7 +23,7 @@ from kubectl_olm.base.text import one_line
 from kubectl_olm.kube.errors import ApiError, UnreachableError
 from kubectl_olm.kube.live.credentials import Credential, Credentials
 from kubectl_olm.kube.live.kubeconfig import Connection
-from kubectl_olm.kube.live.transport import open_pool
+from kubectl_olm.kube.live.transport import open_pool, websocket_transport
 from kubectl_olm.kube.objects import Obj, dig
 
 JSON = "application/json"
@@ -105,6 +105,15 @@ class Client:
         except (wire.HTTPError, ValueError) as problem:
             raise UnreachableError(f"a watch was cut: {problem}", sent=True) from problem
 
+    def websocket_settings(self) -> Obj:
+        credential = self._credentials.current()
+        headers = [f"{name}: {value}" for name, value in self._headers(credential)]
+        return websocket_transport(self.connection, credential.key_pair) | {"header": headers}
+
+    def _headers(self, credential: Credential) -> list[tuple[str, str]]:
+        login = [("Authorization", credential.authorization)] if credential.authorization else []
+        return [("User-Agent", f"kubectl-olm/{__version__}"), *self._credentials.impersonation(), *login]
+
     def _is_passing(self, problem: OlmError, failures: int, tries: int) -> bool:
         if isinstance(problem, UnreachableError):
             if self._clock_offset is None:  # never answered: more likely a wrong address than an outage
@@ -155,10 +164,7 @@ class Client:
         *,
         stream: bool,
     ) -> urllib3.BaseHTTPResponse:
-        sent = urllib3.HTTPHeaderDict({**headers, "User-Agent": f"kubectl-olm/{__version__}"})
-        sent.extend(self._credentials.impersonation())
-        if credential.authorization:
-            sent["Authorization"] = credential.authorization
+        sent = urllib3.HTTPHeaderDict([*headers.items(), *self._headers(credential)])
         started = time.monotonic()
         try:
             response = self._pool(credential).urlopen(

@@ -29,17 +29,41 @@ def open_pool(connection: Connection, key_pair: tuple[bytes, bytes] | None) -> u
         if connection.cluster.get("insecure-skip-tls-verify"):
             settings["cert_reqs"] = "CERT_NONE"
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-    proxy = connection.cluster.get("proxy-url") or proxy_from_environment(connection.server)
-    if not proxy:
+    if not (proxy := _proxy_of(connection)):
         return urllib3.PoolManager(**settings)
     if proxy.startswith("socks5"):
         from urllib3.contrib.socks import SOCKSProxyManager
 
         # Go leaves name resolution to a SOCKS proxy.
         return SOCKSProxyManager(proxy.replace("socks5://", "socks5h://"), **settings)
-    url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    url = urllib3.util.parse_url(proxy)
     headers = urllib3.make_headers(proxy_basic_auth=unquote(url.auth)) if url.auth else None
     return urllib3.ProxyManager(url.url, proxy_headers=headers, **settings)
+
+
+def websocket_transport(connection: Connection, key_pair: tuple[bytes, bytes] | None) -> dict[str, Any]:
+    """The same settings, as websocket-client takes them."""
+    tls = {
+        "context": _tls(connection, key_pair),
+        "server_hostname": connection.cluster.get("tls-server-name"),
+    }
+    settings: dict[str, Any] = {"sslopt": tls, "suppress_origin": True, "redirect_limit": 0}
+    if not (proxy := _proxy_of(connection)):
+        return settings | {"http_no_proxy": ["*"]}
+    url = urllib3.util.parse_url(proxy)
+    if url.scheme != "http":
+        raise OlmError(f"a port-forward cannot pass a {url.scheme} proxy")
+    login = url.auth and tuple(map(unquote, url.auth.partition(":")[::2]))
+    return settings | {
+        "http_proxy_host": url.host,
+        "http_proxy_port": url.port or 80,
+        "http_proxy_auth": login,
+    }
+
+
+def _proxy_of(connection: Connection) -> str | None:
+    proxy: str | None = connection.cluster.get("proxy-url") or proxy_from_environment(connection.server)
+    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
 
 def proxy_from_environment(server: str) -> str | None:

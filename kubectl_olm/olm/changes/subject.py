@@ -30,6 +30,8 @@ from kubectl_olm.olm.remains import foreign_to_olm, is_operator
 
 
 class OlmSubject(Subject):
+    title = "OLM"
+    where_to_look = "'kubectl olm status' shows each part's version and health"
     actions = (
         *(STRIP_ANNOTATION, CONVERT_TO_SSA, REPLACE_CRD, APPLY, ROLL_DEPLOYMENT),
         *(REMOVE_FINALIZER, RESTORE_OWNERSHIP, OLM_PRUNE, NUDGE, WAIT),

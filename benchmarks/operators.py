@@ -1,0 +1,89 @@
+"""The operator commands, on OLM's real controllers and a real `opm serve`."""
+
+import json
+from itertools import pairwise, product
+
+from benchmarks.measuring import Row, Sample
+from kubectl_olm.kube.objects import name_of
+from tests.support.bundles import catalog_text, series
+from tests.support.cluster import eventually
+from tests.support.operating import with_rights
+from tests.support.real_cluster import PATIENCE
+
+PACKAGES, VERSIONS = 250, 20
+_DESCRIPTION = "What the operator does, at the length that real ones say it. " * 100
+
+
+def _big_catalog():
+    """As public catalogs are: bundles by image, each with a long description and a few APIs."""
+    for package in (f"filler-{number}" for number in range(PACKAGES)):
+        names = [f"{package}.v1.{minor}.0" for minor in range(VERSIONS)]
+        entries = [{"name": name, "replaces": old} for old, name in zip(["", *names], names, strict=False)]
+        yield {"schema": "olm.package", "name": package, "defaultChannel": "stable"}
+        yield {"schema": "olm.channel", "package": package, "name": "stable", "entries": entries}
+        for minor, name in enumerate(names):
+            properties = [
+                {"type": "olm.package", "value": {"packageName": package, "version": f"1.{minor}.0"}},
+                {"type": "olm.csv.metadata", "value": {"displayName": package, "description": _DESCRIPTION}},
+                *(
+                    {
+                        "type": "olm.gvk",
+                        "value": {"group": f"{package}.example", "kind": kind, "version": "v1"},
+                    }
+                    for kind in "ABCDE"
+                ),
+            ]
+            yield {
+                "schema": "olm.bundle",
+                "package": package,
+                "name": name,
+                "image": f"example/{name}",
+                "properties": properties,
+            }
+
+
+def _subscribed(bench, bundles, filler=()):
+    cluster, package = bench.cluster, bundles[0].package
+    text = "\n".join([catalog_text(bundles, inline=True), *map(json.dumps, filler)])
+    cluster.catalog(text=text).team(package).subscribe(package, package, starting="1.0.0", approval="Manual")
+    cluster.approve(package, package).running(package, namespace=package)
+    cluster.pending_plan(package, package)
+
+
+def operator_plan(bench):
+    _subscribed(bench, series("pay", "1.0.0", "1.1.0", "1.2.0", "1.3.0"), _big_catalog())
+    eventually(lambda: len(bench.cluster.packages()) > PACKAGES, PATIENCE)
+    ours, theirs = (
+        bench.plugin("olm", "operator", "plan", "pay"),
+        bench.kubectl(["get", "packagemanifests", "-o=json"]),
+    )
+    for row in bench.compare("`operator plan`", ours, theirs, 1):
+        yield row
+        limit = [Sample(0, 150)] * len(row.ours)
+        yield Row("`operator plan` memory", row.build, row.ours, limit, 1, "megabytes")
+
+
+def hop(bench):
+    """Each side takes the next hop of one long channel."""
+    cluster, versions = (
+        bench.cluster,
+        [f"1.{minor}.0" for minor in range((bench.rounds + 1) * (len(bench.builds) + 1) + 2)],
+    )
+    _subscribed(bench, [each.edited(with_rights) for each in series("shop", *versions)])
+    hops, samples = pairwise(versions), {name: [] for name in (*bench.builds, "kubectl")}
+    for _, name in product(range(bench.rounds + 1), samples):
+        (old, new), plan = next(hops), name_of(cluster.pending_plan("shop", "shop"))
+        by_hand = bench.kubectl(
+            ["patch", "-n=shop", f"installplan/{plan}", "--type=merge", '-p={"spec":{"approved":true}}'],
+            ["wait", "-n=shop", f"csv/shop.v{new}", "--for=create"],
+            ["wait", "-n=shop", f"csv/shop.v{new}", "--for=jsonpath={.status.phase}=Succeeded"],
+            ["wait", "-n=shop", f"csv/shop.v{old}", "--for=delete"],
+        )
+        ours = bench.plugin("olm", "operator", "upgrade", "shop", f"--to={new}", "--yes", "--soak=0s")
+        samples[name].append(ours.get(name, by_hand).run())
+    yield from (
+        Row("a hop", build, samples[build][1:], samples["kubectl"][1:], 1.3) for build in bench.builds
+    )
+
+
+REAL_MEASURES = {each.__name__: each for each in (hop, operator_plan)}

@@ -1,0 +1,19 @@
+"""What an OperatorGroup asks of the operators in its namespace."""
+
+from kubectl_olm.kube.objects import Obj, dig, list_at, namespace_of
+
+
+def targets_of(group: Obj) -> list[str]:
+    """[""] stands for all namespaces."""
+    selected = list_at(group, "status", "namespaces") if dig(group, "spec", "selector") else [""]
+    return list_at(group, "spec", "targetNamespaces") or selected
+
+
+def modes_needed_by(group: Obj) -> set[str]:
+    targets = targets_of(group)
+    if not targets:
+        return {"no namespace"}
+    if targets == [""]:
+        return {"AllNamespaces"}
+    own = {"OwnNamespace"} if namespace_of(group) in targets else set()
+    return own | {"MultiNamespace"} if len(targets) > 1 else own or {"SingleNamespace"}

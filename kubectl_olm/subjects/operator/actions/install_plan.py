@@ -1,0 +1,69 @@
+"""The actions on an InstallPlan."""
+
+from collections.abc import Iterator
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.engine.actions.action import Action
+from kubectl_olm.engine.actions.prune import Prune
+from kubectl_olm.engine.plan import Plan, Step
+from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.finding import Finding
+from kubectl_olm.kube.objects import Obj, dig, uid_of
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.snapshot import UnknownError
+from kubectl_olm.olm.bundles import planned_bundle, planned_csvs
+from kubectl_olm.subjects.operator.checks.crds import operator_crd_findings, read_objects_at_risk
+
+
+class Approve(Action):
+    name = "approve"
+    is_restorable = False
+
+    def guard(self, step: Step, plan: Plan, reader: Reader) -> Iterator[Finding]:
+        """OLM would not notice a field that a new CRD prunes."""
+        install_plan = reader.current(step.ref)
+        if install_plan is None or dig(install_plan, "spec", "approved"):
+            return
+        for name in planned_csvs(install_plan):
+            if (bundle := planned_bundle(reader, install_plan, name)) is None:
+                raise UnknownError(f"the manifests of {name} can no longer be read", code=Code.CANNOT_READ)
+            reader.get(*map(kinds.CRD.ref, crds := bundle.crds))
+            live = {each: crd for each in crds if (crd := reader.current(kinds.CRD.ref(each)))}
+            read_objects_at_risk(reader, live, live, crds)
+            for each, crd in live.items():
+                yield from (
+                    found
+                    for found in operator_crd_findings(reader.snapshot(), crd, crd, crds[each])
+                    if found.losses
+                )
+
+    def run(self, step: Step, context: RunContext) -> None:
+        shown = context.plan.before[step.ref]
+
+        def approve(live: Obj | None) -> Obj:
+            if live is None or uid_of(live) != uid_of(shown) or planned_csvs(live) != planned_csvs(shown):
+                raise OlmError("it is no longer the plan that was checked", code=Code.CHANGED_MEANWHILE)
+            unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
+            return context.cluster.patch(step.ref, {"metadata": unchanged, "spec": {"approved": True}})
+
+        context.update(step.ref, approve)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        cluster.patch(step.ref, {"spec": {"approved": True}}, dry_run=True)
+
+
+class Withdraw(Prune):
+    """It goes before anything is written, where a plain prune goes after."""
+
+    name = "withdraw"
+    deletes = False
+    is_restorable = False
+
+    def guard(self, step: Step, plan: Plan, reader: Reader) -> Iterator[Finding]:
+        return iter(())
+
+
+APPROVE, WITHDRAW = Approve(), Withdraw()

@@ -1,0 +1,68 @@
+"""The actions that free a CRD of an old stored version. Neither OLM nor Kubernetes ever does."""
+
+from dataclasses import replace
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.engine.actions.action import Action, Needs, permits
+from kubectl_olm.engine.plan import Plan, Step
+from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.crds import defined_kind, storage_version
+from kubectl_olm.kube.errors import ignoring
+from kubectl_olm.kube.kinds import Kind
+from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.permission import Permission
+from kubectl_olm.kube.ref import Ref
+
+
+class Migrate(Action):
+    """An empty patch makes the API server store an object again, in today's storage version."""
+
+    name = "migrate-storage"
+    is_restorable = False
+
+    def run(self, step: Step, context: RunContext) -> None:
+        self._rewrite(step, context.cluster, dry_run=False)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        self._rewrite(step, cluster, dry_run=True)
+
+    def _rewrite(self, step: Step, cluster: ClusterWriter, *, dry_run: bool) -> None:
+        if crd := cluster.get(step.ref):
+            cluster.learn(crd)
+            for obj in cluster.items(defined_kind(crd), metadata_only=True):
+                with ignoring(404):
+                    cluster.patch(Ref.of(obj), {}, dry_run=dry_run)
+
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+        defined = defined_kind(plan.before[step.ref])
+        return {Permission(defined.group, defined.plural, verb): () for verb in ("list", "patch")}
+
+
+class TrimStoredVersions(Action):
+    name = "trim-versions"
+    is_restorable = False
+
+    def run(self, step: Step, context: RunContext) -> None:
+        def trim(live: Obj | None) -> Obj | None:
+            if live is None or storage_version(live) != storage_version(context.plan.before[step.ref]):
+                raise OlmError("its storage version has changed since the plan", code=Code.CHANGED_MEANWHILE)
+            return self._trim(live, context.cluster, dry_run=False)
+
+        context.update(step.ref, trim)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        if live := cluster.get(step.ref):
+            self._trim(live, cluster, dry_run=True)
+
+    def _trim(self, live: Obj, cluster: ClusterWriter, *, dry_run: bool) -> Obj:
+        unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
+        change = {"metadata": unchanged, "status": {"storedVersions": [storage_version(live)]}}
+        return cluster.patch(Ref.of(live), change, "status", dry_run=dry_run)
+
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+        return permits(step, replace(kind, plural=f"{kind.plural}/status"), "patch")
+
+
+MIGRATE, TRIM_VERSIONS = Migrate(), TrimStoredVersions()

@@ -1,0 +1,1 @@
+"""What a new bundle would do, told before it is approved."""

@@ -1,0 +1,154 @@
+"""`operator plan`: the hops, each with what can be told of it now."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import join, one_line
+from kubectl_olm.engine.plan import API_VERSION, Options
+from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.finding import Finding, apply_overrides, info, warning
+from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.bundles import Bundle, traits_of
+from kubectl_olm.olm.channels.catalog_reader import CatalogReader, CatalogUnreadableError
+from kubectl_olm.olm.channels.graph import Traits
+from kubectl_olm.subjects.operator.checks.approval import assess_approval
+from kubectl_olm.subjects.operator.checks.assessment import Assessment, Assessor, labelled
+from kubectl_olm.subjects.operator.checks.fit import hold_findings
+from kubectl_olm.subjects.operator.checks.readiness import left_manual, owner_findings, state_findings
+from kubectl_olm.subjects.operator.path import Course, Destination, Hop, course_of
+from kubectl_olm.subjects.operator.standing import Operator
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    operator: Operator
+    course: Course
+    to: str | None
+    assessments: tuple[Assessment, ...]  # one for each hop
+    findings: tuple[Finding, ...]
+
+    @property
+    def legs(self) -> list[tuple[str | None, Hop, Assessment]]:
+        """Each hop, with the version that it starts from."""
+        starts = [self.operator.version, *(hop.version for hop in self.course.hops)]
+        return list(zip(starts, self.course.hops, self.assessments, strict=False))
+
+    @property
+    def has_work(self) -> bool:
+        course = self.course
+        return bool(course.hops) or course.channel != self.operator.channel_name or not course.is_whole
+
+    def document(self) -> Obj:
+        hops = [
+            {
+                "from": start,
+                "to": hop.version,
+                "reversible": checked.is_reversible,
+                "channel": hop.channel or None,
+            }
+            for start, hop, checked in self.legs
+        ]
+        return {
+            "apiVersion": API_VERSION,
+            "kind": "OperatorPlan",
+            "name": self.operator.ref.name,
+            "namespace": self.operator.ref.namespace,
+            "from": self.operator.version,
+            "to": self.to,
+            "hops": hops,
+            "findings": [each.document() for each in self.findings],
+        }
+
+
+def plan_route(
+    cluster: ClusterReader,
+    catalogs: CatalogReader,
+    ref: Ref,
+    to: Destination,
+    options: Options,
+    *,
+    diff: bool = False,
+) -> Route:
+    reader = Reader(cluster, ref.namespace, lenient=True)
+    operator = Operator.read(reader, ref)
+    course = course_of(operator, catalogs, cluster, to)
+    assessments = tuple(_assessments(reader, catalogs, operator, course, diff=diff))
+    findings = [*course.findings, *(each for checked in assessments for each in checked.findings)]
+    end = course.hops[-1].version if course.hops else operator.version
+    route = Route(
+        operator=operator,
+        course=course,
+        to=to.version or (end if course.is_whole else course.head),
+        assessments=assessments,
+        findings=(),
+    )
+    findings += state_findings(operator)
+    if route.has_work:
+        findings += owner_findings(operator.subscription)
+    if course.hops:
+        findings += reader.answer(partial(_before_the_first_hop, operator, course))
+    return replace(route, findings=apply_overrides(findings, options.allow))
+
+
+def _before_the_first_hop(operator: Operator, course: Course, snapshot: Snapshot) -> list[Finding]:
+    findings = list(hold_findings(snapshot, operator.csv)) if operator.csv else []
+    if operator.pending and not is_pending(operator, course.hops[0]):
+        message = f"its InstallPlan for {operator.pending.traits.version} is stale; an upgrade replaces it"
+        findings.append(info(Code.INSTALL_PLAN_STALE, message, operator.ref))
+    if operator.is_automatic and course.goes_on:
+        findings.append(left_manual(operator.ref, f"so that it stays at {course.hops[-1].version}"))
+    return findings
+
+
+def is_pending(operator: Operator, hop: Hop) -> bool:
+    return bool(
+        operator.pending and (operator.pending.name, operator.channel_name) == (hop.name, hop.channel)
+    )
+
+
+def _assessments(
+    reader: Reader, catalogs: CatalogReader, operator: Operator, course: Course, *, diff: bool
+) -> Iterator[Assessment]:
+    assessor, old = Assessor(reader, operator.group, diff=diff), None
+    traits, is_blind = traits_of(operator.csv) if operator.csv else Traits(), False
+    for hop in course.hops:
+        is_first = hop is course.hops[0]
+        if is_first and is_pending(operator, hop):
+            checked, new = assess_approval(reader, assessor, operator, operator.unfinished_plan or {})
+        else:
+            new = None if is_blind else _bundle_in_catalog(catalogs, operator, hop)
+            checked = Assessment(findings=(), is_reversible=None)
+            if new:
+                checked = assessor.assess(
+                    assessor.installed(operator.csv, new) if is_first else old, new, hop.version
+                )
+            told = _by_traits(traits, hop, operator, is_read=bool(new))
+            checked = replace(checked, findings=(*labelled(told, hop.version), *checked.findings))
+        yield checked
+        old, is_blind = new, new is None
+        traits = hop.entry.traits if hop.entry else traits
+
+
+def _bundle_in_catalog(catalogs: CatalogReader, operator: Operator, hop: Hop) -> Bundle | None:
+    with suppress(CatalogUnreadableError):
+        bundle = hop.entry and Bundle.of(catalogs.manifests(operator.catalog_ref, hop.entry))
+        return bundle if bundle and bundle.is_whole else None
+    return None
+
+
+def _by_traits(old: Traits, hop: Hop, operator: Operator, *, is_read: bool) -> Iterator[Finding]:
+    """What the graph alone tells."""
+    new, present = hop.entry.traits if hop.entry else old, list(map(traits_of, operator.other_csvs))
+    gained = new.requires - old.requires
+    if needs := sorted(str(need) for need in gained if not any(each.meets(need) for each in present)):
+        yield warning(Code.NEW_DEPENDENCIES, one_line(f"needs {join(needs)}, so OLM will install more"))
+    known = {(each.group, each.kind) for each in old.provides}
+    added = sorted(each for each in new.provides - old.provides if (each.group, each.kind) in known)
+    if added and not is_read:
+        yield warning(Code.MANIFESTS_UNKNOWN, one_line(f"may be one-way, since it adds {join(added)}"))

@@ -1,0 +1,230 @@
+"""The way back from a hop, an install or a removal: the old CSV with all that OLM had made for it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import join
+from kubectl_olm.engine.actions.prune import PRUNE
+from kubectl_olm.engine.actions.wait import WAIT
+from kubectl_olm.engine.history.checkpoint import Checkpoint
+from kubectl_olm.engine.plan import Operation, Options, Plan, Step
+from kubectl_olm.engine.planning.planner import Goal, plan_toward
+from kubectl_olm.engine.planning.skipping import skipped_refs
+from kubectl_olm.engine.planning.steps import in_sequence
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.crds import is_holder
+from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.objects import Obj, annotations_of, dig, name_of, namespace_of
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.reads import read_custom_resources
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.manifests.crd_safety import narrowings
+from kubectl_olm.manifests.normalize import without_server_fields
+from kubectl_olm.olm.bundles import version_of
+from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.csvs import phase_of
+from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR, OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.subjects.operator.actions.install_plan import WITHDRAW
+from kubectl_olm.subjects.operator.actions.removal import FORGET, REMOVE_CSV
+from kubectl_olm.subjects.operator.actions.restore import RESTORE
+from kubectl_olm.subjects.operator.actions.subscription import HOLD, RELEASE, TRACK
+from kubectl_olm.subjects.operator.baseline import Before
+from kubectl_olm.subjects.operator.checks.crds import is_one_way
+from kubectl_olm.subjects.operator.checks.fit import dependent_findings
+from kubectl_olm.subjects.operator.checks.readiness import left_manual, owner_findings
+from kubectl_olm.subjects.operator.parts import operator_object_name
+from kubectl_olm.subjects.operator.standing import Operator, is_automatic
+
+_AT_REST_SECONDS = 60
+
+
+def plan_operator_undo(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref, options: Options) -> Plan:
+    before, done = Before.of(checkpoint), checkpoint.plan
+    _await_rest(cluster, before, ref.namespace)
+    reader = Reader(cluster, ref.namespace, lenient=True)
+    for crd in before.crds:
+        cluster.learn(crd)
+    reader.items(CSV, cached=True)
+    reader.items(SUBSCRIPTION, ref.namespace)
+    reader.get(*map(Ref.of, (*before.crds, *before.parts, *before.data)), *before.created)
+    reader.get(
+        *(
+            CSV.ref(name, ref.namespace)
+            for name in (before.new_csv, before.csv and name_of(before.csv))
+            if name
+        )
+    )
+    snapshot = reader.snapshot()
+    pairs = ((snapshot.get(Ref.of(prior)), prior) for prior in before.crds)
+    read_custom_resources(reader, (live for live, prior in pairs if live and narrowings(live, prior)))
+
+    def planned(snapshot: Snapshot) -> Plan:
+        goal = Goal(
+            subject=done.subject,
+            operation=Operation.ROLLBACK,
+            from_version=done.to_version,
+            to_version=done.from_version,
+            namespace=ref.namespace,
+        )
+        _put_crds_back(goal, snapshot, before, options)
+        goal.findings += _findings(snapshot, before, done, ref)
+        goal.steps = in_sequence(*_stages(snapshot, before, done.operation, ref))
+        if (
+            before.was_automatic
+            and before.subscription
+            and all(step.action is not RELEASE for step in goal.steps)
+        ):
+            goal.findings.append(left_manual(ref, "so that OLM does not take the hop again"))
+        return plan_toward(goal, snapshot, options)
+
+    plan = reader.answer(planned)
+    return replace(plan, findings=tuple(map(_with_advice, plan.findings)))
+
+
+def _await_rest(cluster: ClusterWriter, before: Before, namespace: str) -> None:
+    """Nothing stops OLM halfway through an approved plan, so what there is to undo is known only after it."""
+    deadline = cluster.clock.monotonic() + _AT_REST_SECONDS
+    while before.install_plan and cluster.clock.monotonic() < deadline:
+        plan = cluster.get(INSTALL_PLAN.ref(before.install_plan, namespace))
+        if not _is_under_way(plan) or dig(plan, "status", "message"):  # a message: it retries a step in vain
+            return
+        cluster.clock.wait(0.3)
+
+
+def _is_under_way(plan: Obj | None) -> bool:
+    return bool(dig(plan, "spec", "approved")) and phase_of(plan) not in ("Complete", "Failed")
+
+
+def _put_crds_back(goal: Goal, snapshot: Snapshot, before: Before, options: Options) -> None:
+    skipped = skipped_refs(options.skip, map(Ref.of, before.crds))
+    for prior in before.crds:
+        ref, content = Ref.of(prior), without_server_fields(prior)
+        live = snapshot.get(ref)
+        converts = [dig(each, "spec", "conversion", "strategy") == "Webhook" for each in (prior, live)]
+        if ref in skipped:
+            goal.findings.append(warning(Code.SKIPPED, f"{ref} is not rolled back", ref))
+            if converts[1] and live and is_one_way(prior, live):
+                message = f"the old version cannot convert the objects of {ref.name}, and would damage them"
+                goal.findings.append(
+                    error(Code.ONE_WAY, message, None, "go forward instead; or --allow one-way")
+                )
+        elif live:
+            # The webhook's certificate is OLM's to renew, and labels and annotations are anybody's.
+            conversion = {"conversion": live["spec"]["conversion"]} if all(converts) else {}
+            goal.contents[ref] = without_server_fields(live) | {"spec": content["spec"] | conversion}
+        else:
+            goal.contents[ref] = content | {"spec": content["spec"] | {"conversion": {"strategy": "None"}}}
+
+
+def _with_advice(finding: Finding) -> Finding:
+    if finding.code is not Code.STORED_VERSION_DROPPED or not finding.ref:
+        return finding
+    fix = f"that hop was one-way; to run the old version on the new CRD, add --skip crd/{finding.ref.name}"
+    return replace(finding, fix=fix)
+
+
+def _findings(snapshot: Snapshot, before: Before, done: Plan, ref: Ref) -> Iterator[Finding]:
+    ours = {before.new_csv, before.csv and name_of(before.csv)}
+    subscription = snapshot.get(ref)
+    if subscription:
+        yield from owner_findings(subscription) if Code.MANAGED_ELSEWHERE not in done.options.allow else ()
+        for csv in Operator(Examination.of(snapshot), subscription).csvs:
+            if name_of(csv) not in ours:
+                message = (
+                    f"the operator has gone on to {version_of(csv)} since that run, which made no checkpoint"
+                )
+                yield error(Code.CHANGED_MEANWHILE, message, Ref.of(csv))
+    elif before.subscription and done.operation is not Operation.UNINSTALL:
+        yield error(Code.CHANGED_MEANWHILE, f"{ref} was deleted since that run", ref)
+    if before.new_csv and (new := snapshot.get(CSV.ref(before.new_csv, ref.namespace))):
+        came_with_it = {CSV.ref(name, ref.namespace) for name in before.others}
+        yield from dependent_findings(
+            [each for each in snapshot.all(CSV) if Ref.of(each) not in came_with_it], new, before.csv
+        )
+        if before.others:
+            yield warning(
+                Code.NOT_PRUNED, f"these came with the same approval, and stay: {join(before.others)}"
+            )
+    yield from (each for each in done.findings if each.code is Code.ROLLBACK_LIMITED)
+
+
+def _stages(snapshot: Snapshot, before: Before, undone: Operation, ref: Ref) -> Iterator[list[Step]]:
+    live, was = snapshot.get(ref), before.subscription
+    if live and was:
+        yield hold_steps(live, str(dig(was, "spec", "channel") or ""))
+    if before.install_plan and _is_under_way(
+        snapshot.get(plan := INSTALL_PLAN.ref(before.install_plan, ref.namespace))
+    ):
+        yield [Step(WITHDRAW, plan, "OLM is still carrying it out")]
+    if live and not was:
+        yield [Step(PRUNE, ref, "the run created it")]
+    yield from version_stages(snapshot, before, ref)
+    if was and not live:
+        manual = was | {"spec": was["spec"] | {"installPlanApproval": "Manual"}}
+        manual["metadata"] = was["metadata"] | {"annotations": _without_origin(was)}
+        yield [RESTORE.step(manual, "it was there before the run")]
+    if was:
+        old = before.csv and name_of(before.csv)
+        yield [TRACK.step(ref, old or None, "OLM must know which version runs, and plan afresh", afresh=True)]
+    if before.csv and undone is not Operation.PREPARE:
+        yield [WAIT.step(Ref.of(before.csv), "runs", "until it is healthy")]
+    missing = (
+        obj
+        for obj in before.data
+        if not snapshot.get(Ref.of(obj)) and not OPERATOR_GROUP.matches(Ref.of(obj))
+    )
+    yield [RESTORE.step(obj, "the run deleted it") for obj in missing]
+    neighbours = any(Ref.of(each) != ref for each in snapshot.all(SUBSCRIPTION, ref.namespace))
+    yield [
+        Step(PRUNE, each, "the run created it", if_unused=is_holder(each))
+        for each in before.created
+        if snapshot.get(each) and (kinds.CRD.matches(each) or not neighbours)
+    ]
+    if live and not was:
+        yield [
+            Step(FORGET, OPERATOR.ref(operator_object_name(live)), "OLM's index of the operator's objects")
+        ]
+    # A Subscription that had a hop pending would take it at once.
+    if is_automatic(was) and dig(was, "status", "state") == "AtLatestKnown" and not before.install_plan:
+        yield [RELEASE.step(ref, "its approval was Automatic", installPlanApproval="Automatic")]
+
+
+def version_stages(snapshot: Snapshot, before: Before, subscription: Ref) -> Iterator[list[Step]]:
+    """Takes the new CSV away, and lets the old one have its Deployments again."""
+    old, namespace = before.csv, subscription.namespace
+    new = CSV.ref(before.new_csv, namespace) if before.new_csv else None
+    has_new = bool(new and snapshot.get(new))
+    if new and has_new:
+        spared = [kinds.DEPLOYMENT.ref(name, namespace) for name in (deployment_specs(old) if old else ())]
+        spared += (Ref.of(obj) for obj in before.parts if namespace_of(obj))
+        yield [REMOVE_CSV.step(new, "the version that goes", spared)]
+    groups = (obj for obj in before.data if OPERATOR_GROUP.matches(Ref.of(obj)))
+    if not snapshot.all(OPERATOR_GROUP, namespace):
+        yield [RESTORE.step(obj, "the run deleted it") for obj in groups]
+    if old and (has_new or phase_of(snapshot.get(Ref.of(old))) != "Succeeded"):
+        yield [RESTORE.step(old, "the version that comes back", subscription)]
+        parts = [RESTORE.step(obj, "as it was for that version") for obj in before.parts]
+        yield from (
+            [step for step in parts if ("roleRef" in (step.content or {})) == late] for late in (False, True)
+        )
+
+
+def hold_steps(subscription: Obj, channel: str) -> list[Step]:
+    """In one write, so that OLM never sees another channel while it may approve by itself."""
+    spec, reasons = dict[str, str | None](), []
+    if (present := str(dig(subscription, "spec", "channel") or "")) != channel:
+        spec["channel"] = channel or None
+        reasons.append(f"channel {present or '(default)'} -> {channel or '(default)'}")
+    if is_automatic(subscription):
+        spec["installPlanApproval"] = "Manual"
+        reasons.append("approval Automatic -> Manual")
+    return [HOLD.step(Ref.of(subscription), join(reasons), **spec)] if spec else []
+
+
+def _without_origin(subscription: Obj) -> Obj:
+    """OLM would look for the InstallPlan that made it, and fail the whole namespace over that."""
+    return {key: value for key, value in annotations_of(subscription).items() if key != "olm.generated-by"}

@@ -1,0 +1,172 @@
+"""The removal of an operator. Its CRDs and their objects stay, unless the admin says otherwise."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import count, join
+from kubectl_olm.engine.actions.prune import PRUNE
+from kubectl_olm.engine.actions.wait import WAIT
+from kubectl_olm.engine.history.lock import OURS
+from kubectl_olm.engine.plan import Operation, Options, Step
+from kubectl_olm.engine.planning.steps import in_sequence
+from kubectl_olm.engine.proposal import Proposal
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.finding import Finding, error, info, warning
+from kubectl_olm.kube.objects import Obj, labels_of, name_of, namespace_of
+from kubectl_olm.kube.reads import read_custom_resources
+from kubectl_olm.kube.ref import Ref, owner_refs
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.bundles import owned_crds, planned_csvs, traits_of
+from kubectl_olm.olm.groups import targets_of
+from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR
+from kubectl_olm.olm.reads import read_run_time_objects
+from kubectl_olm.olm.remains import leftovers
+from kubectl_olm.subjects.operator.actions.removal import FORGET, REMOVE_CSV
+from kubectl_olm.subjects.operator.baseline import Before
+from kubectl_olm.subjects.operator.checks.fit import dependent_findings
+from kubectl_olm.subjects.operator.checks.readiness import owner_findings
+from kubectl_olm.subjects.operator.hop import goal_for, operator_reader, proposed
+from kubectl_olm.subjects.operator.parts import operator_object_name, parts_of
+from kubectl_olm.subjects.operator.standing import Operator, command
+
+
+@dataclass(frozen=True, kw_only=True)
+class Removal:
+    subscription: Ref
+    options: Options
+    delete_operands: bool
+    delete_crds: bool
+
+
+def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
+    ref = request.subscription
+    reader = operator_reader(cluster, ref.namespace)
+    reader.items(CSV, cached=True)
+    reader.items(INSTALL_PLAN, ref.namespace)
+    read_run_time_objects(reader)
+    operator = Operator.read(reader, ref)
+    csvs, index = list(map(Ref.of, operator.csvs)), OPERATOR.ref(operator_object_name(operator.subscription))
+    crd_refs = sorted({kinds.CRD.ref(name) for csv in operator.csvs for name in owned_crds(csv)})
+    crds = list(filter(None, map(reader.current, crd_refs)))
+    read_custom_resources(reader, crds)
+    snapshot = reader.snapshot().strict()
+    others = [each for each in snapshot.all(CSV) if Ref.of(each) not in csvs]
+    sharers = [each for each in others if owned_crds(each) & {each.name for each in crd_refs}]
+    operands = [
+        obj
+        for crd in crds
+        for obj in (snapshot if request.delete_operands or request.delete_crds else snapshot.lenient()).all(
+            defined_kind(crd)
+        )
+    ]
+    doomed = _own_operands(operands, operator, is_shared=bool(sharers)) if request.delete_operands else []
+    group = operator.group
+    is_alone = len(operator.neighbours) == 1 and not operator.other_csvs
+    own_group = [group] if group and is_alone and labels_of(group).items() >= OURS.items() else []
+
+    goal = goal_for(ref, Operation.UNINSTALL, operator.version, None)
+    goal.findings = [*owner_findings(operator.subscription), *_risks(request, sharers, operands, doomed)]
+    goal.findings += (each for csv in operator.csvs for each in dependent_findings(others, csv, None))
+    goal.findings += _kept(
+        operator,
+        [] if request.delete_crds else crds,
+        [each for each in operands if each not in doomed],
+        own_group,
+    )
+    doomed_refs = set(map(Ref.of, doomed))
+    is_child = {Ref.of(obj): not doomed_refs.isdisjoint(owner_refs(obj)) for obj in doomed}
+    goal.steps = in_sequence(
+        *(
+            [
+                Step(PRUNE, each, "while the operator still runs its finalizers")
+                for each in sorted(doomed_refs)
+                if is_child[each] == late
+            ]
+            for late in (False, True)
+        ),
+        [Step(PRUNE, ref, "so that OLM installs nothing more")],
+        (Step(PRUNE, each, "it is only about this operator") for each in _own_plans(snapshot, operator)),
+        (REMOVE_CSV.step(each, "with its Deployments, accounts, roles and webhooks") for each in csvs),
+        (Step(PRUNE, each, "OLM made it for the operator") for each in leftovers(snapshot, csvs)),
+        (WAIT.step(each, "gone", "until nothing of it is left") for each in csvs),
+        (Step(PRUNE, Ref.of(each), "--delete-crds") for each in crds if request.delete_crds),
+        (Step(PRUNE, Ref.of(each), "kubectl olm made it, and no operator is left") for each in own_group),
+        [Step(FORGET, index, "OLM's index of the operator's objects")],
+    )
+    before = Before(
+        subscription=operator.subscription,
+        csv=operator.csv,
+        crds=tuple(crds) if request.delete_crds else (),
+        parts=tuple(parts_of(cluster, csvs)),
+        data=(*own_group, *doomed),
+        was_automatic=operator.is_automatic,
+    )
+    return proposed(reader, goal, before, request.options)
+
+
+def _own_operands(operands: list[Obj], operator: Operator, *, is_shared: bool) -> list[Obj]:
+    """Where another install has the same CRDs, only those in the namespaces that this one watches."""
+    targets = targets_of(operator.group) if operator.group else []
+    return [
+        each for each in operands if not is_shared or (namespace_of(each) and namespace_of(each) in targets)
+    ]
+
+
+def _own_plans(snapshot: Snapshot, operator: Operator) -> Iterator[Ref]:
+    """The garbage collector takes only those that no other Subscription of the namespace owns."""
+    for plan in snapshot.all(INSTALL_PLAN, operator.ref.namespace):
+        planned = planned_csvs(plan).values()
+        if planned and all(
+            each.traits.package == operator.package_name or each.name in operator.csv_names
+            for each in planned
+        ):
+            yield Ref.of(plan)
+
+
+def _risks(request: Removal, sharers: list[Obj], operands: list[Obj], doomed: list[Obj]) -> Iterator[Finding]:
+    if request.delete_crds and sharers:
+        message = f"these operators have the same CRDs: {join(map(Ref.of, sharers))}"
+        yield error(
+            Code.OTHER_OPERATORS,
+            message,
+            Ref.of(sharers[0]),
+            "leave --delete-crds out, or --allow other-operators",
+        )
+    if request.delete_crds and (held := tuple(Ref.of(each) for each in operands if each not in doomed)):
+        message = f"deleting the CRDs would delete {join(held)}, with no operator to clean up after them"
+        yield replace(
+            error(Code.DATA_LOSS, message, None, "add --delete-operands, or --allow data-loss"), affects=held
+        )
+    if doomed:
+        message = f"a rollback makes the {count(len(doomed), 'custom resource')} again"
+        message += ", but not the data that the operator kept for them"
+        yield warning(Code.ROLLBACK_LIMITED, message)
+
+
+def _kept(
+    operator: Operator, crds: list[Obj], operands: list[Obj], own_group: list[Obj]
+) -> Iterator[Finding]:
+    def kept(message: str, objects: list[Obj], fix: str | None = None) -> Finding:
+        return replace(info(Code.KEPT, f"kept: {message}", None, fix), affects=tuple(map(Ref.of, objects)))
+
+    if crds:
+        message = f"CRD {join(map(name_of, crds))}, with the roles that give access to its objects"
+        yield kept(
+            message + (f", and {count(len(operands), 'such object')}" if operands else ""), crds + operands
+        )
+    needs = traits_of(operator.csv).requires if operator.csv else frozenset()
+    for other in operator.neighbours:
+        if other.ref != operator.ref and any(
+            traits_of(csv).meets(need) for csv in other.csvs for need in needs
+        ):
+            yield kept(
+                f"its dependency {other.ref.name}",
+                [other.subscription],
+                command("operator uninstall", other.ref),
+            )
+    groups = [operator.group] if operator.group and not own_group else []
+    place = {"apiVersion": "v1", "kind": kinds.NAMESPACE.name, "metadata": {"name": operator.ref.namespace}}
+    yield kept(join(map(Ref.of, [place, *groups])), [place, *groups])

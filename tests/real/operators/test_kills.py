@@ -1,0 +1,84 @@
+import pytest
+
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.sandbox.real.programs import RELEASES
+from tests.support import judge
+from tests.support.bundles import bundle, series
+from tests.support.interrupting import interrupt
+from tests.support.operating import add_resource, assert_runs, operator, with_rights
+
+HOP = ("operator", "upgrade", "pay", "--to=1.1.0", "--yes", "--soak=0s")
+
+
+def before_a_hop(cluster, release):
+    bundles = (each.edited(with_rights) for each in series("pay", "1.0.0", "1.1.0"))
+    cluster.install(release).catalog(*bundles).team("team")
+    cluster.subscribe("pay", "team", starting="1.0.0", approval="Manual").approve("pay", "team").running(
+        "pay", namespace="team"
+    )
+    return add_resource(cluster, "pays.example.com", size="big")
+
+
+def strike(cluster, words, number, moment, recovery, mine):
+    """Says whether the command made that many writes."""
+    struck = interrupt(cluster, words, number, moment)
+    cluster.expire_lock()
+    if recovery == "resume":
+        cluster.from_elsewhere("resume", "--yes")
+    else:
+        result = operator(cluster, "rollback", "pay", expect=None)
+        assert result.codes("error") in ([], ["no-run"]), result.text
+    runs = cluster.report("history", "--all").json["runs"]
+    assert {run["state"] for run in runs} <= {"succeeded", "rolled-back"}
+    has_hopped = any(run["state"] == "succeeded" for run in runs)
+    assert_runs(cluster, "pay", "1.1.0" if has_hopped else "1.0.0")
+    assert cluster.get(Ref.of(mine)) == mine
+    if has_hopped:
+        operator(cluster, "rollback", "pay")
+    return bool(struck)
+
+
+_EVERY_WAY = [
+    pytest.param(*each, marks=[pytest.mark.repeat] * (each != ("after", "rollback", "v0.25.0")))
+    for each in zip(
+        ("after", "before", "after", "before"),
+        ("rollback", "rollback", "resume", "resume"),
+        (*RELEASES, "v0.31.0"),
+        strict=True,
+    )
+]
+
+
+@pytest.mark.parametrize(("moment", "recovery", "release"), _EVERY_WAY)
+def test_a_hop_that_is_killed_at_any_write_ends_with_one_healthy_version(real, moment, recovery, release):
+    mine, number = before_a_hop(real, release), 1
+    while strike(real, HOP, number, moment, recovery, mine):
+        number += 1
+    assert number > 6
+
+
+@pytest.mark.repeat
+def test_a_rollback_that_is_killed_at_any_write_resumes(real):
+    mine, number, struck = before_a_hop(real, "v0.31.0"), 2, True
+    while struck:
+        real.olm(*HOP)
+        struck = strike(real, ("operator", "rollback", "pay", "--yes"), number, "after", "resume", mine)
+        number += 1
+    assert number > 12
+
+
+@pytest.mark.parametrize("runs", [2, pytest.param(50, marks=pytest.mark.repeat)])
+def test_olms_own_rollback_is_there_after_operators_runs(real, runs):
+    real.install("v0.25.0").catalog(bundle("pay", channels=("stable", "fast"))).team("team")
+    before = judge.state(real, "v0.25.0", "v0.31.0")
+    real.olm("upgrade", "v0.31.0", "--yes")
+    operator(real, "install", "pay", "-n=team")
+    for number in range(runs):
+        operator(real, "upgrade", "pay", "--to=head", f"--channel={('fast', 'stable')[number % 2]}")
+    assert len(real.report("history").json["runs"]) == 1
+    assert real.report("history", "--all").json["runs"][-1]["subject"] == "operator/team/pay"
+
+    loud = real.report("rollback", "--yes").finding("about-olm")
+    assert loud["fix"].endswith("kubectl olm operator rollback pay -n team")
+    judge.assert_restored(real, before, "v0.25.0", "v0.31.0")
+    assert_runs(real, "pay", "1.0.0")

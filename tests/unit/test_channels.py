@@ -1,0 +1,124 @@
+import json
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.olm.channels.file_catalog import FileCatalog
+from kubectl_olm.olm.channels.graph import Entry, Graph, Traits
+from kubectl_olm.olm.channels.ranges import includes
+from kubectl_olm.olm.channels.resolver import hops_from
+from tests.support.channels import random_package
+
+
+@pytest.mark.parametrize(
+    ("text", "inside", "outside"),
+    [
+        (">=1.0.0 <1.2.0", ["1.0.0", "1.2.0-rc.1"], ["1.2.0", "1.0.0-1"]),
+        (">= 1.0.0  < 1.2.0", ["1.1.0"], ["0.9.0"]),
+        ("<1.0.0 || >=2.0.0 !2.1.0", ["0.9.4-clusterwide", "2.2.0"], ["1.0.0", "2.1.0"]),
+        ("1.2.x", ["1.2.9"], ["1.3.0", "1.1.9"]),
+        ("<=1.x", ["1.9.0"], ["2.0.0"]),
+        (">1.2.x", ["1.3.0"], ["1.2.9"]),
+        ("1.0.0", ["1.0.0+build"], ["1.0.1"]),
+        *((broken, [], ["1.0.0"]) for broken in ("", ">=v0.1.0", "<2.0", "~1.0.0", "|| <2.0.0", "<2.0.0 ||")),
+    ],
+)
+def test_ranges(text, inside, outside):
+    assert [version for version in inside + outside if includes(text, version)] == inside
+
+
+@given(st.text("0129.x<>=!| -v", max_size=16), st.text("0129.-", max_size=7))
+def test_no_range_raises(text, version):
+    assert includes(text, version) in (True, False)
+
+
+def channel(*entries):
+    made = (Entry(name=name, channel="c", traits=Traits(version=name), **edges) for name, edges in entries)
+    return Graph(default_channel="c", entries=tuple(made))
+
+
+def path(graph, start):
+    return [each.name for each in hops_from(graph, "c", start, start, lambda _: True)]
+
+
+def test_the_entry_nearest_the_head_wins_whatever_its_number():
+    graph = channel(
+        ("1.0.0", {}),
+        ("3.0.0", {"replaces": "1.0.0"}),
+        ("2.0.0", {"replaces": "3.0.0", "skip_range": "<2.0.0"}),
+    )
+    assert path(graph, "1.0.0") == ["2.0.0"]
+
+
+def test_a_skipped_entry_is_left_but_never_entered():
+    graph = channel(
+        ("1.0.0", {}), ("1.1.0", {"replaces": "1.0.0"}), ("1.2.0", {"replaces": "1.0.0", "skips": ("1.1.0",)})
+    )
+    assert path(graph, "1.0.0") == path(graph, "1.1.0") == ["1.2.0"]
+
+
+@pytest.mark.parametrize(
+    ("entries", "flaw"),
+    [
+        ([("1.0.0", {}), ("2.0.0", {})], "2 heads"),
+        ([("1.0.0", {"replaces": "2.0.0"}), ("2.0.0", {"replaces": "1.0.0"})], "0 heads"),
+        (
+            [
+                ("1.0.0", {"replaces": "2.0.0"}),
+                ("2.0.0", {"replaces": "1.0.0"}),
+                ("3.0.0", {"replaces": "2.0.0"}),
+            ],
+            "cycle",
+        ),
+    ],
+)
+def test_a_malformed_channel_is_named(entries, flaw):
+    with pytest.raises(OlmError, match=flaw):
+        path(channel(*entries), "1.0.0")
+
+
+BLOBS, _ = random_package("pay", 3)
+_AS_YAML = yaml.safe_dump_all(BLOBS)
+_AS_JSON = "\n".join(json.dumps(each, indent=2) for each in BLOBS)
+
+
+def graph_in(folder, data, name="catalog.yaml"):
+    (folder / name).write_bytes(data)
+    return FileCatalog(folder).graphs(["pay", "absent"])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        _AS_YAML.replace("\n", "\r\n").encode("utf-8-sig"),
+        f"# mine\n---\n---\n{_AS_YAML}\n---\n# end\n".encode(),
+        _AS_YAML.encode("utf-16"),
+        _AS_JSON.encode(),
+        _AS_JSON.replace("\n", "\r\n").encode("utf-8-sig"),
+    ],
+    ids=["CRLF and BOM", "comments", "UTF-16", "JSON stream", "JSON with CRLF and BOM"],
+)
+def test_a_catalog_as_people_save_it(tmp_path, data):
+    clean = graph_in(tmp_path, _AS_YAML.encode())
+    assert len(clean["pay"].entries) > 4
+    assert graph_in(tmp_path, data) == clean
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "not a file-based catalog"),
+        (b"kind: Pod", "not a file-based catalog"),
+        (_AS_JSON.encode()[:-20], "not valid JSON"),
+        (b'{"a":' + b"[" * 200_000, "not valid JSON"),
+        (b"a: [", "not valid YAML"),
+        (yaml.safe_dump_all(BLOBS[:-1]).encode(), "has no olm.bundle"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_catalog_is_refused_with_its_cause(tmp_path, data, cause):
+    with pytest.raises(OlmError, match=cause):
+        graph_in(tmp_path, data)
