@@ -71,9 +71,9 @@ def goal_for(ref: Ref, operation: Operation, start: str | None, end: str | None)
 
 
 def propose_preparation(
-    cluster: ClusterWriter, request: HopRequest, channel: str, *, is_last: bool
+    cluster: ClusterWriter, request: HopRequest, channel: str, *, is_end: bool
 ) -> Proposal:
-    """`is_last`: no hop follows, so only the channel changes."""
+    """`is_end`: OLM has no hop in that channel, so it can be left to itself again."""
     ref = request.subscription
     reader = operator_reader(cluster, ref.namespace)
     operator = Operator.read(reader, ref)
@@ -88,11 +88,11 @@ def propose_preparation(
     stages.append(
         [TRACK.step(ref, running, "drop any InstallPlan that waits, so that OLM plans afresh", afresh=True)]
     )
-    if is_last and request.was_automatic:
+    if is_end and request.was_automatic:
         stages.append([RELEASE.step(ref, "its approval was Automatic", installPlanApproval="Automatic")])
     goal = goal_for(ref, Operation.PREPARE, operator.version, None)
     goal.steps, goal.findings = in_sequence(*stages), list(owner_findings(operator.subscription))
-    if operator.is_automatic and not is_last and (held := automatic_neighbours(operator.snapshot, ref)):
+    if operator.is_automatic and not is_end and (held := automatic_neighbours(operator.snapshot, ref)):
         goal.findings.append(held)
     return proposed(reader, goal, before, request.options)
 

@@ -1,7 +1,6 @@
 """An upgrade or an install as a row of runs. Each is planned when the one before it is done."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 from kubectl_olm.base.codes import Code
@@ -42,23 +41,26 @@ class Journey:
 
     def upgrade(self, route: Route, to: Destination) -> Iterator[Callable[[], Proposal]]:
         """The caller runs each, and stops at the first that does not succeed."""
-        operator, course, is_first = route.operator, route.course, True
+        operator, course = route.operator, route.course
+        is_blocked = operator.has_failed_plan or operator.has_lost_plan
+        # OLM would approve an Automatic Subscription's next plan by itself, unchecked.
+        must_prepare = is_blocked or (operator.is_automatic and not operator.pending)
         while course.hops or course.channel != operator.channel_name or not course.is_whole:
             channel = course.hops[0].channel if course.hops else course.channel
-            is_last = course.is_whole and not course.hops
-            if channel != operator.channel_name or (is_first and _needs_a_new_plan(operator, course)):
-                request = replace(
-                    self._request,
-                    was_automatic=self._request.was_automatic and not (is_last and course.goes_on),
-                )
-                yield partial(propose_preparation, self._cluster, request, channel, is_last=is_last)
-                if is_last:
-                    return
+            prepare = partial(propose_preparation, self._cluster, self._request, channel, is_end=False)
+            if course.is_whole and not course.hops:
+                yield partial(prepare, is_end=not course.goes_on)
+                return
+            if must_prepare or channel != operator.channel_name:
+                yield prepare
             elif not (course.hops or course.head or to.version):
                 return  # nothing says that there is more
             operator = self._await_plan()
+            if course.hops and not is_pending(operator, course.hops[0]):  # if it is stale, the next is right
+                yield prepare
+                operator = self._await_plan()
             yield self._hop(operator, course, to)
-            operator, is_first = Operator.read(Reader(self._cluster, lenient=True), self._ref), False
+            operator, must_prepare = Operator.read(Reader(self._cluster, lenient=True), self._ref), False
             course = course_of(operator, self._catalogs, self._cluster, to)
             raise_first_error(course.findings)
 
@@ -111,10 +113,3 @@ class Journey:
         finally:
             self._events.waiting("OLM's InstallPlan", None)
         return operator
-
-
-def _needs_a_new_plan(operator: Operator, course: Course) -> bool:
-    """OLM would approve the next plan of an Automatic Subscription by itself, unchecked."""
-    if operator.pending:
-        return bool(course.hops) and not is_pending(operator, course.hops[0])
-    return operator.has_failed_plan or operator.has_lost_plan or operator.is_automatic

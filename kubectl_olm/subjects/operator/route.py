@@ -9,7 +9,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.engine.plan import API_VERSION, Options
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.finding import Finding, apply_overrides, info, warning
+from kubectl_olm.kube.finding import Finding, apply_overrides, error, info, warning
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
@@ -78,6 +78,15 @@ def plan_route(
     reader = Reader(cluster, ref.namespace, lenient=True)
     operator = Operator.read(reader, ref)
     course = course_of(operator, catalogs, cluster, to)
+    if (
+        not (course.is_whole or course.hops)
+        and course.channel == operator.channel_name
+        and _is_at_rest(operator)
+    ):
+        unreachable = error(Code.NO_UPGRADE_PATH, f"OLM offers no hop from {operator.version}", ref)
+        course = replace(
+            course, is_whole=True, findings=(*course.findings, *[unreachable] * bool(to.version))
+        )
     assessments = tuple(_assessments(reader, catalogs, operator, course, diff=diff))
     findings = [*course.findings, *(each for checked in assessments for each in checked.findings)]
     end = course.hops[-1].version if course.hops else operator.version
@@ -91,9 +100,15 @@ def plan_route(
     findings += state_findings(operator)
     if route.has_work:
         findings += owner_findings(operator.subscription)
+    if route.has_work and operator.is_automatic and course.goes_on:
+        findings.append(left_manual(ref, f"so that it stays at {route.to}"))
     if course.hops:
         findings += reader.answer(partial(_before_the_first_hop, operator, course))
     return replace(route, findings=apply_overrides(findings, options.allow))
+
+
+def _is_at_rest(operator: Operator) -> bool:
+    return operator.is_settled and operator.status.get("state") == "AtLatestKnown"
 
 
 def _before_the_first_hop(operator: Operator, course: Course, snapshot: Snapshot) -> list[Finding]:
@@ -101,8 +116,6 @@ def _before_the_first_hop(operator: Operator, course: Course, snapshot: Snapshot
     if operator.pending and not is_pending(operator, course.hops[0]):
         message = f"its InstallPlan for {operator.pending.traits.version} is stale; an upgrade replaces it"
         findings.append(info(Code.INSTALL_PLAN_STALE, message, operator.ref))
-    if operator.is_automatic and course.goes_on:
-        findings.append(left_manual(operator.ref, f"so that it stays at {course.hops[-1].version}"))
     return findings
 
 

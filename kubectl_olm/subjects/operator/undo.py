@@ -73,11 +73,8 @@ def plan_operator_undo(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref,
         _put_crds_back(goal, snapshot, before, options)
         goal.findings += _findings(snapshot, before, done, ref)
         goal.steps = in_sequence(*_stages(snapshot, before, done.operation, ref))
-        if (
-            before.was_automatic
-            and before.subscription
-            and all(step.action is not RELEASE for step in goal.steps)
-        ):
+        was_automatic = before.was_automatic or is_automatic(snapshot.get(ref))
+        if was_automatic and before.subscription and all(step.action is not RELEASE for step in goal.steps):
             goal.findings.append(left_manual(ref, "so that OLM does not take the hop again"))
         return plan_toward(goal, snapshot, options)
 
