@@ -71,7 +71,7 @@ def examples(bundle):
 def findings_of(old, new):
     watches_all = "AllNamespaces" in install_modes((old or new).csv["spec"])
     group = make(OPERATOR_GROUP, "group", "team", spec={} if watches_all else {"targetNamespaces": ["team"]})
-    yield from mode_findings(new.csv, group)
+    yield from mode_findings(install_modes(new.csv["spec"]), group)
     yield from kubernetes_findings(new, KUBERNETES, lambda ref: ref.api_version not in _REMOVED)
     yield from new_permissions(old, new, watches_all=watches_all)
     yield from content_findings(old, new)

@@ -16,7 +16,7 @@ _RANGES = (
         "{major}.x",
         ">={major}.{minor}.x <{high}",
     ),
-    *(">=v{low} <{high}", "<{major}.{minor}", "!={low} <{high}"),  # the first two cannot be parsed
+    "!={low} <{high}",
 )
 
 

@@ -13,7 +13,7 @@ from tests.support.real_cluster import PATIENCE
 def operator(cluster, *words, expect=0):
     """It does not ask, and does not soak unless it is told to."""
     if words[0] == "install":
-        eventually(lambda: words[1] in cluster.packages(), PATIENCE)
+        eventually(lambda: all(words[1] in cluster.packages() for _ in range(12)), PATIENCE)  # two servers
     asks = words[0] not in ("list", "plan") and "--dry-run" not in words
     soaks = words[0] in ("install", "upgrade") and not any(word.startswith("--soak") for word in words)
     return cluster.report("operator", *words, *["--yes"] * asks, *["--soak=0s"] * soaks, expect=expect)

@@ -75,7 +75,7 @@ def _bundles(channel: grpc.Channel) -> Iterator[Any]:
     return map(_message("Bundle").FromString, method(b"", timeout=_SECONDS))
 
 
-def _call(channel: grpc.Channel, method: str, reply: str, **request: str) -> Any:
+def _call(channel: grpc.Channel, method: str, reply: str, /, **request: str) -> Any:
     body = _message("Request")(**request).SerializeToString()
     return _message(reply).FromString(channel.unary_unary(f"/api.Registry/{method}")(body, timeout=_SECONDS))
 

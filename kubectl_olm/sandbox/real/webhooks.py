@@ -8,6 +8,7 @@ from pathlib import Path
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.live.api import Api
 from kubectl_olm.kube.objects import Obj, dig, list_at, namespace_of
+from kubectl_olm.kube.workloads import containers
 from kubectl_olm.sandbox.tls_server import Answer, serving
 
 _VOLUME = "webhook-cert"
@@ -20,8 +21,10 @@ def answering_webhooks(api: Api, pod: Obj, address: str, volumes: Path) -> Itera
         if secret := secrets.get(_VOLUME):
             service = api.get(kinds.SERVICE.ref(secret.removesuffix("-cert"), namespace_of(pod)))
             files = volumes / _VOLUME / "tls.crt", volumes / _VOLUME / "tls.key"
+            declared = (port for each in containers(pod["spec"]) for port in list_at(each, "ports"))
+            numbers = {port.get("name"): port["containerPort"] for port in declared}
             for port in {each["targetPort"] for each in list_at(service, "spec", "ports")}:
-                servers.enter_context(serving((address, port), files, _review))
+                servers.enter_context(serving((address, numbers.get(port, port)), files, _review))
         yield
 
 

@@ -43,7 +43,8 @@ class Choice:
     channel: str
     csv: str
     version: str | None  # None if only OLM can tell
-    modes: tuple[str, ...]  # that this version and the channel's head both support, else this version's
+    modes: tuple[str, ...]  # its install modes; empty if only its InstallPlan will tell
+    head_modes: tuple[str, ...]
     is_head: bool
 
 
@@ -68,6 +69,7 @@ def choose(
         csv=channel.csvs[0],
         version=channel.version,
         modes=channel.modes,
+        head_modes=channel.modes,
         is_head=True,
     )
     if to.version in (None, channel.version):
@@ -85,11 +87,10 @@ def choose(
     if to.version not in csvs:
         message = f"channel {channel.name} has no version {to.version} that OLM installs; it has {join(csvs)}"
         raise OlmError(one_line(message, 2000), code=Code.WRONG_STARTING_CSV)
-    modes = channel.modes
+    modes: tuple[str, ...] = ()
     with suppress(CatalogUnreadableError):
         for obj in catalogs.manifests(package.catalog, entries[to.version]) if entries else ():
-            if own := install_modes(map_at(obj, "spec")):
-                modes = tuple(each for each in own if each in channel.modes) or own
+            modes += install_modes(map_at(obj, "spec"))
     return replace(head, csv=csvs[to.version], version=to.version, modes=modes, is_head=False)
 
 
@@ -136,8 +137,9 @@ def propose_subscription(
 
 
 def _new_group(ref: Ref, choice: Choice, watch: str | None) -> Obj:
-    """The narrowest that suits, unless the admin says otherwise."""
-    is_own = watch == "own" or (watch is None and "OwnNamespace" in choice.modes)
+    """The narrowest that suits this version and, if it can, the channel's head."""
+    modes = {*choice.modes} & {*choice.head_modes} or {*(choice.modes or choice.head_modes)}
+    is_own = watch == "own" or (watch is None and "OwnNamespace" in modes)
     metadata = {"name": ref.name, "namespace": ref.namespace, "labels": OURS}
     spec = {"spec": {"targetNamespaces": [ref.namespace]}} if is_own else {}
     return {
@@ -159,8 +161,8 @@ def _place_findings(
         yield error(Code.TOO_MANY_OPERATOR_GROUPS, message, ref, "kubectl olm doctor")
     elif watch and needed != {_WATCHES[watch]}:
         yield error(Code.CONFLICT, f"{ref} selects {join(sorted(needed))}, against --watch {watch}", ref)
-    modes = {"spec": {"installModes": [{"type": each, "supported": True} for each in choice.modes]}}
-    yield from labelled(mode_findings(modes, group), choice.csv)
+    if choice.modes:
+        yield from labelled(mode_findings(choice.modes, group), choice.csv)
     ours = set(targets_of(group))
     for other in snapshot.all(SUBSCRIPTION):
         theirs = {

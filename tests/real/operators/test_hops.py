@@ -11,7 +11,8 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import annotations_of, name_of, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.bundles import planned_csvs
-from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP, PACKAGE, SUBSCRIPTION
+from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.olm.packages import read_packages
 from kubectl_olm.sandbox.real.programs import RELEASES
 from tests.support.bundles import bundle, series
 from tests.support.cluster import eventually, finished
@@ -277,7 +278,7 @@ def offered(real):
     too_new = bundle("offered").edited(lambda csv, _: csv["spec"].update(minKubeVersion="1.99.0"))
     real.catalog(too_new, name="one").catalog(bundle("offered", modes=("AllNamespaces",)), name="two")
     eventually(
-        lambda: len(list(real.api.items(PACKAGE, "olm", fields="metadata.name=offered"))) == 2, PATIENCE
+        lambda: all(len(read_packages(real.api, "olm", "", "offered")) == 2 for _ in range(12)), PATIENCE
     )
     yield
     assert operator(real, "install", "offered", "-n=offered", expect=1).codes("error") == [

@@ -77,20 +77,21 @@ def test_topology_brings_its_dependency_and_both_leave_only_what_is_listed(real)
     real.add(namespace("team"))
     eventually(lambda: real.get(kinds.SERVICE_ACCOUNT.ref("default", "team")))
     before = everything(real)
-    installed = operator(real, "install", TOPOLOGY, "-n=team", "--version=1.14.2")
-    assert installed.json["findings"][0]["code"] == "new-dependencies"
-    assert installed.err.index(f"brings {CLUSTER}.v2.10.0") < installed.err.index("] approve")
-    assert real.phases()[f"{CLUSTER}.v2.10.0"] == "Succeeded"
+    operator(real, "install", TOPOLOGY, "-n=team", "--version=1.14.2")
     queue = add_resource(
         real, "queues.rabbitmq.com", name="orders", rabbitmqClusterReference={"name": "mine"}
     )
 
+    real.pending_plan(TOPOLOGY, "team")
+    first = operator(real, "plan", TOPOLOGY).json["findings"][0]
+    assert first["message"] == f"1.15.0: brings {CLUSTER}.v2.10.0 with it, as a dependency"
     operator(real, "upgrade", TOPOLOGY, "--to=head")
-    operator(real, "rollback", TOPOLOGY)
+    assert real.phases()[f"{CLUSTER}.v2.10.0"] == "Succeeded"
+    assert operator(real, "uninstall", CLUSTER, expect=1).codes("error") == ["other-operators"]
+    assert CLUSTER in operator(real, "rollback", TOPOLOGY).finding("not-pruned")["message"]
     assert_runs(real, TOPOLOGY, "1.14.2")
     real.api.patch(Ref.of(queue), {"spec": {"durable": True}}, dry_run=True)  # by its webhook
 
-    assert operator(real, "uninstall", CLUSTER, expect=1).codes("error") == ["other-operators"]
     assert operator(real, "uninstall", TOPOLOGY, "--delete-crds", expect=1).codes("error") == ["data-loss"]
     operator(real, "uninstall", TOPOLOGY, "--delete-crds", "--delete-operands")
     kept = [each for each in operator(real, "uninstall", CLUSTER).json["findings"] if each["code"] == "kept"]

@@ -8,12 +8,13 @@ from kubectl_olm.base.text import join
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.finding import Finding, warning
-from kubectl_olm.kube.objects import Obj, name_of, namespace_of
+from kubectl_olm.kube.objects import Obj, map_at, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.olm.bundles import Bundle
 from kubectl_olm.olm.groups import targets_of
+from kubectl_olm.olm.packages import install_modes
 from kubectl_olm.subjects.operator.checks.contents import content_findings, field_changes
 from kubectl_olm.subjects.operator.checks.crds import (
     after_writing,
@@ -64,7 +65,7 @@ class Assessor:
         snapshot = reader.snapshot()
         watches_all = bool(self._group and targets_of(self._group) == [""])
         findings = [
-            *mode_findings(new.csv, self._group),
+            *mode_findings(install_modes(map_at(new.csv, "spec")), self._group),
             *kubernetes_findings(new, snapshot.kubernetes, self._is_served),
             *(
                 each

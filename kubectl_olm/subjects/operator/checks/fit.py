@@ -16,7 +16,6 @@ from kubectl_olm.olm.bundles import Bundle, traits_of
 from kubectl_olm.olm.channels.graph import Gvk, Requirement, Traits
 from kubectl_olm.olm.groups import modes_needed_by
 from kubectl_olm.olm.kinds import OPERATOR_CONDITION
-from kubectl_olm.olm.packages import install_modes
 
 # OLM writes these in today's version, whatever the manifest says.
 _VERSIONLESS = (
@@ -25,8 +24,7 @@ _VERSIONLESS = (
 )
 
 
-def mode_findings(csv: Obj, group: Obj | None) -> Iterator[Finding]:
-    supported = install_modes(map_at(csv, "spec"))
+def mode_findings(supported: tuple[str, ...], group: Obj | None) -> Iterator[Finding]:
     if group and not (needed := modes_needed_by(group)) <= set(supported):
         message = f"supports only the install modes {one_line(join(supported)) or 'none'}"
         message += f", and {Ref.of(group)} selects {' and '.join(sorted(needed))}"
