@@ -36,9 +36,9 @@ def assert_runs(cluster, package, version, namespace="team"):
     assert name in (status.get("installedCSV"), status.get("currentCSV"))
 
 
-def add_resource(cluster, crd, name="mine", namespace="team", **spec):
+def add_resource(cluster, crd, namespace="team", **spec):
     kind = defined_kind(cluster.get(kinds.CRD.ref(crd)))
-    return cluster.add(make(kind, name, namespace, spec=spec))
+    return cluster.add(make(kind, "mine", namespace, spec=spec))
 
 
 def hops_of(result):

@@ -13,6 +13,7 @@ from functools import partial
 import pytest
 
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import condition
 from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.bundles import planned_csvs
@@ -72,12 +73,19 @@ def pose(cluster, place, question):
     return Ref.of(cluster.add(made))
 
 
+def plans_in(cluster, place):
+    failure = condition(cluster.subscription(_SENTINEL, place), "ResolutionFailed")
+    assert failure.get("reason") != "ConstraintsNotSatisfiable", failure["message"]
+    return list(filter(planned_csvs, cluster.api.items(INSTALL_PLAN, place)))
+
+
 def real_answers(cluster, questions):
     asked, rounds = Counter(), defaultdict(lambda: [Question(_SENTINEL, "only", "sentinel.1", "1.0.0")])
     for question in questions:
         asked[question.package] += 1
         rounds[f"round-{asked[question.package]}"].append(question)
-    cluster.add(*map(namespace, rounds))
+    for place in rounds:
+        cluster.team(place)
     list(
         workers.map(
             lambda job: pose(cluster, *job), [(place, each) for place in rounds for each in rounds[place]]
@@ -86,9 +94,7 @@ def real_answers(cluster, questions):
     cluster.api.patch(CATALOG_OPERATOR, {"spec": {"replicas": 1}})
     answers = {}
     for place, own in rounds.items():
-        plans = eventually(
-            lambda place=place: list(filter(planned_csvs, cluster.api.items(INSTALL_PLAN, place))), PATIENCE
-        )
+        plans = eventually(partial(plans_in, cluster, place), PATIENCE)
         successors = {each.replaces: each.name for each in planned_csvs(plans[0]).values()}
         answers |= {question: successors.get(question.name) for question in own[1:]}
     return answers
