@@ -120,7 +120,7 @@ def _of_objects(ref: Ref, found: list[SchemaChange], harmed: _Harmed) -> Iterato
             *(harm.text for each in hurt.values() for harm in each),
         }
         message = f"{ref.name} changes the default of {join(sorted(fields))}"
-        message += f", on which {count(len(hurt), 'object')} may rely"
+        message += f", on which {count(len(hurt), 'object')} may rely" if hurt else ""
         yield replace(warning(Code.CRD_DEFAULT_CHANGED, message, ref), affects=tuple(hurt))
     tightened = {each.path for each in found if each.keyword != "default"}
     if tightened and not any(harmed[effect] for effect in Effect if effect is not Effect.DEFAULT):

@@ -94,9 +94,8 @@ class Entry:
         return self.traits.version
 
     def succeeds(self, name: str, version: str) -> bool:
-        return name != self.name and (
-            name in (self.replaces, *self.skips) or includes(self.skip_range, version)
-        )
+        """Its skipRange may take in itself, and then OLM stays where it is."""
+        return name in (self.replaces, *self.skips) or includes(self.skip_range, version)
 
 
 @dataclass(frozen=True, kw_only=True)

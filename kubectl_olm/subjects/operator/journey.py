@@ -1,6 +1,7 @@
 """An upgrade or an install as a row of runs. Each is planned when the one before it is done."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from kubectl_olm.base.codes import Code
@@ -42,6 +43,7 @@ class Journey:
     def upgrade(self, route: Route, to: Destination) -> Iterator[Callable[[], Proposal]]:
         """The caller runs each, and stops at the first that does not succeed."""
         operator, course = route.operator, route.course
+        to = replace(to, version=route.to)  # the head that was shown, wherever the catalog moves meanwhile
         is_blocked = operator.has_failed_plan or operator.has_lost_plan
         # OLM would approve an Automatic Subscription's next plan by itself, unchecked.
         must_prepare = is_blocked or (operator.is_automatic and not operator.pending)
@@ -53,7 +55,7 @@ class Journey:
                 return
             if must_prepare or channel != operator.channel_name:
                 yield prepare
-            elif not (course.hops or course.head or to.version):
+            elif not (course.hops or to.version):
                 return  # nothing says that there is more
             operator = self._await_plan()
             if course.hops and not is_pending(operator, course.hops[0]):  # if it is stale, the next is right

@@ -115,17 +115,20 @@ def _by_graph(operator: Operator, graph: Graph, supply: _Supply, goal: str | Non
     if goal is None and ways:
         course = replace(course, hops=tuple(ways[0]))
     elif way := next((way for way in ways if goal in [hop.version for hop in way]), None):
-        length = [hop.version for hop in way].index(str(goal)) + 1
-        course = replace(course, hops=tuple(way[:length]), goes_on=goal != head or length < len(way))
-    elif ways and goal == start:
-        course = replace(course, goes_on=bool(ways[0]))
-    else:
+        course = replace(course, hops=tuple(way[: [hop.version for hop in way].index(str(goal)) + 1]))
+    elif not (ways and goal == start):
         return replace(
             course, findings=(_out_of_reach(operator, graph, ways, supply, goal or head, channel),)
         )
-    end = course.hops[-1].version if course.hops else start
+    places = [(name_of(operator.csv), start)] if operator.csv else []
+    name, end = [(None, None), *places, *((hop.name, hop.version) for hop in course.hops)][-1]
+    beyond = hops_from(graph, channel, str(name), str(end), supply.is_installable)
+    course = replace(course, goes_on=bool(beyond))
     findings = list(_deprecations(operator, graph, course))
-    if goal is None and head and end and is_newer(head, end):
+    if goal is None and beyond:
+        message = f"the channel leads in a circle: from {end}, OLM would go back to {beyond[0].version}"
+        findings.append(warning(Code.NO_UPGRADE_PATH, message, operator.ref, "have the catalog corrected"))
+    elif goal is None and head and end and is_newer(head, end):
         message = (
             f"OLM goes no further than {end}, though the channel's head is {head}: {_obstacles(supply, end)}"
         )

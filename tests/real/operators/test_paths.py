@@ -51,8 +51,12 @@ def serve(cluster, blobs):
         {"schema": "olm.channel", "package": _SENTINEL, "name": "only", "entries": entries},
         *(bundle_blob(_SENTINEL, f"sentinel.{number}", f"{number}.0.0") for number in (1, 2)),
     ]
-    cluster.install("v0.31.0").catalog(text="\n".join(map(json.dumps, blobs)))
-    cluster.api.delete(DEFAULT_CATALOG)
+    cluster.install("v0.31.0").add(namespace("served"))
+    cluster.catalog(text="\n".join(map(json.dumps, blobs)), namespace="served").api.delete(DEFAULT_CATALOG)
+    # By its address, since OLM would look at a catalog's pod for every Subscription, at a few a second.
+    (pod,) = cluster.api.items(kinds.POD, "served")
+    spec = {"sourceType": "grpc", "address": f"{pod['status']['podIP']}:50051"}
+    cluster.add(make(CATALOG, "test", "olm", spec=spec))
     for controller in (OLM_OPERATOR, CATALOG_OPERATOR):
         cluster.api.patch(controller, {"spec": {"replicas": 0}})
     eventually(lambda: not list(cluster.api.items(kinds.POD, "olm", CONTROLLER_LABELS)), PATIENCE)
@@ -75,7 +79,7 @@ def pose(cluster, place, question):
 
 def plans_in(cluster, place):
     failure = condition(cluster.subscription(_SENTINEL, place), "ResolutionFailed")
-    assert failure.get("reason") != "ConstraintsNotSatisfiable", failure["message"]
+    assert not failure or "connect" in failure["message"], failure["message"]
     return list(filter(planned_csvs, cluster.api.items(INSTALL_PLAN, place)))
 
 
@@ -120,7 +124,8 @@ def test_random_channels(real):
         for hop in course.hops:
             predicted[replace(at, channel=hop.channel)] = hop.name
             at = replace(at, name=hop.name, version=hop.version)
-        predicted[replace(at, channel=course.channel)] = None
+        if not course.goes_on:  # in a circle
+            predicted[replace(at, channel=course.channel)] = None
         switches += len({hop.channel for hop in course.hops}) > 1
     real.kubectl("delete", "subscriptions.operators.coreos.com", "--all", "--wait=false", "-n", "predicting")
 
