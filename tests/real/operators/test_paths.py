@@ -98,7 +98,7 @@ def real_answers(cluster, questions):
     cluster.api.patch(CATALOG_OPERATOR, {"spec": {"replicas": 1}})
     answers = {}
     for place, own in rounds.items():
-        plans = eventually(partial(plans_in, cluster, place), PATIENCE)
+        plans = eventually(partial(plans_in, cluster, place), 4 * len(questions))  # 5 requests a second
         successors = {each.replaces: each.name for each in planned_csvs(plans[0]).values()}
         answers |= {question: successors.get(question.name) for question in own[1:]}
     return answers
