@@ -20,9 +20,9 @@ test-fast: $(READY)
 		tests/engine tests/contract tests/unit
 
 # These mostly wait for OLM, so there are more workers than cores. ONLY=WORD picks tests, as pytest -k does.
-# SHORT=1 leaves out those that repeat another on other releases.
+# SHORT=1 leaves out those marked thorough.
 test-real: $(READY)
-	$(BIN)/pytest --real --numprocesses=4 --dist=worksteal --quiet -rs -k '$(ONLY)' $(if $(SHORT),-m 'not repeat') \
+	$(BIN)/pytest --real --numprocesses=5 --dist=worksteal --quiet -rs -k '$(ONLY)' $(if $(SHORT),-m 'not thorough') \
 		tests/real tests/contract/test_controllers.py tests/contract/test_stuck_packageserver.py
 
 # Records the stuck operators of tests/real/stuck anew, for the rules' fast tests.

@@ -32,9 +32,7 @@ def pytest_collection_modifyitems(items):
         if "programs" in item.fixturenames or "api-server" in item.name:
             item.add_marker("control_plane")
     # The longest must not start last.
-    items.sort(
-        key=lambda item: "stuck_operators" not in item.nodeid or bool(item.get_closest_marker("repeat"))
-    )
+    items.sort(key=lambda item: not any(word in item.nodeid for word in ("stuck_operators", "test_paths")))
 
 
 def pytest_configure(config):

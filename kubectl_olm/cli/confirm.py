@@ -15,11 +15,10 @@ import click
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.text import count
 from kubectl_olm.cli.output.console import err
 from kubectl_olm.cli.output.findings import show_finding
 from kubectl_olm.cli.output.history import run_document
-from kubectl_olm.cli.output.plans import show_checks, show_plan
+from kubectl_olm.cli.output.plans import show_checks, show_plan, show_refusal
 from kubectl_olm.cli.output.progress import run_progress
 from kubectl_olm.cli.session import Session, exit_with
 from kubectl_olm.engine.history.run import State
@@ -28,7 +27,7 @@ from kubectl_olm.engine.proposal import Proposal, Proposer
 from kubectl_olm.engine.running.dry_run import dry_run
 from kubectl_olm.engine.running.execute import execute, with_permissions
 from kubectl_olm.engine.settings import RunSettings
-from kubectl_olm.kube.finding import Finding, error, errors
+from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import Obj
 
 _SHOW_CURSOR = "\x1b[?25h"
@@ -77,9 +76,8 @@ def confirm_and_run(
     unseen = replace(plan, findings=tuple(each for each in plan.findings if each not in (seen or ())))
     show_plan(console, unseen, shown.cluster if seen is None else None, diff=flags.diff)
     if plan.blocked:
-        console.line()
-        console.line(
-            f"{count(len(errors(plan.findings)), 'error')} above. Nothing was changed.", "Refused:  ", "red"
+        show_refusal(
+            console, plan.findings, "Nothing was changed" if seen is None else "This run was not begun"
         )
         return document
     if shown.is_idle:

@@ -24,7 +24,7 @@ def run_in_turn(
     flags: RunFlags,
     seen: list[Finding] | None,
 ) -> list[Obj]:
-    """Returns the result of each. The last has an error finding unless all went well."""
+    """Returns the result of each. One has an error finding unless all went well."""
     results: list[Obj] = []
     try:
         for propose in runs:
@@ -47,10 +47,13 @@ def run_in_turn(
         )
         show_finding(err, finding)
         results.append({"findings": [finding.document()]})
-    has_run = any("run" in each for each in results)
-    if has_run and has_failed(results[-1]) and not flags.no_rollback and (undo := journey.way_back()):
-        session.console.line()
-        results.append(confirm_and_run(session, undo(), undo, replace(flags, yes=True), seen))
+    if any("run" in each for each in results) and has_failed(failed := results[-1]):
+        if not flags.no_rollback and (undo := journey.way_back()):
+            session.console.line()
+            results.append(confirm_and_run(session, undo(), undo, replace(flags, yes=True), seen))
+        if "run" not in failed:  # else its verdict is the last word
+            cause = next(each for each in failed["findings"] if each["severity"] == Severity.ERROR)
+            session.console.line(f"it stopped short: {cause['message']}", "Failed:   ", "red")
     return results
 
 

@@ -35,7 +35,11 @@ def olm(olm, request):
 
 
 @pytest.mark.parametrize(
-    ("fault", "code"), [(crashes, "image-out-of-step"), (cannot_be_pulled, "image-pull")]
+    ("fault", "code"),
+    [
+        (crashes, "image-out-of-step"),
+        pytest.param(cannot_be_pulled, "image-pull", marks=pytest.mark.thorough),
+    ],
 )
 def test_a_new_one_that_fails_is_rolled_back_at_once(olm, tmp_path, fault, code):
     before = judge.state(olm.install(OLD), OLD, NEW)
@@ -74,6 +78,7 @@ def test_one_that_is_past_its_deadline_is_named_and_cured(olm, tmp_path):
     assert len(list(olm.api.items(kinds.POD, "olm", "app=packageserver"))) == 2
 
 
+@pytest.mark.thorough
 def test_one_that_a_failed_run_left_past_its_deadline_is_cured_by_a_rollback(olm, tmp_path):
     broken = with_packageserver(olm.install(OLD).source, NEW, tmp_path, crashes)
     olm.olm(*UPGRADE, "--no-image-check", "--no-rollback", KUBECTL_OLM_SOURCE=broken, expect=1)

@@ -1,5 +1,6 @@
 """`make matrix`: upgrades every release and rolls it back, beside what plain kubectl makes of the case."""
 
+import os
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
@@ -90,12 +91,12 @@ def cells(tags, recipes=()):
 
 def main():
     programs = {version: binaries(version, print) for version in (DEFAULT_KUBERNETES, *OLDER_KUBERNETES)}
-    counts = Counter()
+    counts, recipes = Counter(), () if os.environ.get("PLUGIN_ONLY") else RECIPES
     with isolated_releases() as source:
         tags = Source(str(source)).tags_at_hand()
         for version, folder in programs.items():
             part = (
-                cells(tags, RECIPES) if version == DEFAULT_KUBERNETES else cells(tags)[::_EVERY_NTH_ON_OLDER]
+                cells(tags, recipes) if version == DEFAULT_KUBERNETES else cells(tags)[::_EVERY_NTH_ON_OLDER]
             )
             for _, outcomes in run_all(sampled(part), folder, source):
                 by_tool = {"any": FAILED} if outcomes == FAILED else outcomes

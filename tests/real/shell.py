@@ -13,9 +13,9 @@ from tests.support.environment import SCRIPTS, find_releases
 from tests.support.real_cluster import running_real_cluster
 
 _OFFERED = {
-    "hawtio-operator": "1.2.0",
-    "rabbitmq-cluster-operator": "2.10.0",
-    "rabbitmq-messaging-topology-operator": "1.15.0",
+    "hawtio-operator": ("0.4.0", "0.5.0", "1.0.0", "1.0.1", "1.1.0", "1.1.1", "1.2.0"),
+    "rabbitmq-cluster-operator": ("2.10.0",),
+    "rabbitmq-messaging-topology-operator": ("1.14.2", "1.15.0"),
 }
 
 
@@ -28,7 +28,8 @@ def main(release="v0.25.0"):
         with running_real_cluster(kubernetes, olm, source) as cluster:
             print(f"Installing OLM {release}. Leave the shell to remove it all.")
             cluster.install(release)
-            cluster.catalog(*(cluster.published(*each) for each in _OFFERED.items()), inline=False)
+            offered = (cluster.published(name, each) for name in _OFFERED for each in _OFFERED[name])
+            cluster.catalog(*offered, inline=False)
             path = os.pathsep.join(map(str, (SCRIPTS, kubernetes, os.environ["PATH"])))
             variables = cluster.environment(PATH=path, TERM=os.environ.get("TERM"), PS1="sandbox$ ")
             subprocess.run(["bash", "--norc"], env=variables)

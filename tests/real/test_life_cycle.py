@@ -14,7 +14,7 @@ from tests.support.interrupting import interrupt
 from tests.support.operators import namespace
 
 
-@pytest.mark.parametrize("tag", ["v0.25.0", "v0.46.0"])
+@pytest.mark.parametrize("tag", ["v0.25.0", pytest.param("v0.46.0", marks=pytest.mark.thorough)])
 def test_install_then_uninstall_leaves_nothing(real, tag):
     empty = judge.cluster_wide_objects(real)
     real.olm("install", tag, "--yes")

@@ -5,6 +5,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import pytest
+
 from kubectl_olm.base.clock import timestamp
 from kubectl_olm.doctor.examine import diagnose_cluster
 from kubectl_olm.kube import kinds
@@ -48,6 +50,7 @@ def is_quiet(cluster):
     return eventually(lambda: cluster.report("doctor", expect=None).json == {"findings": []}, PATIENCE)
 
 
+@pytest.mark.thorough
 def test_an_install_several_hops_and_an_upgrade_of_olm(real):
     hops = [bundle("etcd", f"1.{n}.0", replaces=n and f"1.{n - 1}.0", webhook=True) for n in range(4)]
     real.install("v0.25.0")

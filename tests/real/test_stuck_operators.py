@@ -18,11 +18,19 @@ CASES = [
     for name, case in inspect.getmembers(module, inspect.isfunction)
     if case.__module__ == module.__name__ and name[0] != "_" and re.search(os.environ.get("CASE", ""), name)
 ]
-REPEATS = [pytest.param(release, marks=pytest.mark.repeat) for release in ("v0.25.0", "v0.46.0")]
+ON_EVERY_RELEASE = [case for case in CASES if hasattr(case, "on_every_release")]
+SHARES = [
+    pytest.param("v0.31.0", CASES[::3], id="v0.31.0-a-third"),
+    pytest.param("v0.31.0", [*CASES[1::3], *CASES[2::3]], id="v0.31.0-the-rest", marks=pytest.mark.thorough),
+    *(
+        pytest.param(tag, ON_EVERY_RELEASE, id=tag, marks=pytest.mark.thorough)
+        for tag in ("v0.25.0", "v0.46.0")
+    ),
+]
 
 
-@pytest.mark.parametrize("release", ["v0.31.0", *REPEATS])
-def test_each_cause_is_one_finding_whose_advice_works(real, subtests, release):
+@pytest.mark.parametrize(("release", "chosen"), SHARES)
+def test_each_cause_is_one_finding_whose_advice_works(real, subtests, release, chosen):
     doctor = Doctor(real.install(release))
 
     def play(case):
@@ -34,7 +42,6 @@ def test_each_cause_is_one_finding_whose_advice_works(real, subtests, release):
 
     bystander = Team(real, doctor, "bystander", release).offer().subscribe().running()
     with bystander.undisturbed(), ThreadPoolExecutor(AT_ONCE) as threads:
-        chosen = [case for case in CASES if release == "v0.31.0" or hasattr(case, "on_every_release")]
         for case, outcome in [(case, threads.submit(play, case)) for case in chosen]:
             with subtests.test(case.__name__):
                 outcome.result()

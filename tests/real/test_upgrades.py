@@ -1,4 +1,4 @@
-from itertools import pairwise, permutations
+from itertools import permutations
 
 import pytest
 
@@ -47,10 +47,8 @@ def assert_operators_work(cluster, resources, newcomer):
     cluster.team(newcomer).subscribe(newcomer, newcomer).running(newcomer, namespace=newcomer)
 
 
-# In this ring each release is once the old one and once the new.
-_RING = list(pairwise([*RELEASES, next(iter(RELEASES))]))
 _PAIRS = [
-    pytest.param(*pair, marks=[pytest.mark.repeat] * (pair not in _RING))
+    pytest.param(*pair, marks=[pytest.mark.thorough] * (pair != ("v0.25.0", "v0.46.0")))
     for pair in permutations(RELEASES, 2)
 ]
 

@@ -163,10 +163,10 @@ def upgrade(name: str, to: str | None, channel: str | None, soak: float, **given
       kubectl olm operator upgrade etcd --to 1.2.0
       kubectl olm operator upgrade etcd --channel stable --to head --yes
     """
-    from kubectl_olm.base.text import count
     from kubectl_olm.cli.confirm import emit_and_exit, split_flags
     from kubectl_olm.cli.hopping import run_in_turn, summed_up
     from kubectl_olm.cli.output.operators import show_route
+    from kubectl_olm.cli.output.plans import show_refusal
     from kubectl_olm.cli.output.progress import Lines
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.proposal import cluster_of
@@ -186,9 +186,8 @@ def upgrade(name: str, to: str | None, channel: str | None, soak: float, **given
         ref, results = find_subscription(cluster, name, current.namespace), []
         route = plan_route(cluster, current.catalogs, ref, destination, options, diff=run_flags.diff)
         show_route(console, route, cluster_of(cluster), diff=run_flags.diff)
-        if refusals := errors(route.findings):
-            console.line()
-            console.line(f"{count(len(refusals), 'error')} above. Nothing was changed.", "Refused:  ", "red")
+        if errors(route.findings):
+            show_refusal(console, route.findings)
         else:
             request = HopRequest(
                 subscription=ref, options=options, soak=soak, was_automatic=route.operator.is_automatic
@@ -223,7 +222,7 @@ def rollback(name: str, **given: Any) -> None:
 
     from kubectl_olm.cli.confirm import confirm_and_run, emit_and_exit, split_flags
     from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.subjects.operator.rollback import rollback_of, subject_to_roll_back
+    from kubectl_olm.subjects.operator.recovery import rollback_of, subject_to_roll_back
 
     run_flags, options = split_flags(given)
     with session(**plan_keys()) as current:

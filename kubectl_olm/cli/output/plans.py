@@ -13,7 +13,7 @@ from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
 from kubectl_olm.engine.plan import Operation, Plan, Step
 from kubectl_olm.engine.running.dry_run import Check
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.finding import Finding
+from kubectl_olm.kube.finding import Finding, errors
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.manifests.field_change import FieldChange
 
@@ -57,6 +57,11 @@ def show_plan(console: Console, plan: Plan, cluster: Obj | None, *, diff: bool =
             label = " " * len(label)
             show_changes(console, shown.changes if shown and diff else ())
     show_plan_findings(console, plan.findings, diff=diff)
+
+
+def show_refusal(console: Console, findings: Iterable[Finding], outcome: str = "Nothing was changed") -> None:
+    console.line()
+    console.line(f"{count(len(errors(findings)), 'error')} above. {outcome}.", "Refused:  ", "red")
 
 
 def show_changes(console: Console, changes: Iterable[FieldChange]) -> None:

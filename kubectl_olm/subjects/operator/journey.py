@@ -20,7 +20,7 @@ from kubectl_olm.olm.channels.catalog_reader import CatalogReader
 from kubectl_olm.olm.channels.ranges import is_newer
 from kubectl_olm.subjects.operator.hop import HopRequest, propose_hop, propose_preparation
 from kubectl_olm.subjects.operator.path import Course, Destination, course_of
-from kubectl_olm.subjects.operator.rollback import rollback_of
+from kubectl_olm.subjects.operator.recovery import rollback_of
 from kubectl_olm.subjects.operator.route import Route, is_pending
 from kubectl_olm.subjects.operator.standing import Operator, command
 from kubectl_olm.subjects.operator.subject import OperatorSubject

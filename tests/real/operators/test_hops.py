@@ -300,7 +300,7 @@ def offered(real):
 
 _GROUPS = {"one": (automatic, dropped, failing, offered), "two": (stale, invalid, stored, refusals)}
 _CASES = [
-    pytest.param(group, release, marks=[pytest.mark.repeat] * (release != "v0.31.0"))
+    pytest.param(group, release, marks=[pytest.mark.thorough] * (release != "v0.31.0"))
     for group in _GROUPS
     for release in RELEASES
 ]

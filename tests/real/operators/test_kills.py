@@ -39,7 +39,7 @@ def strike(cluster, words, number, moment, recovery, mine):
 
 
 _EVERY_WAY = [
-    pytest.param(*each, marks=[pytest.mark.repeat] * (each != ("after", "rollback", "v0.25.0")))
+    pytest.param(*each, marks=[pytest.mark.thorough] * (each != ("after", "rollback", "v0.25.0")))
     for each in zip(
         ("after", "before", "after", "before"),
         ("rollback", "rollback", "resume", "resume"),
@@ -57,7 +57,7 @@ def test_a_hop_that_is_killed_at_any_write_ends_with_one_healthy_version(real, m
     assert number > 6
 
 
-@pytest.mark.repeat
+@pytest.mark.thorough
 def test_a_rollback_that_is_killed_at_any_write_resumes(real):
     mine, number, struck = before_a_hop(real, "v0.31.0"), 2, True
     while struck:
@@ -67,7 +67,7 @@ def test_a_rollback_that_is_killed_at_any_write_resumes(real):
     assert number > 12
 
 
-@pytest.mark.parametrize("runs", [2, pytest.param(50, marks=pytest.mark.repeat)])
+@pytest.mark.parametrize("runs", [2, pytest.param(50, marks=pytest.mark.thorough)])
 def test_olms_own_rollback_is_there_after_operators_runs(real, runs):
     real.install("v0.25.0").catalog(bundle("pay", channels=("stable", "fast"))).team("team")
     before = judge.state(real, "v0.25.0", "v0.31.0")

@@ -134,7 +134,7 @@ def test_random_channels(real):
     assert len(predicted) > 250
 
 
-@pytest.mark.repeat
+@pytest.mark.thorough
 def test_published_channels(real):
     """From every entry. The graphs are as published; the bundles are bare, so that none is unpacked."""
     blobs, predicted = [], {}

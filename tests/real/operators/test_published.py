@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import pytest
+
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import uid_of
 from kubectl_olm.kube.ref import Ref
@@ -49,6 +51,7 @@ def test_hawtio_crosses_a_channel_and_a_one_way_hop_with_its_resources(real):
     assert uid_of(real.get(Ref.of(mine))) == uid_of(mine)
 
 
+@pytest.mark.thorough
 def test_argocd_needs_a_global_group(real):
     real.install("v0.31.0").catalog(
         *(real.published(ARGO, each) for each in ("0.7.0", "0.8.0")), inline=False
@@ -71,6 +74,7 @@ def test_argocd_needs_a_global_group(real):
     assert damaging.codes("error") == ["one-way"]
 
 
+@pytest.mark.thorough
 def test_topology_brings_its_dependency_and_both_leave_only_what_is_listed(real):
     offered = [(CLUSTER, "2.10.0"), (TOPOLOGY, "1.14.2"), (TOPOLOGY, "1.15.0")]
     real.install("v0.46.0").catalog(*(real.published(*each) for each in offered), inline=False)
