@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from kubectl_olm.kube import kinds
@@ -7,7 +9,7 @@ from kubectl_olm.olm.kinds import CATALOG, OPENSHIFT_NAMESPACE
 from tests.support import judge
 from tests.support.cluster import OLM_OPERATOR
 from tests.support.custom_releases import beside, edited, in_namespace
-from tests.support.operators import Operator, frozen, make, package, pod_spec
+from tests.support.operators import Operator, frozen, make, namespace, package, pod_spec
 
 
 def api_server_on(port):
@@ -141,3 +143,12 @@ def test_a_changed_scope_and_a_dropped_stored_version_are_errors(small, tmp_path
         assert code in small.report(
             "plan", "v0.31.0", expect=1, **narrowed(small, tmp_path / code, edit)
         ).codes("error")
+
+
+def test_operators_on_openshift_are_not_refused(small, tmp_path):
+    as_openshift = partial(in_namespace, namespace=OPENSHIFT_NAMESPACE)
+    small.install("0.19.0", source=edited(small.source, "v0.25.0", tmp_path, as_openshift, as_tag="0.19.0"))
+    small.add(namespace("team"), *Operator("etcd", "team").installed())
+    assert [row["installed"] for row in small.report("operator", "list").json["items"]] == ["1.0.0"]
+    assert small.report("operator", "plan", "etcd").json["hops"] == []
+    assert small.report("operator", "uninstall", "etcd", "--dry-run").json["checks"]

@@ -86,7 +86,7 @@ class _Supply:
         return entry.version not in self.barred
 
     def _meets(self, need: Requirement) -> bool:
-        with suppress(CatalogUnreadableError, ApiError):
+        with suppress(OlmError):
             return any(each.meets(need) for each in self._on_offer())
         return True
 
@@ -229,7 +229,7 @@ def _without_graph(operator: Operator, cluster: ClusterReader, to: Destination, 
     goal, start, stays = to.version or head, operator.version, channel == operator.channel_name
     hops = (_pending_hop(operator),) if operator.pending and stays and to.version != (start or "") else ()
     end = hops[-1].version if hops else start
-    is_whole = end == goal and stays
+    is_whole = end == goal
     findings = [
         warning(Code.DEPRECATED, one_line(each.get("message")), operator.ref)
         for each in [operator.complaint("Deprecated")]

@@ -1,5 +1,6 @@
 """Made-up operators. Each story has a package and a namespace of its name, and they share a cluster."""
 
+import json
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,8 @@ from kubectl_olm.olm.bundles import planned_csvs
 from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.packages import read_packages
 from kubectl_olm.sandbox.real.programs import RELEASES
-from tests.support.bundles import bundle, series
+from tests.support.access import forbid
+from tests.support.bundles import bundle, catalog_text, series
 from tests.support.cluster import eventually, finished
 from tests.support.operating import add_resource, assert_runs, hops_of, operator, with_rights
 from tests.support.operators import LONG_AGO, complaint, crd, make
@@ -144,6 +146,42 @@ def failing(real):
     assert_runs(real, "failing", "1.0.0", "failing")
 
 
+def refused_halfway(real):
+    """OLM keeps retrying a step of the plan, and must not go on with it after the rollback."""
+    team(real, "halfway", *(each.edited(with_rights) for each in series("halfway", "1.0.0", "1.1.0")))
+    probe = ("create", "configmap", "halfway-settings", "-n=default", "--from-literal=version=1.1.0")
+    forbid(
+        real,
+        "configmaps",
+        "object.metadata.name == 'halfway-settings' && object.data.version == '1.1.0'",
+        probe,
+    )
+    yield
+    failed = operator(real, "upgrade", "halfway", "--to=1.1.0", "--timeout=25s", expect=1)
+    assert "house rules" in failed.finding("timed-out")["message"]
+    assert failed.json["run"]["rollbackSteps"][0]["id"].startswith("withdraw:")
+    assert_runs(real, "halfway", "1.0.0", "halfway")
+
+
+def listed(real):
+    """A deprecated channel, whose head no edge leads to."""
+    team(real, "listed", bundle("listed"))
+    note = {"reference": {"schema": "olm.channel", "name": "stable"}, "message": "use \x1b[31mfast"}
+    deprecations = {"schema": "olm.deprecations", "package": "listed", "entries": [note]}
+    text = catalog_text(series("listed", "2.0.0", "2.1.0"), inline=True)
+    real.catalog(text=f"{text}\n{json.dumps(deprecations)}", name="listed", namespace="listed")
+    yield
+    (row,) = operator(real, "list", "-n=listed").json["items"]
+    assert (row["installed"], row["next"], row["head"], row["healthy"]) == ("1.0.0", None, "2.1.0", True)
+    assert row["holds"] == ["deprecated", "no path"]
+    assert "channel stable is deprecated: use \\x1b[31mfast" in real.olm("operator", "list").out
+    assert operator(real, "plan", "listed", "--exit-code").json["hops"] == []
+    assert (
+        "no edge leads on from 1.0.0"
+        in operator(real, "plan", "listed", "--to=2.1.0", expect=1).finding("no-upgrade-path")["message"]
+    )
+
+
 def stale(real):
     """The catalog moves on while a plan waits, and then that plan's successor is deleted."""
     first, second, third, fourth = series("stale", "1.0.0", "1.1.0", "1.2.0", "1.3.0")
@@ -152,6 +190,12 @@ def stale(real):
     third = third.edited(lambda csv, _: csv["metadata"].update(annotations={"olm.skipRange": "<1.2.0"}))
     real.catalog(first, second, third, fourth, name="stale", namespace="stale")
     yield
+    drawn = real.olm("operator", "plan", "stale", "-o=mermaid", "--exit-code", expect=3).out
+    assert (drawn.count("==>"), drawn.count("-->")) == (2, 2)
+    assert (
+        "example/stale:1.2.0"
+        in real.olm("operator", "plan", "stale", "--diff").out.partition("~ ")[2].split("\n")[0]
+    )
     assert hops_of(operator(real, "plan", "stale", "--to=1.1.0")) == [("1.1.0", True)]
     assert "install-plan-stale" in operator(real, "upgrade", "stale", "--to=1.2.0").codes("info")
     real.api.delete(Ref.of(real.pending_plan("stale", "stale")))
@@ -298,7 +342,10 @@ def offered(real):
     assert real.get(kinds.CRD.ref("offereds.example.com")) is None
 
 
-_GROUPS = {"one": (automatic, dropped, failing, offered), "two": (stale, invalid, stored, refusals)}
+_GROUPS = {
+    "one": (automatic, dropped, failing, offered, listed),
+    "two": (stale, invalid, stored, refusals, refused_halfway),
+}
 _CASES = [
     pytest.param(group, release, marks=[pytest.mark.thorough] * (release != "v0.31.0"))
     for group in _GROUPS
