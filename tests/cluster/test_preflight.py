@@ -1,3 +1,4 @@
+import json
 from functools import partial
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.bundles import PROPERTIES
 from kubectl_olm.olm.kinds import CATALOG, OPENSHIFT_NAMESPACE
 from tests.support import judge
 from tests.support.cluster import OLM_OPERATOR
@@ -152,3 +154,12 @@ def test_operators_on_openshift_are_not_refused(small, tmp_path):
     assert [row["installed"] for row in small.report("operator", "list").json["items"]] == ["1.0.0"]
     assert small.report("operator", "plan", "etcd").json["hops"] == []
     assert small.report("operator", "uninstall", "etcd", "--dry-run").json["checks"]
+
+
+def test_a_removal_that_would_leave_an_orphaned_csv_running_is_refused(small):
+    etcd = Operator("etcd", "team")
+    noted = json.dumps({"properties": [{"type": "olm.package", "value": {"packageName": "etcd"}}]})
+    csv = etcd.csv()
+    csv["metadata"]["annotations"] = {PROPERTIES: noted}
+    small.install("v0.25.0").add(namespace("team"), etcd.subscription(), csv)
+    assert small.report("operator", "uninstall", "etcd", "--yes", expect=1).codes("error") == ["orphaned-csv"]

@@ -69,7 +69,7 @@ def test_a_wait_that_runs_out_is_rolled_back(asking):
     outcome = carry_out(*asking, timeout=30)
 
     assert [each.code for each in outcome.findings] == ["timed-out"]
-    assert outcome.verdict == "run 1 (install) was rolled back; the request is gone."
+    assert outcome.verdict == "run 1 (install default) was rolled back; the request is gone."
 
 
 def test_a_wait_is_stored_and_resumed_like_any_step(memory, asking):

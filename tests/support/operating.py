@@ -54,7 +54,12 @@ def with_rights(csv, others):
     }
     install |= {"permissions": [grant], "clusterPermissions": [grant]}
     install["deployments"][0]["spec"]["template"]["spec"]["serviceAccountName"] = package
-    reader = make(kinds.CLUSTER_ROLE, f"{package}-reader", rules=grant["rules"])
+    reader = make(
+        kinds.CLUSTER_ROLE,
+        f"{package}-reader",
+        labels={"version": csv["spec"]["version"]},
+        rules=grant["rules"],
+    )
     others += [
         make(kinds.CONFIG_MAP, f"{package}-settings", data={"version": csv["spec"]["version"]}),
         make(

@@ -4,9 +4,14 @@ import json
 import pytest
 
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.formats import decode_checkpoint, decode_run, encode_checkpoint, encode_run
 from kubectl_olm.engine.planning.document import SCHEMA_FILE, read_plan
+from kubectl_olm.kube.objects import name_of
+from kubectl_olm.olm.kinds import SUBSCRIPTION
 from kubectl_olm.subjects.core.subject import CORE
+from kubectl_olm.subjects.operator.baseline import Before
+from kubectl_olm.subjects.operator.subject import OperatorSubject
 from tests.support.environment import ROOT
 
 CHECKPOINT = (ROOT / "tests/formats/checkpoint-1.json.gz").read_bytes()
@@ -31,3 +36,13 @@ def test_the_published_schema_is_the_one_in_use_and_takes_the_examples():
     examples = [read_plan(path) for path in (ROOT / "plans").glob("v*.json")]
     assert len(examples) == 4
     assert "containers" not in json.dumps(examples)
+
+
+def test_an_operators_checkpoint_opens_whole():
+    data = (ROOT / "tests/formats/checkpoint-1-operator.json.gz").read_bytes()
+    checkpoint = decode_checkpoint(data, "run 1", OperatorSubject(SUBSCRIPTION.ref("pay", "team")))
+    before = Before.of(checkpoint)
+    assert (name_of(before.csv), before.new_csv, len(before.parts)) == ("pay.v1.0.0", "pay.v1.1.0", 7)
+    assert [step.action.name for step in checkpoint.plan.steps] == ["approve", "wait", "track", "soak"]
+    again = encode_checkpoint(Checkpoint(checkpoint.plan, before.document()))
+    assert json.loads(gzip.decompress(again)) == json.loads(gzip.decompress(data))

@@ -14,7 +14,7 @@ class Before:
     crds: tuple[Obj, ...] = ()  # that the run may change
     parts: tuple[Obj, ...] = ()  # see parts.py
     data: tuple[Obj, ...] = ()  # what a removal deletes besides
-    created: tuple[Ref, ...] = ()  # CRDs, the OperatorGroup, the namespace
+    created: tuple[Ref, ...] = ()  # cluster-wide objects, and an install's OperatorGroup
     new_csv: str | None = None
     install_plan: str | None = None
     others: tuple[str, ...] = ()  # the CSVs of the same approval

@@ -31,7 +31,7 @@ from kubectl_olm.subjects.operator.checks.approval import assess_approval
 from kubectl_olm.subjects.operator.checks.assessment import Assessor
 from kubectl_olm.subjects.operator.checks.fit import hold_findings
 from kubectl_olm.subjects.operator.checks.readiness import owner_findings, state_findings
-from kubectl_olm.subjects.operator.parts import parts_of
+from kubectl_olm.subjects.operator.parts import parts_of, shipped_by
 from kubectl_olm.subjects.operator.standing import Operator, is_automatic
 from kubectl_olm.subjects.operator.subject import OperatorSubject
 from kubectl_olm.subjects.operator.undo import hold_steps, version_stages
@@ -120,12 +120,17 @@ def propose_hop(
     reading_parts = ThreadPoolExecutor(1).submit(parts_of, cluster, [Ref.of(old)] if old else [])
     checked, bundle = assess_approval(reader, Assessor(reader, operator.group), operator, plan)
     crds = {each: reader.snapshot().get(each) for each in map(kinds.CRD.ref, bundle.crds if bundle else ())}
+    shipped = shipped_by(reader, plan, [new.name])
+    parts = {Ref.of(obj): obj for obj in (*reading_parts.result(), *filter(None, shipped.values()))}
     before = _earlier(cluster, reader, operator, request)
     before = replace(
         before,
         crds=tuple(filter(None, crds.values())),
-        parts=tuple(reading_parts.result()),
-        created=(*before.created, *(each for each, live in crds.items() if not live)),
+        parts=tuple(parts.values()),
+        created=(
+            *before.created,
+            *(each for each, live in (crds | shipped).items() if not (live or each.namespace)),
+        ),
         new_csv=new.name,
         install_plan=plan_name,
         others=tuple(name for name in planned_csvs(plan) if name != new.name),

@@ -1,15 +1,17 @@
 """The objects that an InstallPlan has made for a CSV. OLM makes them once, so a rollback must keep them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig, field_entries, namespace_of
+from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig, field_entries, list_at, namespace_of
 from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import UnknownError
+from kubectl_olm.olm.bundles import owned_crds, traits_of
+from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.olm.labels import olm_owner
 
 _USUAL = (
@@ -60,6 +62,32 @@ def _list(reader: Reader, kind: Kind, namespace: str) -> None:
 def _belongs(obj: Obj, csvs: Collection[Ref]) -> bool:
     is_owned = olm_owner(obj) in csvs or any(each in csvs for each in owner_refs(obj))
     return is_owned and any(entry.get("manager") in _MAKERS for entry in field_entries(obj))
+
+
+def shipped_by(reader: Reader, plan: Obj, csvs: Collection[str]) -> dict[Ref, Obj | None]:
+    """What a plan writes for these CSVs, as it is now. A bundle's cluster-wide objects get no owner."""
+    refs = set()
+    for step in list_at(plan, "status", "plan"):
+        group, version, name, kind_name = (
+            str(dig(step, "resource", key) or "") for key in ("group", "version", "name", "kind")
+        )
+        if step.get("resolving") in csvs and kind_name not in (CSV.name, SUBSCRIPTION.name, kinds.CRD.name):
+            usual = (kind for kind in _USUAL if (kind.group, kind.name) == (group, kind_name))
+            if kind := next(usual, None) or reader.cluster.kind_of(Ref(kind_name, "", name, group, version)):
+                refs.add(kind.ref(name, namespace_of(plan)))
+    snapshot = reader.snapshot(reader.get(*refs)).strict()
+    return {ref: snapshot.get(ref) for ref in sorted(refs)}
+
+
+def other_installs(csvs: Iterable[Obj], own: Collection[Obj]) -> list[Obj]:
+    """Those that share CRDs or other cluster-wide objects with these."""
+    crds, refs = {name for csv in own for name in owned_crds(csv)}, set(map(Ref.of, own))
+    packages = {traits_of(csv).package for csv in own} - {""}
+    return [
+        each
+        for each in csvs
+        if Ref.of(each) not in refs and (owned_crds(each) & crds or traits_of(each).package in packages)
+    ]
 
 
 def operator_object_name(subscription: Obj) -> str:

@@ -28,6 +28,7 @@ from kubectl_olm.olm.bundles import version_of
 from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR, OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.olm.labels import olm_owner
 from kubectl_olm.subjects.operator.actions.install_plan import WITHDRAW
 from kubectl_olm.subjects.operator.actions.removal import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operator.actions.restore import RESTORE
@@ -36,7 +37,7 @@ from kubectl_olm.subjects.operator.baseline import Before
 from kubectl_olm.subjects.operator.checks.crds import is_one_way
 from kubectl_olm.subjects.operator.checks.fit import dependent_findings
 from kubectl_olm.subjects.operator.checks.readiness import left_manual, owner_findings
-from kubectl_olm.subjects.operator.parts import operator_object_name
+from kubectl_olm.subjects.operator.parts import operator_object_name, other_installs
 from kubectl_olm.subjects.operator.standing import Operator, is_automatic
 
 _AT_REST_SECONDS = 60
@@ -175,11 +176,9 @@ def _stages(snapshot: Snapshot, before: Before, undone: Operation, ref: Ref) -> 
         if not snapshot.get(Ref.of(obj)) and not OPERATOR_GROUP.matches(Ref.of(obj))
     )
     yield [RESTORE.step(obj, "the run deleted it") for obj in missing]
-    neighbours = any(Ref.of(each) != ref for each in snapshot.all(SUBSCRIPTION, ref.namespace))
     yield [
         Step(PRUNE, each, "the run created it", if_unused=is_holder(each))
-        for each in before.created
-        if snapshot.get(each) and (kinds.CRD.matches(each) or not neighbours)
+        for each in _unwanted(snapshot, before, ref)
     ]
     if live and not was:
         yield [
@@ -188,6 +187,21 @@ def _stages(snapshot: Snapshot, before: Before, undone: Operation, ref: Ref) -> 
     # A Subscription that had a hop pending would take it at once.
     if is_automatic(was) and dig(was, "status", "state") == "AtLatestKnown" and not before.install_plan:
         yield [RELEASE.step(ref, "its approval was Automatic", installPlanApproval="Automatic")]
+
+
+def _unwanted(snapshot: Snapshot, before: Before, subscription: Ref) -> Iterator[Ref]:
+    """Of what the run created, that which no other operator has come to use."""
+    has_neighbours = any(
+        Ref.of(each) != subscription for each in snapshot.all(SUBSCRIPTION, subscription.namespace)
+    )
+    new = before.new_csv and snapshot.get(CSV.ref(before.new_csv, subscription.namespace))
+    is_shared = bool(other_installs(snapshot.all(CSV), [each for each in (new, before.csv) if each]))
+    for ref in before.created:
+        is_place = kinds.NAMESPACE.matches(ref) or OPERATOR_GROUP.matches(ref)
+        if (obj := snapshot.get(ref)) and not (has_neighbours if is_place else is_shared):
+            owner = olm_owner(obj)
+            if not (owner and owner.namespace):  # else OLM deletes it with its CSV
+                yield ref
 
 
 def version_stages(snapshot: Snapshot, before: Before, subscription: Ref) -> Iterator[list[Step]]:
@@ -202,12 +216,10 @@ def version_stages(snapshot: Snapshot, before: Before, subscription: Ref) -> Ite
     groups = (obj for obj in before.data if OPERATOR_GROUP.matches(Ref.of(obj)))
     if not snapshot.all(OPERATOR_GROUP, namespace):
         yield [RESTORE.step(obj, "the run deleted it") for obj in groups]
-    if old and (has_new or phase_of(snapshot.get(Ref.of(old))) != "Succeeded"):
-        yield [RESTORE.step(old, "the version that comes back", subscription)]
-        parts = [RESTORE.step(obj, "as it was for that version") for obj in before.parts]
-        yield from (
-            [step for step in parts if ("roleRef" in (step.content or {})) == late] for late in (False, True)
-        )
+    if has_new or (old and phase_of(snapshot.get(Ref.of(old))) != "Succeeded"):
+        yield [RESTORE.step(old, "the version that comes back", subscription)] if old else []
+        for is_binding in (False, True):  # whoever binds a role must be able to read it
+            yield [RESTORE.step(obj, "as it was") for obj in before.parts if ("roleRef" in obj) == is_binding]
 
 
 def hold_steps(subscription: Obj, channel: str) -> list[Step]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count, join
 from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.wait import WAIT
@@ -15,11 +16,12 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.finding import Finding, error, info, warning
-from kubectl_olm.kube.objects import Obj, labels_of, name_of, namespace_of
+from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, name_of, namespace_of
+from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_custom_resources
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.bundles import owned_crds, planned_csvs, traits_of
+from kubectl_olm.olm.bundles import Planned, owned_crds, planned_csvs, traits_of
 from kubectl_olm.olm.groups import targets_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR
 from kubectl_olm.olm.reads import read_run_time_objects
@@ -29,7 +31,7 @@ from kubectl_olm.subjects.operator.baseline import Before
 from kubectl_olm.subjects.operator.checks.fit import dependent_findings
 from kubectl_olm.subjects.operator.checks.readiness import owner_findings
 from kubectl_olm.subjects.operator.hop import goal_for, operator_reader, proposed
-from kubectl_olm.subjects.operator.parts import operator_object_name, parts_of
+from kubectl_olm.subjects.operator.parts import operator_object_name, other_installs, parts_of, shipped_by
 from kubectl_olm.subjects.operator.standing import Operator, command
 
 
@@ -45,16 +47,20 @@ def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
     ref = request.subscription
     reader = operator_reader(cluster, ref.namespace)
     reader.items(CSV, cached=True)
-    reader.items(INSTALL_PLAN, ref.namespace)
+    reader.items(INSTALL_PLAN)
     read_run_time_objects(reader)
     operator = Operator.read(reader, ref)
     csvs, index = list(map(Ref.of, operator.csvs)), OPERATOR.ref(operator_object_name(operator.subscription))
+    for orphan in (each for each in operator.other_csvs if traits_of(each).package == operator.package_name):
+        message = f"{Ref.of(orphan)} is of the same package, but {ref} does not know it, so it would stay"
+        raise OlmError(message, command("doctor", ref), code=Code.ORPHANED_CSV)
     crd_refs = sorted({kinds.CRD.ref(name) for csv in operator.csvs for name in owned_crds(csv)})
     crds = list(filter(None, map(reader.current, crd_refs)))
     read_custom_resources(reader, crds)
     snapshot = reader.snapshot().strict()
     others = [each for each in snapshot.all(CSV) if Ref.of(each) not in csvs]
-    sharers = [each for each in others if owned_crds(each) & {each.name for each in crd_refs}]
+    sharers, plans = other_installs(others, operator.csvs), snapshot.all(INSTALL_PLAN, ref.namespace)
+    shipped = _shipped_cluster_wide(reader, operator, plans)
     operands = [
         obj
         for crd in crds
@@ -76,6 +82,14 @@ def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
         [each for each in operands if each not in doomed],
         own_group,
     )
+    shared = _also_shipped(snapshot, shipped, others, is_shared=bool(sharers))
+    if shared:
+        goal.findings.append(
+            replace(info(Code.KEPT, f"kept, for other operators: {join(shared)}"), affects=shared)
+        )
+    if operator.csv and all(name_of(operator.csv) not in planned_csvs(each) for each in plans):
+        message = "kept: any cluster-wide object of its bundle, since the InstallPlan that names them is gone"
+        goal.findings.append(warning(Code.KEPT, message))
     doomed_refs = set(map(Ref.of, doomed))
     is_child = {Ref.of(obj): not doomed_refs.isdisjoint(owner_refs(obj)) for obj in doomed}
     goal.steps = in_sequence(
@@ -90,7 +104,10 @@ def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
         [Step(PRUNE, ref, "so that OLM installs nothing more")],
         (Step(PRUNE, each, "it is only about this operator") for each in _own_plans(snapshot, operator)),
         (REMOVE_CSV.step(each, "with its Deployments, accounts, roles and webhooks") for each in csvs),
-        (Step(PRUNE, each, "OLM made it for the operator") for each in leftovers(snapshot, csvs)),
+        (
+            Step(PRUNE, each, "OLM made it for the operator")
+            for each in sorted({*leftovers(snapshot, csvs), *shipped.keys() - {*shared}})
+        ),
         (WAIT.step(each, "gone", "until nothing of it is left") for each in csvs),
         (Step(PRUNE, Ref.of(each), "--delete-crds") for each in crds if request.delete_crds),
         (Step(PRUNE, Ref.of(each), "kubectl olm made it, and no operator is left") for each in own_group),
@@ -100,11 +117,38 @@ def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
         subscription=operator.subscription,
         csv=operator.csv,
         crds=tuple(crds) if request.delete_crds else (),
-        parts=tuple(parts_of(cluster, csvs)),
+        parts=tuple(({Ref.of(obj): obj for obj in parts_of(cluster, csvs)} | shipped).values()),
         data=(*own_group, *doomed),
         was_automatic=operator.is_automatic,
     )
     return proposed(reader, goal, before, request.options)
+
+
+def _shipped_cluster_wide(reader: Reader, operator: Operator, plans: list[Obj]) -> dict[Ref, Obj]:
+    found: dict[Ref, Obj] = {}
+    for plan in (each for each in plans if dig(each, "spec", "approved")):
+        own = [each.name for each in planned_csvs(plan).values() if _is_own(each, operator)]
+        found |= {ref: obj for ref, obj in shipped_by(reader, plan, own).items() if obj and not ref.namespace}
+    return found
+
+
+def _also_shipped(
+    snapshot: Snapshot, shipped: dict[Ref, Obj], others: list[Obj], *, is_shared: bool
+) -> tuple[Ref, ...]:
+    """Many bundles have a role of the same name, such as metrics-reader."""
+    running = {(namespace_of(csv), name_of(csv)) for csv in others}
+    theirs = {
+        (dig(step, "resource", "kind"), dig(step, "resource", "name"))
+        for plan in snapshot.all(INSTALL_PLAN)
+        for step in list_at(plan, "status", "plan")
+        if (namespace_of(plan), step.get("resolving")) in running
+    }
+    unowned = (ref for ref, obj in shipped.items() if "olm.owner.namespace" not in labels_of(obj))
+    return tuple(ref for ref in unowned if is_shared or (ref.kind, ref.name) in theirs)
+
+
+def _is_own(csv: Planned, operator: Operator) -> bool:
+    return csv.traits.package == operator.package_name or csv.name in operator.csv_names
 
 
 def _own_operands(operands: list[Obj], operator: Operator, *, is_shared: bool) -> list[Obj]:
@@ -119,10 +163,7 @@ def _own_plans(snapshot: Snapshot, operator: Operator) -> Iterator[Ref]:
     """The garbage collector takes only those that no other Subscription of the namespace owns."""
     for plan in snapshot.all(INSTALL_PLAN, operator.ref.namespace):
         planned = planned_csvs(plan).values()
-        if planned and all(
-            each.traits.package == operator.package_name or each.name in operator.csv_names
-            for each in planned
-        ):
+        if planned and all(_is_own(each, operator) for each in planned):
             yield Ref.of(plan)
 
 

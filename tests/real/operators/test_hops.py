@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import annotations_of, name_of, uid_of
+from kubectl_olm.kube.objects import annotations_of, labels_of, name_of, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.bundles import planned_csvs
 from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP, SUBSCRIPTION
@@ -76,7 +76,11 @@ def dropped(real):
     """The catalog loses the old bundle, and the new version gets data of its own."""
     old = bundle("dropped", fields={"size": TEXT}, webhook=True).edited(with_rights)
     new = bundle("dropped", "1.1.0", replaces="1.0.0", fields={"size": TEXT, "colour": TEXT}, webhook=True)
-    new = new.edited(with_rights).edited(lambda csv, others: others.append(crd("Extra", "example.com")))
+    new = new.edited(with_rights).edited(
+        lambda csv, others: others.extend(
+            [crd("Extra", "example.com"), make(kinds.CLUSTER_ROLE, "dropped-extra")]
+        )
+    )
     team(real, "dropped", old, new, config={"env": [{"name": "LEVEL", "value": "debug"}]})
     real.pending_plan("dropped", "dropped")
     yield
@@ -86,7 +90,14 @@ def dropped(real):
     )
 
     def roles():
-        return sorted(map(name_of, real.api.items(kinds.CLUSTER_ROLE, labels="olm.owner=dropped.v1.0.0")))
+        return sorted(
+            map(
+                name_of,
+                real.api.items(
+                    kinds.CLUSTER_ROLE, labels="olm.owner.namespace=dropped,olm.owner=dropped.v1.0.0"
+                ),
+            )
+        )
 
     old_roles = roles()
     operator(real, "upgrade", "dropped", "--to=1.1.0")
@@ -116,6 +127,8 @@ def dropped(real):
     assert annotations_of(real.get(account))["example.com/role"] == "mine"
     assert real.get(settings)["data"] == {"version": "1.0.0"}
     assert roles() == old_roles
+    assert labels_of(real.get(shipped := kinds.CLUSTER_ROLE.ref("dropped-reader")))["version"] == "1.0.0"
+    assert real.get(kinds.CLUSTER_ROLE.ref("dropped-extra")) is None
     assert real.get(kinds.CRD.ref("extras.example.com")) is None
     assert "debug" in str(real.get(kinds.DEPLOYMENT.ref("dropped", "dropped"))["spec"])
     assert (
@@ -124,7 +137,9 @@ def dropped(real):
 
     operator(real, "upgrade", "dropped", "--to=1.1.0")
     operator(real, "uninstall", "dropped", "--delete-operands", "--delete-crds")
+    assert real.get(shipped) is None
     operator(real, "rollback", "dropped")
+    assert real.get(shipped)
     assert_runs(real, "dropped", "1.1.0", "dropped")
     assert real.get(Ref.of(mine))["spec"] == {"size": "small"}
 
