@@ -9,6 +9,7 @@ from kubectl_olm.kube.live.api import Api
 from kubectl_olm.kube.objects import (
     Obj,
     annotations_of,
+    condition,
     dig,
     finalizers_of,
     is_deleting,
@@ -105,7 +106,7 @@ class OlmOperator:
             self._set_phase(csv, "Pending", "NeedsReinstall")
             for obj in run_time_objects.serving_objects(csv, *self._serving, version):
                 made = self._api.apply(obj)
-            self._cache.note(made)
+            self._cache.note(self._without_stale_probe(made))
             self._cache.note(self._api.replace(wanted) if live else self._api.create(wanted))
             del self._noticed[key]
         elif phase in _NEXT_PHASE:
@@ -116,6 +117,13 @@ class OlmOperator:
             self._set_phase(csv, "Succeeded")
         else:
             self._set_phase(csv, "Installing")
+
+    def _without_stale_probe(self, service: Obj) -> Obj:
+        """Played pods come up so fast that a probe which missed the old ones could land after them."""
+        if self._cache.running(PACKAGESERVER) or not is_true(service, "Available"):
+            return service
+        down = condition(service, "Available") | {"status": "False", "reason": "MissingEndpoints"}
+        return self._api.patch(PACKAGES_API, {"status": {"conditions": [down]}}, "status")
 
     def _set_phase(self, csv: Obj, phase: str, reason: str = "") -> None:
         if dig(csv, "status", "phase") != phase:
