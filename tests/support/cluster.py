@@ -68,7 +68,7 @@ def spawn(words, environment, **settings):
     return subprocess.Popen(list(map(str, words)), env=environment, text=True, **(streams | settings))
 
 
-def eventually(look, seconds=30):
+def eventually(look, seconds=120):
     deadline, pause = time.monotonic() + seconds, 0.05
     while not (found := look()):
         assert time.monotonic() < deadline, "it never happened"

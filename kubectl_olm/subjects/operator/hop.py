@@ -156,7 +156,12 @@ def propose_hop(
         [
             WAIT.step(new_ref, "runs", "until it is healthy", installPlan=plan_name, replaces=new.replaces),
             *(
-                WAIT.step(CSV.ref(name, ref.namespace), "runs", "until it is healthy")
+                WAIT.step(
+                    CSV.ref(name, ref.namespace),
+                    "runs",
+                    "until it is healthy",
+                    replaces=planned_csvs(plan)[name].replaces,
+                )
                 for name in before.others
             ),
         ],
