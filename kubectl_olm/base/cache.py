@@ -1,10 +1,12 @@
 """Files kept between commands. All of them can be made again, so a failure here is never fatal."""
 
 import errno
+import fcntl
 import hashlib
 import os
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 
@@ -15,10 +17,11 @@ def cache_folder() -> Path:
         raise OSError(errno.ENOENT, "no home folder; set HOME or XDG_CACHE_HOME", "~/.cache") from problem
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
+        draft.touch(mode)
         draft.write_bytes(data)
         draft.replace(path)
 
@@ -39,3 +42,13 @@ def recall(name: str) -> bytes | None:
 
 def _seal(name: str, data: bytes) -> bytes:
     return hashlib.sha256(f"{name}\n".encode() + data).hexdigest().encode()
+
+
+@contextmanager
+def one_at_a_time(name: str) -> Iterator[None]:
+    """Among this user's processes, where there is a cache to hold the lock."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            cache_folder().mkdir(parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context((cache_folder() / f"{name}.lock").open("w")), fcntl.LOCK_EX)
+        yield

@@ -1,7 +1,7 @@
 """Keeps text from users and clusters harmless: no credentials, no control codes, no shell syntax."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 HIDDEN = "***"
@@ -12,13 +12,19 @@ _CREDENTIALS = [
     re.compile(r"(://[^\s/:@]{1,128}:)(?![0-9]+/)[^\s@]{1,512}(?=@(?!sha256:))"),
     re.compile(r"((?<![\w/.:-])[\w.-]{1,128}:)(?!//)[^\s/@]{1,512}(?=@(?!sha256:)[\w\[])"),
     re.compile(rf"({_SECRET_WORD}[\"']?(?:=|\":\s?)[\"']?)[^\s\"'&]+", re.IGNORECASE),
-    re.compile(r"(\bBearer )[\w.~+/=-]{12,}"),
+    re.compile(r"((?:passw(?:or)?d|api[-_]?key):\s?)[^\s\"'&]+", re.IGNORECASE),
+    re.compile(rf"({_SECRET_WORD}:\s)(?=[\w+=-]{{0,64}}[0-9])[\w+=-]{{12,}}(?![\w./-])", re.IGNORECASE),
+    re.compile(r"(\bBearer |\bAuthorization: Basic )[\w.~+/=-]{12,}"),
+    re.compile(r"()\beyJ[\w-]{8,}\.eyJ[\w.-]+"),
+    re.compile(r"(PRIVATE KEY-----)[\s\w+/=\\]{16,}"),
 ]
+_SIGNS = ("@", "passw", "token", "secret", "credential", "key", "bearer ", "basic ", "eyj")  # of any of those
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def redact(text: str) -> str:
-    for pattern in _CREDENTIALS:
+    lowered = text.lower()
+    for pattern in _CREDENTIALS if any(sign in lowered for sign in _SIGNS) else ():
         text = pattern.sub(rf"\1{HIDDEN}", text)
     return text
 
@@ -57,3 +63,10 @@ def count(number: int, noun: str) -> str:
 
 def join(items: Iterable[object]) -> str:
     return ", ".join(str(item) for item in items)
+
+
+def some(items: Collection[object], most: int, how_to_see_all: str = "") -> str:
+    """The first few, and a count of the others."""
+    if len(items) <= most + 1:
+        return join(items)
+    return f"{join(list(items)[:most])} and {len(items) - most} more{how_to_see_all}"

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from types import FrameType
@@ -39,11 +39,21 @@ class RunFlags:
     yes: bool
     timeout: float  # 0 is no limit
     no_rollback: bool
+    reason: str | None = None
     diff: bool = False
 
     @property
     def limit(self) -> float:
         return self.timeout or math.inf
+
+    def words(self) -> tuple[str, ...]:
+        """For a command that is run on our behalf, once the admin has agreed."""
+        switches = {"--yes": True, "--dry-run": self.dry_run, "--no-rollback": self.no_rollback}
+        values = [
+            f"--timeout={math.ceil(self.timeout)}",
+            *([f"--reason={self.reason}"] if self.reason else []),
+        ]
+        return *(name for name, is_on in switches.items() if is_on), *values
 
 
 def split_flags(given: dict[str, Any]) -> tuple[RunFlags, Options]:
@@ -96,8 +106,8 @@ def confirm_and_run(
         return with_result(document, refusals, checks=[each.document() for each in checks])
     console.line()
     try:
-        _confirm(flags)
-        settings = RunSettings(timeout=flags.limit, roll_back=not flags.no_rollback)
+        ask(flags)
+        settings = RunSettings(timeout=flags.limit, roll_back=not flags.no_rollback, reason=flags.reason)
         with run_progress() as progress, _stopping_on_signals(settings.stop):
             outcome = execute(session.cluster, shown, propose, settings, progress)
     except OlmError as problem:
@@ -120,8 +130,8 @@ def has_failed(document: Obj) -> bool:
     return any(finding["severity"] == "error" for finding in document["findings"])
 
 
-def _confirm(flags: RunFlags) -> None:
-    if flags.yes:
+def ask(flags: RunFlags) -> None:
+    if flags.yes or flags.dry_run:
         return
     if not sys.stdin.isatty():
         raise OlmError(
@@ -143,6 +153,12 @@ def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
             os._exit(1)
         stop.set()
 
+    with handling_signals(handle):
+        yield
+
+
+@contextmanager
+def handling_signals(handle: Callable[[int, FrameType | None], None]) -> Iterator[None]:
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     numbers = (signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP]))
     earlier = {number: signal.signal(number, handle) for number in numbers}

@@ -3,11 +3,11 @@
 import os
 import shlex
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.ourselves import own_command
 from kubectl_olm.cli.output.console import err, out
 from kubectl_olm.kube.workloads import pod_specs
 from kubectl_olm.olm.controllers import Controller, controllers, main_container
@@ -52,8 +52,7 @@ def _gather_releases(source: Source, folder: Path) -> None:
 def _tell_the_story(sandbox: Sandbox, folder: Path) -> None:
     plane = sandbox.control_plane
     plugin = plane.folder / "kubectl-olm"
-    ourselves = [sys.executable] if getattr(sys, "frozen", False) else [sys.executable, "-m", "kubectl_olm"]
-    plugin.write_text(f'#!/bin/sh\nexec {shlex.join(ourselves)} "$@"\n')
+    plugin.write_text(f'#!/bin/sh\nexec {shlex.join(own_command())} "$@"\n')
     plugin.chmod(0o755)
     environment = {
         key: os.environ[key] for key in ("TERM", "LANG", "NO_COLOR", "PYTHONPATH") if key in os.environ

@@ -2,15 +2,19 @@
 
 import shlex
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from kubectl_olm.base.codes import OVERRIDABLE, Code
+from kubectl_olm.base.text import one_line
+from kubectl_olm.cli.completion import complete_contexts
 
 F = TypeVar("F", bound=Callable[..., Any])
 GLOBALS = "kubectl_olm.flags"  # in click's Context.meta, which a command shares with its group
 
+_LONGEST_REASON = 500
 _KUBECTL_FLAGS = {
     "--kubeconfig": "The kubeconfig file to use.",
     "--context": "The kubeconfig context to use.",
@@ -53,7 +57,7 @@ class Tag(click.ParamType[str]):
 
         hint = (
             f". {_for_an_operator(ctx, value)}"
-            if ctx and ctx.info_name in ("plan", "upgrade", "install")
+            if ctx and ctx.command_path.split()[2:] in (["plan"], ["upgrade"], ["install"])
             else ""
         )
         return as_tag(value) or self.fail(
@@ -90,9 +94,19 @@ def global_flags(*, hidden: bool) -> list[click.Parameter]:
     source = (
         "A folder or URL with <tag>/crds.yaml and <tag>/olm.yaml. [default: $KUBECTL_OLM_SOURCE, else GitHub]"
     )
+    snapshot = "Read this snapshot or dump in place of a cluster."
     return [
         flag("--source", source, metavar="DIR|URL"),
-        *(flag(names, text, metavar="VALUE") for names, text in _KUBECTL_FLAGS.items()),
+        flag("--snapshot", snapshot, metavar="FILE|DIR", type=click.Path(readable=False, path_type=Path)),
+        *(
+            flag(
+                names,
+                text,
+                metavar="VALUE",
+                shell_complete=complete_contexts if names == "--context" else None,
+            )
+            for names, text in _KUBECTL_FLAGS.items()
+        ),
         flag("--as-group", "A group to impersonate; may be repeated.", multiple=True, metavar="VALUE"),
         flag(
             "--insecure-skip-tls-verify",
@@ -101,7 +115,12 @@ def global_flags(*, hidden: bool) -> list[click.Parameter]:
             metavar="[=BOOL]",
         ),
         flag("--request-timeout", "The limit for one request. [default: 30s]", type=Duration()),
-        flag("--verbose -v", "Log each request, without secrets.", type=int, metavar="[LEVEL]"),
+        flag(
+            "--verbose -v",
+            "Fold nothing, and log each request, without secrets.",
+            type=int,
+            metavar="[LEVEL]",
+        ),
     ]
 
 
@@ -186,6 +205,16 @@ def shaping(function: F) -> F:
     return _together(allow, skip, on_conflict, reset, image_mirror)(function)
 
 
+def timeout(text: str, default: str = "5m") -> Callable[[F], F]:
+    return click.option("--timeout", type=Duration(), default=default, show_default=True, help=text)
+
+
+def _for_the_record(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if len(value or "") > _LONGEST_REASON:
+        raise click.BadParameter(f"it is longer than the limit of {_LONGEST_REASON} characters")
+    return one_line(value, _LONGEST_REASON) if value else None
+
+
 def changing(function: F) -> F:
     """The flags of every command that changes the cluster."""
     return _together(
@@ -193,14 +222,9 @@ def changing(function: F) -> F:
             "--dry-run", is_flag=True, help="Have the API server check each step, and write nothing."
         ),
         click.option("-y", "--yes", is_flag=True, help="Do not ask."),
-        click.option(
-            "--timeout",
-            type=Duration(),
-            default="5m",
-            show_default=True,
-            help="The limit for each wait; 0 is none.",
-        ),
+        timeout("The limit for each wait; 0 is none."),
         click.option("--no-rollback", is_flag=True, help="Leave a failed run as it stands."),
+        click.option("--reason", metavar="TEXT", callback=_for_the_record, help="Why, such as a ticket."),
         output(),
     )(function)
 

@@ -18,10 +18,41 @@ from kubectl_olm.cli.output.findings import show_finding
 from kubectl_olm.kube.finding import Finding, error
 
 PROGRAM = "kubectl olm"
-COMMANDS = (
-    *("status", "plan", "upgrade", "install", "uninstall", "resume", "rollback", "history"),
-    *("operator", "doctor", "packages", "releases", "pull", "images", "render", "demo"),
-)
+# As --help lists them. It imports no command, so their summaries are here.
+_JOBS = {
+    "Look": {
+        "status": "Show OLM's version and health",
+        "doctor": "Say why OLM or an operator is stuck",
+        "packages": "List packages by catalog",
+        "readiness": "Say what a newer Kubernetes, or OLM v1, would break",
+        "snapshot": "Save what the reading commands need, for --snapshot",
+    },
+    "Change OLM": {
+        "plan": "Show what going to a version would do",
+        "rehearse": "Run the upgrade and its rollback on a throwaway copy",
+        "upgrade": "Upgrade, with checkpoints and rollback",
+        "install": "Install, or finish a half install",
+        "uninstall": "Remove OLM and all that it made at run time",
+    },
+    "Recover": {
+        "resume": "Finish an interrupted run or rollback",
+        "rollback": "Undo the last run on OLM itself",
+        "history": "List the last runs, or report on one",
+    },
+    "Operators and fleets": {
+        "operator": "List, plan, upgrade, roll back, install and remove operators",
+        "fleet": "Look at, plan and upgrade many clusters",
+    },
+    "Releases": {
+        "releases": "List OLM's versions and their known problems",
+        "pull": "Copy releases into a folder, for an air gap",
+        "images": "List every image that a release uses",
+        "render": "Print a release, or a Job that upgrades to it, for GitOps",
+        "demo": "Watch a whole upgrade on a throwaway control plane",
+    },
+}
+COMMANDS = tuple(name for commands in _JOBS.values() for name in commands)
+_INTERNAL = ("job", "rehearsal")
 _EPILOG = f"kubectl's flags (--context, -n, ...) and --source work here too: see '{PROGRAM} --help'."
 _COLLECT_AFTER = 200_000
 _NO_FILE_NAMES = ":4"  # the last line of a completion is a directive to kubectl
@@ -32,7 +63,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in COMMANDS + _INTERNAL:
             return None
         if cmd_name not in self.commands:
             command = getattr(importlib.import_module(f"kubectl_olm.cli.commands.{cmd_name}"), cmd_name)
@@ -45,13 +76,15 @@ class _Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+        if args[0] not in COMMANDS + _INTERNAL and not args[0].startswith("-") and not ctx.resilient_parsing:
             near = difflib.get_close_matches(args[0], COMMANDS, n=1, cutoff=0.5)
             ctx.fail(f"no such command {args[0]!r}." + (f" Did you mean '{near[0]}'?" if near else ""))
         return super().resolve_command(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        self.format_commands(ctx, formatter)
+        for job, commands in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(10), summary) for name, summary in commands.items()])
         click.Command.format_options(self, ctx, formatter)
 
 

@@ -10,7 +10,7 @@ from kubectl_olm.engine.plan import Plan
 _CARRIED = (
     *("kubeconfig", "context", "cluster", "user", "server", "as", "as-uid", "certificate-authority"),
     *("client-certificate", "client-key", "tls-server-name", "insecure-skip-tls-verify"),
-    *("namespace", "source"),
+    *("namespace", "source", "snapshot"),
 )
 
 
@@ -22,13 +22,7 @@ def on_this_cluster(session: Session, words: list[str], **overrides: str) -> str
 
 
 def next_command(session: Session, plan: Plan, file: Path | None) -> str:
-    if file:
+    if file and not session.recorded:
         return on_this_cluster(session, ["upgrade", f"--plan={file}"])
-    options = plan.options
-    words = [plan.operation.value, plan.to_version or "", *(["--reset"] if options.reset else [])]
-    flags = [*(("allow", code) for code in options.allow), *(("skip", name) for name in options.skip)]
-    flags += [("image-mirror", "=".join(pair)) for pair in options.image_mirrors]
-    flags += [("on-conflict", options.on_conflict)] if options.on_conflict else []
-    return " ".join(
-        [on_this_cluster(session, words), *(shlex.quote(f"--{name}={value}") for name, value in flags)]
-    )
+    verb = "rehearse" if session.recorded else plan.operation.value
+    return on_this_cluster(session, [verb, plan.to_version or "", *plan.options.words()])

@@ -5,21 +5,28 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from kubectl_olm.base.errors import as_error
+from kubectl_olm.base.clock import timestamp
+from kubectl_olm.base.errors import OlmError, as_error
+from kubectl_olm.base.text import one_line
 from kubectl_olm.cli.flags import GLOBALS
 from kubectl_olm.cli.output.console import Console, err, out
 from kubectl_olm.cli.output.documents import document_text
 from kubectl_olm.kube.finding import Finding
-from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.objects import Obj, checksum, map_at
 
 if TYPE_CHECKING:
+    from kubectl_olm.kube.cluster import ClusterReader
     from kubectl_olm.kube.live.api import Api
+    from kubectl_olm.kube.recorded.cluster import RecordedCluster
     from kubectl_olm.olm.channels.catalog_reader import CatalogReader
     from kubectl_olm.subjects.core.releases.source import Source
+
+
+_OF_A_MISSHAPEN_OBJECT = (TypeError, AttributeError, KeyError, IndexError, ValueError)
 
 
 class _RequestLog(logging.Handler):
@@ -43,15 +50,51 @@ class Session:
         return out if self.is_text else err
 
     @cached_property
+    def recorded(self) -> "RecordedCluster | None":
+        if "snapshot" not in self.flags:
+            return None
+        from kubectl_olm.kube.recorded.dumps import open_recording
+
+        recorded = open_recording(self.flags["snapshot"])
+        kind = "a dump" if recorded.recording.apis is None else "taken"
+        when = f"{self.flags['snapshot']}, {kind} at {timestamp(recorded.now())}; no cluster is asked"
+        self.console.line(when, "Snapshot: ", "bold")
+        return recorded
+
+    @property
+    def readable(self) -> "ClusterReader":
+        """For a command that only reads."""
+        return self.recorded or self.cluster
+
+    def refuse_snapshot(self) -> None:
+        if "snapshot" in self.flags:
+            raise click.UsageError("this needs the live cluster; only commands that read take --snapshot")
+
+    @cached_property
     def cluster(self) -> "Api":
         from kubectl_olm.kube.live.api import Api
         from kubectl_olm.kube.live.client import Client, log
         from kubectl_olm.kube.live.kubeconfig import choose
 
+        self.refuse_snapshot()
         if self.flags.get("verbose"):
             log.addHandler(_RequestLog())
             log.setLevel(logging.DEBUG)
         return Api(Client(choose(self.flags), self.flags.get("request-timeout")))
+
+    def context_names(self) -> list[str]:
+        from kubectl_olm.kube.live.kubeconfig import context_names
+
+        return context_names(self.flags)
+
+    def log_in(self, context: str) -> str:
+        """Returns what its kubeconfig says of the cluster, as a checksum."""
+        from kubectl_olm.kube.live.credentials import Credentials
+        from kubectl_olm.kube.live.kubeconfig import choose
+
+        connection = choose(self.flags | {"context": context}, may_be_in_cluster=False)
+        Credentials(connection).current()
+        return checksum(connection.cluster)
 
     @cached_property
     def source(self) -> "Source":
@@ -64,11 +107,14 @@ class Session:
 
     @cached_property
     def catalogs(self) -> "CatalogReader":
-        from kubectl_olm.olm.channels.catalog_reader import CatalogReader
+        from kubectl_olm.olm.channels.catalog_reader import RECORDED_AS, CatalogReader
 
-        return CatalogReader(
-            self.cluster, dict(each.split("=", 1) for each in self.flags.get("read-catalog", ()))
-        )
+        recorded = map_at(self.recorded.recording.extras, RECORDED_AS) if self.recorded else None
+        return CatalogReader(self.readable, self.catalog_places, recorded)
+
+    @property
+    def catalog_places(self) -> dict[str, str]:
+        return dict(each.split("=", 1) for each in self.flags.get("read-catalog", ()))
 
     def emit(self, document: Obj) -> None:
         if self.form in ("json", "yaml"):
@@ -84,13 +130,20 @@ def session(**when_failing: Any) -> Iterator[Session]:
     except (click.ClickException, click.Abort, click.exceptions.Exit):
         raise
     except Exception as problem:
-        current.emit(when_failing | {"findings": [Finding.of(as_error(problem)).document()]})
-        raise
+        failure = as_error(problem)
+        if "snapshot" in current.flags and isinstance(problem, _OF_A_MISSHAPEN_OBJECT):
+            message = f"{current.flags['snapshot']} seems to hold an object that no API server would return"
+            failure = OlmError(
+                f"{message} ({type(problem).__name__}: {one_line(problem, 100)})", "take it again"
+            )
+        current.emit(when_failing | {"findings": [Finding.of(failure).document()]})
+        raise failure from problem
 
 
 def plan_keys(target: str | None = None) -> Obj:
     return {"apiVersion": "kubectl-olm/v1", "kind": "Plan", "from": None, "to": target, "steps": []}
 
 
-def exit_with(failed: object) -> None:
-    raise click.exceptions.Exit(1 if failed else 0)
+def exit_with(failed: object, *, has_work: bool = False) -> NoReturn:
+    """`has_work` is what --exit-code asks about."""
+    raise click.exceptions.Exit(1 if failed else 3 if has_work else 0)

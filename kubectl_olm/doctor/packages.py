@@ -6,12 +6,13 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.doctor.diagnosis import olm_findings
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.errors import ApiError
+from kubectl_olm.kube.errors import ApiError, NotRecordedError
 from kubectl_olm.kube.finding import Finding, RefusedError, errors, warning
 from kubectl_olm.kube.objects import map_at
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_evidence
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import FailedRead
 from kubectl_olm.olm.catalogs import catalog_state
 from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.health.components import failed_read_findings, failures_of
@@ -30,6 +31,11 @@ def list_packages(
         packages = read_packages(cluster, namespace or "", cluster.address.namespace)
         if not packages and not cluster.served(PACKAGE.api_version):
             raise ApiError(404, "it is not registered")
+    except NotRecordedError as problem:
+        if not problem.seen:
+            raise OlmError(f"the packages are {problem.reason}", code=Code.CANNOT_READ) from problem
+        packages = tuple(sorted(set(map(CatalogPackage.of, problem.seen))))
+        reader.could_not(FailedRead("list", PACKAGE.resource, "", "", problem.reason))
     except ApiError as problem:
         raise _why_not(cluster, problem) from problem
     snapshot = reader.snapshot()

@@ -1,12 +1,14 @@
 """How a run tells whoever is watching. This base class tells nobody."""
 
+from collections.abc import Sequence
+
 from kubectl_olm.engine.plan import Step
 from kubectl_olm.kube.finding import Finding
 
 
 class Events:
-    def phase(self, text: str, steps: int = 0) -> None:
-        """A part of the run begins, with this many steps to do."""
+    def phase(self, text: str, steps: Sequence[Step] = ()) -> None:
+        """A part of the run begins, with these steps to do."""
 
     def finished(self, step: Step, seconds: float) -> None:
         """A step is done."""

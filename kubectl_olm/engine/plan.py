@@ -83,6 +83,13 @@ class Options:
             "imageMirrors": dict(self.image_mirrors),
         }
 
+    def words(self) -> list[str]:
+        """As a command line says them."""
+        flags = [*(("allow", code) for code in self.allow), *(("skip", name) for name in self.skip)]
+        flags += [("image-mirror", "=".join(pair)) for pair in self.image_mirrors]
+        flags += [("on-conflict", self.on_conflict)] if self.on_conflict else []
+        return [*["--reset"] * self.reset, *(f"--{name}={value}" for name, value in flags)]
+
     @classmethod
     def from_document(cls, document: Obj) -> "Options":
         return cls(
@@ -105,6 +112,7 @@ class Plan:
     findings: tuple[Finding, ...] = ()
     options: Options = field(default_factory=Options)
     before: Mapping[Ref, Obj] = field(default_factory=dict)  # live objects, as planned against
+    contents: Mapping[Ref, Obj] = field(default_factory=dict)  # what each should be, written or not
     checksums: Mapping[str, str] = field(default_factory=dict)  # of the target's files
     edges: tuple[tuple[Ref, Ref], ...] = ()
     expected_losses: frozenset[str] = frozenset()  # of the subject's own, so that no finding lists them

@@ -20,6 +20,7 @@ class LockLostError(InterruptedRunError):
 class RunSettings:
     timeout: float = math.inf  # of each wait
     roll_back: bool = True  # after a failure
+    reason: str | None = None  # goes on record
     stop: threading.Event = field(default_factory=threading.Event)  # ends the run at its next safe point
 
     def check(self) -> None:

@@ -38,8 +38,8 @@ class ClusterReader(Protocol):
 
     def kubernetes_version(self) -> tuple[int, int] | None: ...
 
-    def api_versions(self) -> list[str]:
-        """The preferred one of each group."""
+    def api_versions(self, *, every: bool = False) -> list[str]:
+        """The preferred one of each group, or every one."""
 
     def served(self, api_version: str, verb: str = "get") -> list[Kind]: ...
 

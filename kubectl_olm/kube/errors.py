@@ -1,10 +1,11 @@
 """How requests fail."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.kube.objects import Obj
 
 
 class ApiError(OlmError):
@@ -27,6 +28,16 @@ class ApiError(OlmError):
     @property
     def is_admission(self) -> bool:
         return "admission webhook" in self.message or "AdmissionPolicy" in self.message
+
+
+class NotRecordedError(ApiError):
+    """A snapshot or a dump cannot answer. For a list it may hold some objects, and all of some namespaces."""
+
+    REASON = "not in the snapshot"
+
+    def __init__(self, seen: Sequence[Obj] = (), whole_in: frozenset[str] = frozenset()) -> None:
+        super().__init__(0, self.REASON)
+        self.seen, self.whole_in = seen, whole_in
 
 
 class UnreachableError(OlmError):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
 
@@ -24,6 +25,8 @@ class Extension:
     clean_exits: tuple[str, ...]  # containers that exit with code 0 on purpose
     deployments_in: Callable[[Obj], dict[str, Obj]]  # the specs of the Deployments that an object stands for
     respell: Callable[[Obj], None]  # rewrites an object as they would
+    # The namespace whose objects of a kind its API also lists in every other, if that can be told.
+    shared_from: Mapping[Kind, Callable[[ClusterReader], str | None]]
     is_derived: Callable[[Obj], bool]  # whether they made an object at run time
 
 

@@ -36,6 +36,19 @@ class Finding:
             return problem.finding
         return error(problem.code, problem.message, None, problem.fix)
 
+    @classmethod
+    def from_document(cls, document: Obj) -> "Finding":
+        """Of another process of this same version."""
+        return cls(
+            Code(document["code"]),
+            Severity(document["severity"]),
+            document["message"],
+            Ref.from_document(document["object"]) if "object" in document else None,
+            document.get("fix"),
+            tuple(document.get("evidence", ())),
+            tuple(map(Ref.from_document, document.get("affects", ()))),
+        )
+
     @property
     def losses(self) -> tuple[str, ...]:
         """Each thing that would be lost, in words that stay the same from one reading to the next."""

@@ -22,6 +22,10 @@ class Kind:
         """As RBAC and kubectl spell it."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
+    @property
+    def is_built_in(self) -> bool:
+        return "." not in self.group or self.group.endswith(".k8s.io")
+
     def ref(self, name: str, namespace: str = "") -> Ref:
         return Ref.make(self.api_version, self.name, name, namespace if self.namespaced else "")
 
@@ -47,6 +51,10 @@ JOB = Kind("batch/v1", "Job", "jobs")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", short="netpol")
+RESOURCE_QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
+LIMIT_RANGE = Kind("v1", "LimitRange", "limitranges")
+PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
+RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 ROLE = Kind(_RBAC, "Role", "roles")
 ROLE_BINDING = Kind(_RBAC, "RoleBinding", "rolebindings")
 CLUSTER_ROLE = Kind(_RBAC, "ClusterRole", "clusterroles", namespaced=False)
@@ -68,3 +76,12 @@ MUTATING_WEBHOOK = Kind(
 
 # By apiVersion and kind. An extension adds its own.
 KNOWN = {(kind.api_version, kind.name): kind for kind in list(globals().values()) if isinstance(kind, Kind)}
+
+# Not among those, since only newer clusters serve them.
+ADMISSION_POLICY = Kind(
+    _ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", namespaced=False
+)
+POLICY_BINDING = Kind(
+    _ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", namespaced=False
+)
+MUTATING_POLICY = Kind(_ADMISSION, "MutatingAdmissionPolicy", "mutatingadmissionpolicies", namespaced=False)

@@ -28,6 +28,12 @@ def map_at(value: Any, *keys: str) -> Obj:
     return found if isinstance(found, dict) else {}
 
 
+def is_object(value: Any) -> bool:
+    """Whether a stranger's value has all that identifies an object."""
+    identity = (dig(value, "apiVersion"), dig(value, "kind"), dig(value, "metadata", "name"))
+    return all(part and isinstance(part, str) for part in identity)
+
+
 def name_of(obj: Obj) -> str:
     return str(obj["metadata"]["name"])
 

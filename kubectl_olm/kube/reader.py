@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.errors import ApiError
+from kubectl_olm.kube.errors import ApiError, NotRecordedError
 from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
@@ -62,6 +63,8 @@ class Reader:
 
     def items_within(self, kind: Kind, namespaces: Iterable[str]) -> None:
         """After a refused cluster-wide list: reads the namespaces that the user may have."""
+        if not self.snapshot(()).was_refused(kind):
+            return
         readable = frozenset(name for name in namespaces if self.items(kind, name).result())
         narrower = FailedRead("list", kind.resource, "", "", "forbidden", readable)
         with self._lock:
@@ -156,16 +159,18 @@ class Reader:
     def _list(self, kind: Kind, read: Read, settings: Mapping[str, bool], *, record_failure: bool) -> bool:
         selectors = (read.labels, *(each.list_selectors.get(kind) for each in EXTENSIONS))
         labels, namespace = ",".join(filter(None, selectors)), read.ref.namespace
-        found, failure = {}, None
+        failure, whole_in = None, frozenset[str]()
         try:
-            found = {
-                Ref.of(obj): obj
-                for obj in self.cluster.items(kind, namespace, labels, read.fields, **settings)
-            }
+            found = list(self.cluster.items(kind, namespace, labels, read.fields, **settings))
         except ApiError as problem:
-            failure = FailedRead("list", kind.resource, namespace, "", problem.reason)
+            found = []
+            if isinstance(problem, NotRecordedError):
+                found, whole_in = list(problem.seen), problem.whole_in
+            failure = FailedRead("list", kind.resource, namespace, "", problem.reason, whole_in)
         with self._lock:
-            (self._metadata if settings.get("metadata_only") else self._listed).update(found)
+            place = self._metadata if settings.get("metadata_only") else self._listed
+            place.update((Ref.of(obj), obj) for obj in found)
+            self._reads |= {replace(read, ref=kind.ref("", each)): None for each in whole_in}
             return self._note(read, failure, record_failure=record_failure)
 
     def _note(self, read: Read, failure: FailedRead | None, *, record_failure: bool) -> bool:

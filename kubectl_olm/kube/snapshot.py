@@ -12,6 +12,8 @@ from itertools import product
 from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import some
+from kubectl_olm.kube.errors import NotRecordedError
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
@@ -43,10 +45,15 @@ class FailedRead:
     reason: str = field(compare=False)
     except_in: frozenset[str] = field(default=frozenset(), compare=False)  # namespaces read one by one
 
+    @property
+    def is_unrecorded(self) -> bool:
+        """Nobody was refused, and some of the objects may have been seen all the same."""
+        return self.reason == NotRecordedError.REASON
+
     def __str__(self) -> str:
         name = f" {self.name}" if self.name else ""
         where = f" in namespace {self.namespace}" if self.namespace else ""
-        where += f" outside {', '.join(sorted(self.except_in))}" if self.except_in else ""
+        where += f" outside {some(sorted(self.except_in), 5)}" if self.except_in else ""
         return f"{self.verb} {self.resource}{name}{where} ({self.reason})"
 
 
@@ -91,6 +98,10 @@ class Snapshot:
 
     def knows(self, kind: Kind, namespace: str = "", labels: str = "") -> bool:
         return not self._failure(Read(kind.ref("", namespace), labels))
+
+    def was_refused(self, kind: Kind, namespace: str = "") -> bool:
+        failure = self._failure(Read(kind.ref("", namespace)))
+        return bool(failure and not failure.is_unrecorded)
 
     def has_listed(self, ref: Ref) -> bool:
         """Whether all objects like this one are known. Unlike `knows`, it asks for no read."""

@@ -219,3 +219,15 @@ def same_entries(one: list[Obj], other: list[Obj]) -> bool:
         return {json.dumps(entry | {"time": None}, sort_keys=True) for entry in entries}
 
     return comparable(one) == comparable(other)
+
+
+def claiming_for(manager: str, live: Obj, content: Obj) -> list[Obj] | None:
+    """As `claiming`, for an apply that another tool will make."""
+
+    def swapped(entries: list[Obj]) -> list[Obj]:
+        names = {manager: FIELD_MANAGER, FIELD_MANAGER: manager}
+        return [each | {"manager": names.get(each["manager"], each["manager"])} for each in entries]
+
+    metadata = live["metadata"] | {"managedFields": swapped(field_entries(live))}
+    entries = claiming(live | {"metadata": metadata}, content)
+    return entries and swapped(entries)

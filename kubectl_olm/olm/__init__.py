@@ -2,6 +2,7 @@
 
 import re
 
+from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.extensions import Extension, register
 from kubectl_olm.kube.objects import Obj, list_at, map_at
 from kubectl_olm.olm.controllers import Controller
@@ -25,6 +26,15 @@ def _respell(obj: Obj) -> None:
         obj["spec"]["version"] = str(obj["spec"]["version"]).removeprefix("v")
 
 
+def _global_namespace(cluster: ClusterReader) -> str | None:
+    from kubectl_olm.kube.reader import Reader
+    from kubectl_olm.olm.catalogs import global_catalog_namespace
+    from kubectl_olm.olm.locate import locate
+
+    locate(reader := Reader(cluster, lenient=True), None)
+    return reader.answer(global_catalog_namespace)
+
+
 register(
     Extension(
         kinds=(*OLM_KINDS, PACKAGE),
@@ -36,6 +46,7 @@ register(
         clean_exits=tuple(Controller),  # from v0.26.0, until each has labelled its objects
         deployments_in=_deployments_in,
         respell=_respell,
+        shared_from={PACKAGE: _global_namespace},
         is_derived=is_made_by_olm,
     )
 )

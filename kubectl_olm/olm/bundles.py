@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.yaml_input import MAX_BYTES, check_size, load_documents
+from kubectl_olm.base.yaml_input import MAX_BYTES, check_size, load_documents, load_values
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, map_at, name_of
 from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.olm.channels.graph import Gvk, Traits
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
@@ -117,13 +118,15 @@ def planned_bundle(reader: Reader, plan: Obj, name: str) -> Bundle | None:
     for ref in unpacked:
         if not (files := reader.snapshot(reader.get(ref, record_failure=False)).lenient().get(ref)):
             return None
-        manifests += (
-            obj for text in map_at(files, "data").values() for obj in load_documents(text.encode(), str(ref))
-        )
-        manifests += (
-            obj for text in map_at(files, "binaryData").values() for obj in _unzipped(text, str(ref))
-        )
+        manifests += unpacked_manifests(files)
     return Bundle.of(manifests)
+
+
+def unpacked_manifests(files: Obj) -> list[Obj]:
+    """Of a ConfigMap that OLM has unpacked a bundle into."""
+    name = str(Ref.of(files))
+    plain = [obj for text in map_at(files, "data").values() for obj in load_values(text.encode(), name)]
+    return plain + [obj for text in map_at(files, "binaryData").values() for obj in _unzipped(text, name)]
 
 
 def _steps(plan: Obj | None) -> Iterator[tuple[str, Obj, Obj]]:

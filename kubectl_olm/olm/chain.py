@@ -65,6 +65,10 @@ class Chain:
         )
 
     @property
+    def package_name(self) -> str:
+        return str(self.spec.get("name"))
+
+    @property
     def packages(self) -> list[CatalogPackage]:
         return [package for package in self.snapshot.packages or () if package.name == self.spec.get("name")]
 

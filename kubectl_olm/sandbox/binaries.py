@@ -1,12 +1,12 @@
 """Finds the control plane's programs, or installs them from conda-forge."""
 
 import asyncio
-import fcntl
 import os
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from kubectl_olm.base.cache import cache_folder
+from kubectl_olm.base.cache import cache_folder, one_at_a_time
 from kubectl_olm.base.errors import OlmError
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
@@ -30,12 +30,21 @@ def binaries(kubernetes: str | None = None, notify: Callable[[str], None] = lamb
     return installed_once(f"kubernetes-{version}", install) / "bin"
 
 
+def binaries_of(minor: tuple[int, int], notify: Callable[[str], None]) -> Path:
+    """Of any patch release of that minor version."""
+    version = f"{minor[0]}.{minor[1]}"
+    if os.environ.get("KUBEBUILDER_ASSETS"):
+        said = subprocess.run([binaries() / "kube-apiserver", "--version"], capture_output=True, text=True)
+        if f" v{version}." in said.stdout:
+            return binaries()
+    at_hand = (path.parent.name for path in cache_folder().glob(f"kubernetes-{version}.*/.complete"))
+    return binaries(next(at_hand, version).removeprefix("kubernetes-"), notify)
+
+
 def installed_once(name: str, install: Callable[[Path], None]) -> Path:
     """A folder of the cache, which `install` has filled."""
     folder = cache_folder() / name
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with Path(f"{folder}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with one_at_a_time(name):
         if not (folder / ".complete").exists():
             install(folder)
             (folder / ".complete").touch()

@@ -7,7 +7,17 @@ from pathlib import Path
 from kubectl_olm.base.clock import timestamp
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true, labels_of, list_at, name_of, namespace_of
+from kubectl_olm.kube.objects import (
+    Obj,
+    condition,
+    dig,
+    is_deleting,
+    is_true,
+    labels_of,
+    list_at,
+    name_of,
+    namespace_of,
+)
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import pod_specs
 from kubectl_olm.olm.controllers import main_container
@@ -39,6 +49,8 @@ def age_crds(sandbox: Sandbox) -> None:
 
     for ref in map(Ref.of, api.items(kinds.CRD, metadata_only=True)):
         while not is_true(crd := api.get(ref), "Established"):
+            if condition(crd, "NamesAccepted").get("status") == "False":
+                raise OlmError(f"{ref} claims the names of another")
             time.sleep(0.05)
         aged = [each | {"lastTransitionTime": timestamp(0)} for each in list_at(crd, "status", "conditions")]
         api.patch(ref, {"status": {"conditions": aged}}, "status")

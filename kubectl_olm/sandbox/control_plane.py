@@ -33,9 +33,12 @@ _START_SECONDS = 120
 
 
 class ControlPlane:
-    def __init__(self, programs: Path, pod_gateway: str | None = None) -> None:
-        """`pod_gateway` is our address in the network of the pods, where they really run."""
-        self.programs, self._pod_gateway = programs, pod_gateway
+    def __init__(self, programs: Path, pod_gateway: str | None = None, *, for_a_copy: bool = False) -> None:
+        """`pod_gateway` is our address in the network of the pods, where they really run.
+
+        A copy of a cluster has quotas to enforce, and bindings that may name anybody.
+        """
+        self.programs, self._pod_gateway, self._for_a_copy = programs, pod_gateway, for_a_copy
         self.processes = Processes()
         self.folder = self.processes.folder
         self.port, self._etcd_port, self._peer_port = free_ports(3)
@@ -100,7 +103,9 @@ class ControlPlane:
             self.programs / "kube-controller-manager",
             {
                 "kubeconfig": self._machinery_config,
-                "controllers": _CONTROLLERS + (_CONTROLLERS_FOR_PODS if self._pod_gateway else ""),
+                "controllers": _CONTROLLERS
+                + (_CONTROLLERS_FOR_PODS if self._pod_gateway else "")
+                + ",resourcequota" * self._for_a_copy,
                 "root-ca-file": self.authority_file,
                 "leader-elect": "false",
                 "secure-port": 0,
@@ -124,6 +129,7 @@ class ControlPlane:
                 "client-ca-file": self.authority_file,
                 "token-auth-file": "tokens.csv",
                 "authorization-mode": "RBAC",
+                "anonymous-auth": str(not self._for_a_copy).lower(),
                 "service-account-issuer": "https://localhost",
                 "service-account-key-file": key,
                 "service-account-signing-key-file": key,

@@ -33,9 +33,9 @@ class Sandbox:
 
 
 @contextmanager
-def running_sandbox(programs: Path) -> Iterator[Sandbox]:
+def running_sandbox(programs: Path, *, for_a_copy: bool = False) -> Iterator[Sandbox]:
     with ExitStack() as cleanup:
-        plane = ControlPlane(programs)
+        plane = ControlPlane(programs, for_a_copy=for_a_copy)
         cleanup.callback(plane.processes.close)
         plane.start()
         yield attach_node(cleanup, plane, None)

@@ -3,9 +3,9 @@
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
-from kubectl_olm.engine.history.run import Run, latest_in_effect, unfinished_runs
+from kubectl_olm.engine.history.run import Run, State, latest_in_effect, unfinished_runs
 from kubectl_olm.engine.history.store import read_history, runs_in
-from kubectl_olm.engine.plan import Options
+from kubectl_olm.engine.plan import Operation, Options
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.recovery import propose_resume, propose_rollback
 from kubectl_olm.engine.subject import Subject
@@ -68,3 +68,11 @@ def _subject_of(run: Run) -> Subject:
             "use a newer kubectl-olm",
         )
     return _SUBJECTS[run.subject]
+
+
+def interrupted_upgrade(runs: list[Run], tag: str) -> Run | None:
+    """The run that may be resumed with nobody asked: this very upgrade, and nothing else unfinished."""
+    match unfinished_runs(runs):
+        case [run] if (run.subject, run.operation, run.to_version) == (CORE.key, Operation.UPGRADE, tag):
+            return None if run.state is State.FAILED else run
+    return None

@@ -87,7 +87,7 @@ _AS_JSON = "\n".join(json.dumps(each, indent=2) for each in BLOBS)
 
 def graph_in(folder, data, name="catalog.yaml"):
     (folder / name).write_bytes(data)
-    return FileCatalog(folder).graphs(["pay", "absent"])
+    return FileCatalog.at(folder).graphs(["pay", "absent"])
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_a_catalog_as_people_save_it(tmp_path, data):
         (b"", "not a file-based catalog"),
         (b"kind: Pod", "not a file-based catalog"),
         (_AS_JSON.encode()[:-20], "not valid JSON"),
-        (b'{"a":' + b"[" * 200_000, "not valid JSON"),
+        (b'{"a":' + b"[" * 200_000, "nested deeper"),
         (b"a: [", "not valid YAML"),
         (yaml.safe_dump_all(BLOBS[:-1]).encode(), "has no olm.bundle"),
     ],

@@ -3,10 +3,11 @@ from typing import Any
 import click
 
 from kubectl_olm.cli import flags
+from kubectl_olm.cli.completion import complete_operators
 
 
 @click.command()
-@click.argument("subscription", required=False)
+@click.argument("subscription", required=False, shell_complete=complete_operators)
 @click.option("--fix", is_flag=True, help="Offer the narrow, safe repairs.")
 @flags.allow
 @flags.changing
@@ -32,9 +33,11 @@ def doctor(subscription: str | None, *, fix: bool, **given: Any) -> None:
     from kubectl_olm.kube.finding import errors
 
     with session() as current:
-        report = diagnose_cluster(current.cluster, current.namespace, subscription)
+        if fix:
+            current.refuse_snapshot()
+        report = diagnose_cluster(current.readable, current.namespace, subscription)
         if current.is_text:
-            show_cluster(out, cluster_of(current.cluster))
+            show_cluster(out, cluster_of(current.readable))
             out.line(report.scope, "Checked:  ", "bold")
             show_findings(out, report.findings)
             if not report.findings:

@@ -3,11 +3,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kubectl_olm.cli import flags
+from kubectl_olm.cli.completion import complete_operators
 
 if TYPE_CHECKING:
     from kubectl_olm.subjects.operator.path import Destination
 
-_HOPS_TO_RUN = 3
+_name = click.argument("name", shell_complete=complete_operators)
 _to = click.option("--to", metavar="VERSION", help="Stop at this version. [default: head]")
 _channel = click.option("--channel", help="Switch to this channel on the way.")
 _soak = click.option(
@@ -67,10 +68,10 @@ def list_() -> None:
     from kubectl_olm.subjects.operator.listing import list_operators
 
     with session(items=[]) as current:
-        rows, findings = list_operators(current.cluster, current.catalogs, current.namespace)
+        rows, findings = list_operators(current.readable, current.catalogs, current.namespace)
     current.emit({"items": list(map(asdict, rows)), "findings": [each.document() for each in findings]})
     if current.is_text:
-        show_operators(out, rows)
+        show_operators(out, rows, findings)
         show_findings(out, findings)
         for row in [row for row in rows if row.next][:1]:
             out.line()
@@ -81,14 +82,14 @@ def list_() -> None:
 
 
 @operator.command()
-@click.argument("name")
+@_name
 @_to
 @_channel
 @flags.diff
 @click.option("--exit-code", is_flag=True, help="Exit 3 if there is a hop to take.")
 @flags.allow
 @flags.read_catalog
-@flags.output("dot", "mermaid")
+@flags.output("markdown", "dot", "mermaid")
 def plan(
     name: str, to: str | None, channel: str | None, allow: tuple[str, ...], *, diff: bool, exit_code: bool
 ) -> None:
@@ -104,7 +105,7 @@ def plan(
     from kubectl_olm.cli.output.console import err, out
     from kubectl_olm.cli.output.findings import show_findings
     from kubectl_olm.cli.output.operators import route_graph, show_route
-    from kubectl_olm.cli.session import session
+    from kubectl_olm.cli.session import exit_with, session
     from kubectl_olm.engine.plan import Options
     from kubectl_olm.engine.proposal import cluster_of
     from kubectl_olm.kube.finding import errors
@@ -112,39 +113,43 @@ def plan(
     from kubectl_olm.subjects.operator.standing import find_subscription
 
     with session(**_route_keys(name)) as current:
-        ref = find_subscription(current.cluster, name, current.namespace)
+        ref = find_subscription(current.readable, name, current.namespace)
         route = plan_route(
-            current.cluster, current.catalogs, ref, _destination(to, channel), Options(allow=allow), diff=diff
+            current.readable,
+            current.catalogs,
+            ref,
+            _destination(to, channel),
+            Options(allow=allow),
+            diff=diff,
         )
-    is_blocked = bool(errors(route.findings))
+    is_blocked, cluster = bool(errors(route.findings)), cluster_of(current.readable)
+    choices = [("to", route.to or "head"), ("channel", channel), *(("allow", code) for code in allow)]
+    words = ["operator", "upgrade", ref.name, *(f"--{key}={value}" for key, value in choices if value)]
+    can_run = route.has_work and not (is_blocked or current.recorded)
+    next_command = on_this_cluster(current, words, namespace=ref.namespace) if can_run else None
     if current.is_text:
-        show_route(out, route, cluster_of(current.cluster), diff=diff)
+        show_route(out, route, cluster, diff=diff)
         out.line()
         if is_blocked:
             out.line("settle the errors above, then plan again.", "Blocked:  ", "red")
         elif route.has_work:
-            choices = [("to", route.to or "head"), ("channel", channel), *(("allow", code) for code in allow)]
-            words = [
-                "operator",
-                "upgrade",
-                ref.name,
-                *(f"--{key}={value}" for key, value in choices if value),
-            ]
-            out.line(
-                on_this_cluster(current, words, namespace=ref.namespace), "Next:     ", "bold", wrap=False
-            )
+            out.line(next_command or "plan it on the live cluster.", "Next:     ", "bold", wrap=False)
         else:
             out.line(f"{ref.name} stays at {route.operator.version}.", "Nothing to do: ", "green")
+    elif current.form == "markdown":
+        from kubectl_olm.cli.output.pages import route_page
+
+        out.verbatim(str(route_page(route, cluster, next_command)))
     elif current.form in ("dot", "mermaid"):
         out.verbatim(route_graph(route, current.form))
         show_findings(err, route.findings)
     else:
         current.emit(route.document())
-    raise click.exceptions.Exit(1 if is_blocked else _HOPS_TO_RUN if exit_code and route.has_work else 0)
+    exit_with(is_blocked, has_work=exit_code and route.has_work)
 
 
 @operator.command()
-@click.argument("name")
+@_name
 @_to
 @_channel
 @_soak
@@ -203,7 +208,7 @@ def upgrade(name: str, to: str | None, channel: str | None, soak: float, **given
 
 
 @operator.command()
-@click.argument("name")
+@_name
 @flags.diff
 @flags.allow
 @flags.skip
@@ -295,7 +300,7 @@ def install(
 
 
 @operator.command()
-@click.argument("name")
+@_name
 @click.option("--delete-operands", is_flag=True, help="Delete its custom resources first.")
 @click.option("--delete-crds", is_flag=True, help="Delete its CRDs too.")
 @flags.allow

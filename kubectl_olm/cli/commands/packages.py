@@ -28,7 +28,7 @@ def packages(name: str | None, catalog: str | None, *, subscription: bool) -> No
     if subscription and not name:
         raise click.UsageError("--subscription needs a package NAME")
     with session(items=[]) as current:
-        packages, findings = list_packages(current.cluster, current.namespace)
+        packages, findings = list_packages(current.readable, current.namespace)
         chosen, shared = matching(packages, name, catalog), overlapping(packages)
         if subscription:
             manifest = the_only(chosen).subscription(current.namespace or "operators")

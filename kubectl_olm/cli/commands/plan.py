@@ -5,8 +5,6 @@ import click
 
 from kubectl_olm.cli import flags
 
-_STEPS_TO_RUN = 3
-
 
 @click.command()
 @click.argument("version", type=flags.Tag())
@@ -19,7 +17,7 @@ _STEPS_TO_RUN = 3
 )
 @click.option("--exit-code", is_flag=True, help="Exit 3 if there are steps to run.")
 @flags.shaping
-@flags.output("dot", "mermaid")
+@flags.output("markdown", "dot", "mermaid")
 def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choices: Any) -> None:
     """Show what going to VERSION would do. Only reads.
 
@@ -27,6 +25,7 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
     Examples:
       kubectl olm plan v0.31.0 --diff
       kubectl olm plan v0.31.0 --out plan.yaml
+      kubectl olm plan v0.31.0 -o markdown > change-request.md
       kubectl olm plan v0.31.0 -o dot | dot -Tsvg > plan.svg
     """
     from kubectl_olm.base.cache import write_atomically
@@ -37,7 +36,7 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
     from kubectl_olm.cli.output.findings import show_findings
     from kubectl_olm.cli.output.graphs import graph_text
     from kubectl_olm.cli.output.plans import show_plan
-    from kubectl_olm.cli.session import plan_keys, session
+    from kubectl_olm.cli.session import exit_with, plan_keys, session
     from kubectl_olm.engine.plan import Options
     from kubectl_olm.engine.running.execute import with_permissions
     from kubectl_olm.kube.finding import Severity
@@ -48,9 +47,9 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
         request = ReleaseRequest(
             source=current.source, tag=version, options=Options(**choices), namespace=current.namespace
         )
-        proposal = propose_release(current.cluster, request)
+        proposal = propose_release(current.readable, request)
         # Whoever plans may not be the one who runs it.
-        proposal = with_permissions(current.cluster, proposal, Severity.WARNING)
+        proposal = with_permissions(current.readable, proposal, Severity.WARNING)
         if file:
             text = document_text(proposal.document(), "json" if file.suffix == ".json" else "yaml")
             try:
@@ -58,7 +57,8 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
             except OSError as problem:
                 raise OlmError(f"cannot write {file}: {problem.strerror}") from problem
     made = proposal.plan
-    remember_planned(current.cluster, version)
+    if not current.recorded:
+        remember_planned(current.readable, version)
     if current.is_text:
         show_plan(out, made, proposal.cluster, diff=diff)
         out.line()
@@ -69,9 +69,13 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
             out.line(next_command(current, made, file), "Next:     ", "bold", wrap=False)
         else:
             out.line(f"every object is at {version}.", "Nothing to do: ", "green")
+    elif current.form == "markdown":
+        from kubectl_olm.cli.output.pages import plan_page
+
+        out.verbatim(str(plan_page(made, proposal.cluster, next_command(current, made, file), diff=diff)))
     elif current.form in ("dot", "mermaid"):
         out.verbatim(graph_text(made, current.form))
         show_findings(err, made.findings)
     else:
         current.emit(proposal.document())
-    raise click.exceptions.Exit(1 if made.blocked else _STEPS_TO_RUN if exit_code and made.steps else 0)
+    exit_with(made.blocked, has_work=exit_code and bool(made.steps))

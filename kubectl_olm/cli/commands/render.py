@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -10,36 +11,83 @@ from kubectl_olm.cli import flags
 @click.option(
     "--to", "folder", type=click.Path(file_okay=False, path_type=Path), help="Write a kustomization here."
 )
-@flags.skip
-@flags.image_mirror
+@click.option("--from-cluster", is_flag=True, help="Carry the cluster's local changes over, as patches.")
+@click.option(
+    "--field-manager", metavar="NAME", help="With that: whom the tool applies as. [default: as seen]"
+)
+@click.option("--job", is_flag=True, help="A Job that runs the upgrade from inside a cluster.")
+@click.option("--image", metavar="REF", help="With that: the image of this plugin.")
+@click.option(
+    "--installed",
+    multiple=True,
+    type=flags.Tag(),
+    help="With that: a release that clusters have now, to carry too.",
+)
+@flags.shaping
 @flags.output()
 def render(
-    version: str, folder: Path | None, skip: tuple[str, ...], image_mirrors: tuple[tuple[str, str], ...]
+    version: str,
+    folder: Path | None,
+    field_manager: str | None,
+    image: str | None,
+    installed: tuple[str, ...],
+    *,
+    from_cluster: bool,
+    job: bool,
+    **choices: Any,
 ) -> None:
-    """Print a release as manifests that Argo CD or Flux can own.
+    """Print a release, or a Job that upgrades to it, for Argo CD or Flux to apply.
 
     \b
     Examples:
       kubectl olm render v0.31.0 > olm.yaml
-      kubectl olm render v0.31.0 --to clusters/production/olm
+      kubectl olm render v0.31.0 --from-cluster --to clusters/production/olm
+      kubectl olm render v0.31.0 --job --image mirror.example.com/kubectl-olm:1 --installed v0.28.0
     """
-    from kubectl_olm.cli.output.console import out
+    from kubectl_olm.cli.output.console import err
     from kubectl_olm.cli.output.documents import manifests_text
-    from kubectl_olm.cli.output.kustomization import write_kustomization
+    from kubectl_olm.cli.output.kustomization import release_files
+    from kubectl_olm.cli.rendering import deliver, deliver_from_cluster
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.plan import Options
     from kubectl_olm.olm.versions.facts import known_facts
+    from kubectl_olm.subjects.core.gitops.from_cluster import render_from
+    from kubectl_olm.subjects.core.gitops.job import DEFAULT_IMAGE, job_objects
+    from kubectl_olm.subjects.core.gitops.render import rendered
     from kubectl_olm.subjects.core.releases.relocate import relocated
-    from kubectl_olm.subjects.core.render import rendered
+    from kubectl_olm.subjects.core.upgrade import ReleaseRequest
 
+    options = Options(**choices)
+    for is_wrong, complaint in (
+        (job and from_cluster, "--job and --from-cluster exclude each other"),
+        ((image or installed) and not job, "--image and --installed go with --job"),
+        (field_manager and not from_cluster, "--field-manager goes with --from-cluster"),
+        (
+            (options.allow or options.on_conflict or options.reset) and not (job or from_cluster),
+            "--allow, --on-conflict and --reset go with --from-cluster or --job",
+        ),
+    ):
+        if is_wrong:
+            raise click.UsageError(complaint)
     with session() as current:
-        release = current.source.load(version)
-        release = relocated(release, current.namespace or release.namespace, ())
-        objects = list(rendered(release, known_facts(), Options(skip=skip, image_mirrors=image_mirrors)))
-        if folder:
-            for note in write_kustomization(folder, objects):
-                out.line(note)
-        elif current.form == "json":
-            current.emit({"apiVersion": "v1", "kind": "List", "items": objects})
+        request = ReleaseRequest(
+            source=current.source, tag=version, options=options, namespace=current.namespace
+        )
+        if from_cluster:
+            deliver_from_cluster(
+                current, render_from(current.cluster, request, field_manager), version, folder
+            )
+        elif job:
+            objects = job_objects(request, image or DEFAULT_IMAGE, installed)
+            deliver(current, objects, folder, {"job.yaml": manifests_text(objects)} if folder else {})
+            if not image:
+                err.line(
+                    f"no registry has {DEFAULT_IMAGE}; build one, and name it with --image",
+                    "warning: ",
+                    "yellow",
+                )
         else:
-            out.verbatim(manifests_text(objects))
+            release = current.source.load(version)
+            release = relocated(release, current.namespace or release.namespace, ())
+            objects = list(rendered(release, known_facts(), options))
+            deliver(current, objects, folder, release_files(objects) if folder else {})

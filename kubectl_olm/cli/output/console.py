@@ -10,6 +10,13 @@ from typing import TextIO
 import click
 
 from kubectl_olm.base.text import printable
+from kubectl_olm.cli.flags import GLOBALS
+
+
+def wants_all() -> bool:
+    """With -v, nothing is folded into a count."""
+    context = click.get_current_context(silent=True)
+    return bool(context and context.meta.get(GLOBALS, {}).get("verbose"))
 
 
 def escaped(text: object) -> str:

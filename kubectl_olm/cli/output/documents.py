@@ -12,7 +12,7 @@ def document_text(document: Obj, form: str) -> str:
     return manifests_text([safe]) if form == "yaml" else json.dumps(safe, indent=2) + "\n"
 
 
-def manifests_text(objects: Iterable[Obj]) -> str:
+def manifests_text(objects: Iterable[Obj | list[Obj]]) -> str:
     import yaml
 
     class Dumper(yaml.CSafeDumper):
@@ -20,7 +20,8 @@ def manifests_text(objects: Iterable[Obj]) -> str:
 
     def text(dumper: yaml.CSafeDumper, value: str) -> yaml.ScalarNode:
         ambiguous = value.lower() in ("y", "n") or value[:1].isdigit()
-        return dumper.represent_scalar("tag:yaml.org,2002:str", value, '"' if ambiguous else None)
+        style = '"' if ambiguous else "|" if value.startswith("- op: ") else None  # a patch is for reading
+        return dumper.represent_scalar("tag:yaml.org,2002:str", value, style)
 
     Dumper.add_representer(str, text)
     return yaml.dump_all(json.loads(json.dumps(list(objects))), Dumper=Dumper, sort_keys=False, width=120)

@@ -20,6 +20,7 @@ def run_document(run: Run) -> Obj:
         "to": run.to_version,
         "state": run.state.value,
         "user": run.user,
+        "reason": run.reason,
         "started": run.started,
         "ended": run.ended,
         "error": run.error,
@@ -30,22 +31,33 @@ def run_document(run: Run) -> Obj:
     }
 
 
-def show_runs(console: Console, runs: list[Run]) -> None:
-    def row(run: Run) -> tuple[object, ...]:
-        state = f"{run.state} (rolling back)" if run.rolling_back and run.unfinished else run.state
-        steps = f"{len(run.steps)}/{run.total_steps}"
-        return (
-            run.id,
-            run.started,
-            f"{run.operation} {run.subject.partition('/')[2]}".strip(),
-            run.from_version or "-",
-            run.to_version or "-",
-            steps,
-            state,
-            run.user,
-        )
+RUN_COLUMNS = ("RUN", "STARTED", "WHAT", "FROM", "TO", "STEPS", "OUTCOME", "BY")
 
-    console.table([("RUN", "STARTED", "WHAT", "FROM", "TO", "STEPS", "OUTCOME", "BY"), *map(row, runs)])
+
+def run_row(run: Run) -> tuple[object, ...]:
+    state = f"{run.state} (rolling back)" if run.rolling_back and run.unfinished else run.state
+    what, steps = (
+        f"{run.operation} {run.subject.partition('/')[2]}".strip(),
+        f"{len(run.steps)}/{run.total_steps}",
+    )
+    return run.id, run.started, what, run.from_version or "-", run.to_version or "-", steps, state, run.user
+
+
+def attempt_rows(run: Run) -> list[tuple[object, ...]]:
+    return [
+        (
+            each.what,
+            each.started,
+            each.ended or "-",
+            each.user,
+            ": ".join(filter(None, (each.state, each.error))),
+        )
+        for each in run.all_attempts
+    ]
+
+
+def show_runs(console: Console, runs: list[Run]) -> None:
+    console.table([RUN_COLUMNS, *map(run_row, runs)])
 
 
 def show_run(console: Console, run: Run) -> None:
@@ -56,21 +68,13 @@ def show_run(console: Console, run: Run) -> None:
             "Ended:  ",
             "bold",
         )
+    for reason in dict.fromkeys(each.reason for each in run.all_attempts if each.reason):
+        console.line(reason, "Reason: ", "bold")
     if run.error:
         console.line(run.error, "Cause:  ", "red")
     if len(run.all_attempts) > 1:
         console.line()
-        rows = [
-            (
-                each.what,
-                each.started,
-                each.ended or "-",
-                each.user,
-                f"{each.state}{': ' if each.error else ''}{each.error or ''}",
-            )
-            for each in run.all_attempts
-        ]
-        console.table([("ATTEMPT", "STARTED", "ENDED", "BY", "OUTCOME"), *rows])
+        console.table([("ATTEMPT", "STARTED", "ENDED", "BY", "OUTCOME"), *attempt_rows(run)])
     for title, steps in (("Steps", run.steps), ("Rollback steps", run.rollback_steps)):
         if steps:
             console.line()

@@ -6,14 +6,15 @@ from kubectl_olm.base.text import count, join
 from kubectl_olm.cli.output.console import Console
 from kubectl_olm.cli.output.graphs import drawing
 from kubectl_olm.cli.output.plans import show_changes, show_cluster, show_plan_findings
+from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj, name_of
 from kubectl_olm.subjects.operator.listing import Row
 from kubectl_olm.subjects.operator.route import Route
 
-_WAY_BACK = {True: "can be undone", False: "ONE-WAY", None: "checked when its turn comes"}
+WAY_BACK = {True: "can be undone", False: "ONE-WAY", None: "checked when its turn comes"}
 
 
-def show_operators(console: Console, rows: list[Row]) -> None:
+def show_operators(console: Console, rows: list[Row], findings: list[Finding]) -> None:
     def cells(row: Row) -> tuple[object, ...]:
         versions = (each or "-" for each in (row.channel, row.installed, row.next, row.head))
         return row.namespace, row.name, *versions, "yes" if row.healthy else "NO", join(row.holds) or "-"
@@ -26,26 +27,27 @@ def show_operators(console: Console, rows: list[Row]) -> None:
             ]
         )
     else:
-        console.line("No operator is installed.")
+        console.line("No Subscription or CSV was found." if findings else "No operator is installed.")
+
+
+def route_headline(route: Route) -> str:
+    operator, course = route.operator, route.course
+    versions = " -> ".join(dict.fromkeys((operator.version or "(not installed)", route.to or "(unknown)")))
+    hops = count(len(course.hops), "hop") + ("" if course.is_whole else " known")
+    return f"{operator.ref.name} {versions} in namespace {operator.ref.namespace}, {hops}"
 
 
 def show_route(console: Console, route: Route, cluster: Obj, *, diff: bool) -> None:
     operator, course = route.operator, route.course
     show_cluster(console, cluster)
-    versions = " -> ".join(dict.fromkeys((operator.version or "(not installed)", route.to or "(unknown)")))
-    hops = count(len(course.hops), "hop") + ("" if course.is_whole else " known")
-    console.line(
-        f"{operator.ref.name} {versions} in namespace {operator.ref.namespace}, {hops}", "Operator: ", "bold"
-    )
+    console.line(route_headline(route), "Operator: ", "bold")
     labels = [f"  {start or 'nothing'} -> {hop.version}" for start, hop, _ in route.legs]
     channel = operator.channel_name
     if labels:
         console.line()
     for label, (_, hop, checked) in zip(labels, route.legs, strict=True):
         switch = f"; switches to channel {hop.channel}" if hop.channel != channel else ""
-        console.line(
-            _WAY_BACK[checked.is_reversible] + switch, label.ljust(max(map(len, labels)) + 3), "bold"
-        )
+        console.line(WAY_BACK[checked.is_reversible] + switch, label.ljust(max(map(len, labels)) + 3), "bold")
         channel = hop.channel
         for ref, changes in checked.changes:
             console.line(ref, "    ")

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import accumulate
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.base.text import count, join
-from kubectl_olm.cli.output.console import Console
+from kubectl_olm.base.text import count, join, some
+from kubectl_olm.cli.output.console import Console, wants_all
 from kubectl_olm.cli.output.findings import show_findings
 from kubectl_olm.engine.actions.action import Action
 from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
@@ -18,15 +19,16 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.manifests.field_change import FieldChange
 
 _LISTED_SINGLY = 4
+_NAMES_WIDTH = 48
 _MARKS = {(False, True): ("+", "green"), (True, False): ("-", "red"), (True, True): ("~", "yellow")}
 
 
+def cluster_name(cluster: Obj) -> str:
+    return f"{cluster['context']} ({cluster['server']})" if cluster["context"] else str(cluster["server"])
+
+
 def show_cluster(console: Console, cluster: Obj) -> None:
-    console.line(
-        f"{cluster['context']} ({cluster['server']})" if cluster["context"] else cluster["server"],
-        "Cluster:  ",
-        "bold",
-    )
+    console.line(cluster_name(cluster), "Cluster:  ", "bold")
 
 
 def headline(plan: Plan) -> str:
@@ -49,14 +51,18 @@ def show_plan(console: Console, plan: Plan, cluster: Obj | None, *, diff: bool =
     console.line(headline(plan), "Plan:     ", "bold")
     if plan.steps:
         console.line()
+    for name, text, step in step_rows(plan, diff=diff):
+        console.line(text, f"  {name:<18}", "bold")
+        show_changes(console, step.changes if step and diff else ())
+    show_plan_findings(console, plan.findings, diff=diff)
+
+
+def step_rows(plan: Plan, *, diff: bool) -> Iterator[tuple[str, str, Step | None]]:
+    """Like steps share a row, which then has no step. Only an action's first row has its name."""
     for action in dict.fromkeys(step.action for step in plan.steps):
         steps = [step for step in plan.steps if step.action is action]
-        label = f"  {action.name:<18}"
-        for text, shown in _rows(action, steps, diff=diff):
-            console.line(text, label, "bold")
-            label = " " * len(label)
-            show_changes(console, shown.changes if shown and diff else ())
-    show_plan_findings(console, plan.findings, diff=diff)
+        for index, (text, step) in enumerate(_rows(action, steps, diff=diff)):
+            yield "" if index else action.name, text, step
 
 
 def show_refusal(console: Console, findings: Iterable[Finding], outcome: str = "Nothing was changed") -> None:
@@ -71,7 +77,7 @@ def show_changes(console: Console, changes: Iterable[FieldChange]) -> None:
 
 
 def show_plan_findings(console: Console, findings: Iterable[Finding], *, diff: bool) -> None:
-    show_findings(console, findings if diff else map(_shortened, _folded(findings)))
+    show_findings(console, findings if diff or wants_all() else map(_shortened, _folded(findings)))
 
 
 def _shortened(finding: Finding) -> Finding:
@@ -120,7 +126,12 @@ def _names(steps: list[Step]) -> list[str]:
         by_kind.setdefault("CRD" if is_crd else ref.kind, []).append(
             ref.name.partition(".")[0] if is_crd else ref.path
         )
-    return [f"{kind} {join(names)}" for kind, names in by_kind.items()]
+    return [f"{kind} {join(names) if wants_all() else _first_of(names)}" for kind, names in by_kind.items()]
+
+
+def _first_of(names: list[str]) -> str:
+    fitting = sum(length <= _NAMES_WIDTH for length in accumulate(len(name) + 2 for name in names))
+    return some(names, max(fitting, 1), " (-v)")
 
 
 def show_checks(console: Console, checks: list[Check]) -> None:

@@ -3,34 +3,47 @@
 import textwrap
 import threading
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from kubectl_olm.cli.output.console import err, escaped
+from kubectl_olm.base.text import count
+from kubectl_olm.cli.output.console import err, escaped, wants_all
 from kubectl_olm.cli.output.findings import show_finding
+from kubectl_olm.engine.actions.action import Action
 from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.plan import Step
 from kubectl_olm.kube.finding import Finding
 
 _QUIET_SECONDS = 2  # a wait that ends sooner is not worth a line
+_LISTED_SINGLY = 4
 _ECHO_ROOM = 3  # if an echoed ^C wrapped, the redraw would miss a line
 
 
 class Lines(Events):
     def __init__(self) -> None:
         self.done = self.total = 0
+        self._sizes = self._left = Counter[Action]()
         self.waits: dict[str, str] = {}
         self._said: dict[str, tuple[float, str]] = {}
         self._lock = threading.RLock()
 
-    def phase(self, text: str, steps: int = 0) -> None:
-        self.done, self.total = 0, steps
+    def phase(self, text: str, steps: Sequence[Step] = ()) -> None:
+        self.done, self.total = 0, len(steps)
+        self._sizes = Counter(step.action for step in steps)
+        self._left = self._sizes.copy()
         err.line("", text, "bold")
 
     def finished(self, step: Step, seconds: float) -> None:
-        self.done += 1
+        """Many quick steps of one action get one line, when the last is done."""
         with self._lock:
-            err.line(f"{step.action} {step.ref} ({seconds:.1f}s)", f"  [{self.done}/{self.total}] ")
+            self.done += 1
+            self._left[step.action] -= 1
+            size, label = self._sizes[step.action], f"  [{self.done}/{self.total}] "
+            if wants_all() or size <= (1 if step.action.summary else _LISTED_SINGLY):
+                err.line(f"{step.action} {step.ref} ({seconds:.1f}s)", label)
+            elif not self._left[step.action]:
+                err.line(f"{step.action} {count(size, 'object')}", label)
 
     def waiting(self, subject: str, state: str | None) -> None:
         with self._lock:
@@ -46,14 +59,18 @@ class Lines(Events):
             show_finding(err, finding)
 
 
-class _Live(Lines):
-    """Keeps the bookkeeping steps and the waits in a part of the screen that is redrawn."""
+class Phases(Lines):
+    """For a run whose steps nobody need follow, and whose findings come afterwards."""
 
     def finished(self, step: Step, seconds: float) -> None:
-        if step.action.summary:
-            self.done += 1
-        else:
-            super().finished(step, seconds)
+        self.done += 1
+
+    def alert(self, finding: Finding) -> None:
+        """The report has it."""
+
+
+class _Live(Lines):
+    """Keeps the count and the waits in a part of the screen that is redrawn."""
 
     def waiting(self, subject: str, state: str | None) -> None:
         with self._lock:

@@ -42,7 +42,7 @@ _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, gzip.BadGz
 def encode_run(run: Run) -> str:
     stored: Obj = {"format": FORMAT} | {key: getattr(run, field) for key, field in _RUN_KEYS.items()}
     stored |= {"subject": run.subject} if run.subject != FIRST_SUBJECT else {}
-    stored |= {"attempts": list(map(asdict, run.attempts))} if run.attempts else {}
+    stored |= {"attempts": list(map(_encode_attempt, run.attempts))} if run.attempts else {}
     return json.dumps(stored | ({} if run.accepted is None else {"acceptedLosses": run.accepted}))
 
 
@@ -115,9 +115,15 @@ def _checked(stored: Obj, name: str) -> Obj:
     return stored
 
 
+def _encode_attempt(attempt: Attempt) -> Obj:
+    return {key: value for key, value in asdict(attempt).items() if value or key != "reason"}
+
+
 def _decode_attempt(stored: Obj) -> Attempt:
     texts = {key: stored[key] for key in ("user", "started", "ended", "error")}
-    return Attempt(what=Effort(stored["what"]), state=State(stored["state"]), **texts)
+    return Attempt(
+        what=Effort(stored["what"]), state=State(stored["state"]), reason=stored.get("reason"), **texts
+    )
 
 
 def _encode_step(step: Step) -> Obj:

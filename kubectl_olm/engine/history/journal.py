@@ -10,7 +10,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.formats import decode_run, encode_run
-from kubectl_olm.engine.history.run import Attempt, Effort, Run, State
+from kubectl_olm.engine.history.run import Actor, Attempt, Effort, Run, State
 from kubectl_olm.engine.history.store import first_record, make_room, record_ref
 from kubectl_olm.engine.losses import digests
 from kubectl_olm.engine.plan import Options
@@ -25,19 +25,19 @@ _KEPT_ATTEMPTS = 100
 
 
 class Journal:
-    def __init__(self, cluster: ClusterWriter, run: Run, user: str, holder: str) -> None:
+    def __init__(self, cluster: ClusterWriter, run: Run, actor: Actor) -> None:
         self.run = self._saved = run
-        self._cluster, self._user, self._holder = cluster, user, holder
-        self._writers = {run.holder, holder}  # a record that names another has been taken over
+        self._cluster, self._actor = cluster, actor
+        self._writers = {run.holder, actor.holder}  # a record that names another has been taken over
         self._version: str | None = None
         self._writing = threading.Lock()
 
     @classmethod
     def begin(
-        cls, cluster: ClusterWriter, checkpoint: Checkpoint, earlier: list[Run], user: str, holder: str
+        cls, cluster: ClusterWriter, checkpoint: Checkpoint, earlier: list[Run], actor: Actor
     ) -> "Journal":
-        run, (*parts, record) = first_record(checkpoint, earlier, user, holder, cluster.now())
-        journal = cls(cluster, run, user, holder)
+        run, (*parts, record) = first_record(checkpoint, earlier, actor, cluster.now())
+        journal = cls(cluster, run, actor)
         try:
             for part in parts:
                 journal._create_part(part)
@@ -68,8 +68,14 @@ class Journal:
         *earlier, last = run.all_attempts
         if cause:
             last = replace(last, state=State.FAILED, ended=now, error=cause)
-        attempts = (*earlier, last, Attempt(what=what, user=self._user, started=now))
-        run = replace(run, state=State.RUNNING, holder=self._holder, attempts=attempts[-_KEPT_ATTEMPTS:])
+        attempts = (
+            *earlier,
+            last,
+            Attempt(what=what, user=self._actor.user, started=now, reason=self._actor.reason),
+        )
+        run = replace(
+            run, state=State.RUNNING, holder=self._actor.holder, attempts=attempts[-_KEPT_ATTEMPTS:]
+        )
         run = replace(run, accepted=tuple(sorted({*(run.accepted or ()), *digests(losses)})))
         if options is None:
             self.run = replace(run, ended=None, error=None)

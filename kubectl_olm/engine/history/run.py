@@ -24,6 +24,15 @@ class Effort(StrEnum):
     ROLLBACK = "rollback"
 
 
+@dataclass(frozen=True)
+class Actor:
+    """Who makes an attempt, and why."""
+
+    user: str
+    holder: str  # of the lock
+    reason: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
     """One person's go at a run: its start, a resume or a rollback."""
@@ -34,6 +43,7 @@ class Attempt:
     ended: str | None = None
     state: State = State.RUNNING
     error: str | None = None
+    reason: str | None = None  # in the admin's words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +80,10 @@ class Run:
         )
         *earlier, last = self.attempts or (only,)
         return (*earlier, replace(last, state=self.state) if last.state is State.RUNNING else last)
+
+    @property
+    def reason(self) -> str | None:
+        return self.all_attempts[0].reason
 
     @property
     def activity(self) -> str:

@@ -14,7 +14,15 @@ from kubectl_olm.engine.history.formats import (
     encode_run,
 )
 from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE, LOCK, OURS, live_holder
-from kubectl_olm.engine.history.run import Attempt, Effort, Run, State, latest_in_effect, unfinished_runs
+from kubectl_olm.engine.history.run import (
+    Actor,
+    Attempt,
+    Effort,
+    Run,
+    State,
+    latest_in_effect,
+    unfinished_runs,
+)
 from kubectl_olm.engine.losses import digests
 from kubectl_olm.engine.subject import Subject
 from kubectl_olm.kube import kinds
@@ -72,7 +80,7 @@ def load_checkpoint(cluster: ClusterReader, run: Run, subject: Subject) -> Check
 
 
 def first_record(
-    checkpoint: Checkpoint, earlier: list[Run], user: str, holder: str, now: float
+    checkpoint: Checkpoint, earlier: list[Run], actor: Actor, now: float
 ) -> tuple[Run, list[Obj]]:
     """A new run, and its objects. The ConfigMap is last: it makes the run exist."""
     plan, data = checkpoint.plan, encode_checkpoint(checkpoint)
@@ -84,12 +92,12 @@ def first_record(
         from_version=plan.from_version,
         to_version=plan.to_version,
         state=State.RUNNING,
-        user=user,
-        holder=holder,
+        user=actor.user,
+        holder=actor.holder,
         started=timestamp(now),
         total_steps=len(plan.steps),
         parts=len(parts),
-        attempts=(Attempt(what=Effort.RUN, user=user, started=timestamp(now)),),
+        attempts=(Attempt(what=Effort.RUN, user=actor.user, started=timestamp(now), reason=actor.reason),),
         accepted=tuple(sorted(digests(plan.losses))),
     )
     secrets = [

@@ -65,6 +65,7 @@ def plan_toward(goal: Goal, snapshot: Snapshot, options: Options) -> Plan:
         findings=apply_overrides(findings, options.allow),
         options=options,
         before=before,
+        contents=goal.contents,
         checksums=goal.checksums,
         edges=edges,
         expected_losses=frozenset(_expected_losses(snapshot, steps)),
@@ -101,9 +102,8 @@ def _blind(snapshot: Snapshot, involved: set[Ref]) -> Iterator[Finding]:
         message = (
             f"no safe plan can be made without reading its objects; could not {'; '.join(map(str, gaps))}"
         )
-        yield error(
-            Code.PERMISSION_DENIED,
-            message,
-            None,
-            "ask for these permissions, or use an account that has them",
-        )
+        if all(gap.is_unrecorded for gap in gaps):
+            yield error(Code.CANNOT_READ, message, None, "ask for a file of: kubectl olm snapshot --to FILE")
+        else:
+            fix = "ask for these permissions, or use an account that has them"
+            yield error(Code.PERMISSION_DENIED, message, None, fix)

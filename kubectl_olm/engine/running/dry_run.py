@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE, NAMESPACE_OBJECT, lease_object
+from kubectl_olm.engine.history.run import Actor
 from kubectl_olm.engine.history.store import first_record, runs_in
 from kubectl_olm.engine.plan import Plan, Step
 from kubectl_olm.engine.proposal import Proposal
@@ -57,7 +58,7 @@ def dry_run(cluster: ClusterWriter, proposal: Proposal) -> list[Check]:
 
 
 def _checkpoint_tasks(cluster: ClusterWriter, proposal: Proposal) -> Iterator[Callable[[], Check]]:
-    _, objects = first_record(proposal.checkpoint, runs_in(proposal.snapshot), "", "", cluster.now())
+    _, objects = first_record(proposal.checkpoint, runs_in(proposal.snapshot), Actor("", ""), cluster.now())
     for obj in [NAMESPACE_OBJECT] if proposal.is_first_run else (lease_object("dry run", 0), *objects):
         yield partial(
             _check, "checkpoint", Ref.of(obj), partial(cluster.create, obj, dry_run=True), lambda _: None

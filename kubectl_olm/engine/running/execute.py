@@ -11,6 +11,7 @@ from kubectl_olm.base.text import join
 from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.history.journal import Journal
 from kubectl_olm.engine.history.lock import held_lock
+from kubectl_olm.engine.history.run import Actor
 from kubectl_olm.engine.history.store import runs_in
 from kubectl_olm.engine.proposal import Proposal, Proposer
 from kubectl_olm.engine.running.permissions import permission_findings
@@ -33,6 +34,7 @@ def execute(
     user = cluster.identity() or _local_user()
     # No other run shares this name.
     holder = f"{user} on {socket.gethostname()} (pid {os.getpid()}, {secrets.token_hex(2)})"
+    actor = Actor(user, holder, settings.reason)
     with held_lock(cluster, holder, settings, events) as lock:
         current = propose()
         if current is None:
@@ -42,9 +44,9 @@ def execute(
             raise _stale(changed)
         settings.check()
         if current.run:
-            journal = Journal(lock.cluster, current.run, user, holder)
+            journal = Journal(lock.cluster, current.run, actor)
         else:
-            journal = Journal.begin(lock.cluster, current.checkpoint, runs_in(current.snapshot), user, holder)
+            journal = Journal.begin(lock.cluster, current.checkpoint, runs_in(current.snapshot), actor)
         return Runner(lock, journal, current, settings, events).to_the_end()
 
 

@@ -149,7 +149,7 @@ class Runner:
             self._journal.step_done(step.id, seconds)
             self._events.finished(step, seconds)
 
-        self._events.phase(title, len(plan.steps))
+        self._events.phase(title, plan.steps)
         run_steps(plan.steps, self._context(plan), on_done)
 
     def _run_stages(self, stages: Iterable[Stage], plan: Plan) -> None:

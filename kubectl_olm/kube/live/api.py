@@ -85,9 +85,12 @@ class Api:
                 return int(match[1]), int(match[2])
         return None
 
-    def api_versions(self) -> list[str]:
+    def api_versions(self, *, every: bool = False) -> list[str]:
         groups = list_at(self.request("GET", "/apis"), "groups")
-        return ["v1", *(dig(group, "preferredVersion", "groupVersion") for group in groups)]
+        chosen = (
+            list_at(group, "versions") if every else [group.get("preferredVersion")] for group in groups
+        )
+        return ["v1", *(dig(version, "groupVersion") for versions in chosen for version in versions)]
 
     def served(self, api_version: str, verb: str = "get") -> list[Kind]:
         return [

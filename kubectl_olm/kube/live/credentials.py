@@ -12,7 +12,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.yaml_input import read_file
 from kubectl_olm.kube.live.kubeconfig import Connection, pem
 from kubectl_olm.kube.live.login_plugin import log_in
-from kubectl_olm.kube.objects import dig, list_at, map_at
+from kubectl_olm.kube.objects import checksum, dig, list_at, map_at
 
 _REREAD_TOKEN_FILE = 60
 # Long enough that waiting requests do not each log in, short enough that a run outlives an outage.
@@ -26,13 +26,18 @@ class Credential:
     expires: float = math.inf
 
 
+# What each login plugin last gave, and until when that stands. A fleet's processes inherit it.
+_LOGINS: dict[str, tuple[Credential | OlmError, float]] = {}
+
+
 class Credentials:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         # Like kubectl, send no secrets over plain HTTP.
         self._user = connection.user if connection.server.startswith("https://") else {}
         self._current: Credential | None = None
-        self._failure: tuple[OlmError, float] | None = None  # of the login plugin, and until when it stands
+        shared = connection.cluster if dig(self._user, "exec", "provideClusterInfo") else None
+        self._login = checksum([self._user.get("exec"), shared])
         self._lock = threading.Lock()
 
     def current(self) -> Credential:
@@ -46,6 +51,7 @@ class Credentials:
         with self._lock:
             if self._current is credential:
                 self._current = None
+                _LOGINS.pop(self._login, None)
         return any(key in self._user for key in ("exec", "auth-provider", "tokenFile"))
 
     def impersonation(self) -> list[tuple[str, str]]:
@@ -76,14 +82,16 @@ class Credentials:
         return self._from_exec_plugin() if "exec" in user and not pair else Credential(None, pair)
 
     def _from_exec_plugin(self) -> Credential:
-        if self._failure and time.monotonic() < self._failure[1]:
-            raise self._failure[0]
-        try:
-            token, pair, expires = log_in(self._user["exec"], self._connection.cluster)
-            return Credential(_bearer(token) if token else None, pair, expires or math.inf)
-        except OlmError as problem:
-            self._failure = problem, time.monotonic() + _REMEMBER_FAILURE
-            raise
+        if self._login not in _LOGINS or _LOGINS[self._login][1] <= time.time():
+            try:
+                token, pair, expires = log_in(self._user["exec"], self._connection.cluster)
+                credential = Credential(_bearer(token) if token else None, pair, expires or math.inf)
+                _LOGINS[self._login] = credential, credential.expires
+            except OlmError as problem:
+                _LOGINS[self._login] = problem, time.time() + _REMEMBER_FAILURE
+        if isinstance(outcome := _LOGINS[self._login][0], OlmError):
+            raise outcome
+        return outcome
 
     def _from_auth_provider(self) -> str:
         """Never refreshes: that can use up the refresh token, and we do not write kubeconfigs."""

@@ -9,6 +9,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,13 @@ def pem(settings: Obj, key: str) -> bytes | None:
     return read_file(Path(settings[key])) if key in settings else None
 
 
-def choose(flags: Mapping[str, Any]) -> Connection:
+def context_names(flags: Mapping[str, Any]) -> list[str]:
+    return sorted(
+        name for section, name in _merge(_files(flags.get("kubeconfig")))[0] if section == "context"
+    )
+
+
+def choose(flags: Mapping[str, Any], *, may_be_in_cluster: bool = True) -> Connection:
     """`flags` holds kubectl's own flags by their names, without the dashes in front."""
     entries, current = _merge(_files(flags.get("kubeconfig")))
     name = flags.get("context") or current
@@ -70,6 +77,8 @@ def choose(flags: Mapping[str, Any]) -> Connection:
     user = _entry(entries, "user", flags.get("user") or context.get("user"), required="user" in flags)
     namespace = context.get("namespace")
     if not cluster.get("server") and not flags.get("server"):
+        if not may_be_in_cluster:
+            raise OlmError(f"context {name!r} names no cluster with a server")
         cluster, user, namespace = _in_cluster()
     _override(cluster, user, flags)
     if cluster.get("insecure-skip-tls-verify") and any(key.startswith("certificate-auth") for key in cluster):
@@ -93,20 +102,27 @@ def _merge(paths: list[Path]) -> tuple[dict[tuple[str, str], Obj], str | None]:
     entries: dict[tuple[str, str], Obj] = {}
     current = None
     for path in paths:
-        config: Any = next(iter(load_documents(read_file(path), str(path))), {})
-        if not isinstance(config, dict):
-            raise OlmError(f"{path} is not a kubeconfig")
-        current = current or config.get("current-context")
-        for section in _SECTIONS:
-            items = config.get(f"{section}s") or []
-            if not isinstance(items, list):
-                raise OlmError(f"{path}: '{section}s' must be a list")
-            names = [str(dig(item, "name")) for item in items]
-            for name, item in zip(names, items, strict=True):
-                if names.count(name) > 1:
-                    raise OlmError(f"{path} has two {section}s named {name!r}")
-                entries.setdefault((section, name), _settings(dig(item, section) or {}, path))
-    return entries, str(current) if current else None
+        own, chosen = _parsed(read_file(path), path)
+        entries, current = own | entries, current or chosen
+    return entries, current
+
+
+@cache
+def _parsed(data: bytes, path: Path) -> tuple[dict[tuple[str, str], Obj], str | None]:
+    """A fleet asks once for each context."""
+    entries: dict[tuple[str, str], Obj] = {}
+    config: Any = next(iter(load_documents(data, str(path))), {})
+    if not isinstance(config, dict):
+        raise OlmError(f"{path} is not a kubeconfig")
+    for section in _SECTIONS:
+        items = config.get(f"{section}s") or []
+        if not isinstance(items, list):
+            raise OlmError(f"{path}: '{section}s' must be a list")
+        for item in items:
+            if (section, name := str(dig(item, "name"))) in entries:
+                raise OlmError(f"{path} has two {section}s named {name!r}")
+            entries[section, name] = _settings(dig(item, section) or {}, path)
+    return entries, str(config["current-context"]) if config.get("current-context") else None
 
 
 def _settings(entry: Any, path: Path) -> Obj:

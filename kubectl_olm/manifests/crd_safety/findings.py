@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.base.text import count, join
+from kubectl_olm.base.text import count, join, some
 from kubectl_olm.kube.crds import defined_kind, schemas, served_versions, storage_version
 from kubectl_olm.kube.finding import Finding, error, info, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at
@@ -124,5 +124,6 @@ def _of_objects(ref: Ref, found: list[SchemaChange], harmed: _Harmed) -> Iterato
         yield replace(warning(Code.CRD_DEFAULT_CHANGED, message, ref), affects=tuple(hurt))
     tightened = {each.path for each in found if each.keyword != "default"}
     if tightened and not any(harmed[effect] for effect in Effect if effect is not Effect.DEFAULT):
-        message = f"{ref.name} drops or tightens {count(len(tightened), 'field')}; no object is hurt"
+        names = some(sorted({path_text(path[-2:]) for path in tightened}), 2)
+        message = f"no object is hurt by what {ref.name} drops or tightens: {names}"
         yield info(Code.CRD_NARROWED, message, ref)

@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import TypeVar
 
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import one_line
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.errors import ApiError
-from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true
+from kubectl_olm.kube.errors import ApiError, NotRecordedError
+from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true, list_at, map_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.channels.graph import CatalogContents, Entry, Graph, Traits
+from kubectl_olm.olm.channels.graph import CatalogContents, Entry, Graph, Requirement, Traits
 from kubectl_olm.olm.labels import CATALOG_LABEL
 
 T = TypeVar("T")
 
+RECORDED_AS = "catalogs"  # among the extras of a snapshot
 _PORT = 50051
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:]+\]|[\w.-]+):[0-9]+")
 
@@ -26,15 +28,25 @@ _ADDRESS = re.compile(r"(\[[0-9a-fA-F:]+\]|[\w.-]+):[0-9]+")
 class CatalogUnreadableError(OlmError):
     """The cluster's catalog is out of reach. One that the admin has named raises a plain error instead."""
 
+    def __init__(self, catalog: Ref, why: str) -> None:
+        super().__init__(f"catalog {catalog.path} could not be read ({why})")
+        self.why = why
+
 
 class CatalogReader:
-    def __init__(self, cluster: ClusterReader, places: Mapping[str, str]) -> None:
-        """`places` has a path or an address, by a catalog's NAME or NAMESPACE/NAME."""
-        self._cluster, self._places = cluster, places
+    def __init__(
+        self, cluster: ClusterReader, places: Mapping[str, str], recorded: Obj | None = None
+    ) -> None:
+        """`places` has a path or an address, by a catalog's NAME or NAMESPACE/NAME.
+
+        With `recorded`, which `record` has made, no pod or address of the cluster is ever dialled.
+        """
+        self._cluster, self._places, self._recorded = cluster, places, recorded
+        self._manifests: dict[tuple[Ref, str], list[Obj]] = {}
         self._sources: dict[Ref, CatalogContents] = {}
         self._graphs: dict[tuple[Ref, str], Graph | None] = {}
         self._supplies: dict[Ref, set[Traits]] = {}
-        self._failures: dict[Ref, OlmError] = {}
+        self._failures: dict[Ref, CatalogUnreadableError] = {}
 
     @property
     def failures(self) -> list[OlmError]:
@@ -53,7 +65,28 @@ class CatalogReader:
         return self._supplies[catalog]
 
     def manifests(self, catalog: Ref, entry: Entry) -> list[Obj]:
-        return self._ask(catalog, lambda source: source.manifests(entry))
+        if (catalog, entry.name) not in self._manifests:
+            self._manifests[catalog, entry.name] = self._ask(catalog, lambda source: source.manifests(entry))
+        return self._manifests[catalog, entry.name]
+
+    def record(self, masked: Callable[[Obj], Obj]) -> Obj:
+        """Of each catalog: the packages asked about and what meets their needs, or why it is unreadable."""
+        from kubectl_olm.olm.channels.file_catalog import bundle_blob, package_blobs
+
+        def manifests_of(catalog: Ref, name: str) -> list[Obj]:
+            return list(map(masked, self._manifests.get((catalog, name), ())))
+
+        blobs: dict[Ref, list[Obj]] = {
+            catalog: [] for catalog in (*self._supplies, *(key[0] for key in self._graphs))
+        }
+        needs: set[Requirement] = set()
+        for (catalog, package), graph in self._graphs.items():
+            blobs[catalog] += package_blobs(package, graph, partial(manifests_of, catalog)) if graph else ()
+            needs.update(*(each.traits.requires for each in (graph.entries if graph else ())))
+        for catalog, supplies in self._supplies.items():
+            blobs[catalog] += (bundle_blob("", each) for each in supplies if any(map(each.meets, needs)))
+        failures = {catalog.path: {"failure": problem.why} for catalog, problem in self._failures.items()}
+        return failures | {catalog.path: {"blobs": each} for catalog, each in blobs.items()}
 
     def _ask(self, catalog: Ref, question: Callable[[CatalogContents], T]) -> T:
         if catalog in self._failures:
@@ -67,12 +100,12 @@ class CatalogReader:
             if place:
                 raise OlmError(f"--read-catalog {catalog.name}={place}: {problem}") from problem
             why = problem.reason if isinstance(problem, ApiError) else problem.message
-            self._failures[catalog] = CatalogUnreadableError(
-                f"catalog {catalog.path} could not be read ({why})"
-            )
+            self._failures[catalog] = CatalogUnreadableError(catalog, why)
             raise self._failures[catalog] from problem
 
     def _in_cluster(self, catalog: Ref) -> CatalogContents:
+        if self._recorded is not None:
+            return _as_recorded(catalog, map_at(self._recorded, catalog.path))
         for pod in self._cluster.items(kinds.POD, catalog.namespace, f"{CATALOG_LABEL}={catalog.name}"):
             if is_true(pod, "Ready") and not is_deleting(pod):
                 return _served(partial(self._through, Ref.of(pod)))
@@ -92,7 +125,17 @@ def _at(place: str) -> CatalogContents:
         return _served(lambda: nullcontext(f"dns:///{place}"))
     from kubectl_olm.olm.channels.file_catalog import FileCatalog
 
-    return FileCatalog(Path(place).expanduser())
+    return FileCatalog.at(Path(place).expanduser())
+
+
+def _as_recorded(catalog: Ref, recorded: Obj) -> CatalogContents:
+    from kubectl_olm.olm.channels.file_catalog import FileCatalog
+
+    if "blobs" not in recorded:
+        raise OlmError(one_line(recorded.get("failure") or NotRecordedError.REASON))
+    return FileCatalog(
+        catalog.path, lambda: (each for each in list_at(recorded, "blobs") if dig(each, "schema"))
+    )
 
 
 def _served(dial: Callable[[], AbstractContextManager[str]]) -> CatalogContents:

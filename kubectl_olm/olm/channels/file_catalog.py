@@ -2,31 +2,31 @@
 
 import base64
 import json
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
-from kubectl_olm.base.yaml_input import check_size, load_documents, read_file
+from kubectl_olm.base.yaml_input import MAX_JSON_BYTES, load_values, read_file
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.olm.channels.graph import Entry, Graph, Traits
 
-MAX_JSON_BYTES = 512 * 2**20
 _SUFFIXES = (".yaml", ".yml", ".json")
-_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
-_NEXT_VALUE = re.compile(r"\S")
 
 
 class FileCatalog:
     """A CatalogContents, whose methods are described there."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: object, blobs: Callable[[], Iterable[Obj]]) -> None:
+        self._path, self._blobs = path, blobs
         self._kept: dict[str, list[Obj]] = defaultdict(list)  # by package
+
+    @classmethod
+    def at(cls, path: Path) -> "FileCatalog":
+        return cls(path, partial(_blobs_at, path))
 
     def graphs(self, packages: Collection[str]) -> dict[str, Graph]:
         for blob in self._blobs():
@@ -49,7 +49,7 @@ class FileCatalog:
             ]
         except ValueError as problem:
             raise OlmError(f"{self._path}: a manifest of {entry.name} is not base64") from problem
-        return [obj for text in texts for obj in load_documents(text, f"{self._path}, {entry.name}")]
+        return [obj for text in texts for obj in load_values(text, f"{self._path}, {entry.name}")]
 
     def _named(self, package: str, schema: str) -> dict[str, Obj]:
         return {str(blob.get("name")): blob for blob in self._kept[package] if blob["schema"] == schema}
@@ -88,29 +88,48 @@ class FileCatalog:
             deprecations={name: note for (schema, name), note in notes.items() if schema != "olm.bundle"},
         )
 
-    def _blobs(self) -> Iterator[Obj]:
-        inside = (each for each in self._path.rglob("*") if each.suffix in _SUFFIXES and each.is_file())
-        found = False
-        for file in sorted(inside) if self._path.is_dir() else [self._path]:
-            for value in _values(file):
-                if isinstance(dig(value, "schema"), str):
-                    found = True
-                    yield value
-        if not found:
-            raise OlmError(f"{self._path} is not a file-based catalog: no document there has a schema")
+
+def _blobs_at(path: Path) -> Iterator[Obj]:
+    inside = (each for each in path.rglob("*") if each.suffix in _SUFFIXES and each.is_file())
+    found = False
+    for file in sorted(inside) if path.is_dir() else [path]:
+        for value in load_values(read_file(file, MAX_JSON_BYTES), str(file)):
+            if isinstance(dig(value, "schema"), str):
+                found = True
+                yield value
+    if not found:
+        raise OlmError(f"{path} is not a file-based catalog: no document there has a schema")
 
 
-def _values(file: Path) -> Iterator[Any]:
-    """JSON may be several values in a row, which no YAML parser reads."""
-    data = read_file(file, MAX_JSON_BYTES)
-    if not _JSON_START.match(data):
-        check_size(len(data), str(file))
-        yield from load_documents(data, str(file))
-        return
-    try:
-        text, end = data.decode("utf-8-sig"), 0
-        while start := _NEXT_VALUE.search(text, end):
-            value, end = json.JSONDecoder().raw_decode(text, start.start())
-            yield value
-    except (ValueError, RecursionError) as problem:
-        raise OlmError(f"{file} is not valid JSON: {one_line(problem, 100)}") from problem
+def bundle_blob(name: str, traits: Traits, manifests: Iterable[Obj] = ()) -> Obj:
+    texts = (base64.b64encode(json.dumps(obj).encode()).decode() for obj in manifests)
+    objects = [{"type": "olm.bundle.object", "value": {"data": text}} for text in texts]
+    return {
+        "schema": "olm.bundle",
+        "package": traits.package,
+        "name": name,
+        "properties": traits.properties() + objects,
+    }
+
+
+def package_blobs(package: str, graph: Graph, manifests_of: Callable[[str], list[Obj]]) -> Iterator[Obj]:
+    """What FileCatalog reads as this graph again."""
+    yield {"schema": "olm.package", "name": package, "defaultChannel": graph.default_channel}
+    for channel in graph.channels:
+        edges = [
+            {"name": each.name, "replaces": each.replaces, "skips": each.skips, "skipRange": each.skip_range}
+            for each in graph.entries_of(channel)
+        ]
+        yield {"schema": "olm.channel", "package": package, "name": channel, "entries": edges}
+    bundles = {each.name: each for each in graph.entries}
+    yield from (bundle_blob(name, each.traits, manifests_of(name)) for name, each in bundles.items())
+    notes = {
+        ("olm.channel" if name else "olm.package", name): note for name, note in graph.deprecations.items()
+    }
+    notes |= {("olm.bundle", name): each.deprecation for name, each in bundles.items()}
+    entries = [
+        {"reference": {"schema": schema, "name": name}, "message": note}
+        for (schema, name), note in notes.items()
+        if note
+    ]
+    yield {"schema": "olm.deprecations", "package": package, "entries": entries}

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Protocol
 
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.olm.channels.ranges import includes
+
+MAX_OPENSHIFT = "olm.maxOpenShiftVersion"
 
 
 @dataclass(frozen=True, order=True)
@@ -45,12 +47,16 @@ class Traits:
     provides: frozenset[Gvk] = frozenset()
     requires: frozenset[Requirement] = frozenset()
     is_barred: bool = False  # by the old property olm.deprecated
+    has_constraint: bool = False  # of the type olm.constraint, which is not evaluated here
+    max_openshift: str = ""
 
     @classmethod
     def of(cls, properties: Iterable[Obj]) -> "Traits":
         values: dict[object, list[Obj]] = {}
+        max_openshift = ""
         for each in properties:
             values.setdefault(str(dig(each, "type")), []).append(map_at(each, "value"))
+            max_openshift = str(each.get("value")) if dig(each, "type") == MAX_OPENSHIFT else max_openshift
         own = values.get("olm.package", [{}])[0]
         ranges = (
             PackageRange(str(each.get("packageName")), str(each.get("versionRange")))
@@ -62,7 +68,25 @@ class Traits:
             provides=frozenset(map(Gvk.of, values.get("olm.gvk", ()))),
             requires=frozenset([*map(Gvk.of, values.get("olm.gvk.required", ())), *ranges]),
             is_barred="olm.deprecated" in values,
+            has_constraint="olm.constraint" in values,
+            max_openshift=max_openshift,
         )
+
+    def properties(self) -> list[Obj]:
+        """What `of` makes these of."""
+        values: list[tuple[str, object]] = [
+            ("olm.package", {"packageName": self.package, "version": self.version})
+        ]
+        values += (("olm.gvk", asdict(each)) for each in sorted(self.provides))
+        values += (
+            ("olm.gvk.required", asdict(each))
+            if isinstance(each, Gvk)
+            else ("olm.package.required", {"packageName": each.package, "versionRange": each.versions})
+            for each in sorted(self.requires, key=str)
+        )
+        marks = {"olm.deprecated": self.is_barred, "olm.constraint": self.has_constraint}
+        values += (pair for pair in (marks | {MAX_OPENSHIFT: self.max_openshift}).items() if pair[1])
+        return [{"type": kind, "value": value} for kind, value in values]
 
     @classmethod
     def of_text(cls, text: object) -> "Traits":

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
 from kubectl_olm.kube.objects import Obj, dig
-from kubectl_olm.olm.channels.graph import Entry, Graph, Gvk, PackageRange, Traits
+from kubectl_olm.olm.channels.graph import MAX_OPENSHIFT, Entry, Graph, Gvk, PackageRange, Traits
 
 _SECONDS = 120  # for one call
 _LARGEST_MESSAGE = 64 * 2**20
@@ -104,6 +104,7 @@ def _traits(bundle: Any) -> Traits:
     """From the fields that both SQLite and file-based catalogs fill."""
     packages = (json.loads(each.value) for each in bundle.dependencies if each.type == "olm.package")
     ranges = (PackageRange(str(dig(each, "packageName")), str(dig(each, "version"))) for each in packages)
+    others = {each.type: each.value for each in bundle.properties}
     return Traits(
         package=bundle.package,
         version=bundle.version,
@@ -111,7 +112,9 @@ def _traits(bundle: Any) -> Traits:
         requires=frozenset(
             [*(Gvk(each.group, each.kind, each.version) for each in bundle.required), *ranges]
         ),
-        is_barred=any(each.type == "olm.deprecated" for each in bundle.properties),
+        is_barred="olm.deprecated" in others,
+        has_constraint="olm.constraint" in others,
+        max_openshift=others.get(MAX_OPENSHIFT, "").strip('"'),
     )
 
 

@@ -25,6 +25,7 @@ from kubectl_olm.olm.health.packageserver import current_server, is_stuck
 from kubectl_olm.olm.health.status import Component, Installation, Status
 from kubectl_olm.olm.kinds import CATALOG, CSV, DEFAULT_NAMESPACE, PACKAGES_API, PACKAGESERVER
 from kubectl_olm.olm.locate import could_search
+from kubectl_olm.olm.v1 import V1_CRD
 from kubectl_olm.olm.versions.release import ReleaseFacts
 
 PACKAGES_API_COMPONENT = "packages API"
@@ -37,8 +38,9 @@ def status_of(snapshot: Snapshot, facts: ReleaseFacts, installation: Installatio
     findings = [*installation.findings, *(part.finding for part in parts if part.finding)]
     blind = not installation.installed and not could_search(snapshot)
     if not installation.installed and not blind:
+        v1 = "; OLM v1 is, which this plugin does not manage" if V1_CRD in snapshot.objects else ""
         findings.append(
-            error(Code.NOT_INSTALLED, "OLM is not installed", None, "kubectl olm install VERSION")
+            error(Code.NOT_INSTALLED, f"OLM is not installed{v1}", None, "kubectl olm install VERSION")
         )
     healthy = bool(parts) and all(part.ready for part in parts) and not errors(findings)
     catalogs = tuple(catalog_component(catalog) for catalog in snapshot.all(CATALOG))
@@ -60,9 +62,12 @@ def failed_read_findings(snapshot: Snapshot) -> list[Finding]:
     if not snapshot.failed_reads:
         return []
     message = f"the picture is incomplete; could not {join(snapshot.failed_reads)}"
-    return [
-        warning(Code.CANNOT_READ, message, None, "ask for these permissions, or use an account that has them")
-    ]
+    fix = "ask for these permissions, or use an account that has them"
+    if all(gap.is_unrecorded for gap in snapshot.failed_reads):
+        resources = join(sorted({gap.resource.partition(".")[0] for gap in snapshot.failed_reads}))
+        message = f"the picture is incomplete; the snapshot or dump may lack {resources}"
+        fix = "ask for a file of: kubectl olm snapshot --to FILE"
+    return [warning(Code.CANNOT_READ, message, None, fix)]
 
 
 def components_of(snapshot: Snapshot) -> tuple[Component, ...]:

@@ -2,18 +2,19 @@
 
 import base64
 import re
-from datetime import UTC, datetime
 
+from kubectl_olm.base.clock import seconds_of, timestamp
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import describe
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.health.evidence import quoted
-from kubectl_olm.kube.objects import Obj, condition, dig, is_true
+from kubectl_olm.kube.objects import Obj, annotations_of, condition, dig, is_true
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.kinds import PACKAGE, PACKAGES_API
 
+EXPIRY_NOTE = "kubectl-olm/certificate-expires"  # all that a snapshot keeps of the Secret
 _MEANWHILE = "Until then no namespace can be deleted"
 _REFUSED = re.compile(r"\b40[13]\b\W*$|\b(Unauthorized|Forbidden)\b")
 _UNREACHABLE = re.compile(
@@ -59,23 +60,26 @@ def why_down(snapshot: Snapshot, service: Obj) -> Finding:
     return error(Code.PACKAGES_API_DOWN, f"{down}. {_MEANWHILE}", PACKAGES_API, fix)
 
 
-def certificate_flaw(snapshot: Snapshot) -> Finding | None:
-    ref = certificate_ref(snapshot.namespace or "")
-    secret = snapshot.get(ref) if snapshot.namespace else None
-    if secret is None:
-        return None
+def certificate_expiry(secret: Obj) -> str:
+    """Empty if it holds none that can be read."""
     from cryptography import x509
 
     try:
         certificate = x509.load_pem_x509_certificate(base64.b64decode(dig(secret, "data", "tls.crt") or ""))
     except ValueError:
-        if is_answering(snapshot):
-            return None
-        flaw = "cannot be read as a certificate"
-    else:
-        if certificate.not_valid_after_utc > datetime.fromtimestamp(snapshot.now, UTC):
-            return None
-        flaw = f"expired on {certificate.not_valid_after_utc:%Y-%m-%d}"
+        return str(annotations_of(secret).get(EXPIRY_NOTE, ""))
+    return timestamp(certificate.not_valid_after_utc.timestamp())
+
+
+def certificate_flaw(snapshot: Snapshot) -> Finding | None:
+    ref = certificate_ref(snapshot.namespace or "")
+    secret = snapshot.get(ref) if snapshot.namespace else None
+    if secret is None:
+        return None
+    expires = certificate_expiry(secret)
+    if seconds_of(expires) > snapshot.now or (not expires and is_answering(snapshot)):
+        return None
+    flaw = f"expired on {expires[:10]}" if expires else "cannot be read as a certificate"
     return error(
         Code.BAD_CERTIFICATE,
         f"packageserver's serving certificate in {ref} {flaw}",

@@ -22,6 +22,7 @@ from kubectl_olm.olm.health.status import Status
 from kubectl_olm.olm.kinds import CATALOG
 from kubectl_olm.olm.locate import locate
 from kubectl_olm.olm.reads import read_health
+from kubectl_olm.olm.v1 import V1_CRD
 from kubectl_olm.olm.versions.facts import known_facts
 
 
@@ -29,6 +30,8 @@ def read_olm(reader: Reader, hint: str | None) -> None:
     reader.get(*crd_refs(known_facts()))
     if namespace := locate(reader, hint):
         read_health(reader, namespace)
+    else:
+        reader.get(V1_CRD, record_failure=False)
 
 
 def read_status(cluster: ClusterReader, hint: str | None) -> tuple[Status, Run | None, list[Finding]]:

@@ -81,6 +81,7 @@ class Container:
         spec, stop, started = self._spec, self._setting.stop, timestamp(time.time())
         words = [*(spec.get("command") or self._contents.entrypoint), *list_at(spec, "args")]
         command = self._inside([expanded(word, self._variables) for word in words])
+        (last_words := self._root / "dev/termination-log").write_text("")
         with self._log_file(self._restarts).open("wb") as log:
             process = self._setting.processes.spawn(command, log)
         probe, ready, failures, next_probe = map_at(spec, "readinessProbe"), False, 0, 0.0
@@ -100,7 +101,9 @@ class Container:
             process.kill()
             code = process.wait()
         ended = {"exitCode": code if code >= 0 else 128 - code, "reason": "Error" if code else "Completed"}
-        if code and spec.get("terminationMessagePolicy") == "FallbackToLogsOnError":
+        if message := last_words.read_text():
+            ended["message"] = message
+        elif code and spec.get("terminationMessagePolicy") == "FallbackToLogsOnError":
             ended["message"] = self._log_file(self._restarts).read_text(errors="replace")[-_LAST_WORDS:]
         return ended | {"startedAt": started, "finishedAt": timestamp(time.time())}
 

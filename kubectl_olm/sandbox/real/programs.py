@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from kubectl_olm.base.cache import cache_folder
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.sandbox.binaries import installed_once
 
@@ -62,6 +63,12 @@ def olm_programs(notify: Callable[[str], None] = lambda text: None) -> dict[str,
 
     with ThreadPoolExecutor() as pool:
         return dict(zip(_PINS, pool.map(programs, _PINS), strict=True))
+
+
+def installed_programs() -> dict[str, Path]:
+    """Those that need no build."""
+    folders = {name: cache_folder() / f"go-{name}" for name in _PINS}
+    return {name: folder / "bin" for name, folder in folders.items() if (folder / ".complete").exists()}
 
 
 def _install(name: str, notify: Callable[[str], None], folder: Path) -> None:

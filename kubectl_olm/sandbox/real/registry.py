@@ -23,9 +23,12 @@ class Registry:
     empty: Path
     catalogs: dict[str, Path] = field(default_factory=dict)  # file-based catalogs, by image
     bundles: dict[str, Path] = field(default_factory=dict)  # manifests/ and metadata/, by image
+    others: dict[str, Contents] = field(default_factory=dict)  # such as this plugin's own
 
     def contents(self, pod: Obj, name: str) -> Contents | None:
         """None for an image whose program we do not have, such as an operator's."""
+        if name in self.others:
+            return self.others[name]
         image = Image.parse(name)
         program = posixpath.basename(image.repository)
         servers = [each for each in containers(pod["spec"]) if each["name"] == "registry-server"]

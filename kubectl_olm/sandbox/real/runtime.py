@@ -3,7 +3,7 @@
 import shutil
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,10 +25,11 @@ class Runtime:
         self.api, self.plane, self.network = api, plane, network
         self.registry = Registry(programs, plane.folder / "empty-catalog")
         self.registry.empty.mkdir()
+        self.vetted: Callable[[Obj], Obj] = lambda pod: pod
         self._runs: dict[Ref, _Run] = {}  # the latest of each name, whose log stays
 
     def start(self, pod: Obj) -> PodRun:
-        self._runs[Ref.of(pod)] = _Run(self, pod)
+        self._runs[Ref.of(pod)] = _Run(self, self.vetted(pod))
         return self._runs[Ref.of(pod)]
 
     def log(self, pod: Ref, name: str, *, previous: bool) -> str | None:

@@ -31,10 +31,7 @@ def _files(api: Api, pod: Obj, source: Obj, volume: str) -> Iterator[tuple[str, 
         yield item["path"], _field(pod, item).encode()
     if path := dig(source, "serviceAccountToken", "path"):
         yield path, _token(api, pod).encode()
-    for key, kind, decode in (
-        ("secret", kinds.SECRET, base64.b64decode),
-        ("configMap", kinds.CONFIG_MAP, str.encode),
-    ):
+    for key, kind in (("secret", kinds.SECRET), ("configMap", kinds.CONFIG_MAP)):
         if wanted := source.get(key):
             name = wanted.get("secretName") or wanted["name"]
             holder = api.get(kind.ref(name, namespace_of(pod)))
@@ -43,9 +40,13 @@ def _files(api: Api, pod: Obj, source: Obj, volume: str) -> Iterator[tuple[str, 
                     f'MountVolume.SetUp failed for volume "{volume}" : {key.lower()} "{name}" not found'
                 )
             paths = {item["key"]: item["path"] for item in list_at(wanted, "items")}
-            for entry, value in map_at(holder, "data").items():
+            encoded = map_at(holder, "data" if kind is kinds.SECRET else "binaryData")
+            for entry, value in (map_at(holder, "data") | encoded).items():
                 if entry in paths or not paths:
-                    yield paths.get(entry, entry), decode(value)
+                    yield (
+                        paths.get(entry, entry),
+                        base64.b64decode(value) if entry in encoded else value.encode(),
+                    )
 
 
 def _token(api: Api, pod: Obj) -> str:
@@ -56,7 +57,8 @@ def _token(api: Api, pod: Obj) -> str:
 
 
 def _field(pod: Obj, source: Obj) -> str:
-    return str(dig(pod, *str(dig(source, "fieldRef", "fieldPath")).split(".")) or "")
+    path, _, key = str(dig(source, "fieldRef", "fieldPath")).partition("['")
+    return str(dig(pod, *path.split("."), *filter(None, [key.removesuffix("']")])) or "")
 
 
 def variables_of(pod: Obj, container: Obj) -> dict[str, str]:

@@ -30,7 +30,7 @@ from kubectl_olm.subjects.core.gates.comeback import came_back, read_comeback
 from kubectl_olm.subjects.core.gates.image_check import image_checks
 
 _NOTICE_SECONDS = 20  # for olm-operator to see a change; a webhook may keep its pods from ever showing it
-_ILL = (Code.ALREADY_UNHEALTHY, Code.MIXED_VERSIONS, Code.HALF_INSTALLED)
+ILLS = (Code.ALREADY_UNHEALTHY, Code.MIXED_VERSIONS, Code.HALF_INSTALLED)
 
 
 def _healthy(step: Step, context: RunContext) -> Wait:
@@ -119,7 +119,7 @@ class Core(OlmSubject):
         return f"{what} is {health}. 'kubectl olm rollback' undoes this."
 
     def nothing_to_do(self, plan: Plan) -> tuple[str, list[Finding]]:
-        if ills := [replace(each, severity=Severity.ERROR) for each in plan.findings if each.code in _ILL]:
+        if ills := [replace(each, severity=Severity.ERROR) for each in plan.findings if each.code in ILLS]:
             return (
                 f"every object is at {plan.to_version} already, but OLM is not healthy."
                 " Try: kubectl olm doctor",

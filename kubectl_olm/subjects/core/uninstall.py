@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import groupby
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join
@@ -111,10 +112,15 @@ def _losses(snapshot: Snapshot, doomed: set[Ref]) -> Iterator[Finding]:
     held = [ref for ref in others if defining(crds, ref)]
     operators = [ref for ref in held if is_operator(ref)]
     if operators:
-        message = f"operators are installed; they would stop, and these would be lost: {join(held)}"
+        running = [ref.path for ref in operators if CSV.matches(ref)] or [ref.path for ref in operators]
+        message = f"these operators are installed, and would stop: {join(running)}"
         fix = "remove those operators first, or --allow operators-installed"
+        lost = (
+            f"would be lost: {kind} {join(ref.path for ref in refs)}"
+            for kind, refs in groupby(sorted(held), lambda ref: ref.kind)
+        )
         yield Finding(
-            Code.OPERATORS_INSTALLED, Severity.ERROR, message, operators[0], fix, affects=tuple(held)
+            Code.OPERATORS_INSTALLED, Severity.ERROR, message, operators[0], fix, tuple(lost), tuple(held)
         )
     elif held:
         message = f"deleting OLM's CRDs deletes {count(len(held), 'object')} of yours: {join(held)}"

@@ -25,6 +25,8 @@ from kubectl_olm.subjects.core.releases.source import Source
 from kubectl_olm.subjects.core.survey import baseline_of, installed_releases, start_reading
 from kubectl_olm.subjects.core.target.goal import inventory_refs, release_goal
 
+ARM_NODES = "kubernetes.io/arch in (arm64,arm)"
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReleaseRequest:
@@ -42,7 +44,7 @@ def propose_release(cluster: ClusterReader, request: ReleaseRequest) -> Proposal
     reader.server_version()
     reader.items(INSTALL_PLAN, cached=True)
     if Code.NO_ARM_UNPACK in facts.problems_of(tag):
-        reader.items(kinds.NODE, labels="kubernetes.io/arch in (arm64,arm)", metadata_only=True)
+        reader.items(kinds.NODE, labels=ARM_NODES, metadata_only=True)
     target = source.load(tag)
     namespace = reader.namespace or hint or target.namespace
     _read_release(reader, target, namespace)

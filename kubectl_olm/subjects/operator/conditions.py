@@ -1,5 +1,6 @@
 """What a run on an operator waits for."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
@@ -10,8 +11,8 @@ from kubectl_olm.engine.running.waiting import Pending, Wait
 from kubectl_olm.kube.finding import error
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.health.pods import container_states, failure_of, has_crashed
-from kubectl_olm.kube.health.rollout import pods_of, rollout_of
-from kubectl_olm.kube.objects import condition, dig, map_at, name_of, uid_of
+from kubectl_olm.kube.health.rollout import Rollout, pods_of, rollout_of
+from kubectl_olm.kube.objects import Obj, condition, dig, map_at, name_of, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import deployment_specs
@@ -47,13 +48,17 @@ def _plan_is_done(snapshot: Snapshot, ref: Ref) -> Pending | None:
     return Pending(one_line(f"its InstallPlan is being carried out. {dig(plan, 'status', 'message') or ''}"))
 
 
+def unready_deployments(snapshot: Snapshot, deployments: Iterable[Obj]) -> list[tuple[Obj, Rollout]]:
+    """A bundle may scale one to nothing, and OLM calls that a success."""
+    wanted = (each for each in deployments if dig(each, "spec", "replicas") != 0)
+    return [(each, rollout) for each in wanted if not (rollout := rollout_of(snapshot, each)).done]
+
+
 def csv_runs(snapshot: Snapshot, ref: Ref) -> Pending | None:
     if (csv := snapshot.get(ref)) is None:
         return Pending("it does not exist")
     own = own_deployments(snapshot, csv)
-    unready = [(each, rollout) for each in own if not (rollout := rollout_of(snapshot, each)).done]
-    # A bundle may scale a Deployment to nothing, and OLM calls that a success.
-    unready = [(each, rollout) for each, rollout in unready if dig(each, "spec", "replicas") != 0]
+    unready = unready_deployments(snapshot, own)
     if phase_of(csv) == "Succeeded" and len(own) == len(deployment_specs(csv)) and not unready:
         return None
     status = map_at(csv, "status")

@@ -113,7 +113,8 @@ def propose_hop(
     reader = operator_reader(cluster, ref.namespace)
     operator, plan_ref = Operator.read(reader, ref), INSTALL_PLAN.ref(plan_name, ref.namespace)
     plan = reader.current(plan_ref)
-    new = planned_csvs(plan).get(str(operator.status.get("currentCSV")))
+    planned = planned_csvs(plan)
+    new = planned.get(str(operator.status.get("currentCSV")))
     if not (plan and new and operator.pending):
         raise OlmError(f"{plan_ref} no longer awaits approval", "run the command again", code=Code.PLAN_STALE)
     old, new_ref = operator.csv, CSV.ref(new.name, ref.namespace)
@@ -133,7 +134,7 @@ def propose_hop(
         ),
         new_csv=new.name,
         install_plan=plan_name,
-        others=tuple(name for name in planned_csvs(plan) if name != new.name),
+        others=tuple(name for name in planned if name != new.name),
     )
     goal = goal_for(
         ref, Operation.UPGRADE if old else Operation.INSTALL, operator.version, new.traits.version
@@ -152,7 +153,7 @@ def propose_hop(
             Step(TRIM_VERSIONS, each, "status.storedVersions keeps only the present one")
             for each in checked.migrations
         ),
-        [Step(APPROVE, plan_ref, f"installs {join(planned_csvs(plan))}")],
+        [Step(APPROVE, plan_ref, f"installs {join(planned)}")],
         [
             WAIT.step(new_ref, "runs", "until it is healthy", installPlan=plan_name, replaces=new.replaces),
             *(
@@ -160,7 +161,7 @@ def propose_hop(
                     CSV.ref(name, ref.namespace),
                     "runs",
                     "until it is healthy",
-                    replaces=planned_csvs(plan)[name].replaces,
+                    replaces=planned[name].replaces,
                 )
                 for name in before.others
             ),

@@ -19,8 +19,9 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.channels.catalog_reader import CatalogReader, CatalogUnreadableError
 from kubectl_olm.olm.channels.resolver import in_order_of_preference
 from kubectl_olm.olm.groups import modes_needed_by, targets_of
-from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.olm.kinds import OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.packages import CatalogPackage, install_modes, matching, read_packages, the_only
+from kubectl_olm.olm.v1 import read_extensions, run_by_v1
 from kubectl_olm.subjects.operator.baseline import Before
 from kubectl_olm.subjects.operator.checks.assessment import labelled
 from kubectl_olm.subjects.operator.checks.fit import mode_findings
@@ -100,8 +101,9 @@ def propose_subscription(
     ref = request.subscription
     reader, place = operator_reader(cluster, ref.namespace), kinds.NAMESPACE.ref(ref.namespace)
     reader.get(place)
-    for kind in (SUBSCRIPTION, OPERATOR_GROUP, CSV):
-        reader.items(kind, cached=kind is CSV)
+    read_extensions(reader)
+    for kind in (SUBSCRIPTION, OPERATOR_GROUP):
+        reader.items(kind)
     snapshot = reader.snapshot().strict()
     goal = goal_for(ref, Operation.PREPARE, None, None)
     for each in snapshot.all(SUBSCRIPTION, ref.namespace):
@@ -131,6 +133,7 @@ def propose_subscription(
     goal.findings = [
         *_place_findings(snapshot, groups, group, choice, watch),
         *filter(None, [automatic_neighbours(snapshot, ref)]),
+        *run_by_v1(snapshot, choice.package.name),
     ]
     before = Before(subscription=None, created=created, was_automatic=request.was_automatic)
     return proposed(reader, goal, before, request.options)

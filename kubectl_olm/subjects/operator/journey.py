@@ -47,7 +47,7 @@ class Journey:
         is_blocked = operator.has_failed_plan or operator.has_lost_plan
         # OLM would approve an Automatic Subscription's next plan by itself, unchecked.
         must_prepare = is_blocked or (operator.is_automatic and not operator.pending)
-        while course.hops or course.channel != operator.channel_name or not course.is_whole:
+        while course.leads_on_from(operator):
             channel = course.hops[0].channel if course.hops else course.channel
             prepare = partial(propose_preparation, self._cluster, self._request, channel, is_end=False)
             if course.is_whole and not course.hops:

@@ -1,29 +1,28 @@
 """`operator list`: what runs, what is next, and what holds it back."""
 
-from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, Severity, info, warning
-from kubectl_olm.kube.health.rollout import rollout_of
 from kubectl_olm.kube.objects import Obj, name_of, namespace_of
-from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.bundles import version_of
 from kubectl_olm.olm.chain import Examination
-from kubectl_olm.olm.channels.catalog_reader import CatalogReader, CatalogUnreadableError
+from kubectl_olm.olm.channels.catalog_reader import CatalogReader
 from kubectl_olm.olm.channels.ranges import is_newer
 from kubectl_olm.olm.csvs import is_leaving, phase_of
 from kubectl_olm.olm.health.components import failed_read_findings
-from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_CONDITION, PACKAGESERVER
+from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_CONDITION, PACKAGESERVER, SUBSCRIPTION
 from kubectl_olm.olm.labels import olm_owner
+from kubectl_olm.olm.v1 import extension_findings, extensions_in, read_extensions
 from kubectl_olm.subjects.operator.checks.fit import hold_findings
 from kubectl_olm.subjects.operator.checks.readiness import state_findings
-from kubectl_olm.subjects.operator.path import Course, Destination, course_of
+from kubectl_olm.subjects.operator.conditions import unready_deployments
+from kubectl_olm.subjects.operator.path import Course, Destination, course_of, read_graphs
 from kubectl_olm.subjects.operator.standing import Operator, read_subscriptions
 
 
@@ -58,14 +57,13 @@ def list_operators(
     """It reports, and judges nothing: no finding is an error."""
     reader = read_subscriptions(cluster, namespace)
     reader.items(OPERATOR_CONDITION, reader.namespace or "")
+    read_extensions(reader)
     reader.items(kinds.DEPLOYMENT, reader.namespace or "", "olm.owner")
     waiting = Examination.of(reader.snapshot()).chains(reader.namespace)
     for each in {chain.ref.namespace for chain in waiting if not chain.is_installed}:
         reader.items(INSTALL_PLAN, each)
-    operators = reader.answer(
-        lambda snapshot: [Operator.within(snapshot, chain.subscription) for chain in waiting]
-    )
-    _read_graphs(catalogs, operators)
+    operators = reader.answer(partial(Operator.all_within, [chain.subscription for chain in waiting]))
+    read_graphs(catalogs, operators)
     courses = [course_of(each, catalogs, cluster, Destination()) for each in operators]
     rows, findings, snapshot = [], list[Finding](), reader.snapshot()
     for operator, course in zip(operators, courses, strict=True):
@@ -75,22 +73,23 @@ def list_operators(
         findings += (
             replace(each, severity=Severity.WARNING) for each in told if each.code is not Code.PATH_UNKNOWN
         )
-    subscribed = {Ref.of(csv) for operator in operators for csv in operator.csvs}
     rows += (
         Row(
             name=name_of(csv),
             namespace=namespace_of(csv),
             installed=version_of(csv),
             healthy=_is_healthy(snapshot, csv),
-            holds=("no Subscription",),
+            holds=("no Subscription",) * snapshot.knows(SUBSCRIPTION, namespace_of(csv)),
         )
-        for csv in snapshot.all(CSV, reader.namespace)
-        if Ref.of(csv) not in subscribed and name_of(csv) != PACKAGESERVER and not is_leaving(csv)
+        for csv in unsubscribed_csvs(snapshot, operators, reader.namespace)
     )
     findings += (
         info(Code.PATH_UNKNOWN, f"{each}, so only an InstallPlan tells what is next")
         for each in catalogs.failures
     )
+    if not snapshot.knows(SUBSCRIPTION, reader.namespace or ""):
+        findings.append(warning(Code.CANNOT_READ, "a dump does not say whether these are all the operators"))
+    findings += extension_findings(reader.answer(extensions_in))
     if reader.namespace != namespace:
         findings.append(
             warning(Code.CANNOT_READ, f"you may not list everywhere; this is namespace {reader.namespace}")
@@ -98,17 +97,13 @@ def list_operators(
     return sorted(rows, key=lambda row: (row.namespace, row.name)), findings + failed_read_findings(snapshot)
 
 
-def _read_graphs(catalogs: CatalogReader, operators: list[Operator]) -> None:
-    """Each catalog streams past once, for all its packages."""
-    wanted = defaultdict(set)
-    for operator in operators:
-        wanted[operator.catalog_ref].add(operator.package_name)
-
-    def read(catalog: Ref) -> None:
-        with suppress(CatalogUnreadableError):
-            catalogs.graphs(catalog, wanted[catalog])
-
-    list(workers.map(read, wanted))
+def unsubscribed_csvs(snapshot: Snapshot, operators: list[Operator], namespace: str | None) -> list[Obj]:
+    subscribed = {Ref.of(csv) for operator in operators for csv in operator.csvs}
+    return [
+        csv
+        for csv in snapshot.all(CSV, namespace)
+        if Ref.of(csv) not in subscribed and name_of(csv) != PACKAGESERVER and not is_leaving(csv)
+    ]
 
 
 def _row(snapshot: Snapshot, operator: Operator, course: Course, findings: list[Finding]) -> Row:
@@ -135,4 +130,4 @@ def _is_healthy(snapshot: Snapshot, csv: Obj) -> bool:
     own = (
         each for each in snapshot.held(kinds.DEPLOYMENT, namespace_of(csv)) if olm_owner(each) == Ref.of(csv)
     )
-    return phase_of(csv) == "Succeeded" and all(rollout_of(snapshot, each).done for each in own)
+    return phase_of(csv) == "Succeeded" and not unready_deployments(snapshot, own)

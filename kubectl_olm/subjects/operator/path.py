@@ -1,8 +1,10 @@
 """The hops that OLM will take, from where an operator stands to where the admin wants it."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
@@ -11,9 +13,10 @@ from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import name_of
-from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.bundles import traits_of, version_of
+from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.channels.catalog_reader import CatalogReader, CatalogUnreadableError
 from kubectl_olm.olm.channels.graph import Entry, Graph, Requirement, Traits
 from kubectl_olm.olm.channels.ranges import is_newer
@@ -47,6 +50,25 @@ class Course:
     goes_on: bool = False  # OLM has a hop beyond the last
     findings: tuple[Finding, ...] = ()
     graph: Graph | None = None
+
+    def leads_on_from(self, operator: Operator) -> bool:
+        return bool(self.hops) or self.channel != operator.channel_name or not self.is_whole
+
+
+def read_graphs(catalogs: CatalogReader, operators: Iterable[Chain]) -> dict[tuple[Ref, str], Graph | None]:
+    """Each catalog streams past once, for all its packages."""
+    wanted = defaultdict(set)
+    for operator in operators:
+        wanted[operator.catalog_ref].add(operator.package_name)
+
+    def read(catalog: Ref) -> dict[tuple[Ref, str], Graph | None]:
+        with suppress(CatalogUnreadableError):
+            return {
+                (catalog, name): graph for name, graph in catalogs.graphs(catalog, wanted[catalog]).items()
+            }
+        return {}
+
+    return {key: graph for graphs in workers.map(read, wanted) for key, graph in graphs.items()}
 
 
 def course_of(operator: Operator, catalogs: CatalogReader, cluster: ClusterReader, to: Destination) -> Course:
@@ -94,13 +116,14 @@ class _Supply:
         own = self._operator.catalog_ref
         yield from map(traits_of, self._operator.other_csvs)
         yield from self._catalogs.supplies(own)
-        for namespace in {
-            own.namespace,
-            self._operator.ref.namespace,
-            locate(Reader(self._cluster), None),
-        } - {None}:
-            for catalog in self._cluster.items(CATALOG, str(namespace)):
-                yield from self._catalogs.supplies(Ref.of(catalog))
+        for catalog in self._visible_catalogs:
+            yield from self._catalogs.supplies(catalog)
+
+    @cached_property
+    def _visible_catalogs(self) -> list[Ref]:
+        operator, olms = self._operator, locate(Reader(self._cluster), None)
+        namespaces = filter(None, {operator.catalog_ref.namespace, operator.ref.namespace, olms})
+        return [Ref.of(catalog) for each in namespaces for catalog in self._cluster.items(CATALOG, each)]
 
 
 def _by_graph(operator: Operator, graph: Graph, supply: _Supply, goal: str | None, channel: str) -> Course:

@@ -14,9 +14,10 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.bundles import Bundle, traits_of
+from kubectl_olm.olm.bundles import Bundle, planned_bundle, traits_of
 from kubectl_olm.olm.channels.catalog_reader import CatalogReader, CatalogUnreadableError
 from kubectl_olm.olm.channels.graph import Traits
+from kubectl_olm.olm.health.components import failed_read_findings
 from kubectl_olm.subjects.operator.checks.approval import assess_approval
 from kubectl_olm.subjects.operator.checks.assessment import Assessment, Assessor, labelled
 from kubectl_olm.subjects.operator.checks.fit import hold_findings
@@ -41,8 +42,7 @@ class Route:
 
     @property
     def has_work(self) -> bool:
-        course = self.course
-        return bool(course.hops) or course.channel != self.operator.channel_name or not course.is_whole
+        return self.course.leads_on_from(self.operator)
 
     def document(self) -> Obj:
         hops = [
@@ -104,6 +104,8 @@ def plan_route(
         findings.append(left_manual(ref, f"so that it stays at {route.to}"))
     if course.hops:
         findings += reader.answer(partial(_before_the_first_hop, operator, course))
+    if any(gap.is_unrecorded for gap in reader.snapshot().failed_reads):
+        findings += failed_read_findings(reader.snapshot())
     return replace(route, findings=apply_overrides(findings, options.allow))
 
 
@@ -146,6 +148,16 @@ def _assessments(
         yield checked
         old, is_blind = new, new is None
         traits = hop.entry.traits if hop.entry else traits
+
+
+def bundles_on(
+    reader: Reader, catalogs: CatalogReader, operator: Operator, course: Course
+) -> Iterator[tuple[Hop, Bundle | None]]:
+    for hop in course.hops:
+        if is_pending(operator, hop):
+            yield hop, planned_bundle(reader, operator.unfinished_plan or {}, hop.name)
+        else:
+            yield hop, _bundle_in_catalog(catalogs, operator, hop)
 
 
 def _bundle_in_catalog(catalogs: CatalogReader, operator: Operator, hop: Hop) -> Bundle | None:

@@ -1,6 +1,7 @@
 """Finds an operator, and says where it stands."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -9,6 +10,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
 from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, dig, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
@@ -24,7 +26,7 @@ def read_subscriptions(cluster: ClusterReader, namespace: str | None) -> Reader:
     reader = Reader(cluster, namespace, lenient=True)
     everywhere = reader.items(SUBSCRIPTION, namespace or "", record_failure=bool(namespace))
     reader.items(CSV, namespace or "", record_failure=bool(namespace), cached=not namespace)
-    if everywhere.result():
+    if not reader.snapshot([everywhere]).was_refused(SUBSCRIPTION, namespace or ""):
         return reader
     if namespace:
         reader.snapshot().strict().all(SUBSCRIPTION, namespace)  # raises
@@ -33,10 +35,10 @@ def read_subscriptions(cluster: ClusterReader, namespace: str | None) -> Reader:
 
 def find_subscription(cluster: ClusterReader, name: str, namespace: str | None) -> Ref:
     """By its own name, else by its package's."""
-    reader = Reader(cluster)
-    if not (namespace or reader.items(SUBSCRIPTION).result()):
+    reader = Reader(cluster, lenient=True)
+    if not namespace and reader.snapshot([reader.items(SUBSCRIPTION)]).was_refused(SUBSCRIPTION):
         namespace = cluster.address.namespace
-    every = reader.answer(lambda snapshot: snapshot.all(SUBSCRIPTION, namespace))
+    every = reader.answer(lambda snapshot: _unless_refused(snapshot, SUBSCRIPTION, namespace or ""))
     named = [each for each in every if name_of(each) == name]
     taken = set(map(namespace_of, named))
     named += [each for each in every if dig(each, "spec", "name") == name and namespace_of(each) not in taken]
@@ -44,6 +46,7 @@ def find_subscription(cluster: ClusterReader, name: str, namespace: str | None) 
         message = f"there are several operators {name}: {join(Ref.of(each).path for each in named)}"
         raise OlmError(message, "choose one by its Subscription's name, with -n", code=Code.AMBIGUOUS_PACKAGE)
     if not named:
+        reader.snapshot().strict().all(SUBSCRIPTION, namespace)  # raises if it may be there all the same
         near = get_close_matches(name, sorted(set(map(name_of, every))))
         raise OlmError(
             f"there is no operator {name} in {f'namespace {namespace}' if namespace else 'any namespace'}",
@@ -51,6 +54,12 @@ def find_subscription(cluster: ClusterReader, name: str, namespace: str | None) 
             code=Code.NO_SUBSCRIPTION,
         )
     return Ref.of(named[0])
+
+
+def _unless_refused(snapshot: Snapshot, kind: Kind, namespace: str) -> list[Obj]:
+    """What a dump holds of them must do."""
+    is_refused = snapshot.was_refused(kind, namespace)
+    return (snapshot.strict() if is_refused else snapshot.lenient()).all(kind, namespace or None)
 
 
 @dataclass(frozen=True)
@@ -64,20 +73,18 @@ class Operator(Chain):
         for kind in (CSV, OPERATOR_GROUP):
             reader.items(kind, ref.namespace)
         for kind in (SUBSCRIPTION, CSV):
-            reader.snapshot().strict().all(kind, ref.namespace)  # raises if they are unknown
+            _unless_refused(reader.snapshot(), kind, ref.namespace)
         if (subscription := reader.snapshot().get(ref)) is None:
             raise OlmError(f"{ref} is gone", code=Code.NO_SUBSCRIPTION)
-        return reader.answer(lambda snapshot: cls.within(snapshot, subscription))
+        return reader.answer(lambda snapshot: cls.all_within([subscription], snapshot))[0]
 
     @classmethod
-    def within(cls, snapshot: Snapshot, subscription: Obj) -> "Operator":
-        operator = cls(Examination.of(snapshot), subscription)
-        operator.unfinished_plan  # noqa: B018 - it asks for its reads now
-        return operator
-
-    @property
-    def package_name(self) -> str:
-        return str(self.spec.get("name"))
+    def all_within(cls, subscriptions: Iterable[Obj], snapshot: Snapshot) -> list["Operator"]:
+        examination = Examination.of(snapshot)
+        operators = [cls(examination, each) for each in subscriptions]
+        for operator in operators:
+            operator.unfinished_plan  # noqa: B018 - it asks for its reads now
+        return operators
 
     @property
     def channel_name(self) -> str:
@@ -132,6 +139,15 @@ class Operator(Chain):
         name = str(dig(self.status, "installPlanRef", "name"))
         return (
             is_named and self.awaits_csv and self.snapshot.lacks(INSTALL_PLAN.ref(name, self.ref.namespace))
+        )
+
+    @property
+    def is_known(self) -> bool:
+        """A dump may lack the CSV that its Subscription names."""
+        return (
+            bool(self.csvs)
+            or self.snapshot.knows(CSV, self.ref.namespace)
+            or not self.status.get("installedCSV")
         )
 
     @property

@@ -26,6 +26,7 @@ from kubectl_olm.olm.groups import targets_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR
 from kubectl_olm.olm.reads import read_run_time_objects
 from kubectl_olm.olm.remains import leftovers
+from kubectl_olm.olm.v1 import read_extensions, run_by_v1
 from kubectl_olm.subjects.operator.actions.removal import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operator.baseline import Before
 from kubectl_olm.subjects.operator.checks.fit import dependent_findings
@@ -49,6 +50,7 @@ def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
     reader.items(CSV, cached=True)
     reader.items(INSTALL_PLAN)
     read_run_time_objects(reader)
+    read_extensions(reader)
     operator = Operator.read(reader, ref)
     csvs, index = list(map(Ref.of, operator.csvs)), OPERATOR.ref(operator_object_name(operator.subscription))
     for orphan in (each for each in operator.other_csvs if traits_of(each).package == operator.package_name):
@@ -75,6 +77,8 @@ def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
 
     goal = goal_for(ref, Operation.UNINSTALL, operator.version, None)
     goal.findings = [*owner_findings(operator.subscription), *_risks(request, sharers, operands, doomed)]
+    if request.delete_operands or request.delete_crds:
+        goal.findings += run_by_v1(snapshot, operator.package_name)
     goal.findings += (each for csv in operator.csvs for each in dependent_findings(others, csv, None))
     goal.findings += _kept(
         operator,

@@ -145,7 +145,7 @@ def test_published_channels(real):
                 blobs.append(bundle_blob(blob["package"], blob["name"], version))
             elif blob["schema"] in ("olm.package", "olm.channel"):
                 blobs.append(blob)
-        graph = FileCatalog(folder).graphs([folder.name])[folder.name]
+        graph = FileCatalog.at(folder).graphs([folder.name])[folder.name]
         for entry in graph.entries:
             hops = hops_from(graph, entry.channel, entry.name, entry.version, lambda _: True)
             predicted[Question(folder.name, entry.channel, entry.name, entry.version)] = (

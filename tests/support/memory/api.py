@@ -2,7 +2,6 @@
 
 import copy
 import json
-import re
 import threading
 from dataclasses import replace
 
@@ -12,23 +11,14 @@ from kubectl_olm.kube.cluster import Address
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.live.api import path_of
-from kubectl_olm.kube.objects import FIELD_MANAGER, dig, labels_of, namespace_of, uid_of
+from kubectl_olm.kube.objects import FIELD_MANAGER, dig, namespace_of, uid_of
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.selectors import is_selected
 from kubectl_olm.olm.kinds import OLM_GROUP
 from tests.support.memory.clock import KilledError
 from tests.support.memory.fields import merged
 from tests.support.memory.store import Store
 from tests.support.proxy import Faults, Request
-
-_TERM = re.compile(r"(!?)([\w./-]+)(?:=([^,]*)| in \((.*?)\))?")
-
-
-def _selected(selector, value_of):
-    def holds(negation, key, value, choices):
-        wanted = (value or choices).split(",")
-        return value_of(key) in wanted if value or choices else (value_of(key) is None) == bool(negation)
-
-    return all(holds(*term) for term in _TERM.findall(selector))
 
 
 class MemoryApi:
@@ -55,7 +45,7 @@ class MemoryApi:
     def kubernetes_version(self):
         return 1, 34
 
-    def api_versions(self):
+    def api_versions(self, *, every=False):
         return sorted({kind.api_version for kind in self._kinds()})
 
     def served(self, api_version, verb="get"):
@@ -82,8 +72,7 @@ class MemoryApi:
 
     def items(self, kind, namespace="", labels="", fields="", *, metadata_only=False, cached=False):
         def matches(obj):
-            placed = namespace in ("", namespace_of(obj)) and _selected(labels, labels_of(obj).get)
-            return placed and _selected(fields, lambda key: dig(obj, *key.split(".")))
+            return namespace in ("", namespace_of(obj)) and is_selected(obj, labels, fields)
 
         found = self._request(
             "GET", kind.ref("", namespace), None, lambda: list(filter(matches, self.store.all(kind)))

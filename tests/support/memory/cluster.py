@@ -54,6 +54,8 @@ class _Remembering(Source):
 
 
 class MemoryCluster:
+    api_type = MemoryApi
+
     def __init__(self, source):
         self.source, self.store, self.behaviour = source, Store(), Behaviour()
         self.store.controllers = lambda: tend(self.store, self.behaviour.crashing)
@@ -79,7 +81,7 @@ class MemoryCluster:
         self.store.clock.wait(DURATION)
 
     def olm(self, *words, expect=0, faults=None):
-        api, out, err = MemoryApi(self.store, faults=faults), io.StringIO(), io.StringIO()
+        api, out, err = self.api_type(self.store, faults=faults), io.StringIO(), io.StringIO()
         if isinstance(faults, _Killer):
             faults.killed = api.killed
         with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):

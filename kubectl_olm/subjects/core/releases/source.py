@@ -1,5 +1,6 @@
 """Finds a release's files: in a folder, on a mirror, or on GitHub."""
 
+import gzip
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from kubectl_olm.base.cache import cache_folder, write_atomically
+from kubectl_olm.base.cache import cache_folder, one_at_a_time, write_atomically
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.yaml_input import read_file
@@ -30,6 +31,7 @@ DownloadProgress = Callable[[str, int, int | None], None]
 class Source:
     location: str = GITHUB
     progress: DownloadProgress = lambda name, done, total: None
+    carried: Path | None = None  # a folder that is looked in first
 
     @property
     def is_remote(self) -> bool:
@@ -38,9 +40,12 @@ class Source:
     def load(self, tag: str) -> Release:
         return self._obtain(tag)[0]
 
+    def files(self, tag: str) -> dict[str, bytes]:
+        return self._obtain(tag)[1]
+
     def pull(self, tag: str, folder: Path) -> None:
         try:
-            _store(self._obtain(tag)[1], folder / tag)
+            _store(self.files(tag), folder / tag)
         except OSError as problem:
             raise OlmError(f"cannot write to {folder}: {problem.strerror}") from problem
 
@@ -70,8 +75,15 @@ class Source:
         raise OlmError(f"the release source {self.location} is neither a folder nor an http(s) URL")
 
     def _obtain(self, tag: str) -> tuple[Release, dict[str, bytes]]:
+        if self.carried and (self.carried / tag).is_dir():
+            files = {name: gzip.decompress(read_file(self.carried / tag / f"{name}.gz")) for name in FILES}
+            return parse_release(tag, files, str(self.carried / tag)), files
         if not self.is_remote:
             return self._from_folder(tag)
+        with one_at_a_time(f"download-{tag}"):  # a fleet's processes all want the same few
+            return self._from_afar(tag)
+
+    def _from_afar(self, tag: str) -> tuple[Release, dict[str, bytes]]:
         with suppress(OlmError, OSError):  # a damaged cache entry is downloaded again
             if (self._folder / tag / SUMS_FILE).exists():
                 return self._from_folder(tag)

@@ -144,7 +144,9 @@ def _left_out(
     if goal.from_version and not options.reset:
         for ref in sorted(missing):
             message = f"{ref} was removed from this install, and stays away"
-            goal.findings.append(info(Code.STAYS_AWAY, message, ref, "--reset brings it back"))
+            goal.findings.append(
+                info(Code.STAYS_AWAY, message, ref, "--reset brings it back, and drops ALL local changes")
+            )
         skipped |= missing
     gone = {ref.name for ref in skipped if kinds.NAMESPACE.matches(ref) and ref not in live}
     return skipped | {ref for ref in target.objects if ref.namespace in gone}

@@ -7,10 +7,12 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.errors import NotRecordedError
 from kubectl_olm.kube.finding import Finding, warning
 from kubectl_olm.kube.objects import Obj, map_at, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import FailedRead
 from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.olm.bundles import Bundle
 from kubectl_olm.olm.groups import targets_of
@@ -77,7 +79,10 @@ class Assessor:
         ]
         if gaps := [ref.name for ref in refs if snapshot.why_unknown(ref)]:
             findings.append(
-                warning(Code.CANNOT_READ, f"its CRDs were not checked, since you may not get {join(gaps)}")
+                warning(
+                    Code.CANNOT_READ,
+                    f"its CRDs were not checked, since these could not be read: {join(gaps)}",
+                )
             )
         self._written |= {name: after_writing(before.get(name), crd) for name, crd in crds.items()}
         one_way = any(is_one_way(before[name], crds[name]) for name in before)
@@ -94,7 +99,11 @@ class Assessor:
 
     def _is_served(self, ref: Ref) -> bool:
         comes = any(defined_kind(crd).matches(ref) for crd in self._written.values())
-        return comes or bool(self._reader.cluster.kind_of(ref))
+        try:
+            return comes or bool(self._reader.cluster.kind_of(ref))
+        except NotRecordedError as problem:
+            self._reader.could_not(FailedRead("discover", ref.api_version, "", "", problem.reason))
+            return True
 
 
 def labelled(findings: Iterable[Finding], label: str) -> Iterator[Finding]:

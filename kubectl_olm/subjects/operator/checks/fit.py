@@ -24,6 +24,10 @@ _VERSIONLESS = (
 )
 
 
+def depends_on_its_version(kind: str) -> bool:
+    return all(kind != each.name for each in _VERSIONLESS)
+
+
 def mode_findings(supported: tuple[str, ...], group: Obj | None) -> Iterator[Finding]:
     if group and not (needed := modes_needed_by(group)) <= set(supported):
         message = f"supports only the install modes {one_line(join(supported)) or 'none'}"
@@ -44,7 +48,7 @@ def kubernetes_findings(
         elif kubernetes and (int(parts[1]), int(parts[2])) > kubernetes:
             message = f"needs Kubernetes {one_line(least)}, and this is {kubernetes[0]}.{kubernetes[1]}"
             yield error(Code.REQUIREMENTS_NOT_MET, message, None, "upgrade Kubernetes first")
-    used = [Ref.of(obj) for obj in bundle.objects if all(obj["kind"] != kind.name for kind in _VERSIONLESS)]
+    used = [Ref.of(obj) for obj in bundle.objects if depends_on_its_version(obj["kind"])]
     native = (Gvk.of(map_at(each)) for each in list_at(bundle.csv, "spec", "nativeAPIs"))
     used += (Ref(each.kind, "", "", each.group, each.version) for each in native)
     by_api = {f"{ref.kind} in {ref.api_version}": ref for ref in used}

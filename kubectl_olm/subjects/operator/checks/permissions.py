@@ -13,14 +13,14 @@ from kubectl_olm.kube.objects import dig, list_at, map_at, name_of
 from kubectl_olm.olm.bundles import Bundle
 
 
-class _Right(NamedTuple):
+class Right(NamedTuple):
     is_cluster_wide: bool
     group: str
     resource: str
     name: str  # empty for all
     verb: str
 
-    def covers(self, other: "_Right") -> bool:
+    def covers(self, other: "Right") -> bool:
         is_prefix = self.resource.startswith("/") and self.resource.endswith("*")
         return (
             self.is_cluster_wide >= other.is_cluster_wide
@@ -36,10 +36,10 @@ class _Right(NamedTuple):
 
 def new_permissions(old: Bundle | None, new: Bundle, *, watches_all: bool) -> Iterator[Finding]:
     """An operator that watches all namespaces has its namespaced rights in each."""
-    held = set(_rights(old, watches_all=watches_all)) if old else set()
+    held = set(rights_of(old, watches_all=watches_all)) if old else set()
     broad = [each for each in held if "*" in "".join(each[1:]) or not each.name]
-    gained: dict[_Right, set[str]] = defaultdict(set)
-    for right in set(_rights(new, watches_all=watches_all)) - held:
+    gained: dict[Right, set[str]] = defaultdict(set)
+    for right in set(rights_of(new, watches_all=watches_all)) - held:
         if not any(each.covers(right) for each in broad):
             gained[right._replace(verb="")].add(right.verb)
     if not gained:
@@ -53,7 +53,7 @@ def new_permissions(old: Bundle | None, new: Bundle, *, watches_all: bool) -> It
     yield Finding(Code.NEW_PERMISSIONS, Severity.WARNING if tally else Severity.INFO, message, evidence=lines)
 
 
-def _signs(right: _Right, verbs: set[str]) -> list[str]:
+def _signs(right: Right, verbs: set[str]) -> list[str]:
     signs = {
         "cluster-wide": right.is_cluster_wide,
         "by wildcard": "*" in (right.group, right.resource, *verbs),
@@ -62,14 +62,14 @@ def _signs(right: _Right, verbs: set[str]) -> list[str]:
     return [sign for sign, holds in signs.items() if holds]
 
 
-def _worded(right: _Right, verbs: set[str]) -> str:
+def _worded(right: Right, verbs: set[str]) -> str:
     resource = ".".join(filter(None, (right.resource, right.group))) + (
         f" named {right.name}" if right.name else ""
     )
     return f"{'cluster-wide' if right.is_cluster_wide else 'namespaced'}: {join(sorted(verbs))} {resource}"
 
 
-def _rights(bundle: Bundle, *, watches_all: bool) -> Iterator[_Right]:
+def rights_of(bundle: Bundle, *, watches_all: bool) -> Iterator[Right]:
     install = map_at(bundle.csv, "spec", "install", "spec")
     grants = [(True, each) for each in list_at(install, "clusterPermissions")]
     grants += [(watches_all, each) for each in list_at(install, "permissions")]
@@ -89,4 +89,4 @@ def _rights(bundle: Bundle, *, watches_all: bool) -> Iterator[_Right]:
                 for key in ("apiGroups", "resources", "resourceNames", "verbs", "nonResourceURLs")
             )
             for parts in product(groups or [""], resources or urls, names or [""], verbs):
-                yield _Right(is_cluster_wide, *parts)
+                yield Right(is_cluster_wide, *parts)

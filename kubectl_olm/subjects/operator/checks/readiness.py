@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube.commands import patch
+from kubectl_olm.kube.errors import NotRecordedError
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj
@@ -37,6 +38,8 @@ def state_findings(operator: Operator) -> Iterator[Finding]:
         yield error(
             Code.CSV_NOT_SUCCEEDED, f"{Ref.of(csv)} is {phase_of(csv) or 'new'}, not Succeeded", ref, doctor
         )
+    elif not operator.is_known:
+        yield error(Code.CANNOT_READ, f"the CSV of {ref} is {NotRecordedError.REASON}", ref)
     elif not (csv or operator.pending):
         yield error(Code.NOT_INSTALLED_YET, "it has no CSV, and no InstallPlan awaits approval", ref, doctor)
     if operator.complaint("ResolutionFailed"):

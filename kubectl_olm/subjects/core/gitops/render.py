@@ -8,7 +8,9 @@ import networkx as nx
 from kubectl_olm.engine.plan import Options
 from kubectl_olm.engine.planning.skipping import skipped_refs
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import Obj, list_at, map_at
+from kubectl_olm.kube.crds import is_holder
+from kubectl_olm.kube.objects import Obj, annotations_of, list_at
+from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import containers, deployment_specs, pod_specs
 from kubectl_olm.manifests.graph import build_graph
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
@@ -38,18 +40,18 @@ def rendered(release: Release, facts: ReleaseFacts, options: Options) -> Iterato
                 copy.deepcopy(with_images(obj, mirrored)),
                 null_timestamps=older(release.tag, facts.null_timestamp_until),
             )
-            syncing = {
-                "argocd.argoproj.io/sync-wave": str(wave),
-                "argocd.argoproj.io/sync-options": _sync_options(obj),
-            }
-            obj["metadata"]["annotations"] = map_at(obj, "metadata", "annotations") | syncing
-            yield obj
+            yield for_syncing(obj, wave)
 
 
-def _sync_options(obj: Obj) -> str:
+def for_syncing(obj: Obj, wave: int) -> Obj:
+    """Pruning a CRD or a namespace would delete every operator, or every checkpoint."""
+    is_kept = is_holder(Ref.of(obj))
+    options = ["ServerSideApply=true", *["Prune=false", "Delete=false"] * is_kept]
     # On a first sync, OLM's own kinds are not served yet.
-    custom = obj["apiVersion"].startswith(OLM_GROUP)
-    return "ServerSideApply=true" + (",SkipDryRunOnMissingResource=true" if custom else "")
+    options += ["SkipDryRunOnMissingResource=true"] * obj["apiVersion"].startswith(OLM_GROUP)
+    marks = {"argocd.argoproj.io/sync-wave": str(wave), "argocd.argoproj.io/sync-options": ",".join(options)}
+    marks |= {"kustomize.toolkit.fluxcd.io/prune": "disabled"} if is_kept else {}
+    return obj | {"metadata": obj["metadata"] | {"annotations": annotations_of(obj) | marks}}
 
 
 def _as_stored(obj: Obj, *, null_timestamps: bool) -> Obj:

@@ -1,0 +1,117 @@
+"""A fleet as text that fits a screen: like clusters share a row, and like findings a paragraph."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kubectl_olm.base.text import count, join, some
+from kubectl_olm.cli.output.console import Console
+from kubectl_olm.cli.output.findings import show_finding
+from kubectl_olm.cli.output.markdown import Page
+from kubectl_olm.fleet.report import ClusterState, Report
+from kubectl_olm.kube.finding import Finding, Severity
+
+_NAMED, _VARIANTS = 3, 2
+_PARTICULARS = re.compile(r"\S+://\S+|\S*-[a-z0-9]{5}\b|\b[0-9]+\b(?!\.)")  # addresses, pods' names, counts
+
+
+def _names(contexts: list[str], *, in_full: bool) -> str:
+    return join(contexts) if in_full else some(contexts, _NAMED)
+
+
+def cluster_rows(reports: list[Report], *, in_full: bool) -> list[tuple[object, ...]]:
+    alike: dict[tuple[ClusterState, str], list[Report]] = {}
+    for each in sorted(reports, key=lambda each: (list(ClusterState).index(each.state), each.version or "")):
+        alike.setdefault((each.state, each.version or "-"), []).append(each)
+    has_plans = any(each.state is ClusterState.PLANNED for each in reports)
+
+    def steps(group: list[Report]) -> str:
+        numbers = sorted({each.steps for each in group if each.steps and each.state is ClusterState.PLANNED})
+        return " to ".join(map(str, dict.fromkeys(numbers[:1] + numbers[-1:]))) or "-"
+
+    rows = [
+        (
+            len(group),
+            *key,
+            *[steps(group)] * has_plans,
+            _names([each.context for each in group], in_full=in_full),
+        )
+        for key, group in alike.items()
+    ]
+    return [("CLUSTERS", "STATE", "OLM", *["STEPS"] * has_plans, "CONTEXTS"), *rows]
+
+
+def grouped_findings(reports: list[Report], *, in_full: bool) -> Iterator[Finding]:
+    """A suggested command is left out: it would run on the current context, not on these."""
+    groups: dict[tuple[int, str], dict[str, list[tuple[str, Finding]]]] = {}
+    for report in reports:
+        for each in report.findings:
+            variants = groups.setdefault((list(Severity).index(each.severity), each.code), {})
+            key = each.message if in_full else _PARTICULARS.sub("", each.message)
+            variants.setdefault(key, []).append((report.context, each))
+    for _, variants in sorted(groups.items()):
+        ranked = sorted(variants.values(), key=len, reverse=True)
+        shown = len(ranked) if in_full else _VARIANTS
+        for index, group in enumerate(ranked[:shown], 1):
+            first, contexts = group[0][1], list(dict.fromkeys(context for context, _ in group))
+            lines = [f"on {_names(contexts, in_full=in_full)}"]
+            if index == shown and (
+                others := sorted({context for each in ranked[shown:] for context, _ in each})
+            ):
+                lines.append(f"others of this kind on {some(others, _NAMED)} (-v has all)")
+            yield replace(
+                first, fix=None if "kubectl " in (first.fix or "") else first.fix, evidence=tuple(lines)
+            )
+
+
+def show_fleet(console: Console, reports: list[Report], *, in_full: bool) -> None:
+    console.table(cluster_rows(reports, in_full=in_full))
+    if any(each.operators for each in reports):
+        console.line()
+        console.table(_operator_rows(reports, in_full=in_full))
+    findings = list(grouped_findings(reports, in_full=in_full))
+    quiet = [] if in_full else [each for each in findings if each.severity is Severity.INFO]
+    if findings:
+        console.line()
+    for finding in (each for each in findings if each not in quiet):
+        show_finding(console, finding)
+    if quiet:
+        console.line(f"{join(dict.fromkeys(each.code for each in quiet))} (-v shows them)", "info: ", "cyan")
+
+
+def _operator_rows(reports: list[Report], *, in_full: bool) -> list[tuple[object, ...]]:
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for report in reports:
+        for each in report.operators or ():
+            versions = (each[key] or "-" for key in ("channel", "installed", "next"))
+            key = (each["package"] or each["name"], *versions, "yes" if each["healthy"] else "NO")
+            alike.setdefault(key, []).append(report.context)
+    rows = [
+        (*key, len(alike[key]), _names(list(dict.fromkeys(alike[key])), in_full=in_full))
+        for key in sorted(alike)
+    ]
+    return [("OPERATOR", "CHANNEL", "RUNS", "NEXT", "HEALTHY", "COPIES", "CONTEXTS"), *rows]
+
+
+def tally(reports: list[Report]) -> str:
+    numbers = Counter(each.state for each in reports)
+    states = join(f"{numbers[state]} {state}" for state in ClusterState if numbers[state])
+    return f"{count(len(reports), 'cluster')}: {states}"
+
+
+def fleet_page(reports: list[Report], tag: str, next_command: str | None) -> Page:
+    page, (header, *rows) = Page(f"OLM {tag} on {tally(reports)}"), cluster_rows(reports, in_full=True)
+    page.table([str(name).capitalize() for name in header], rows)
+    page.section("What restarts")
+    page.paragraph("On each planned cluster: OLM's own pods, and any operator that a finding below names.")
+    page.section("Risks and notes")
+    page.findings(grouped_findings(reports, in_full=True), "No check found one.")
+    page.section("The way back")
+    page.paragraph(
+        "Each cluster has its own checkpoint. One that fails rolls itself back, and no other is begun."
+    )
+    if next_command:
+        page.section("Next")
+        page.command(next_command)
+    return page

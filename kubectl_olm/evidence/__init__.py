@@ -1,0 +1,1 @@
+"""Takes a snapshot that can be handed to a stranger."""

@@ -1,0 +1,1 @@
+"""A cluster as it once was: from a snapshot file, or from a dump."""

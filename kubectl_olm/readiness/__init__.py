@@ -1,0 +1,1 @@
+"""What a newer Kubernetes, or OLM v1, would break."""

@@ -1,0 +1,55 @@
+"""One version of an operator, as far as it can be seen."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.bundles import Bundle, traits_of, version_of
+from kubectl_olm.olm.channels.graph import Traits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edition:
+    version: str
+    bundle: Bundle
+    traits: Traits
+    manifests: tuple[Ref, ...] | None  # None where only its CSV is known
+
+    @classmethod
+    def installed(cls, csv: Obj, plans: Iterable[Obj]) -> "Edition":
+        """Only its InstallPlan remembers in which API versions its manifests were written."""
+        steps = (step for plan in plans for step in list_at(plan, "status", "plan"))
+        refs = tuple(
+            Ref(
+                *(
+                    str(dig(step, "resource", key) or "")
+                    for key in ("kind", "namespace", "name", "group", "version")
+                )
+            )
+            for step in steps
+            if step.get("resolving") == name_of(csv)
+        )
+        return cls(version=version_of(csv), bundle=Bundle(csv), traits=_traits(csv), manifests=refs or None)
+
+    @classmethod
+    def offered(cls, bundle: Bundle, listed: Traits | None) -> "Edition":
+        """A catalog lists properties that the manifests need not repeat."""
+        return cls(
+            version=version_of(bundle.csv),
+            bundle=bundle,
+            traits=_traits(bundle.csv, listed),
+            manifests=tuple(map(Ref.of, bundle.objects)),
+        )
+
+
+def _traits(csv: Obj, listed: Traits | None = None) -> Traits:
+    noted = traits_of(csv)
+    declared = Traits.of_text(f'{{"properties": {annotations_of(csv).get("olm.properties")}}}')
+    every = (noted, declared, listed or Traits())
+    return replace(
+        noted,
+        requires=frozenset().union(*(each.requires for each in every)),
+        has_constraint=any(each.has_constraint for each in every),
+        max_openshift=next((each.max_openshift for each in every if each.max_openshift), ""),
+    )

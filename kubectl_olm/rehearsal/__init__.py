@@ -1,0 +1,1 @@
+"""An upgrade and its rollback, run on a throwaway copy of a cluster."""

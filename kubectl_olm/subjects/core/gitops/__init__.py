@@ -1,0 +1,1 @@
+"""Manifests for another tool to apply, where this one must not write."""

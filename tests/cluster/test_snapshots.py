@@ -1,0 +1,151 @@
+import base64
+import gzip
+import json
+
+import pytest
+
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.health.packages_api import certificate_ref
+from kubectl_olm.sandbox import pki
+from kubectl_olm.sandbox.by_hand import age_crds
+from tests.support import judge, operators
+from tests.support.access import READ, grant, rule
+from tests.support.bundles import bundle, catalog_text, series
+from tests.support.cluster import eventually
+from tests.support.operators import Operator, make
+
+TEN = (
+    "0.15.0",
+    "v0.17.0",
+    "v0.18.3",
+    "v0.20.0",
+    "v0.22.0",
+    "v0.25.0",
+    "v0.28.0",
+    "v0.31.0",
+    "v0.35.0",
+    "v0.46.0",
+)
+PAY = Operator("pay", "team")
+
+
+def assert_same(cluster, file, *commands, **variables):
+    """The snapshot is read with no kubeconfig."""
+    for words in map(str.split, commands):
+        live = cluster.report(*words, expect=None, **variables)
+        saved = cluster.report(*words, "--snapshot", file, expect=None, KUBECONFIG=None)
+        assert (judge.differences(live.json, saved.json), saved.code) == ([], live.code), words
+
+
+@pytest.mark.shared_material
+@pytest.mark.parametrize("tag", TEN)
+def test_plans_are_the_same(cluster, tmp_path, tag):
+    cluster.install(tag, "apply" if tag in TEN[:4] else "create").olm("snapshot", "--to", tmp_path / "s")
+    assert_same(cluster, tmp_path / "s", "plan v0.46.0", "plan v0.31.0")
+
+
+def with_an_operator(cluster, **subscription):
+    (definition,) = bundle("pay").others
+    csv = PAY.csv(spec={"customresourcedefinitions": bundle("pay").csv["spec"]["customresourcedefinitions"]})
+    cluster.install("v0.28.0").add(operators.namespace("team"), operators.group("team"), definition)
+    age_crds(cluster.sandbox)
+    cluster.add(PAY.resolved(installedCSV=PAY.csv_name, state="AtLatestKnown", **subscription), csv)
+    return defined_kind(definition)
+
+
+def test_every_reading_command_is_the_same_and_nothing_is_written(small, tmp_path):
+    kind, file = with_an_operator(small), tmp_path / "s"
+    small.add(PAY.install_plan(), PAY.deployment(), make(kind, "mine", "team", spec={"size": "big"}))
+    eventually(lambda: small.get(Ref.of(PAY.deployment()))["status"].get("availableReplicas"))
+    small.behaviour.packages = [
+        operators.package("pay", stable="1.2.0"),
+        operators.package("pay", "other", a="2"),
+    ]
+    bundles = [
+        bundle("pay"),
+        *series("pay", "1.0.0", "1.1.0", "1.2.0", fields={"size": {"type": "integer"}})[1:],
+    ]
+    (tmp_path / "catalog.json").write_text(catalog_text(bundles, inline=True))
+    catalog = f"--read-catalog={PAY.catalog}={tmp_path / 'catalog.json'}"
+    expired = pki.issue("packageserver", days=-3).certificate_pem
+    small.api.patch(certificate_ref("olm"), {"data": {"tls.crt": base64.b64encode(expired).decode()}})
+    with small.writing_nothing():
+        taken = small.report("snapshot", "--to", file, catalog).json
+    assert (taken["objects"]["Pay"], taken["packages"], taken["findings"]) == (1, 1, [])
+    assert file.stat().st_mode & 0o077 == 0
+    assert_same(small, file, "status", "doctor", "doctor pay", "packages", "packages -n team", "history")
+    assert small.report("doctor", "--snapshot", file, expect=1).codes("error") == ["bad-certificate"]
+    plan = small.report("operator", "plan", "pay", catalog, expect=1)
+    (tmp_path / "catalog.json").unlink()
+    assert "data-loss" in plan.codes("error")
+    assert small.report("operator", "plan", "pay", "--snapshot", file, expect=1).json == plan.json
+    assert "rehearse v0.31.0" in small.olm("plan", "v0.31.0", "--snapshot", file).out
+
+    taken = small.report("snapshot", "--to", file, "--no-logs", "--no-custom-resources").json
+    assert ("Pay" in taken["objects"], taken["logs"]) == (False, 0)
+
+
+def test_no_canary_is_in_the_file(small, tmp_path):
+    canary = {
+        place: f"Canary{number}x7Qz9Lm"
+        for number, place in enumerate(
+            ("secret", "proxy", "config", "annotation", "log", "flag", "field", "applied", "manifest")
+        )
+    }
+    variable = {"name": "DATABASE", "value": canary["config"]}
+    kind = with_an_operator(small, spec={"config": {"env": [variable]}})
+    deployment = PAY.deployment()
+    deployment["spec"]["template"]["spec"]["containers"][0] |= {
+        "env": [variable],
+        "args": ["--token", canary["flag"]],
+    }
+    small.kubectl("apply", "-f", "-", stdin=json.dumps(deployment))
+    small.kubectl(
+        "apply", "-f", "-", stdin=json.dumps(make(kind, "a", "team", spec={"dbPassword": canary["applied"]}))
+    )
+    small.add(make(kind, "b", "team", spec={"auth": {"clientSecret": canary["field"]}}))
+    secret = make(kinds.SECRET, "s", "team", stringData={"a": canary["manifest"]})
+    resource = {"group": "", "version": "v1", "kind": "Secret", "name": "s", "manifest": json.dumps(secret)}
+    small.add(PAY.install_plan(plan=[{"resolving": PAY.csv_name, "status": "Created", "resource": resource}]))
+    small.api.patch(certificate_ref("olm"), {"stringData": {"more": canary["secret"]}})
+    small.kubectl(
+        "set", "env", "-n=olm", "deploy/olm-operator", f"HTTPS_PROXY=http://me:{canary['proxy']}@proxy:3128"
+    )
+    small.kubectl("annotate", "namespace/olm", f"example.com/api-token={canary['annotation']}")
+    small.behaviour.logs["catalog-operator"] = (
+        f"login password: {canary['log']}\ndialled {canary['config']} twice"
+    )
+    small.settle()
+    small.olm("snapshot", "--to", tmp_path / "s")
+    text = gzip.decompress((tmp_path / "s").read_bytes()).decode()
+    spellings = {place: (value, base64.b64encode(value.encode()).decode()) for place, value in canary.items()}
+    assert [place for place in canary if any(each in text for each in spellings[place])] == []
+    assert [
+        kept for kept in ("http://***@proxy:3128", "dialled *** twice", "DATABASE") if kept not in text
+    ] == []
+    assert "PRIVATE KEY" not in text and "tls.key" not in text
+
+
+def test_partial_rights_give_a_snapshot_that_says_so(small, tmp_path):
+    with_an_operator(small)
+    limited = grant(small, rule(READ, groups=("operators.coreos.com", "apps")), namespace="team")
+    taken = small.report("snapshot", "--to", tmp_path / "s", "-n", "team", KUBECONFIG=limited)
+    assert "Subscription (forbidden): cluster-wide" in " ".join(taken.finding("cannot-read")["evidence"])
+    assert taken.json["objects"]["Subscription"] == 1
+    assert_same(small, tmp_path / "s", "status", "operator list -n team", KUBECONFIG=limited)
+
+
+@pytest.mark.real_releases
+@pytest.mark.parametrize("form", ["yaml", "json"])
+def test_what_kubectl_prints_is_read(cluster, tmp_path, form):
+    cluster.install("v0.28.0").add(
+        operators.namespace("team"), operators.group("team"), *PAY.awaiting_approval()
+    )
+    (tmp_path / "dump").write_text(
+        cluster.kubectl("get", "olm,deployments", "-A", "-o", form, f"--cache-dir={tmp_path}/cache")
+    )
+    told = cluster.report("doctor", "--snapshot", tmp_path / "dump", KUBECONFIG=None)
+    assert told.codes("error", "warning") == ["cannot-read", "approval-pending"]
+    assert cluster.report("status", "--snapshot", tmp_path / "dump", expect=1).json["version"] == "v0.28.0"
