@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 TOOLS := $(CURDIR)/.tools
+FREEZER := $(TOOLS)/python
 RELEASED := 1f20ad0
 INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
@@ -49,9 +50,14 @@ chaos matrix: $(READY)
 bench: krew
 	$(BIN)/python -m benchmarks --archive dist/kubectl-olm-*.tar.gz
 
-krew: $(READY)
-	$(BIN)/python scripts/krew_archive.py dist
+krew: $(READY) $(FREEZER)/.ready
+	$(FREEZER)/bin/python -sE scripts/krew_archive.py dist
 	$(BIN)/python scripts/krew_manifest.py dist > krew-manifest.yaml
+
+$(FREEZER)/.ready: pyproject.toml scripts/krew_python.py scripts/portability.py | $(READY)
+	rm -rf $(@D)
+	$(BIN)/python scripts/krew_python.py $(@D)
+	touch $@
 
 # Installs the plugin in each way that users can, and upgrades a sandbox with each. Needs Go and git.
 test-builds: krew

@@ -1,24 +1,28 @@
 """Builds the self-contained krew archive for this machine's system and processor.
 
-Usage: python scripts/krew_archive.py FOLDER
+Usage, with the Python that krew_python.py installs: python scripts/krew_archive.py FOLDER
 """
 
 import importlib.metadata
+import json
+import os
 import platform
 import subprocess
 import sys
-import sysconfig
 import tarfile
 import tempfile
 from pathlib import Path
 
+from portability import unmet_needs
+
 ROOT = Path(__file__).resolve().parent.parent
-MAX_BYTES = 40_000_000
+MAX_BYTES = 55_000_000
 _PROCESSORS = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
-# Optional imports of our libraries, which a development environment may happen to satisfy.
+# Our libraries name these, in parts that the plugin never reaches.
 _LEFT_OUT = (
-    *("rattler", "tkinter", "readline", "sqlite3", "setuptools", "pkg_resources", "pygments"),
-    *("numpy", "scipy", "pandas", "matplotlib", "IPython", "pytest", "hypothesis", "mypy", "aiohttp"),
+    *("tkinter", "readline", "curses", "sqlite3", "unittest", "doctest", "pdb", "pydoc", "xmlrpc"),
+    *("setuptools", "pkg_resources", "pygments", "markdown_it", "aiohttp", "pydantic"),
+    *("_pydecimal", "_pydatetime"),  # their C versions are there
 )
 _COMPLETER = '#!/bin/sh\nexec kubectl-olm __complete "$@"\n'
 
@@ -36,23 +40,27 @@ def freeze(scratch: Path) -> Path:
         *(f"--exclude-module={name}" for name in _LEFT_OUT),
         *(["--strip"] if sys.platform == "linux" else []),
     ]
-    subprocess.run([sys.executable, "-m", "PyInstaller", *flags, ROOT / "scripts/krew_entry.py"], check=True)
-    return scratch / "dist/kubectl-olm"
+    words = [sys.executable, "-I", "-m", "PyInstaller", *flags, ROOT / "scripts/krew_entry.py"]
+    # The wheels would find this machine's libstdc++ first.
+    subprocess.run(words, env=os.environ | {"LD_LIBRARY_PATH": f"{sys.prefix}/lib"}, check=True)
+    program = scratch / "dist/kubectl-olm"
+    # Catalogs are asked without TLS.
+    (program / "_internal/grpc/_cython/_credentials/roots.pem").unlink(missing_ok=True)
+    return program
 
 
 def library_licences() -> str:
-    """Of Python and of all that the plugin depends on, since the archive redistributes them."""
-    from packaging.requirements import Requirement
-
-    texts = {"Python": Path(sysconfig.get_path("stdlib"), "LICENSE.txt").read_text()}
-    waiting = ["kubectl-olm", "pysocks"]
-    while waiting:
-        package = importlib.metadata.distribution(waiting.pop())
-        if package.name not in texts:
-            files = (each for each in package.files or () if "licen" in str(each).lower())
-            texts[package.name] = "\n".join(each.read_text() for each in files if "-info/" in str(each))
-            needs = map(Requirement, package.requires or ())
-            waiting += (each.name for each in needs if not each.marker or each.marker.evaluate({"extra": ""}))
+    """Of all that the archive is frozen from, since it redistributes parts of them."""
+    texts = {}
+    for path in Path(sys.prefix, "conda-meta").glob("*.json"):
+        record = json.loads(path.read_text())
+        found = sorted(Path(record["extracted_package_dir"], "info/licenses").rglob("*"))
+        texts[record["name"]] = "\n".join(
+            each.read_text(errors="replace") for each in found if each.is_file()
+        )
+    for package in importlib.metadata.distributions():
+        files = (each for each in package.files or () if "licen" in str(each).lower())
+        texts[package.name] = "\n".join(each.read_text() for each in files if "-info/" in str(each))
     return "".join(f"==== {name} ====\n{text}\n" for name, text in sorted(texts.items()) if text)
 
 
@@ -67,6 +75,8 @@ def build(folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         program = freeze(Path(scratch))
+        if unmet := list(unmet_needs(program)):
+            raise SystemExit("\n".join(["The archive would not start on every supported system:", *unmet]))
         (program / "LICENSE").write_bytes((ROOT / "LICENSE").read_bytes())
         (program / "THIRD-PARTY-LICENSES").write_text(library_licences())
         (program / "kubectl_complete-olm").write_text(_COMPLETER)
