@@ -8,8 +8,7 @@ jobs:
   build:
     strategy:
       matrix:
-        # An archive needs a C library at least as new as its builder's, so the Linux runners are old ones.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15-intel, macos-15]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15-intel, macos-15]
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
@@ -47,3 +46,33 @@ jobs:
           .venv/bin/python scripts/krew_manifest.py dist "$place" > dist/olm.yaml
           .venv/bin/pip wheel --no-deps --wheel-dir dist .
           gh release create "$GITHUB_REF_NAME" --generate-notes dist/*
+  image:
+    needs: publish
+    # The variable IMAGE is the image's name, with its registry and without a tag.
+    if: vars.IMAGE != ''
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+      packages: write
+    env:
+      IMAGE: ${{ vars.IMAGE }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          path: dist
+          merge-multiple: true
+      - name: Check that the image runs with a read-only root file system
+        run: |
+          docker build --file Containerfile --tag trial .
+          docker run --rm --read-only --tmpfs /tmp trial images v0.31.0
+      - name: Push it for amd64 and arm64
+        env:
+          # The workflow's own token is for GitHub's registry. Any other needs the two secrets.
+          REGISTRY_USER: ${{ secrets.REGISTRY_USER || github.actor }}
+          REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD || github.token }}
+        run: |
+          docker login --username "$REGISTRY_USER" --password-stdin "${IMAGE%%/*}" <<< "$REGISTRY_PASSWORD"
+          docker buildx create --use
+          docker buildx build --file Containerfile --platform linux/amd64,linux/arm64 \
+            --tag "$IMAGE:$GITHUB_REF_NAME" --push .
