@@ -8,7 +8,7 @@ INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
 export KUBECTL_OLM_SOURCE
 
-.PHONY: demo test test-fast test-real record shell programs lint chaos matrix bench krew test-builds lint-workflows
+.PHONY: demo test test-fast test-real record shell programs lint chaos matrix bench krew test-builds test-gitops lint-workflows
 
 demo: $(READY)
 	$(BIN)/kubectl-olm demo
@@ -71,6 +71,17 @@ test-builds: krew
 	! git cat-file -e $(RELEASED) || $(BIN)/pip install --quiet --no-deps --target $(INSTALLS)/released \
 		git+file://$(CURDIR)@$$(git rev-parse $(RELEASED))
 	$(BIN)/pytest --quiet -rs tests/builds
+
+# Syncs what `render` writes with kustomize and Flux's library. Needs Go.
+test-gitops: $(READY) $(TOOLS)/flux
+	$(BIN)/pytest --quiet -rs tests/gitops
+
+# From a copy, since Go fills in go.mod. Unoptimized code builds much sooner.
+$(TOOLS)/flux: tests/gitops/flux/go.mod tests/gitops/flux/main.go
+	mkdir -p $@-source
+	cp $^ $@-source
+	GOBIN=$(TOOLS) CGO_ENABLED=0 GOGC=400 go install -C $@-source -mod=mod -ldflags='-s -w' \
+		-gcflags='all=-N -l -dwarf=false' -gcflags='std=-dwarf=false' . tool
 
 lint-workflows:
 	GOBIN=$(TOOLS) go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
