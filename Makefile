@@ -8,7 +8,7 @@ INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
 export KUBECTL_OLM_SOURCE
 
-.PHONY: demo test test-fast test-real record shell programs lint chaos matrix bench krew test-builds test-gitops lint-workflows
+.PHONY: demo test test-fast test-real record shell programs lint chaos matrix bench wheel krew test-builds test-gitops lint-workflows
 
 demo: $(READY)
 	$(BIN)/kubectl-olm demo
@@ -47,8 +47,15 @@ lint: $(READY)
 chaos matrix: $(READY)
 	$(BIN)/python -m tests.exhaustive.$@
 
-bench: krew
-	$(BIN)/python -m benchmarks --archive dist/kubectl-olm-*.tar.gz
+# ONLY='plan fleet' picks measures.
+bench: krew wheel
+	$(BIN)/python -m benchmarks --pip $(INSTALLS)/wheel/bin --archive dist/kubectl-olm-*.tar.gz $(ONLY)
+
+wheel: $(READY)
+	rm -rf build
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	$(BIN)/python -m venv $(INSTALLS)/wheel
+	$(INSTALLS)/wheel/bin/pip install --quiet build/wheel/*.whl
 
 krew: $(READY) $(FREEZER)/.ready
 	$(FREEZER)/bin/python -sE scripts/krew_archive.py dist
@@ -60,12 +67,8 @@ $(FREEZER)/.ready: pyproject.toml scripts/krew_python.py scripts/portability.py 
 	touch $@
 
 # Installs the plugin in each way that users can, and upgrades a sandbox with each. Needs Go and git.
-test-builds: krew
+test-builds: krew wheel
 	GOBIN=$(TOOLS) go install sigs.k8s.io/krew/cmd/krew@v0.4.3
-	rm -rf build
-	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheel .
-	$(BIN)/python -m venv $(INSTALLS)/wheel
-	$(INSTALLS)/wheel/bin/pip install --quiet build/wheel/*.whl
 	PIPX_HOME=$(INSTALLS)/git PIPX_BIN_DIR=$(INSTALLS)/git/bin PIPX_MAN_DIR=$(INSTALLS)/git/man \
 		$(BIN)/pipx install --quiet git+file://$(CURDIR)
 	! git cat-file -e $(RELEASED) || $(BIN)/pip install --quiet --no-deps --target $(INSTALLS)/released \

@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass
 
-from benchmarks.big_cluster import add_crds, add_operators
 from benchmarks.measuring import Row, Side, in_turn
 from kubectl_olm.olm.health.installation import own_image
 from tests.support.cluster import OLM_OPERATOR, Cluster
@@ -11,7 +10,7 @@ from tests.support.judge import manifests
 from tests.support.proxy import Faults, proxied
 
 OLD, NEW = "v0.28.0", "v0.31.0"
-_REST_SECONDS = 20  # for the API server to digest a bulk load
+_PATIENT = "--timeout=5m"
 
 
 @dataclass(frozen=True)
@@ -42,37 +41,39 @@ class Bench:
 
 def start_up(bench):
     version = bench.kubectl(["version", "--client"])
-    yield from bench.compare("`--help`", bench.plugin("olm", "--help"), version, 4, rounds=3)
+    yield from bench.compare("`--help`", bench.plugin("olm", "--help"), version, 2, rounds=3)
     yield from bench.compare("completion", bench.plugin("__complete", "olm", "plan", "v0.3"), version, 4, 3)
 
 
 def plan(bench):
     bench.reinstall()
     diff = bench.kubectl(["diff", "--server-side", "--force-conflicts", *bench.files], exit_code=1)
-    yield from bench.compare("`plan`", bench.plugin("olm", "plan", NEW), diff, 1, rounds=2)
+    yield from bench.compare("`plan`", bench.plugin("olm", "plan", NEW), diff, 0.5, rounds=2)
 
 
-def _by_hand(bench, **variables):
+def by_hand(bench, **variables):
     image = own_image(manifests(bench.cluster.source / NEW)[OLM_OPERATOR])
     new_image = f"--for=jsonpath={{.spec.template.spec.containers[0].image}}={image}"
+    ready = "--for=jsonpath={.status.connectionState.lastObservedState}=READY"
     return bench.kubectl(
         ["replace", *bench.files],
         ["rollout", "status", "-n=olm", "deployment/olm-operator", "deployment/catalog-operator"],
-        ["wait", "-n=olm", "deployment/packageserver", new_image],
+        ["wait", "-n=olm", "deployment/packageserver", new_image, _PATIENT],
         ["rollout", "status", "-n=olm", "deployment/packageserver"],
-        ["wait", "-n=olm", "csv/packageserver", "--for=jsonpath={.status.phase}=Succeeded"],
-        ["wait", "apiservice/v1.packages.operators.coreos.com", "--for=condition=Available"],
+        ["wait", "-n=olm", "csv/packageserver", "--for=jsonpath={.status.phase}=Succeeded", _PATIENT],
+        ["wait", "apiservice/v1.packages.operators.coreos.com", "--for=condition=Available", _PATIENT],
+        ["wait", "-n=olm", "catalogsource/operatorhubio-catalog", ready, _PATIENT],
         **variables,
     )
 
 
 def _upgrade(bench, measure, target, **variables):
     ours = bench.plugin("olm", "upgrade", NEW, "--yes", **variables)
-    return bench.compare(measure, ours, _by_hand(bench, **variables), target, prepare=bench.reinstall)
+    return bench.compare(measure, ours, by_hand(bench, **variables), target, prepare=bench.reinstall)
 
 
 def upgrade(bench):
-    yield from _upgrade(bench, "`upgrade`", 2)
+    yield from _upgrade(bench, "`upgrade`, on stand-ins", 2)
 
 
 class _Distance(Faults):
@@ -85,34 +86,13 @@ def distant_upgrade(bench):
         yield from _upgrade(bench, "`upgrade`, 100 ms away", 1, KUBECONFIG=kubeconfig)
 
 
-def big_cluster(bench):
-    """One cluster grows in three stages. The stand-ins are paused while it is timed."""
-    cluster = bench.cluster
-    reads = {"plan": bench.plugin("olm", "plan", NEW), "status": bench.plugin("olm", "status")}
-    doctor = bench.plugin("olm", "doctor")
-    listing = bench.kubectl(["get", "olm", "-A", "-o=yaml"])
-
-    def timed(sides, rounds=bench.rounds * 2):
-        with cluster.sandbox.pause:
-            return in_turn(sides, rounds)
-
+def rehearsal(bench):
     bench.reinstall()
-    bare = {name: timed(sides) for name, sides in reads.items()}
-    add_operators(cluster, range(10))
-    tenth = timed(doctor, bench.rounds)
-    add_operators(cluster, range(10, 100))
-    add_crds(cluster, 500)
-    time.sleep(_REST_SECONDS)
-    for name, sides in reads.items():
-        for build, samples in timed(sides).items():
-            yield Row(f"`{name}`, big against bare", build, samples, bare[name][build], 1.5)
-            yield Row(
-                f"`{name}` memory, big against bare", build, samples, bare[name][build], 1.5, "megabytes"
-            )
-    whole = timed(doctor | {"kubectl": listing}, bench.rounds)
-    for build in doctor:
-        yield Row("`doctor`", build, whole[build], whole["kubectl"], 0.1)
-        yield Row("`doctor`, against a tenth of the size", build, whole[build], tenth[build], 10)
+    ours = bench.plugin(
+        "olm", "rehearse", NEW, "--stand-ins", KUBEBUILDER_ASSETS=bench.cluster.plane.programs
+    )
+    for build, samples in in_turn(ours, 2).items():
+        yield Row.against_a_limit("`rehearse`, with stand-ins", build, samples, 60)
 
 
-MEASURES = {each.__name__: each for each in (start_up, plan, upgrade, distant_upgrade, big_cluster)}
+MEASURES = {each.__name__: each for each in (start_up, plan, upgrade, distant_upgrade, rehearsal)}

@@ -57,10 +57,14 @@ class Row:
     target: float
     unit: str = "seconds"
 
+    @classmethod
+    def against_a_limit(cls, measure, build, ours, limit, unit="seconds"):
+        return cls(measure, build, ours, [Sample(limit, limit)] * len(ours), 1, unit)
+
     def __str__(self):
         ours, theirs = ([getattr(each, self.unit) for each in side] for side in (self.ours, self.theirs))
         ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
-        ratio, shape = statistics.median(ratios), "{:.2f} s" if self.unit == "seconds" else "{:.0f} MB"
+        ratio, shape = statistics.median(ratios), "{:.2f} s" if self.unit == "seconds" else "{:.3g} MB"
         cells = (
             *(self.measure, self.build),
             *(shape.format(statistics.median(side)) for side in (ours, theirs)),

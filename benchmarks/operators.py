@@ -3,7 +3,7 @@
 import json
 from itertools import pairwise, product
 
-from benchmarks.measuring import Row, Sample
+from benchmarks.measuring import Row
 from kubectl_olm.kube.objects import name_of
 from tests.support.bundles import catalog_text, series
 from tests.support.cluster import eventually
@@ -59,8 +59,7 @@ def operator_plan(bench):
     )
     for row in bench.compare("`operator plan`", ours, theirs, 1):
         yield row
-        limit = [Sample(0, 150)] * len(row.ours)
-        yield Row("`operator plan` memory", row.build, row.ours, limit, 1, "megabytes")
+        yield Row.against_a_limit("`operator plan` memory", row.build, row.ours, 150, "megabytes")
 
 
 def hop(bench):

@@ -21,6 +21,7 @@ _PROCESSORS = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
 # Our libraries name these, in parts that the plugin never reaches.
 _LEFT_OUT = (
     *("tkinter", "readline", "curses", "sqlite3", "unittest", "doctest", "pdb", "pydoc", "xmlrpc"),
+    "multiprocessing",  # PyInstaller would import it at every start
     *("setuptools", "pkg_resources", "pygments", "markdown_it", "aiohttp", "pydantic"),
     *("_pydecimal", "_pydatetime"),  # their C versions are there
 )

@@ -2,13 +2,11 @@
 
 import shlex
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from kubectl_olm.base.codes import OVERRIDABLE, Code
-from kubectl_olm.base.text import one_line
 from kubectl_olm.cli.completion import complete_contexts
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -97,7 +95,7 @@ def global_flags(*, hidden: bool) -> list[click.Parameter]:
     snapshot = "Read this snapshot or dump in place of a cluster."
     return [
         flag("--source", source, metavar="DIR|URL"),
-        flag("--snapshot", snapshot, metavar="FILE|DIR", type=click.Path(readable=False, path_type=Path)),
+        flag("--snapshot", snapshot, metavar="FILE|DIR", type=click.Path(readable=False)),
         *(
             flag(
                 names,
@@ -210,6 +208,8 @@ def timeout(text: str, default: str = "5m") -> Callable[[F], F]:
 
 
 def _for_the_record(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    from kubectl_olm.base.text import one_line
+
     if len(value or "") > _LONGEST_REASON:
         raise click.BadParameter(f"it is longer than the limit of {_LONGEST_REASON} characters")
     return one_line(value, _LONGEST_REASON) if value else None

@@ -1,6 +1,5 @@
 """The entry points, and the one place where errors are caught."""
 
-import difflib
 import gc
 import importlib
 import os
@@ -10,12 +9,7 @@ from typing import NoReturn
 import click
 
 from kubectl_olm import __version__
-from kubectl_olm.base.codes import Code
-from kubectl_olm.base.errors import as_error
 from kubectl_olm.cli.flags import global_flags, with_implied_values
-from kubectl_olm.cli.output.console import err, out
-from kubectl_olm.cli.output.findings import show_finding
-from kubectl_olm.kube.finding import Finding, error
 
 PROGRAM = "kubectl olm"
 # As --help lists them. It imports no command, so their summaries are here.
@@ -77,6 +71,8 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in COMMANDS + _INTERNAL and not args[0].startswith("-") and not ctx.resilient_parsing:
+            import difflib
+
             near = difflib.get_close_matches(args[0], COMMANDS, n=1, cutoff=0.5)
             ctx.fail(f"no such command {args[0]!r}." + (f" Did you mean '{near[0]}'?" if near else ""))
         return super().resolve_command(ctx, args)
@@ -109,18 +105,10 @@ def root() -> None:
 def run(words: list[str]) -> int:
     try:
         return int(root.main(with_implied_values(words or ["--help"]), PROGRAM, standalone_mode=False) or 0)
-    except click.ClickException as problem:
-        if isinstance(problem, click.UsageError) and problem.ctx:
-            hint = f"see '{problem.ctx.command_path} --help'"
-            show_finding(err, error(Code.FAILED, problem.format_message(), None, hint))
-        else:
-            show_finding(err, error(Code.FAILED, problem.format_message()))
-        return problem.exit_code
-    except click.Abort:
-        err.line("Stopped.")
     except Exception as problem:
-        show_finding(err, Finding.of(as_error(problem)))
-    return 1
+        from kubectl_olm.cli.failure import report_failure
+
+        return report_failure(problem)
 
 
 def _prepare_streams() -> None:
@@ -152,9 +140,10 @@ def complete() -> NoReturn:
     *words, incomplete = sys.argv[1:] or [""]
     items = ShellComplete(root, {}, PROGRAM, "").get_completions(with_implied_values(words), incomplete)
     candidates = [item.value for item in items if item.type == "plain"]
-    out.verbatim(
-        "".join(
-            f"{line}\n" for line in [*dict.fromkeys(candidates), *([_NO_FILE_NAMES] if candidates else [])]
-        )
+    print(
+        *dict.fromkeys(candidates),
+        *[_NO_FILE_NAMES] * bool(candidates),
+        sep="\n",
+        end="\n" * bool(candidates),
     )
     sys.exit(0)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
@@ -55,7 +56,7 @@ class Session:
             return None
         from kubectl_olm.kube.recorded.dumps import open_recording
 
-        recorded = open_recording(self.flags["snapshot"])
+        recorded = open_recording(Path(self.flags["snapshot"]))
         kind = "a dump" if recorded.recording.apis is None else "taken"
         when = f"{self.flags['snapshot']}, {kind} at {timestamp(recorded.now())}; no cluster is asked"
         self.console.line(when, "Snapshot: ", "bold")

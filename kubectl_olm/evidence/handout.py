@@ -33,8 +33,7 @@ def handout(recording: Recording, catalogs: CatalogReader) -> Obj:
 
 def _slimmed(obj: Obj) -> Obj:
     ref = Ref.of(obj)
-    identity = ref.document()
-    bare = {"apiVersion": identity.pop("apiVersion"), "kind": identity.pop("kind"), "metadata": identity}
+    identity = (bare := ref.bare_object())["metadata"]
     if kinds.SECRET.matches(ref):
         return bare | {"metadata": identity | {"annotations": {EXPIRY_NOTE: certificate_expiry(obj)}}}
     if kinds.NODE.matches(ref):

@@ -4,8 +4,9 @@ They are forked: the imports and the logins are then done once, and no credentia
 safe because this process starts no thread.
 """
 
-import multiprocessing
 import os
+import pickle
+import select
 import signal
 import threading
 import time
@@ -13,9 +14,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
-from typing import Generic, TypeVar
+from typing import Generic, NoReturn, TypeVar
 
 T = TypeVar("T")
 _TICK = 0.2
@@ -31,14 +30,13 @@ class Halt:
 @dataclass
 class _Child:
     context: str
-    process: BaseProcess
+    pid: int
     deadline: float
     halts: int = 0
 
     def signal(self, number: int) -> None:
-        assert self.process.pid
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, number)
+            os.killpg(self.pid, number)
 
 
 class Children(Generic[T]):
@@ -50,7 +48,7 @@ class Children(Generic[T]):
         self, contexts: Iterable[str], work: Callable[[str], T], seconds: float, may_start: Callable[[], bool]
     ) -> Iterator[tuple[str, T | None]]:
         """Yields each result as it comes; None for a child that died, or took more than `seconds`."""
-        waiting, running = deque(contexts), dict[Connection, _Child]()
+        waiting, running = deque(contexts), dict[int, _Child]()
         try:
             while True:
                 while waiting and len(running) < self._parallel and not self._halt.times and may_start():
@@ -59,8 +57,7 @@ class Children(Generic[T]):
                     return
                 self._on_tick([each.context for each in running.values()])
                 # All that have ended are told before another starts.
-                ended = wait(list(running), _TICK)
-                for pipe in [each for each in running if each in ended]:
+                for pipe in select.select(list(running), [], [], _TICK)[0]:
                     yield running[pipe].context, _collect(pipe, running.pop(pipe))
                 for child in running.values():
                     self._enforce(child)
@@ -76,17 +73,16 @@ class Children(Generic[T]):
             child.halts = self._halt.times
             child.signal(signal.SIGINT)
 
-    def _start(self, context: str, work: Callable[[str], T], seconds: float) -> tuple[Connection, _Child]:
-        forking = multiprocessing.get_context("fork")
-        ours, theirs = forking.Pipe(duplex=False)
-        process = forking.Process(target=self._be_a_child, args=(theirs, lambda: work(context)))
-        process.start()
-        theirs.close()
+    def _start(self, context: str, work: Callable[[str], T], seconds: float) -> tuple[int, _Child]:
+        ours, theirs = os.pipe()
+        if not (pid := os.fork()):
+            self._be_a_child(theirs, lambda: work(context))
+        os.close(theirs)
         with suppress(OSError):  # it does so too; whoever is first, no signal finds it without a group
-            os.setpgid(process.pid or 0, 0)
-        return ours, _Child(context, process, time.monotonic() + seconds)
+            os.setpgid(pid, 0)
+        return ours, _Child(context, pid, time.monotonic() + seconds)
 
-    def _be_a_child(self, pipe: Connection, work: Callable[[], T]) -> None:
+    def _be_a_child(self, pipe: int, work: Callable[[], T]) -> NoReturn:
         """In a group of its own, so that only its parent decides what a Ctrl-C means."""
 
         def stop_with_the_parent() -> None:
@@ -102,19 +98,19 @@ class Children(Generic[T]):
             threading.Thread(target=stop_with_the_parent, daemon=True).start()
             result = work()
             signal.signal(signal.SIGINT, signal.SIG_IGN)
-            pipe.send(result)
+            with os.fdopen(pipe, "wb") as answer:
+                pickle.dump(result, answer)
         finally:
             os._exit(0)  # reads that nobody waits for must not hold it up
 
 
-def _collect(pipe: Connection, child: _Child) -> T | None:
+def _collect(pipe: int, child: _Child) -> T | None:
     try:
-        with pipe:
-            result: T = pipe.recv()
+        with os.fdopen(pipe, "rb") as answer:
+            result: T = pickle.load(answer)
             return result
-    except (EOFError, OSError):
+    except (EOFError, pickle.UnpicklingError):
         return None
     finally:
         child.signal(signal.SIGKILL)  # such as a login plugin that it has left behind
-        child.process.join()
-        child.process.close()
+        os.waitpid(child.pid, 0)

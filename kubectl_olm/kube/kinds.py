@@ -24,7 +24,7 @@ class Kind:
 
     @property
     def is_built_in(self) -> bool:
-        return "." not in self.group or self.group.endswith(".k8s.io")
+        return self.ref("").is_built_in
 
     def ref(self, name: str, namespace: str = "") -> Ref:
         return Ref.make(self.api_version, self.name, name, namespace if self.namespaced else "")

@@ -33,9 +33,17 @@ class Ref:
         where = {"namespace": self.namespace} if self.namespace else {}
         return {"apiVersion": self.api_version, "kind": self.kind, **where, "name": self.name}
 
+    def bare_object(self) -> Obj:
+        identity = self.document()
+        return {"apiVersion": identity.pop("apiVersion"), "kind": identity.pop("kind"), "metadata": identity}
+
     @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def is_built_in(self) -> bool:
+        return "." not in self.group or self.group.endswith(".k8s.io")
 
     @property
     def path(self) -> str:

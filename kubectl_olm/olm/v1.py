@@ -6,7 +6,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import some
 from kubectl_olm.kube.finding import Finding, error, info
 from kubectl_olm.kube.kinds import CRD, Kind
-from kubectl_olm.kube.objects import Obj, dig, name_of
+from kubectl_olm.kube.objects import dig, name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
@@ -21,12 +21,8 @@ def read_extensions(reader: Reader) -> None:
     reader.items(CLUSTER_EXTENSION, record_failure=False)
 
 
-def extensions_in(snapshot: Snapshot) -> list[Obj]:
-    return snapshot.held(CLUSTER_EXTENSION)
-
-
-def extension_findings(extensions: list[Obj]) -> Iterator[Finding]:
-    if extensions:
+def extension_findings(snapshot: Snapshot) -> Iterator[Finding]:
+    if extensions := snapshot.held(CLUSTER_EXTENSION):
         message = f"OLM v1 runs {some(list(map(name_of, extensions)), 5)}, which this plugin leaves alone"
         yield info(Code.OLM_V1, message, None, "kubectl get clusterextensions")
 
@@ -34,7 +30,7 @@ def extension_findings(extensions: list[Obj]) -> Iterator[Finding]:
 def extensions_of(snapshot: Snapshot, package: str) -> list[Ref]:
     named = (
         each
-        for each in extensions_in(snapshot)
+        for each in snapshot.held(CLUSTER_EXTENSION)
         if dig(each, "spec", "source", "catalog", "packageName") == package
     )
     return list(map(Ref.of, named))

@@ -10,7 +10,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.groups import targets_of
-from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP
+from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.packages import install_modes
 from kubectl_olm.olm.v1 import extensions_of
 from kubectl_olm.readiness.edition import Edition
@@ -54,13 +54,21 @@ def install_findings(snapshot: Snapshot, csv: Obj, chain: Chain | None) -> Itera
     if list_at(snapshot.get(OPERATOR_CONDITION.ref(name_of(csv), namespace)), "spec", "conditions"):
         yield warning(Code.V1_DIFFERS, "it reports through an OperatorCondition, which OLM v1 does not offer")
     if chain is None:
-        yield error(Code.V1_UNSUPPORTED, "it has no Subscription; OLM v1 installs only from a catalog")
+        is_known = snapshot.knows(SUBSCRIPTION, namespace)
+        message = "it has no Subscription; OLM v1 installs only from a catalog"
+        yield (
+            error(Code.V1_UNSUPPORTED, message)
+            if is_known
+            else warning(Code.CANNOT_READ, "its Subscription is unknown")
+        )
         return
     if settings := sorted(map_at(chain.spec, "config")):
         message = f"its spec.config ({join(settings)}) would be lost, outside OLM v1's experimental profile"
         yield warning(Code.V1_DIFFERS, one_line(message))
     if (catalog := snapshot.get(chain.catalog_ref)) and not dig(catalog, "spec", "image"):
         yield error(Code.V1_UNSUPPORTED, f"{chain.catalog_ref} is no image, and OLM v1's catalogs are")
+    elif snapshot.why_unknown(chain.catalog_ref):
+        yield warning(Code.CANNOT_READ, f"{chain.catalog_ref} could not be read, and may be no image")
     if not is_automatic(chain.subscription):
         yield warning(Code.V1_DIFFERS, "OLM v1 has no Manual approval; pin its version instead")
     for ref in extensions_of(snapshot, chain.package_name):

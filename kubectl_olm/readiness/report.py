@@ -15,7 +15,6 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.bundles import Bundle
 from kubectl_olm.olm.channels.catalog_reader import CatalogReader
 from kubectl_olm.olm.channels.graph import Traits
-from kubectl_olm.olm.health.components import failed_read_findings
 from kubectl_olm.olm.health.installation import installation_of, own_csv
 from kubectl_olm.olm.health.report import read_olm
 from kubectl_olm.olm.kinds import (
@@ -27,14 +26,14 @@ from kubectl_olm.olm.kinds import (
     OPERATOR_GROUP,
     SUBSCRIPTION,
 )
-from kubectl_olm.olm.v1 import extension_findings, extensions_in, read_extensions
+from kubectl_olm.olm.v1 import read_extensions
 from kubectl_olm.olm.versions.facts import known_facts
 from kubectl_olm.readiness import olm_v1
 from kubectl_olm.readiness.edition import Edition
 from kubectl_olm.readiness.kubernetes import Minor, Move, dotted, kubernetes_findings
 from kubectl_olm.readiness.removed_apis import KNOWN_UNTIL
 from kubectl_olm.subjects.core.target.goal import inventory_refs
-from kubectl_olm.subjects.operator.listing import unsubscribed_csvs
+from kubectl_olm.subjects.operator.listing import unsubscribed_csvs, what_is_left_out
 from kubectl_olm.subjects.operator.path import Destination, course_of, read_graphs
 from kubectl_olm.subjects.operator.route import bundles_on
 from kubectl_olm.subjects.operator.standing import Operator, command, read_subscriptions
@@ -116,10 +115,7 @@ def check_readiness(
         catalogs, (each for each, verdict in zip(operators, verdicts, strict=False) if verdict.ready is False)
     )
     verdicts[: len(operators)] = map(judge.with_first_fit, operators, verdicts)
-    findings = [
-        *failed_read_findings(reader.snapshot()),
-        *extension_findings(extensions_in(reader.snapshot())),
-    ]
+    findings = what_is_left_out(reader, namespace)
     if target and target > KNOWN_UNTIL:
         message = f"beyond Kubernetes {dotted(KNOWN_UNTIL)}, only the removals announced by then are known"
         findings.append(warning(Code.UNKNOWN_VERSION, message))

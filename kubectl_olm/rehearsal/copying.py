@@ -133,7 +133,7 @@ class Copy:
         is_found_out = CATALOG.matches(ref) or (
             CSV.matches(ref) and (self._is_real or ref.name == PACKAGESERVER)
         )
-        return {} if is_found_out or Kind(ref.api_version, "", "").is_built_in else map_at(obj, "status")
+        return {} if is_found_out or ref.is_built_in else map_at(obj, "status")
 
 
 def _unguarded(namespace: Obj) -> Obj:

@@ -16,7 +16,6 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.health.other_owners import refuse_openshift
 from kubectl_olm.olm.locate import locate
 from kubectl_olm.subjects.core.subject import CORE
-from kubectl_olm.subjects.operator.recovery import what_a_resume_leaves
 from kubectl_olm.subjects.operator.subject import KEY_PREFIX, OperatorSubject
 from kubectl_olm.subjects.repair.subject import REPAIR
 
@@ -31,9 +30,8 @@ def resume_proposal(cluster: ClusterWriter, allow: tuple[str, ...] = ()) -> Prop
     history = _history(cluster)
     for run in reversed(unfinished_runs(runs_in(history))):
         proposal = propose_resume(cluster, history, run, subject := _subject_of(run), allow)
-        is_a_hop = isinstance(subject, OperatorSubject) and not run.rolling_back
         return proposal.with_findings(
-            what_a_resume_leaves(proposal.checkpoint, OperatorSubject.of(run).ref) if is_a_hop else ()
+            () if run.rolling_back else subject.what_a_resume_leaves(proposal.checkpoint)
         )
     return None
 

@@ -8,9 +8,12 @@ import tarfile
 
 import pytest
 
+from kubectl_olm.sandbox.processes import free_ports
 from tests.support import judge
+from tests.support.bundles import catalog_text, series
 from tests.support.cluster import finished, spawn
 from tests.support.environment import ROOT
+from tests.support.operators import Operator
 
 MANIFEST = ROOT / "krew-manifest.yaml"
 
@@ -25,10 +28,15 @@ def assert_does_the_main_job(cluster, path, folder):
         "exec": {"apiVersion": version, "command": "/bin/sh", "args": ["-c", script]}
     }
     (folder / "config").write_text(json.dumps(config))
-    environment = cluster.environment(PATH=path, KUBECONFIG=folder / "config")
+    environment = cluster.environment(
+        PATH=path, KUBECONFIG=folder / "config", KUBEBUILDER_ASSETS=cluster.plane.programs
+    )
 
-    def kubectl(*words):
-        return finished(spawn([cluster.plane.programs / "kubectl", *words], environment, cwd=folder)).out
+    def kubectl(*words, expect=0):
+        result = finished(
+            spawn([cluster.plane.programs / "kubectl", *words], environment, cwd=folder), expect
+        )
+        return result.err if expect else result.out
 
     cluster.install("v0.20.0", "apply")
     kubectl("olm", "plan", "v0.31.0", "--out", "plan.yaml")
@@ -36,6 +44,21 @@ def assert_does_the_main_job(cluster, path, folder):
     judge.assert_fresh(cluster, "v0.31.0", after="v0.20.0")
     assert "No problems found" in kubectl("olm", "doctor")
     assert kubectl("__complete", "olm", "roll").split() == ["rollback", ":4"]
+
+    cluster.add(*Operator("pay").installed())
+    (folder / "catalog.json").write_text(catalog_text(series("pay", "1.0.0", "1.1.0"), inline=True))
+    kubectl("olm", "snapshot", "--to=saved.gz", "--read-catalog=operatorhubio-catalog=catalog.json")
+    assert "1.0.0 -> 1.1.0   can be undone" in kubectl(
+        "olm", "operator", "plan", "pay", "--snapshot=saved.gz"
+    )
+    # Nothing listens there, but gRPC is loaded to find that out.
+    silent = f"--read-catalog=operatorhubio-catalog=127.0.0.1:{free_ports(1)[0]}"
+    assert "it does not answer" in kubectl("olm", "operator", "plan", "pay", silent, expect=1)
+    assert "1 cluster: 1 up-to-date" in kubectl("olm", "fleet", "upgrade", "v0.31.0", "--contexts=*", "--yes")
+    assert "pay" in kubectl("olm", "fleet", "operators", "--contexts=*", expect=None)
+    assert kubectl("__complete", "olm", "operator", "plan", "p").split() == ["pay", ":4"]
+    assert kubectl("__complete", "olm", "fleet", "status", "--contexts", "a,s").split() == ["a,sandbox", ":4"]
+    return kubectl
 
 
 @pytest.mark.parametrize("install", ["wheel", "git"])
@@ -55,4 +78,5 @@ def test_an_install_by_krew_with_no_python_on_the_path(cluster, tmp_path):
     (completer,) = root.glob("store/olm/*/kubectl_complete-olm")
     (root / "bin" / completer.name).symlink_to(completer)
     assert not shutil.which("python3", path=root / "bin")
-    assert_does_the_main_job(cluster, root / "bin", tmp_path)
+    kubectl = assert_does_the_main_job(cluster, root / "bin", tmp_path)
+    assert "both worked on the copy" in kubectl("olm", "rehearse", "v0.46.0")

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import shutil
 import tarfile
 import zipfile
@@ -178,3 +179,12 @@ def test_a_link_in_a_folder_is_not_followed(tmp_path):
 )
 def test_a_command_that_needs_a_cluster_refuses_it(words):
     assert "--snapshot" in olm("--snapshot", KEPT, *words.split(), expect=2).err
+
+
+def test_a_dump_may_come_through_a_pipe():
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as pipe:
+        json.dump(STUCK.csv(), pipe)
+    with os.fdopen(reading) as pipe:
+        listed = olm("operator", "list", "--snapshot=/dev/stdin", "-o=json", settings={"stdin": pipe})
+    assert [(each["installed"], each["holds"]) for each in listed.json["items"]] == [("1.0.0", [])]

@@ -207,17 +207,18 @@ def upgrade(
     """
     from functools import partial
 
+    from kubectl_olm.base.codes import Code
     from kubectl_olm.base.errors import OlmError
     from kubectl_olm.base.text import count, some
     from kubectl_olm.cli.confirm import ask, split_flags
     from kubectl_olm.cli.fleeting import finish, fleet_of, halting_on_signals, new_log_folder, show_ending
     from kubectl_olm.cli.output.console import err
-    from kubectl_olm.cli.output.findings import show_finding
+    from kubectl_olm.cli.output.findings import show_finding, show_findings
     from kubectl_olm.cli.output.fleets import show_fleet
     from kubectl_olm.cli.session import session
     from kubectl_olm.fleet import tasks
     from kubectl_olm.fleet.waves import in_turn
-    from kubectl_olm.kube.finding import Finding
+    from kubectl_olm.kube.finding import Finding, error
 
     run_flags, options = split_flags(given)
     wanted = tasks.Upgrade(
@@ -254,4 +255,6 @@ def upgrade(
                 console.line()
                 show_fleet(console, reports, in_full=wants_all())
     show_ending(current, reports, ["history"], logs=folder)
-    finish(current, reports, logs=str(folder))
+    stopped = [error(Code.INTERRUPTED, "stopped on request")] * bool(clusters.halt.times)
+    show_findings(err, stopped)
+    finish(current, reports, *stopped, logs=str(folder))

@@ -38,6 +38,16 @@ class Goal:
     findings: list[Finding] = field(default_factory=list)
     checksums: Mapping[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def undoing(cls, plan: Plan) -> "Goal":
+        return cls(
+            subject=plan.subject,
+            operation=Operation.ROLLBACK,
+            from_version=plan.to_version,
+            to_version=plan.from_version,
+            namespace=plan.namespace,
+        )
+
 
 def plan_toward(goal: Goal, snapshot: Snapshot, options: Options) -> Plan:
     crds = [*(obj for ref, obj in goal.contents.items() if kinds.CRD.matches(ref)), *snapshot.held(kinds.CRD)]

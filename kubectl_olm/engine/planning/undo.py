@@ -88,13 +88,7 @@ def _goal(
     snapshot: Snapshot,
 ) -> Goal:
     """`admitted` has what the server makes of an object's old and new content, where that is in doubt."""
-    goal = Goal(
-        subject=plan.subject,
-        operation=Operation.ROLLBACK,
-        from_version=plan.to_version,
-        to_version=plan.from_version,
-        namespace=plan.namespace,
-    )
+    goal = Goal.undoing(plan)
     touched, written = {step.ref for step in plan.steps if step.action.is_restorable}, plan.written
     skipped = skipped_refs(options.skip, touched)
     goal.findings += (warning(Code.SKIPPED, f"{ref} is not rolled back", ref) for ref in sorted(skipped))

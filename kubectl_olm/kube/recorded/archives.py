@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 import tarfile
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -78,6 +79,9 @@ def _members(path: Path) -> Iterator[Member]:
                 yield Member(
                     str(file.relative_to(path)), facts.st_size, facts.st_mtime, partial(file.open, "rb")
                 )
+        return
+    if not path.is_file():  # a pipe can be opened only once
+        yield Member("", 0, time.time(), partial(path.open, "rb"))
         return
     with path.open("rb") as start:
         magic = start.read(4)

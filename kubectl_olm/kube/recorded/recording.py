@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kubectl_olm.kube.cluster import Address
 from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.objects import Obj, labels_of, uid_of
+from kubectl_olm.kube.objects import Obj, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.selectors import terms
 from kubectl_olm.kube.snapshot import Read
@@ -53,7 +53,7 @@ class Recording:
                 ref = Ref.of(obj)
                 place = self._objects[ref.group, ref.kind].setdefault(ref.namespace, {})
                 namesakes = [] if uid_of(obj) else place.get(ref.name, [])
-                place[ref.name] = [*(each for each in namesakes if labels_of(each) != labels_of(obj)), obj]
+                place[ref.name] = [*(each for each in namesakes if each != obj), obj]
 
     def note(self, read: Read, refusal: Refusal | None = None) -> None:
         ref = read.ref

@@ -111,7 +111,7 @@ def propose_subscription(
             fix = f"to change its version: {command('operator plan', Ref.of(each))}"
             raise OlmError(f"{Ref.of(each)} exists already", fix, code=Code.ALREADY_INSTALLED)
     if snapshot.lacks(place):
-        goal.contents[place] = {"apiVersion": "v1", "kind": place.kind, "metadata": {"name": place.name}}
+        goal.contents[place] = place.bare_object()
     groups = snapshot.all(OPERATOR_GROUP, ref.namespace)
     group = groups[0] if groups else _new_group(ref, choice, watch)
     if not groups:

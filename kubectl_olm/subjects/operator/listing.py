@@ -8,6 +8,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, Severity, info, warning
 from kubectl_olm.kube.objects import Obj, name_of, namespace_of
+from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.bundles import version_of
@@ -18,7 +19,7 @@ from kubectl_olm.olm.csvs import is_leaving, phase_of
 from kubectl_olm.olm.health.components import failed_read_findings
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_CONDITION, PACKAGESERVER, SUBSCRIPTION
 from kubectl_olm.olm.labels import olm_owner
-from kubectl_olm.olm.v1 import extension_findings, extensions_in, read_extensions
+from kubectl_olm.olm.v1 import extension_findings, read_extensions
 from kubectl_olm.subjects.operator.checks.fit import hold_findings
 from kubectl_olm.subjects.operator.checks.readiness import state_findings
 from kubectl_olm.subjects.operator.conditions import unready_deployments
@@ -87,14 +88,20 @@ def list_operators(
         info(Code.PATH_UNKNOWN, f"{each}, so only an InstallPlan tells what is next")
         for each in catalogs.failures
     )
+    return sorted(rows, key=lambda row: (row.namespace, row.name)), findings + what_is_left_out(
+        reader, namespace
+    )
+
+
+def what_is_left_out(reader: Reader, namespace: str | None) -> list[Finding]:
+    """Of a list of the operators in `namespace`, or in all."""
+    snapshot, findings = reader.snapshot(), []
     if not snapshot.knows(SUBSCRIPTION, reader.namespace or ""):
         findings.append(warning(Code.CANNOT_READ, "a dump does not say whether these are all the operators"))
-    findings += extension_findings(reader.answer(extensions_in))
     if reader.namespace != namespace:
-        findings.append(
-            warning(Code.CANNOT_READ, f"you may not list everywhere; this is namespace {reader.namespace}")
-        )
-    return sorted(rows, key=lambda row: (row.namespace, row.name)), findings + failed_read_findings(snapshot)
+        message = f"you may not list everywhere; this is namespace {reader.namespace}"
+        findings.append(warning(Code.CANNOT_READ, message))
+    return [*findings, *failed_read_findings(snapshot), *extension_findings(snapshot)]
 
 
 def unsubscribed_csvs(snapshot: Snapshot, operators: list[Operator], namespace: str | None) -> list[Obj]:

@@ -1,22 +1,15 @@
-"""Which run `operator rollback` means, and what a `resume` leaves to do."""
-
-from collections.abc import Iterator
+"""Which run `operator rollback` means."""
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.run import latest_in_effect
 from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.plan import Operation, Options
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.recovery import propose_rollback
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
-from kubectl_olm.kube.finding import Finding, info
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.subjects.operator.actions.subscription import RELEASE
-from kubectl_olm.subjects.operator.baseline import Before
-from kubectl_olm.subjects.operator.checks.readiness import left_manual
-from kubectl_olm.subjects.operator.standing import command, find_subscription
+from kubectl_olm.subjects.operator.standing import find_subscription
 from kubectl_olm.subjects.operator.subject import KEY_PREFIX, OperatorSubject
 
 
@@ -37,20 +30,10 @@ def subject_to_roll_back(cluster: ClusterReader, name: str, namespace: str | Non
 
 def rollback_of(cluster: ClusterWriter, ref: Ref, options: Options) -> Proposal:
     history, subject = read_history(cluster), OperatorSubject(ref)
-    own = [run for run in runs_in(history) if run.subject == subject.key]
+    own = subject.own_runs(history)
     # The run after a preparation has its way back too.
     whole = [run for run in own if run.operation != Operation.PREPARE or run is own[-1] or run.unfinished]
     if (run := latest_in_effect(whole)) is None:
         message = f"there is no run of {ref.name} to roll back; only what kubectl olm did has a checkpoint"
         raise OlmError(message, "'kubectl olm history --all' lists the runs", code=Code.NO_RUN)
     return propose_rollback(cluster, history, run, subject, options)
-
-
-def what_a_resume_leaves(checkpoint: Checkpoint, ref: Ref) -> Iterator[Finding]:
-    plan = checkpoint.plan
-    if plan.operation is Operation.UNINSTALL or any(step.action is RELEASE for step in plan.steps):
-        return
-    if Before.of(checkpoint).was_automatic:
-        yield left_manual(ref, "since its command was interrupted")
-    message = "this finishes only the run that was under way, and takes no further hop"
-    yield info(Code.INTERRUPTED, message, None, f"to see what is left: {command('operator plan', ref)}")

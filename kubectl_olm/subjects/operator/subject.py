@@ -1,9 +1,10 @@
 """An operator as a subject: one for each Subscription."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import product
 from typing import ClassVar
 
+from kubectl_olm.base.codes import Code
 from kubectl_olm.engine.actions.apply import APPLY
 from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
@@ -14,6 +15,7 @@ from kubectl_olm.engine.plan import Operation, Options, Plan, Step
 from kubectl_olm.engine.subject import Stage, Subject
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.finding import Finding, info
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
@@ -25,6 +27,8 @@ from kubectl_olm.subjects.operator.actions.removal import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operator.actions.restore import RESTORE
 from kubectl_olm.subjects.operator.actions.storage import MIGRATE, TRIM_VERSIONS
 from kubectl_olm.subjects.operator.actions.subscription import HOLD, RELEASE, TRACK
+from kubectl_olm.subjects.operator.baseline import Before
+from kubectl_olm.subjects.operator.checks.readiness import left_manual
 from kubectl_olm.subjects.operator.conditions import csv_runs, is_gone, runs
 from kubectl_olm.subjects.operator.standing import Operator, command
 from kubectl_olm.subjects.operator.undo import plan_operator_undo
@@ -79,6 +83,15 @@ class OperatorSubject(Subject):
             and plan.operation is not Operation.ROLLBACK
         )
         return [Stage(None, tuple(again))]
+
+    def what_a_resume_leaves(self, checkpoint: Checkpoint) -> Iterator[Finding]:
+        plan, ref = checkpoint.plan, self.ref
+        if plan.operation is Operation.UNINSTALL or any(step.action is RELEASE for step in plan.steps):
+            return
+        if Before.of(checkpoint).was_automatic:
+            yield left_manual(ref, "since its command was interrupted")
+        message = "this finishes only the run that was under way, and takes no further hop"
+        yield info(Code.INTERRUPTED, message, None, f"to see what is left: {command('operator plan', ref)}")
 
     def closing_words(self, snapshot: Snapshot, run: Run) -> str:
         where = f"in namespace {self.ref.namespace}"

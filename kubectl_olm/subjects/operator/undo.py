@@ -64,13 +64,7 @@ def plan_operator_undo(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref,
     read_custom_resources(reader, (live for live, prior in pairs if live and narrowings(live, prior)))
 
     def planned(snapshot: Snapshot) -> Plan:
-        goal = Goal(
-            subject=done.subject,
-            operation=Operation.ROLLBACK,
-            from_version=done.to_version,
-            to_version=done.from_version,
-            namespace=ref.namespace,
-        )
+        goal = Goal.undoing(done)
         _put_crds_back(goal, snapshot, before, options)
         goal.findings += _findings(snapshot, before, done, ref)
         goal.steps = in_sequence(*_stages(snapshot, before, done.operation, ref))

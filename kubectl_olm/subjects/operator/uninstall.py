@@ -213,5 +213,5 @@ def _kept(
                 command("operator uninstall", other.ref),
             )
     groups = [operator.group] if operator.group and not own_group else []
-    place = {"apiVersion": "v1", "kind": kinds.NAMESPACE.name, "metadata": {"name": operator.ref.namespace}}
+    place = kinds.NAMESPACE.ref(operator.ref.namespace).bare_object()
     yield kept(join(map(Ref.of, [place, *groups])), [place, *groups])

@@ -52,13 +52,7 @@ def job_objects(request: ReleaseRequest, image: str, installed: Iterable[str]) -
 
 
 def _object(kind: Kind, name: str, **fields: object) -> Obj:
-    identity = kind.ref(name, HISTORY_NAMESPACE).document()
-    return {
-        "apiVersion": identity.pop("apiVersion"),
-        "kind": identity.pop("kind"),
-        "metadata": identity,
-        **fields,
-    }
+    return kind.ref(name, HISTORY_NAMESPACE).bare_object() | fields
 
 
 def _packed(request: ReleaseRequest, tag: str) -> Obj:

@@ -5,7 +5,7 @@ from typing import Any
 
 from kubectl_olm.kube.crds import defining, storage_version
 from kubectl_olm.kube.kinds import CRD, KNOWN, NAMESPACE
-from kubectl_olm.kube.objects import dig, list_at
+from kubectl_olm.kube.objects import dig, is_object, list_at
 from kubectl_olm.kube.workloads import pod_specs
 from kubectl_olm.olm.controllers import Controller, controllers
 from kubectl_olm.olm.kinds import CSV, OLM_GROUP, PACKAGESERVER
@@ -48,9 +48,7 @@ _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+")
 def flaw_of(obj: Any) -> str | None:
     """What keeps one document from being a usable object."""
     identity = (dig(obj, "apiVersion"), dig(obj, "kind"), dig(obj, "metadata", "name"))
-    if not all(part and isinstance(part, str) for part in identity) or not _API_VERSION.fullmatch(
-        identity[0]
-    ):
+    if not is_object(obj) or not _API_VERSION.fullmatch(identity[0]):
         return "not a Kubernetes object: it needs apiVersion, kind and metadata.name"
     what = f"{identity[1]} {identity[2]}"
     known = KNOWN.get(identity[:2])

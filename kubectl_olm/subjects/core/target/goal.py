@@ -104,10 +104,7 @@ def _bases_of(ref: Ref, bases: Sequence[Release], mirrors: Mirrors, live_schema:
         for base in bases
         if ref in base.objects
     ]
-    identity = ref.document()
-    return found or [
-        {"apiVersion": identity.pop("apiVersion"), "kind": identity.pop("kind"), "metadata": identity}
-    ]
+    return found or [ref.bare_object()]
 
 
 def _left_out(
