@@ -95,8 +95,6 @@ def _document_of(flags: list[str], *words: str) -> Obj:
 def halting_on_signals(halt: Halt) -> Iterator[None]:
     def handle(number: int, frame: object) -> None:
         halt.times = halt.times + 1 if number == signal.SIGINT else max(halt.times, 1)
-        if halt.times == 1:
-            os.write(2, b"\nStopping each cluster at a safe point. A second Ctrl-C stops them at once.\n")
 
     with handling_signals(handle):
         yield

@@ -14,7 +14,6 @@ from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
 from kubectl_olm.engine.actions.wait import WAIT
 from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.run import Run
-from kubectl_olm.engine.history.store import runs_in
 from kubectl_olm.engine.plan import Options, Plan, Step
 from kubectl_olm.engine.planning.planner import plan_toward
 from kubectl_olm.engine.planning.undo import undo_goal
@@ -94,8 +93,8 @@ class Subject(ABC):
     def observe(self, reader: Reader, namespace: str) -> None:
         read_refs(reader, self.observed(namespace))
 
-    def own_runs(self, history: Snapshot) -> list[Run]:
-        return [run for run in runs_in(history) if run.subject == self.key]
+    def own_runs(self, runs: Iterable[Run]) -> list[Run]:
+        return [run for run in runs if run.subject == self.key]
 
     def what_a_resume_leaves(self, checkpoint: Checkpoint) -> Iterable[Finding]:
         """Where a run is one of several that its command would have made."""

@@ -24,7 +24,7 @@ class FleetEvents:
     def phase(self, text: str, clusters: int) -> None:
         """A part of the work begins, on this many clusters."""
 
-    def running(self, contexts: list[str]) -> None:
+    def running(self, contexts: list[str], *, is_halting: bool) -> None:
         """Several times a second."""
 
     def clear(self) -> None:
@@ -43,7 +43,7 @@ class Access:
 class Fleet:
     def __init__(self, contexts: list[str], access: Access, parallel: int, events: FleetEvents) -> None:
         self.halt, self._access, self._events = Halt(), access, events
-        self._children = Children[Report](parallel, self.halt, events.running)
+        self._children = Children[Report](parallel, self.halt, self._tick)
         self._places: dict[str, str] = {}
         self._shut_out: list[Report] = []
         for context in contexts:
@@ -131,12 +131,15 @@ class Fleet:
                 self._access.log_in(name)
         return list(names)
 
+    def _tick(self, contexts: list[str]) -> None:
+        self._events.running(contexts, is_halting=bool(self.halt.times))
+
     def _soak(self, seconds: float) -> None:
         end = time.monotonic() + seconds
         if seconds:
             self._events.phase(f"Soaking for {count(round(seconds), 'second')}", 0)
         while time.monotonic() < end and not self.halt.times:
-            self._events.running([])
+            self._tick([])
             time.sleep(0.2)
 
     def _in_the_child(self, task: Task, otherwise: ClusterState, context: str) -> Report:

@@ -92,7 +92,8 @@ def _there_and_back(
         return Result(findings=[*errors(upgrade.plan.findings), *findings])
     before = _read(cluster, {*upgrade.plan.before, *upgrade.plan.written, *copy.custom_resources})
     there = back = execute(cluster, upgrade, propose, settings, events)
-    findings += there.findings
+    # The stand-ins have no effect on an operator, so that it still works says nothing.
+    findings += (each for each in there.findings if order.controllers or each.code is not Code.OPERATORS_BACK)
     if there.succeeded:
         undo = partial(rollback_proposal, cluster, Options())
         if (rollback := undo()).plan.blocked:

@@ -238,7 +238,7 @@ def upgrade(
             show_fleet(console, reports, in_full=wants_all())
             if (queue := in_turn(reports, version)) and not clusters.halt.times:
                 order = f"{count(len(queue), 'cluster')} to {version}, {parallel} at a time"
-                order += f"; first {some(queue[:canary], 5)}, then a soak of {soak:g}s" if canary else ""
+                order += f"; first {some(queue[:canary], 5)}, checked again after {soak:g}s" if canary else ""
                 console.line()
                 console.line(order, "Upgrade:  ", "bold")
                 try:
@@ -254,7 +254,7 @@ def upgrade(
                     )
                 console.line()
                 show_fleet(console, reports, in_full=wants_all())
-    show_ending(current, reports, ["history"], logs=folder)
     stopped = [error(Code.INTERRUPTED, "stopped on request")] * bool(clusters.halt.times)
     show_findings(err, stopped)
+    show_ending(current, reports, ["history"], logs=folder)
     finish(current, reports, *stopped, logs=str(folder))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kubectl_olm.base.text import count, join
 from kubectl_olm.cli.output.console import err, escaped
-from kubectl_olm.fleet.report import Report
+from kubectl_olm.fleet.report import ClusterState, Report
 from kubectl_olm.fleet.waves import FleetEvents
 
 _MOST_ROWS = 12
@@ -30,7 +30,7 @@ class FleetProgress(FleetEvents):
         if self._log_of:
             err.line("", f"{text}: {count(clusters, 'cluster')}" if clusters else text, "bold")
 
-    def running(self, contexts: list[str]) -> None:
+    def running(self, contexts: list[str], *, is_halting: bool) -> None:
         if not err.is_terminal:
             return
         tally = join(f"{number} {state}" for state, number in sorted(self._ended.items()))
@@ -38,6 +38,7 @@ class FleetProgress(FleetEvents):
         rows = [f"  {done}{time.monotonic() - self._started:.0f}s  {tally}"]
         width = max(map(len, contexts), default=0)
         rows += (f"  {name:<{width}}  {self._last_line(name)}" for name in contexts[:_MOST_ROWS])
+        rows += ["Stopping each at a safe point. A second Ctrl-C stops them at once."] * is_halting
         self.clear()
         err.verbatim("".join(f"{escaped(row)[: (err.width or 80) - 3]}\n" for row in rows))
         self._drawn = len(rows)
@@ -45,7 +46,7 @@ class FleetProgress(FleetEvents):
     def ended(self, report: Report) -> None:
         self.clear()
         self._ended[report.state] += 1
-        if self._log_of and report.run:
+        if self._log_of and report.run and report.state is not ClusterState.PLANNED:
             label = f"  [{self._ended.total()}/{self._total}] "
             err.line(f"{report.context}: {report.state}, at {report.version or 'an unknown version'}", label)
 

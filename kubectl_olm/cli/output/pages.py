@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.base.text import count
+from kubectl_olm.base.text import count, join
 from kubectl_olm.cli.output.history import RUN_COLUMNS, attempt_rows, run_row
 from kubectl_olm.cli.output.markdown import Page, code, prose
 from kubectl_olm.cli.output.operators import WAY_BACK, route_headline
 from kubectl_olm.cli.output.plans import cluster_name, headline, step_rows
 from kubectl_olm.engine.history.run import Run
 from kubectl_olm.engine.plan import Plan
-from kubectl_olm.kube.finding import Finding, Severity, errors
+from kubectl_olm.kube.finding import Finding, Severity, errors, warning
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.subjects.operator.route import Route
@@ -60,7 +60,9 @@ def route_page(route: Route, cluster: Obj, next_command: str | None) -> Page:
         names = deployment_specs(csv) if csv else ()
         page.bullets((f"The pods of {code(name)}, at each hop" for name in names), "Nothing runs yet.")
         page.paragraph("What a new version does to the things that it manages is up to that version.")
-    _risks(page, route.findings)
+    unchecked = [hop.version for _, hop, checked in route.legs if checked.is_reversible is None]
+    message = f"the manifests of {join(unchecked)} cannot be read yet; each is checked when its turn comes"
+    _risks(page, [*route.findings, *[warning(Code.MANIFESTS_UNKNOWN, message)] * bool(unchecked)])
     if route.legs:
         _way_back(page, route.findings, command("operator rollback", route.operator.ref))
     if next_command:

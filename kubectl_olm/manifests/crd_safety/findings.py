@@ -124,6 +124,8 @@ def _of_objects(ref: Ref, found: list[SchemaChange], harmed: _Harmed) -> Iterato
         yield replace(warning(Code.CRD_DEFAULT_CHANGED, message, ref), affects=tuple(hurt))
     tightened = {each.path for each in found if each.keyword != "default"}
     if tightened and not any(harmed[effect] for effect in Effect if effect is not Effect.DEFAULT):
-        names = some(sorted({path_text(path[-2:]) for path in tightened}), 2)
+        names = some(
+            sorted({path_text(tuple(key for key in path if key != "*")[-2:]) for path in tightened}), 2
+        )
         message = f"no object is hurt by what {ref.name} drops or tightens: {names}"
         yield info(Code.CRD_NARROWED, message, ref)

@@ -9,7 +9,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.actions.wait import SOAK, WAIT
 from kubectl_olm.engine.history.run import latest_in_effect
-from kubectl_olm.engine.history.store import load_checkpoint
+from kubectl_olm.engine.history.store import load_checkpoint, runs_in
 from kubectl_olm.engine.plan import Operation, Options, Step
 from kubectl_olm.engine.planning.planner import Goal, plan_toward
 from kubectl_olm.engine.planning.steps import in_sequence
@@ -185,7 +185,7 @@ def _earlier(cluster: ClusterWriter, reader: Reader, operator: Operator, request
     """A preparation counts as part of the hop that follows it, so that one rollback undoes both."""
     subject = OperatorSubject(operator.ref)
     before = Before(subscription=operator.subscription, csv=operator.csv, was_automatic=request.was_automatic)
-    last = latest_in_effect(subject.own_runs(reader.snapshot())[-1:])
+    last = latest_in_effect(subject.own_runs(runs_in(reader.snapshot()))[-1:])
     if last is None or last.operation != Operation.PREPARE or last.from_version != operator.version:
         return before
     checkpoint = load_checkpoint(cluster, last, subject)

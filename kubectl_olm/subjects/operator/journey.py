@@ -8,7 +8,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.history.run import State
-from kubectl_olm.engine.history.store import read_history
+from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.plan import Operation, Options
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube.cluster import ClusterWriter
@@ -73,7 +73,7 @@ class Journey:
 
     def way_back(self) -> Callable[[], Proposal] | None:
         """Undoes a preparation that no hop has followed."""
-        last = OperatorSubject(self._ref).own_runs(read_history(self._cluster))[-1:]
+        last = OperatorSubject(self._ref).own_runs(runs_in(read_history(self._cluster)))[-1:]
         if not last or (last[0].operation, last[0].state) != (Operation.PREPARE, State.SUCCEEDED):
             return None
         return partial(rollback_of, self._cluster, self._ref, Options(allow=(Code.MANAGED_ELSEWHERE,)))

@@ -30,7 +30,7 @@ def subject_to_roll_back(cluster: ClusterReader, name: str, namespace: str | Non
 
 def rollback_of(cluster: ClusterWriter, ref: Ref, options: Options) -> Proposal:
     history, subject = read_history(cluster), OperatorSubject(ref)
-    own = subject.own_runs(history)
+    own = subject.own_runs(runs_in(history))
     # The run after a preparation has its way back too.
     whole = [run for run in own if run.operation != Operation.PREPARE or run is own[-1] or run.unfinished]
     if (run := latest_in_effect(whole)) is None:
