@@ -14,5 +14,5 @@ spec:
         os: linux
         arch: amd64
     uri: dist/kubectl-olm-linux-amd64.tar.gz
-    sha256: 21f3541f891e8a58ac0fd017715bb08f41143ac53d051bfe91846cb4e7058965
+    sha256: d9585825d8310d953ba04b7956d829205bad53f06c16c816575fb48934f9d5be
     bin: kubectl-olm

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-import networkx as nx
-
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.extensions import is_derived
@@ -15,11 +13,15 @@ from kubectl_olm.kube.workloads import pod_specs
 Edges = Iterator[tuple[Ref, Ref]]
 EdgeRule = Callable[[Ref, Mapping[Ref, Obj]], Edges]  # gives the edges that one object accounts for
 if TYPE_CHECKING:
+    import networkx as nx
+
     Graph = nx.DiGraph[Ref]
 
 
 def build_graph(objects: Mapping[Ref, Obj], more_rules: Iterable[EdgeRule]) -> "Graph":
     """An edge leads from an object to one that needs it."""
+    import networkx as nx  # it takes longer than all the reads of `status`, which needs no graph
+
     graph: Graph = nx.DiGraph()
     graph.add_nodes_from(sorted(objects))
     for ref in sorted(objects):

@@ -6,8 +6,6 @@ from dataclasses import replace
 from itertools import pairwise, product
 from typing import TYPE_CHECKING
 
-import networkx as nx
-
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.plan import Step, with_unique_ids
 from kubectl_olm.kube import kinds
@@ -26,6 +24,8 @@ def in_order(
     subject: "Subject", steps: Collection[Step], objects: Mapping[Ref, Obj]
 ) -> tuple[tuple[Step, ...], tuple[tuple[Ref, Ref], ...]]:
     """Returns the steps with their needs, and the edges between the objects."""
+    import networkx as nx
+
     graph = build_graph(objects, subject.edge_rules)
     by_id = {step.id: step for step in with_unique_ids(steps)}
     ranked = sorted(by_id.values(), key=lambda step: (subject.actions.index(step.action), step.ref))

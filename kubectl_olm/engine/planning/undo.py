@@ -4,8 +4,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
-import networkx as nx
-
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.actions.apply import as_admitted
@@ -163,6 +161,8 @@ def _edited_and_kept(
             goal.findings.append(edit_conflict(message, ref, options, fix))
     if not edited or options.on_conflict != "keep":
         return set()
+    import networkx as nx
+
     graph = build_graph({ref: new[ref] for ref in created}, goal.subject.edge_rules)
     kept = edited | {needed for ref in edited for needed in nx.ancestors(graph, ref)}
     goal.findings.append(

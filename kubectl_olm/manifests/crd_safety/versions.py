@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from kubectl_olm.kube.crds import listed_version, schemas, served_versions, storage_version
 from kubectl_olm.kube.kinds import CRD
@@ -17,6 +18,21 @@ class Transition:
     new: Obj
     changes: list[SchemaChange]
     is_converted: bool  # by a webhook, so the objects that we read have another shape
+
+
+@dataclass(frozen=True)
+class _Same:
+    """A schema as a key. One plan asks about the same two many times, and never edits them."""
+
+    schema: Obj
+
+    def __hash__(self) -> int:
+        return id(self.schema)
+
+
+@lru_cache(maxsize=32)
+def _compared(old: _Same, new: _Same) -> list[SchemaChange]:
+    return list(schema_changes(old.schema, new.schema))
 
 
 def is_comparable(old: Obj, new: Obj) -> bool:
@@ -38,7 +54,7 @@ def transitions(old: Obj, new: Obj) -> Iterator[Transition]:
         # The old CRD converted what we read; the new one converts from there on.
         converter = old if source == target else new
         has_webhook = dig(converter, "spec", "conversion", "strategy") == "Webhook"
-        if changes := list(schema_changes(before[source], after[target])):
+        if changes := _compared(_Same(before[source]), _Same(after[target])):
             yield Transition(
                 version=target,
                 old=before[source],
