@@ -38,6 +38,7 @@ def freeze(scratch: Path) -> Path:
         *(f"--{name}path={scratch / name}" for name in ("dist", "work", "spec")),
         *(f"--add-data={path}:{path.parent.relative_to(ROOT)}" for path in data),
         *(f"--hidden-import=kubectl_olm.cli.commands.{name}" for name in commands),
+        "--hidden-import=pkgutil",  # gRPC's compiled part imports it, which PyInstaller cannot see
         *(f"--exclude-module={name}" for name in _LEFT_OUT),
         *(["--strip"] if sys.platform == "linux" else []),
     ]
