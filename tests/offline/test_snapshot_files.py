@@ -67,6 +67,12 @@ def test_what_a_must_gather_lacks_is_unknown_unless_its_list_is_whole(gathered):
     assert report("status", file=gathered).codes("error") == []
 
 
+@pytest.mark.parametrize("status", [{"installedCSV": STUCK.csv_name}, {"state": "UpgradePending"}])
+def test_a_lone_subscription_does_not_show_that_nothing_is_installed(tmp_path, status):
+    (file := tmp_path / "dump").write_text(as_yaml(STUCK.resolved(**status)))
+    assert {*report("operator", "list", file=file, expect=None).codes("warning")} == {"cannot-read"}
+
+
 @pytest.mark.parametrize(
     "saved",
     [

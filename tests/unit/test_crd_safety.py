@@ -244,3 +244,10 @@ def test_no_real_release_or_its_rollback_hurts_a_healthy_olm_or_goes_unchecked(s
                 each.code for each in crd_findings(snapshot_of(stored.values()), old[ref], new[ref], written)
             }
     assert codes == {"crd-narrowed", "crd-version-unserved", "rollback-limited"}
+
+
+def test_a_narrowing_of_the_whole_object_has_a_name():
+    before, after = crd("Thing", "example.com"), crd("Thing", "example.com")
+    after["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["required"] = ["spec"]
+    (finding,) = crd_findings(snapshot_of([]), before, after, {})
+    assert finding.message.endswith("drops or tightens: the top")

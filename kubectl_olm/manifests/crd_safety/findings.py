@@ -11,7 +11,7 @@ from kubectl_olm.kube.finding import Finding, error, info, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.manifests.crd_safety.compare import SchemaChange
+from kubectl_olm.manifests.crd_safety.compare import EACH, SchemaChange
 from kubectl_olm.manifests.crd_safety.harms import Effect, Harm, effect_at, harms
 from kubectl_olm.manifests.crd_safety.unchecked import unchecked_changes
 from kubectl_olm.manifests.crd_safety.versions import is_comparable, narrowings, transitions
@@ -124,8 +124,7 @@ def _of_objects(ref: Ref, found: list[SchemaChange], harmed: _Harmed) -> Iterato
         yield replace(warning(Code.CRD_DEFAULT_CHANGED, message, ref), affects=tuple(hurt))
     tightened = {each.path for each in found if each.keyword != "default"}
     if tightened and not any(harmed[effect] for effect in Effect if effect is not Effect.DEFAULT):
-        names = some(
-            sorted({path_text(tuple(key for key in path if key != "*")[-2:]) for path in tightened}), 2
-        )
+        ends = (tuple(key for key in path if key != EACH)[-2:] for path in tightened)
+        names = some(sorted({path_text(end) or "the top" for end in ends}), 2)
         message = f"no object is hurt by what {ref.name} drops or tightens: {names}"
         yield info(Code.CRD_NARROWED, message, ref)

@@ -143,12 +143,13 @@ class Operator(Chain):
 
     @property
     def is_known(self) -> bool:
-        """A dump may lack the CSV that its Subscription names."""
-        return (
-            bool(self.csvs)
-            or self.snapshot.knows(CSV, self.ref.namespace)
-            or not self.status.get("installedCSV")
-        )
+        """A dump may lack the CSV that its Subscription names, or the InstallPlan of the first one."""
+        if self.csvs:
+            return True
+        if self.status.get("installedCSV"):
+            return self.snapshot.knows(CSV, self.ref.namespace)
+        name = dig(self.status, "installPlanRef", "name")
+        return not (name and self.snapshot.why_unknown(INSTALL_PLAN.ref(name, self.ref.namespace)))
 
     @property
     def other_csvs(self) -> list[Obj]:

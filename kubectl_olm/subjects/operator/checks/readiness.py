@@ -39,7 +39,7 @@ def state_findings(operator: Operator) -> Iterator[Finding]:
             Code.CSV_NOT_SUCCEEDED, f"{Ref.of(csv)} is {phase_of(csv) or 'new'}, not Succeeded", ref, doctor
         )
     elif not operator.is_known:
-        yield error(Code.CANNOT_READ, f"the CSV of {ref} is {NotRecordedError.REASON}", ref)
+        yield error(Code.CANNOT_READ, f"the CSV or InstallPlan of {ref} is {NotRecordedError.REASON}", ref)
     elif not (csv or operator.pending):
         yield error(Code.NOT_INSTALLED_YET, "it has no CSV, and no InstallPlan awaits approval", ref, doctor)
     if operator.complaint("ResolutionFailed"):
