@@ -115,7 +115,9 @@ def test_crd_changes_are_judged_by_the_objects_that_exist(small, tmp_path):
         fields_of(spec)["priority"]["minimum"] = 0
 
     source = narrowed(small.install("v0.28.0"), tmp_path / "tight", tighten)
-    assert small.report("plan", "v0.31.0", **source).finding("crd-narrowed")["severity"] == "info"
+    finding = small.report("plan", "v0.31.0", **source).finding("crd-narrowed")
+    assert (finding["severity"], finding["evidence"]) == ("info", ["spec.priority", "spec.publisher"])
+    assert "| spec.priority, spec.publisher" in small.olm("plan", "v0.31.0", **source).out
 
     # More than a page, with the two that are hurt at its far end.
     specs = {f"fine-{number}": {} for number in range(510)} | {

@@ -34,7 +34,9 @@ def test_it_lists_what_would_be_lost_and_refuses(small):
     small.install("v0.31.0").add(*Operator("etcd").installed(), make(kinds.SECRET, "mine", "olm"))
     with small.writing_nothing():
         refusal = small.report("uninstall", "--yes", expect=1)
-    assert "Subscription operators/etcd" in refusal.finding("operators-installed")["message"]
+    installed = refusal.finding("operators-installed")
+    assert installed["message"].endswith("would stop: operators/etcd.v1.0.0")
+    assert "would be lost: Subscription operators/etcd" in installed["evidence"]
     assert [ref["name"] for ref in refusal.finding("namespace-not-empty")["affects"]] == ["mine"]
     small.olm("uninstall", "--yes", "--allow=operators-installed", "--skip=Namespace/olm")
     assert small.get(kinds.SECRET.ref("mine", "olm"))

@@ -52,7 +52,7 @@ def test_wrong_usage_exits_2_with_a_hint(words, hint, capsys):
         (["upgrade", "--dr"], ["--dry-run"]),
         (["--context", "x", "status", "--kubec"], ["--kubeconfig"]),
         (["plan", "v0.19"], ["v0.19.1"]),
-        (["plan", "v0.31.0", "-o", "m"], ["mermaid"]),
+        (["plan", "v0.31.0", "-o", "m"], ["markdown", "mermaid"]),
     ],
 )
 def test_completion(words, candidates):

@@ -31,6 +31,7 @@ _CONTENTS = (
         kinds.NETWORK_POLICY,
         kinds.ROLE,
         kinds.ROLE_BINDING,
+        kinds.RESOURCE_QUOTA,
     ),
 )
 

@@ -250,4 +250,4 @@ def test_a_narrowing_of_the_whole_object_has_a_name():
     before, after = crd("Thing", "example.com"), crd("Thing", "example.com")
     after["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["required"] = ["spec"]
     (finding,) = crd_findings(snapshot_of([]), before, after, {})
-    assert finding.message.endswith("drops or tightens: the top")
+    assert finding.evidence == ("the top",)

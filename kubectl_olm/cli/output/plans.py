@@ -81,6 +81,9 @@ def show_plan_findings(console: Console, findings: Iterable[Finding], *, diff: b
 
 
 def _shortened(finding: Finding) -> Finding:
+    if finding.code is Code.CRD_NARROWED:
+        ends = dict.fromkeys(".".join(name.replace(".*", "").split(".")[-2:]) for name in finding.evidence)
+        return replace(finding, evidence=(some(ends, 2, " (--diff lists them)"),))
     more = len(finding.evidence) - _LISTED_SINGLY
     if finding.code not in (Code.NEW_PERMISSIONS, Code.NEW_WEBHOOKS, Code.NEW_IMAGES) or more < 2:
         return finding

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.base.text import count, join, some
+from kubectl_olm.base.text import count, join
 from kubectl_olm.kube.crds import defined_kind, schemas, served_versions, storage_version
 from kubectl_olm.kube.finding import Finding, error, info, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.manifests.crd_safety.compare import EACH, SchemaChange
+from kubectl_olm.manifests.crd_safety.compare import SchemaChange
 from kubectl_olm.manifests.crd_safety.harms import Effect, Harm, effect_at, harms
 from kubectl_olm.manifests.crd_safety.unchecked import unchecked_changes
 from kubectl_olm.manifests.crd_safety.versions import is_comparable, narrowings, transitions
@@ -124,7 +124,8 @@ def _of_objects(ref: Ref, found: list[SchemaChange], harmed: _Harmed) -> Iterato
         yield replace(warning(Code.CRD_DEFAULT_CHANGED, message, ref), affects=tuple(hurt))
     tightened = {each.path for each in found if each.keyword != "default"}
     if tightened and not any(harmed[effect] for effect in Effect if effect is not Effect.DEFAULT):
-        ends = (tuple(key for key in path if key != EACH)[-2:] for path in tightened)
-        names = some(sorted({path_text(end) or "the top" for end in ends}), 2)
-        message = f"no object is hurt by what {ref.name} drops or tightens: {names}"
-        yield info(Code.CRD_NARROWED, message, ref)
+        message = f"{ref.name} drops or tightens {count(len(tightened), 'field')}; no object is hurt"
+        names = (
+            path_text(path) or "the top" for path in sorted(tightened, key=lambda path: (len(path), path))
+        )
+        yield replace(info(Code.CRD_NARROWED, message, ref), evidence=tuple(names))
