@@ -14,5 +14,5 @@ spec:
         os: linux
         arch: amd64
     uri: dist/kubectl-olm-linux-amd64.tar.gz
-    sha256: d9585825d8310d953ba04b7956d829205bad53f06c16c816575fb48934f9d5be
+    sha256: cc2e64243577e715f1774e4c6ae5c5c99edf8b7534a6e55977beb05c7aed9c7e
     bin: kubectl-olm

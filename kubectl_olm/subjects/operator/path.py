@@ -82,9 +82,8 @@ def course_of(operator: Operator, catalogs: CatalogReader, cluster: ClusterReade
             message = f"catalog {operator.catalog_ref.path} has no package {operator.package_name}"
             raise OlmError(message, command("doctor", operator.ref), code=Code.WRONG_PACKAGE)
         if channel and channel not in graph.channels:
-            message = (
-                f"package {operator.package_name} has no channel {channel}; it has {join(graph.channels)}"
-            )
+            offered = join(graph.channels) or "none"
+            message = f"package {operator.package_name} has no channel {channel}; it has {offered}"
             raise OlmError(message, code=Code.WRONG_CHANNEL)
         return _by_graph(operator, graph, _Supply(operator, catalogs, cluster), to.version, channel)
     except OlmError as problem:
