@@ -128,7 +128,8 @@ class Fleet:
         """A token may have expired while the admin was asked, or the canaries soaked."""
         for name in names:
             with suppress(OlmError):  # its child will say so
-                self._access.log_in(name)
+                if not self.halt.times:
+                    self._access.log_in(name)
         return list(names)
 
     def _tick(self, contexts: list[str]) -> None:
