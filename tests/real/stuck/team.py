@@ -9,11 +9,12 @@ from kubectl_olm.doctor.examine import diagnose_cluster
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.finding import errors
-from kubectl_olm.kube.objects import is_deleting, is_true, uid_of
+from kubectl_olm.kube.objects import dig, is_deleting, is_true, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, CSV, OPERATOR_GROUP, SUBSCRIPTION
 from tests.support.advice import commands_in, looks_in, paste
 from tests.support.bundles import bundle
+from tests.support.cluster import eventually
 from tests.support.operators import make
 from tests.support.real_cluster import PATIENCE
 from tests.support.recordings import Expected, record
@@ -123,7 +124,10 @@ class Team:
             with _FIXING:
                 paste(self.cluster, f"{command} --yes -n {self.name}")
         else:
+            stale = self._plan_name()
             paste(self.cluster, command)
+            if '"installedCSV":null' in command and "startingCSV" in command:
+                eventually(lambda: self._plans_anew(stale), PATIENCE)
         return self
 
     def is_well(self):
@@ -140,7 +144,7 @@ class Team:
                 meanwhile()
             report = self._doctor.next_report()
             findings = list(filter(self._is_ours, report.findings))
-            if code != "orphaned-csv" and self._adopts(findings):
+            if code != "orphaned-csv" and self._mends("orphaned-csv", findings):
                 assert time.monotonic() < deadline, findings
                 continue
             wrong = [each.message for each in errors(findings) if each.code not in allowed]
@@ -149,9 +153,19 @@ class Team:
                 return report, findings
             assert time.monotonic() < deadline, f"not {code}, but {findings}"
 
-    def _adopts(self, findings):
+    def _plan_name(self):
+        return dig(self.api.get(self.ref), "status", "installPlanRef", "name")
+
+    def _plans_anew(self, stale):
+        """If the old status is back, this runs the doctor again, as the manual says."""
+        name = self._plan_name()
+        if name and name == stale:
+            self._mends("csv-missing", filter(self._is_ours, self._doctor.next_report().findings))
+        return name not in (None, stale)
+
+    def _mends(self, code, findings):
         """A busy OLM overwrites a Subscription's status with an older one, whoever has just written it."""
-        fixes = (commands_in(each.fix) for each in findings if each.code == "orphaned-csv")
+        fixes = (commands_in(each.fix) for each in findings if each.code == code)
         return [paste(self.cluster, command) for fix in fixes for command, drastic in fix if not drastic]
 
     def _is_ours(self, finding):
