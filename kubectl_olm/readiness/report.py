@@ -108,13 +108,13 @@ def check_readiness(
     judge = _Judge(reader, catalogs, move, for_v1=for_v1)
     subscriptions = reader.snapshot().all(SUBSCRIPTION, reader.namespace)
     operators = reader.answer(partial(Operator.all_within, subscriptions))
-    verdicts = [reader.answer(partial(judge.of_operator, each)) for each in operators]
+    verdicts = reader.answer(lambda snapshot: [judge.of_operator(each, snapshot) for each in operators])
     orphans = unsubscribed_csvs(reader.snapshot(), operators, reader.namespace)
-    verdicts += (reader.answer(partial(judge.of_csv, csv, None)) for csv in orphans)
+    verdicts += reader.answer(lambda snapshot: [judge.of_csv(csv, None, snapshot) for csv in orphans])
     read_graphs(
         catalogs, (each for each, verdict in zip(operators, verdicts, strict=False) if verdict.ready is False)
     )
-    verdicts[: len(operators)] = map(judge.with_first_fit, operators, verdicts)
+    verdicts[: len(operators)] = map(partial(judge.with_first_fit, reader.snapshot()), operators, verdicts)
     findings = what_is_left_out(reader, namespace)
     if target and target > KNOWN_UNTIL:
         message = f"beyond Kubernetes {dotted(KNOWN_UNTIL)}, only the removals announced by then are known"
@@ -173,9 +173,9 @@ class _Judge:
             findings=apply_overrides(replace(each, ref=each.ref or Ref.of(csv)) for each in findings),
         )
 
-    def with_first_fit(self, operator: Operator, verdict: Verdict) -> Verdict:
+    def with_first_fit(self, snapshot: Snapshot, operator: Operator, verdict: Verdict) -> Verdict:
         """Where the fault is in how it is installed, no other version helps."""
-        plans = self._reader.snapshot().held(INSTALL_PLAN, operator.ref.namespace)
+        plans = snapshot.held(INSTALL_PLAN, operator.ref.namespace)
         if not (operator.csv and errors(self._of_edition(Edition.installed(operator.csv, plans)))):
             return verdict
         course = course_of(operator, self._catalogs, self._reader.cluster, Destination())

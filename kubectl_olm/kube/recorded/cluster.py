@@ -1,14 +1,14 @@
 """Answers from a recording as a small API server would. What that does not cover is unknown, not absent."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from kubectl_olm.base.clock import Clock
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.crds import defined_kind, schemas
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
 from kubectl_olm.kube.extensions import EXTENSIONS
@@ -35,6 +35,7 @@ class RecordedCluster:
         self.recording, self.address = recording, recording.address
         self.clock: Clock = _StoppedClock()
         self._kinds = dict(kinds.KNOWN)
+        self._shared_from = cache(self._find_shared_from)  # it goes through all Deployments
 
     def obtain(self, kind: Kind, read: Read, *, cached: bool = False) -> None:
         """Comes before each answer, for a subclass that fills its recording on demand."""
@@ -96,13 +97,8 @@ class RecordedCluster:
         recording, read = self.recording, Read(kind.ref("", namespace), labels, fields)
         self.obtain(kind, read, cached=cached)
         found = [obj for obj in recording.held(read.ref) if is_selected(obj, labels, fields)]
-        if namespace and (sharing := self._sharing(kind)):
-            shared = kind.ref("", sharing(self) or namespace)
-            found += (
-                obj
-                for obj in recording.held(shared)
-                if shared != read.ref and is_selected(obj, labels, fields)
-            )
+        if namespace and (shared := self._shared_from(kind)) and shared != namespace:
+            found += (obj for obj in recording.held(kind.ref("", shared)) if is_selected(obj, labels, fields))
         if recording.covers(read):
             yield from found
         elif refusal := recording.refusal_of(read):
@@ -118,8 +114,9 @@ class RecordedCluster:
     def forwarded(self, pod: Ref, port: int) -> AbstractContextManager[Path]:
         raise NotRecordedError
 
-    def _sharing(self, kind: Kind) -> Callable[[ClusterReader], str | None] | None:
-        return next((each.shared_from[kind] for each in EXTENSIONS if kind in each.shared_from), None)
+    def _find_shared_from(self, kind: Kind) -> str | None:
+        """The namespace whose objects of that kind are listed in every other."""
+        return next((each.shared_from[kind](self) for each in EXTENSIONS if kind in each.shared_from), None)
 
     def _may_be_served(self, kind: Kind) -> bool:
         return self.recording.apis is None or any(
