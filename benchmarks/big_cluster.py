@@ -1,6 +1,7 @@
 """One cluster grows in stages. The stand-ins are paused while it is timed."""
 
 import time
+from dataclasses import replace
 
 from benchmarks.measures import NEW
 from benchmarks.measuring import Row, Sample, in_turn
@@ -8,7 +9,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref
 from tests.support import operators
-from tests.support.cluster import eventually
+from tests.support.cluster import eventually, running_cluster
 
 _NAMESPACES = _COPIES_EACH = 100
 _STUCK_EVERY = 20
@@ -60,36 +61,52 @@ def _add_crds(cluster, number):
     time.sleep(_REST_SECONDS)
 
 
+def _in_both_units(measure, ours, theirs, target):
+    for build in ours:
+        yield Row(measure, build, ours[build], theirs[build], target)
+        yield Row(f"{measure}, memory", build, ours[build], theirs[build], target, "megabytes")
+
+
+def _beside_a_bare_twin(bench, reads):
+    """A machine's speed drifts by more than the target, so before and after will not do."""
+    with running_cluster(bench.cluster.plane.programs, bench.cluster.source) as bare:
+        twins = replace(bench, cluster=bare), bench
+        for each in twins:
+            each.reinstall()
+            _add_operators(each.cluster, [1])
+        _add_copies(bench.cluster)
+        with bare.sandbox.pause, bench.cluster.sandbox.pause:
+            for name, words in reads.items():
+                sides = {
+                    (number, build): side
+                    for number, each in enumerate(twins)
+                    for build, side in each.plugin("olm", *words).items()
+                }
+                samples = in_turn(sides, bench.rounds * 3)
+                theirs, ours = ({build: samples[n, build] for build in bench.builds} for n in range(2))
+                yield from _in_both_units(f"`{name}`, with the copies", ours, theirs, 1.1)
+
+
 def big_cluster(bench):
     cluster, file = bench.cluster, bench.cluster.plane.folder / "snapshot.json.gz"
-    reads = {words: bench.plugin("olm", *words.split()) for words in _READS}
-    reads["snapshot"] = snapshot = bench.plugin("olm", "snapshot", "--to", file)
+    reads = {words: words.split() for words in _READS} | {"snapshot": ["snapshot", "--to", file]}
+    doctor, snapshot = (bench.plugin("olm", *reads[name]) for name in ("doctor", "snapshot"))
 
-    def timed(sides, rounds=bench.rounds):
+    def timed(sides):
         with cluster.sandbox.pause:
-            return in_turn(sides, rounds)
+            return in_turn(sides, 2)
 
-    def in_both_units(measure, ours, theirs, target):
-        for build in ours:
-            yield Row(measure, build, ours[build], theirs[build], target)
-            yield Row(f"{measure}, memory", build, ours[build], theirs[build], target, "megabytes")
-
-    bench.reinstall()
-    _add_operators(cluster, [1])
-    bare = {words: timed(sides) for words, sides in reads.items()}
-    _add_copies(cluster)
-    for words, sides in reads.items():
-        yield from in_both_units(f"`{words}`, with the copies", timed(sides), bare[words], 1.1)
+    yield from _beside_a_bare_twin(bench, reads)
 
     _add_operators(cluster, [0, *range(2, 100)])
     _add_crds(cluster, 500)
     with cluster.sandbox.pause:
         listing = [bench.kubectl(["get", "olm", "-A", "-o=yaml"]).run()] * 2
-    hundred = timed(snapshot, 2)
-    for build, samples in timed(reads["doctor"], 2).items():
+    hundred = timed(snapshot)
+    for build, samples in timed(doctor).items():
         yield Row("`doctor`, 100 operators", build, samples, listing, 0.1)
         yield Row("`snapshot`, 100 operators", build, hundred[build], listing, 1)
     yield Row.against_a_limit("its file", "", [Sample(0, file.stat().st_size / 1e6)], 5, "megabytes")
 
     _add_operators(cluster, range(100, 1000))
-    yield from in_both_units("`snapshot`, 1,000 operators", timed(snapshot, 2), hundred, 10)
+    yield from _in_both_units("`snapshot`, 1,000 operators", timed(snapshot), hundred, 10)

@@ -16,7 +16,7 @@ _CONTEXTS, _ROUND_TRIP = 100, 0.05
 @contextmanager
 def _slow_line(port):
     """Delays the bytes, and leaves TLS to both ends, as distance does."""
-    loop = asyncio.new_event_loop()
+    loop, relays = asyncio.new_event_loop(), []
 
     async def carry(reader, writer):
         with suppress(OSError):
@@ -25,6 +25,7 @@ def _slow_line(port):
         loop.call_later(_ROUND_TRIP / 2, writer.close)
 
     async def relay(reader, writer):
+        relays.append(asyncio.current_task())  # the loop holds it only weakly
         there = await asyncio.open_connection("127.0.0.1", port)
         await asyncio.gather(carry(reader, there[1]), carry(there[0], writer))
 

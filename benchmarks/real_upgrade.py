@@ -1,5 +1,6 @@
 """An upgrade of the real controllers. Each sample has a new cluster, since no way back is as fresh."""
 
+from dataclasses import replace
 from itertools import product
 
 from benchmarks.measures import NEW, Bench, by_hand
@@ -10,6 +11,15 @@ from tests.support.cluster import DEFAULT_CATALOG, eventually
 _OLD = "v0.25.0"
 
 
+def _until_reconnected(bench):
+    """`kubectl wait` takes the old catalog-operator's READY, after which the catalog is down for a while."""
+    side, before = by_hand(bench), bench.cluster.get(DEFAULT_CATALOG)["status"]["connectionState"]
+    *commands, (kubectl, *_) = side.commands
+    look = f"{kubectl} get -n=olm catsrc/{DEFAULT_CATALOG.name} -o=jsonpath={{.status.connectionState}}"
+    loop = f"until {look} | grep READY | grep -v {before['lastConnect']}; do sleep 0.1; done"
+    return replace(side, commands=[*commands, ["/bin/sh", "-ec", loop]])
+
+
 def real_upgrade(new_cluster, builds, rounds):
     samples = {name: [] for name in (*builds, "kubectl")}
     for _, name in product(range(rounds), samples):
@@ -17,6 +27,7 @@ def real_upgrade(new_cluster, builds, rounds):
             bench = Bench(cluster.install(_OLD), builds, rounds)
             eventually(lambda: catalog_state(cluster.get(DEFAULT_CATALOG)) == "READY")
             bench.kubectl(["olm", "plan", NEW], ["get", "csv,catsrc", "-A"]).run()  # fills the caches of both
-            samples[name].append(bench.plugin("olm", "upgrade", NEW, "--yes").get(name, by_hand(bench)).run())
+            sides = bench.plugin("olm", "upgrade", NEW, "--yes") | {"kubectl": _until_reconnected(bench)}
+            samples[name].append(sides[name].run())
     for build in builds:
         yield Row("`upgrade`, on the real controllers", build, samples[build], samples["kubectl"], 1.15)
