@@ -31,6 +31,7 @@ def test_proxy_variables_follow_gos_rules(monkeypatch, host, exempt, proxied):
         ("just words", "is not a kubeconfig"),
         ("clusters: {a: b}", "must be a list"),
         ("current-context: gone", "context 'gone' does not exist"),
+        ("{current-context: a, contexts: [{name: a}]}", "context 'a' names no cluster with a server"),
         ("users: [{name: a, user: {token: [1]}}]", "'token' has the wrong type"),
         ("users: [{name: a}, {name: a}]", "two users named 'a'"),
     ],

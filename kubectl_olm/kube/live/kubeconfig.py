@@ -77,9 +77,12 @@ def choose(flags: Mapping[str, Any], *, may_be_in_cluster: bool = True) -> Conne
     user = _entry(entries, "user", flags.get("user") or context.get("user"), required="user" in flags)
     namespace = context.get("namespace")
     if not cluster.get("server") and not flags.get("server"):
-        if not may_be_in_cluster:
-            raise OlmError(f"context {name!r} names no cluster with a server")
-        cluster, user, namespace = _in_cluster()
+        if may_be_in_cluster and (of_the_pod := _in_cluster()):
+            cluster, user, namespace = of_the_pod
+        elif name:
+            raise OlmError(f"context {name!r} names no cluster with a server", "kubectl config get-clusters")
+        else:
+            raise OlmError("no cluster is configured: set KUBECONFIG, or pass --kubeconfig or --context")
     _override(cluster, user, flags)
     if cluster.get("insecure-skip-tls-verify") and any(key.startswith("certificate-auth") for key in cluster):
         raise OlmError("a certificate authority and insecure-skip-tls-verify cannot be used together")
@@ -147,11 +150,11 @@ def _entry(entries: dict[tuple[str, str], Obj], section: str, name: str | None, 
     return dict(entries.get((section, name or ""), {}))
 
 
-def _in_cluster() -> tuple[Obj, Obj, str | None]:
+def _in_cluster() -> tuple[Obj, Obj, str | None] | None:
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
     token, namespace = SERVICE_ACCOUNT_FOLDER / "token", SERVICE_ACCOUNT_FOLDER / "namespace"
     if not (host and port and token.is_file()):
-        raise OlmError("no cluster is configured: set KUBECONFIG, or pass --kubeconfig or --context")
+        return None
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     return (
         {"server": server, "certificate-authority": str(SERVICE_ACCOUNT_FOLDER / "ca.crt")},
