@@ -199,6 +199,16 @@ def no_edge(team):
     assert team.api.get(resource)
 
 
+def way_to_the_head_overwritten(team):
+    """What is left of the advice for `no_edge` when a busy OLM overwrites its change of status."""
+    team.offer().subscribe().running().offer(team.bundle("1.2.0"))
+    team.is_told("no-upgrade-path", "never reach 1.2.0", severity="warning")
+    team.api.patch(team.ref, {"spec": {"startingCSV": team.csv("1.2.0").name}})
+    team.api.delete(team.csv())
+    team.is_told("csv-missing", team.csv().name)
+    team.follow().running("1.2.0")
+
+
 def subscribed_twice(team):
     team.offer().subscribe().running()
     spec = team.api.get(team.ref)["spec"]
