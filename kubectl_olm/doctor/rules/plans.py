@@ -106,11 +106,12 @@ def missing_csv(chain: Chain) -> Finding | None:
     if not name or chain.csvs or not chain.snapshot.lacks(ref):
         return None
     message = f"{chain.ref} has installed {one_line(ref)}, which no longer exists"
-    fix = f"have OLM install that version again: {install_anew(chain, name)}"
-    # A move to the head whose change of status OLM overwrote. The catalog may well lack the old version.
-    head = chain.channel.csvs[0] if chain.channel and chain.channel.csvs else name
-    if name != head == chain.spec.get("startingCSV"):
-        fix = f"have OLM install its startingCSV, {one_line(head)}: {install_anew(chain, head)}"
+    starting, channel = chain.spec.get("startingCSV"), chain.channel
+    if channel and starting != name and starting in channel.csvs[:1]:
+        # A move to the head whose change of status OLM overwrote. The catalog may lack the old version.
+        fix = f"have OLM install its startingCSV, {one_line(starting)}: {install_anew(chain, starting)}"
+    else:
+        fix = f"have OLM install that version again: {install_anew(chain, name)}"
     return error(Code.CSV_MISSING, message, chain.ref, fix)
 
 
