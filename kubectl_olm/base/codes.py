@@ -157,6 +157,7 @@ class Code(StrEnum):
     UNREACHABLE = "unreachable"
     UNSCHEDULABLE = "unschedulable"
     UNSUPPORTED_INSTALL_MODE = "unsupported-install-mode"
+    UNSUPPORTED_KIND = "unsupported-kind"
     UPGRADE_HELD = "upgrade-held"
     V1_DIFFERS = "v1-differs"
     V1_UNSUPPORTED = "v1-unsupported"
@@ -174,6 +175,8 @@ OVERRIDABLE = (
     Code.API_SERVER_PORT,
     Code.DATA_LOSS,
     Code.DOWNGRADE,
+    Code.DRY_RUN_REFUSED,
+    Code.EDIT_OVERWRITTEN,
     Code.EDITED_SINCE,
     Code.INSTALL_IN_FLIGHT,
     Code.KNOWN_BAD_RELEASE,
@@ -188,4 +191,10 @@ OVERRIDABLE = (
     Code.UNFINISHED_RUN,
 )
 # These say that something of the admin's would be lost.
-LOSSES = (Code.DATA_LOSS, Code.EDITED_SINCE, Code.NAMESPACE_NOT_EMPTY, Code.OPERATORS_INSTALLED)
+LOSSES = (
+    Code.DATA_LOSS,
+    Code.EDIT_OVERWRITTEN,
+    Code.EDITED_SINCE,
+    Code.NAMESPACE_NOT_EMPTY,
+    Code.OPERATORS_INSTALLED,
+)
