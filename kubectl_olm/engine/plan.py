@@ -73,6 +73,7 @@ class Options:
     on_conflict: str | None = None
     reset: bool = False
     image_mirrors: tuple[tuple[str, str], ...] = ()
+    crds_only: bool = False
 
     def document(self) -> Obj:
         return {
@@ -81,14 +82,15 @@ class Options:
             "onConflict": self.on_conflict,
             "reset": self.reset,
             "imageMirrors": dict(self.image_mirrors),
-        }
+        } | ({"crdsOnly": True} if self.crds_only else {})
 
     def words(self) -> list[str]:
         """As a command line says them."""
         flags = [*(("allow", code) for code in self.allow), *(("skip", name) for name in self.skip)]
         flags += [("image-mirror", "=".join(pair)) for pair in self.image_mirrors]
         flags += [("on-conflict", self.on_conflict)] if self.on_conflict else []
-        return [*["--reset"] * self.reset, *(f"--{name}={value}" for name, value in flags)]
+        switches = ["--reset"] * self.reset + ["--crds-only"] * self.crds_only
+        return [*switches, *(f"--{name}={value}" for name, value in flags)]
 
     @classmethod
     def from_document(cls, document: Obj) -> "Options":
@@ -98,6 +100,7 @@ class Options:
             on_conflict=document.get("onConflict"),
             reset=document.get("reset", False),
             image_mirrors=tuple(document.get("imageMirrors", {}).items()),
+            crds_only=document.get("crdsOnly", False),
         )
 
 
