@@ -194,6 +194,9 @@ image_mirror = click.option(
     callback=_pairs,
     help="Rewrite this image prefix.",
 )
+crds_only = click.option(
+    "--crds-only", is_flag=True, help="Change only OLM's CRDs, which Helm never upgrades."
+)
 diff = click.option("--diff", is_flag=True, help="Show each field that changes.")
 
 
@@ -240,14 +243,23 @@ def _catalog_places(ctx: click.Context, param: click.Parameter, values: tuple[st
     _remember(ctx, param, values)
 
 
-read_catalog = click.option(
-    "--read-catalog",
-    multiple=True,
-    metavar="NAME=PATH|HOST:PORT",
-    expose_value=False,
-    callback=_catalog_places,
-    help="Read that CatalogSource from files or an address, not from its pod.",
+read_catalog = _together(
+    click.option(
+        "--read-catalog",
+        multiple=True,
+        metavar="NAME=PATH|HOST:PORT",
+        expose_value=False,
+        callback=_catalog_places,
+        help="Read that CatalogSource from files or an address, not from its pod.",
+    ),
+    # One cluster of a fleet may lack a catalog that the others have.
+    click.option("--fleet-member", is_flag=True, hidden=True, expose_value=False, callback=_remember),
 )
+
+
+def show_values() -> click.Option:
+    text = "Withhold no value and no log line, though they may hold credentials."
+    return click.Option(["--show-values"], is_flag=True, expose_value=False, callback=_remember, help=text)
 
 
 def _for_an_operator(ctx: click.Context, word: str) -> str:

@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from kubectl_olm import __version__
-from kubectl_olm.cli.flags import global_flags, with_implied_values
+from kubectl_olm.cli.flags import global_flags, show_values, with_implied_values
 
 PROGRAM = "kubectl olm"
 # As --help lists them. It imports no command, so their summaries are here.
@@ -47,7 +47,9 @@ _JOBS = {
 }
 COMMANDS = tuple(name for commands in _JOBS.values() for name in commands)
 _INTERNAL = ("job", "rehearsal")
-_EPILOG = f"kubectl's flags (--context, -n, ...) and --source work here too: see '{PROGRAM} --help'."
+# None that changes the cluster: what those print also goes into the record of runs.
+_MAY_SHOW_VALUES = ("status", "doctor", "plan", "render", "operator plan")
+_EPILOG = f"kubectl's flags (--context, -n, ...) work here too: see '{PROGRAM} --help'."
 _COLLECT_AFTER = 200_000
 _NO_FILE_NAMES = ":4"  # the last line of a completion is a directive to kubectl
 
@@ -62,6 +64,8 @@ class _Commands(click.Group):
         if cmd_name not in self.commands:
             command = getattr(importlib.import_module(f"kubectl_olm.cli.commands.{cmd_name}"), cmd_name)
             for each in (command, *getattr(command, "commands", {}).values()):
+                path = cmd_name if each is command else f"{cmd_name} {each.name}"
+                each.params += [show_values()] if path in _MAY_SHOW_VALUES else []
                 each.params += global_flags(hidden=not ctx.resilient_parsing)
                 each.epilog = _EPILOG
             self.add_command(command)

@@ -16,6 +16,8 @@ _CARRIED = (
 
 def on_this_cluster(session: Session, words: list[str], **overrides: str) -> str:
     given = session.flags | overrides
+    if words[0] == "operator" and "source" in given:  # it would be refused
+        del given["source"]
     flags = [(name, given[name]) for name in _CARRIED if name in given]
     flags += [(name, each) for name in ("as-group", "read-catalog") for each in given.get(name, ())]
     return shlex.join(["kubectl", "olm", *words, *(f"--{name}={value}" for name, value in flags)])

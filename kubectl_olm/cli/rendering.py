@@ -20,9 +20,11 @@ if TYPE_CHECKING:
     from kubectl_olm.subjects.core.gitops.from_cluster import Rendering
 
 
-def deliver(session: Session, objects: list[Obj], folder: Path | None, files: dict[str, str | None]) -> None:
+def deliver(
+    session: Session, objects: list[Obj], folder: Path | None, files: dict[str, str | None], mode: int = 0o666
+) -> None:
     if folder:
-        for note in write_kustomization(folder, files):
+        for note in write_kustomization(folder, files, mode):
             out.line(note)
     elif session.form == "json":
         # Not redacted: that would change the examples in a CRD's descriptions, or a packed release.
@@ -34,15 +36,20 @@ def deliver(session: Session, objects: list[Obj], folder: Path | None, files: di
 def deliver_from_cluster(session: Session, rendering: "Rendering", tag: str, folder: Path | None) -> None:
     console = out if folder else err
     show_cluster(console, rendering.cluster)
-    if errors(rendering.findings):
+    failures = errors(rendering.findings)
+    # Printed manifests may be applied as they are; a folder does not build while a value is missing.
+    if any(each.code is not Code.VALUE_WITHHELD or not folder for each in failures):
         show_plan_findings(err, rendering.findings, diff=False)
         show_refusal(err, rendering.findings, "Nothing was written")
         session.emit({"items": [], "findings": [each.document() for each in rendering.findings]})
         exit_with(rendering.findings)
-    deliver(session, rendering.changed, folder, cluster_files(rendering) if folder else {})
+    deliver(session, rendering.changed, folder, cluster_files(rendering) if folder else {}, 0o600)
     show_plan_findings(console, rendering.findings, diff=False)
     show_findings(console, _chores(session, rendering, folder))
     console.line()
+    if failures:
+        console.line("supply the values that are held back, before you commit.", "Next:     ", "red")
+        exit_with(failures)
     console.line(
         f"commit and sync, then: {on_this_cluster(session, ['status', '--wait', f'--for={tag}'])}",
         "Next:     ",

@@ -12,7 +12,8 @@ import click
 
 from kubectl_olm.base.clock import timestamp
 from kubectl_olm.base.errors import OlmError, as_error
-from kubectl_olm.base.text import one_line
+from kubectl_olm.base.text import one_line, showing_values
+from kubectl_olm.cli.catalog_names import refuse_unknown_catalogs
 from kubectl_olm.cli.flags import GLOBALS
 from kubectl_olm.cli.output.console import Console, err, out
 from kubectl_olm.cli.output.documents import document_text
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 
 _OF_A_MISSHAPEN_OBJECT = (TypeError, AttributeError, KeyError, IndexError, ValueError)
+_NEED_NO_CLUSTER = ("releases", "pull", "images", "render", "demo")
+_ABOUT_CATALOGS = ("operator", "operators", "packages", "readiness")
 
 
 class _RequestLog(logging.Handler):
@@ -57,6 +60,11 @@ class Session:
         from kubectl_olm.kube.recorded.dumps import open_recording
 
         recorded = open_recording(Path(self.flags["snapshot"]))
+        taken_in = recorded.address.context
+        if recorded.recording.apis is not None and self.flags.get("context", taken_in) != taken_in:
+            raise click.UsageError(
+                f"--context has no effect with --snapshot, which is of {taken_in or recorded.address.server}"
+            )
         kind = "a dump" if recorded.recording.apis is None else "taken"
         when = f"{self.flags['snapshot']}, {kind} at {timestamp(recorded.now())}; no cluster is asked"
         self.console.line(when, "Snapshot: ", "bold")
@@ -115,17 +123,57 @@ class Session:
 
     @property
     def catalog_places(self) -> dict[str, str]:
-        return dict(each.split("=", 1) for each in self.flags.get("read-catalog", ()))
+        places = dict(each.split("=", 1) for each in self.flags.get("read-catalog", ()))
+        if places and not self.flags.get("fleet-member"):
+            is_install = click.get_current_context().info_name == "install"
+            refuse_unknown_catalogs(self.readable, places, self.namespace, for_install=is_install)
+        return places
 
     def emit(self, document: Obj) -> None:
         if self.form in ("json", "yaml"):
             out.verbatim(document_text(document, self.form))
 
 
+def _refuse_idle_flags(context: click.Context, flags: dict[str, Any]) -> None:
+    """Those that would seem to change the answer. A script may give the others to every command."""
+    words = context.command_path.split()[2:]
+    is_offline = words[0] in _NEED_NO_CLUSTER and not context.params.get("from_cluster")
+    for is_idle, complaint in (
+        (
+            "source" in flags and words[0 if words[0] != "fleet" else -1] in _ABOUT_CATALOGS,
+            "--source is where OLM's own releases are, and has no effect here."
+            " Operators come from catalogs; see --catalog and --read-catalog",
+        ),
+        ("snapshot" in flags and is_offline, "--snapshot has no effect here, since this reads no cluster"),
+        (
+            "snapshot" in flags and flags.keys() & {"as", "as-group", "as-uid"},
+            "--as has no effect with --snapshot, which holds what its taker could read",
+        ),
+        (
+            context.params.get("diff") and flags.get("output") in ("dot", "mermaid"),
+            "--diff has no effect on a graph",
+        ),
+        (
+            "show-values" in flags and context.params.get("fix"),
+            "--show-values does not go with --fix, whose messages are kept in the record of runs",
+        ),
+        (
+            "show-values" in flags and is_offline,
+            "--show-values goes with --from-cluster",
+        ),
+    ):
+        if is_idle:
+            raise click.UsageError(complaint, context)
+
+
 @contextmanager
 def session(**when_failing: Any) -> Iterator[Session]:
     """`-o json` prints one document even on an error: these keys, and the error as a finding."""
-    current = Session(click.get_current_context().meta.get(GLOBALS, {}))
+    context = click.get_current_context()
+    current = Session(context.meta.get(GLOBALS, {}))
+    _refuse_idle_flags(context, current.flags)
+    if current.flags.get("show-values"):
+        context.with_resource(showing_values())
     try:
         yield current
     except (click.ClickException, click.Abort, click.exceptions.Exit):

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection
 
-from kubectl_olm.base.text import one_line
+from kubectl_olm.base.text import one_line, values_are_shown
+from kubectl_olm.kube.health.evidence import known_words
 from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.ref import Ref
@@ -17,18 +18,31 @@ _NOISE = re.compile(
     r'the object has been modified|Event\(v1.ObjectReference|"controller":"operatorcondition"'
 )
 _NAMESPACE = re.compile(r'\bnamespace"?[=:]"?([a-z0-9-]+)')
+_LEVEL = re.compile(r"\blevel=(debug|info|warning|error|fatal)\b")
+_NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*")
+
+
+def quotable_line(line: str, names: Collection[str], namespaces: Collection[str]) -> str:
+    """Its level, which of these it mentions, and the words that a rule knows. Empty if it is of no use."""
+    mentioned = sorted({word for word in _NAME.findall(line) if word in names})
+    named = _NAMESPACE.findall(line)
+    places = sorted({each for each in named if each in namespaces})
+    if not mentioned or _NOISE.search(line) or (named and not places):
+        return ""
+    if values_are_shown():
+        return line
+    level = _LEVEL.search(line)
+    parts = [level and level[0], *(f"namespace={each}" for each in places), *mentioned, known_words(line)]
+    return " ".join(filter(None, parts))
 
 
 def logged_about(snapshot: Snapshot, namespace: str, names: Collection[str]) -> tuple[str, ...]:
-    mention = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, names))})(?![\w-]|\.\w)")
     lines = [
-        f"{role} log: {one_line(line)}"
+        f"{role} log: {one_line(quote)}"
         for role, deployment in own_controllers(snapshot).items()
         for pod in pods_of(snapshot, deployment)
         for line in snapshot.logs.get(Ref.of(pod), ())
-        if mention.search(line)
-        and not _NOISE.search(line)
-        and namespace in (_NAMESPACE.findall(line) or [namespace])
+        if known_words(line) and (quote := quotable_line(line, names, [namespace]))
     ]
     grave = [line for line in lines if "level=info" not in line and "level=debug" not in line]
     return tuple(dict.fromkeys(grave or lines))[-_LINES:]

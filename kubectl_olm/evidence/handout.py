@@ -28,7 +28,11 @@ def handout(recording: Recording, catalogs: CatalogReader) -> Obj:
     masker, document = Masker(recording.held(SUBSCRIPTION.ref(""))), encode_snapshot(recording)
     objects = [masker.masked(_slimmed(obj)) for obj in document["objects"]]
     texts = {key: masker.masked(document[key]) for key in ("cluster", "logs", "reads")}
-    return document | texts | {"objects": objects, "extras": {RECORDED_AS: catalogs.record(masker.masked)}}
+    return (
+        document
+        | texts
+        | {"objects": objects, "extras": recording.extras | {RECORDED_AS: catalogs.record(masker.masked)}}
+    )
 
 
 def _slimmed(obj: Obj) -> Obj:

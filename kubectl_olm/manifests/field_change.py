@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubectl_olm.base.text import HIDDEN, names_a_secret, redact_value
+from kubectl_olm.base import disclosure
+from kubectl_olm.base.text import HIDDEN, redact_value
 
 # Keys lead through maps; "[key]" leads to an item of a list.
 FieldPath = tuple[str, ...]
@@ -22,21 +23,34 @@ class FieldChange:
     old: Any
     new: Any
     is_secret: bool = field(default=False, kw_only=True)
+    public: tuple[Any, ...] = field(default=(), kw_only=True, compare=False)  # a release or bundle has these
 
     def __str__(self) -> str:
-        return f"{path_text(self.path)}: {self.shown(self.old)} -> {self.shown(self.new)}"
+        return f"{self.where}: {self.shown(self.old)} -> {self.shown(self.new)}"
+
+    @property
+    def where(self) -> str:
+        """A word with a dash is the key of its item, even if it is no flag but a password."""
+        words = self.new or self.old
+        if isinstance(words, tuple) and self.shown(words).startswith(f"-{HIDDEN}"):
+            return path_text((*self.path[:-1], f"[{HIDDEN}]"))
+        return path_text(self.path)
 
     def shown(self, value: Any) -> str:
         if value is None:
             return "(not set)"
-        if self.is_secret or (names_a_secret(self.path[-1]) and not _is_reference(value)):
+        if self.is_secret:
             return HIDDEN
-        if isinstance(value, tuple):
-            value = " ".join(value)
-        value = redact_value(value)
-        return value if isinstance(value, str) and value.isprintable() and value else json.dumps(value)
+        safe = value if value in self.public else disclosure.shown(_plain(value), self.path)
+        safe = redact_value(" ".join(safe) if isinstance(value, tuple) else safe)
+        return safe if isinstance(safe, str) and safe.isprintable() and safe else json.dumps(safe)
 
 
-def _is_reference(value: Any) -> bool:
-    """A reference to a Secret, such as a pull secret's name, is no credential."""
-    return isinstance(value, dict) and "value" not in value
+def _plain(value: Any) -> Any:
+    """Turns keyed lists back into lists, since a key may be a word of a command line."""
+    if not isinstance(value, dict):
+        return value
+    if value and all(key.startswith("[") for key in value):
+        items = (each if isinstance(each, tuple) else [_plain(each)] for each in value.values())
+        return [part for item in items for part in item]
+    return {key: _plain(each) for key, each in value.items()}

@@ -115,8 +115,15 @@ def test_a_credential_is_not_rendered_and_a_script_knows_its_cluster(small, tmp_
         assert "another cluster" in finished(spawn(["sh", script], tools), 1).err
     small.kubectl("set", "env", "-n=olm", "deploy/olm-operator", "HTTPS_PROXY=http://me:hunter2@proxy:3128")
     refused = small.olm("render", "v0.31.0", "--from-cluster", "--to", tmp_path / "b", expect=1)
-    assert ("[credential-in-change]" in refused.err, "hunter2" in refused.text) == (True, False)
-    assert not (tmp_path / "b").exists()
+    assert ("[value-withheld]" in refused.out, "env[HTTPS_PROXY]" in refused.out) == (True, True)
+    component = tmp_path / "b/local-changes/kustomization.yaml"
+    assert "hunter2" not in refused.text + component.read_text()
+    assert "fill-in-the-withheld-values" in small.plane.kubectl("kustomize", tmp_path / "b").stderr
+    assert small.olm("render", "v0.31.0", "--from-cluster", expect=1).out == ""
+    asked = small.olm("render", "v0.31.0", "--from-cluster", "--to", tmp_path / "b", "--show-values")
+    assert "[credential-in-change]" in asked.out
+    assert "http://me:hunter2@proxy:3128" in small.kubectl("kustomize", tmp_path / "b")
+    assert component.stat().st_mode & 0o077 == 0
 
 
 def test_pruning_spares_what_holds_the_operators(reading):

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kubectl_olm.base.text import showing_values
 from kubectl_olm.engine.actions.apply import APPLY
 from kubectl_olm.engine.plan import Options
 from kubectl_olm.engine.planning.steps import write_step
@@ -96,6 +97,7 @@ def test_a_roles_rules_merge_one_by_one():
 
 @pytest.mark.parametrize("options", [Options(), Options(on_conflict="keep"), Options(reset=True)])
 @pytest.mark.parametrize(("kind", "is_shown"), [(kinds.SECRET, False), (kinds.CONFIG_MAP, True)])
+@showing_values()
 def test_a_secrets_values_show_in_no_change_or_conflict(kind, is_shown, options):
     base, live, target = (make(kind, "s", "olm", data={"tls.crt": f"hunter{n}"}) for n in range(3))
     _, findings = LocalEditMerger("v1", "v2", set(), options).carry(live, [base], target, None)

@@ -22,6 +22,9 @@ from kubectl_olm.subjects.core.subject import CORE
         "http://me:hun/ter2@proxy:3128",
         "me:hunter2@proxy:3128",
         "--db-password=hunter2",
+        'password: "hunter2"',
+        "password = hunter2",
+        'spec.pin: Invalid value: "hunter2": spec.pin in body should match',
         '{"token": "hunter2"}',
         "Authorization: Bearer hunter2hunter2",
     ],
@@ -31,15 +34,23 @@ def test_credentials_are_hidden(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["mirror:5000/olm@sha256:ab12", "olm:v1@sha256:ab12", "https://host:6443/api"]
+    "text",
+    [
+        "mirror:5000/olm@sha256:ab12",
+        "olm:v1@sha256:ab12",
+        "https://host:6443/api",
+        "oidc:ann@example.com",
+        "--as=https://dex:5556#ann@example.com",
+        "https://accounts.example.com#ann@example.com",
+    ],
 )
-def test_images_and_addresses_are_not(text):
+def test_images_addresses_and_users_are_not(text):
     assert redact(text) == text
 
 
-def test_a_variable_with_a_telling_name_is_hidden_in_a_diff():
+def test_a_variables_value_is_hidden_in_a_diff():
     change = FieldChange(("env", "[API_TOKEN]"), None, {"name": "API_TOKEN", "value": "hunter2"})
-    assert str(change) == "env[API_TOKEN]: (not set) -> ***"
+    assert str(change) == 'env[API_TOKEN]: (not set) -> {"name": "API_TOKEN", "value": "***"}'
 
 
 @given(st.text())

@@ -53,7 +53,7 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
         if file:
             text = document_text(proposal.document(), "json" if file.suffix == ".json" else "yaml")
             try:
-                write_atomically(file, text.encode())
+                write_atomically(file, text.encode(), 0o600)
             except OSError as problem:
                 raise OlmError(f"cannot write {file}: {problem.strerror}") from problem
     made = proposal.plan

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kubectl_olm.base.cache import write_atomically
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.cli.output.console import escaped
 from kubectl_olm.cli.output.documents import manifests_text
@@ -59,7 +60,7 @@ def _script(chores: list["Chore"], cluster: Obj) -> str | None:
     return "\n".join(lines) + "\n"
 
 
-def write_kustomization(folder: Path, files: Mapping[str, str | None]) -> Iterator[str]:
+def write_kustomization(folder: Path, files: Mapping[str, str | None], mode: int) -> Iterator[str]:
     """Yields what it did. A file with no text is removed. An existing kustomization.yaml is the admin's."""
     for path in (folder / name for name in files):
         if path.exists() and not path.read_text("utf-8-sig", "replace").startswith(_HEADER):
@@ -70,8 +71,7 @@ def write_kustomization(folder: Path, files: Mapping[str, str | None]) -> Iterat
         if text is None:
             (folder / name).unlink(missing_ok=True)
         else:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(_HEADER + text, encoding="utf-8")
+            write_atomically(folder / name, (_HEADER + text).encode(), mode)
             yield f"Wrote {folder / name}"
     parts = {"resources": [name for name in files if name.endswith(".yaml") and "/" not in name]}
     parts |= {"components": [_COMPONENT]} if f"{_COMPONENT}/{_INDEX}" in files else {}

@@ -1,26 +1,40 @@
 """A plan as a document: what `-o json` prints, `--out` saves and `--plan` reads."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
+from kubectl_olm.base.disclosure import chosen, hidden
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
 from kubectl_olm.base.yaml_input import load_documents, read_file
 from kubectl_olm.engine.plan import API_VERSION, Plan
-from kubectl_olm.kube.objects import Obj, dig
-from kubectl_olm.manifests.normalize import content_hash
+from kubectl_olm.kube.objects import Obj, checksum, dig
+from kubectl_olm.manifests.normalize import normalized
+from kubectl_olm.manifests.ownership import peoples_entries
 
 SCHEMA_FILE = Path(__file__).with_name("plan.schema.json")
 
 
-def plan_document(plan: Plan, cluster: Obj) -> Obj:
+def _digest(obj: Obj | None) -> str | None:
+    """It covers no withheld value, which could be guessed from it. Counters and times tell if one changed."""
+    if obj is None:
+        return None
+    plain = normalized(obj)
+    if (safe := chosen(plain, hidden)) == plain:
+        return checksum(plain)
+    edits = sorted(str(entry.get("time")) for entry in peoples_entries(obj))
+    return checksum([safe, obj["metadata"].get("generation"), edits])
+
+
+def plan_document(plan: Plan, cluster: Obj, digest: Callable[[Obj | None], str | None] = _digest) -> Obj:
     """Objects are bound by their content, since resourceVersions move with every status update."""
     after = plan.written
     objects = [
         {
             "object": ref.document(),
-            "before": content_hash(plan.before.get(ref)),
-            "after": content_hash(after.get(ref)),
+            "before": digest(plan.before.get(ref)),
+            "after": digest(after.get(ref)),
         }
         for ref in sorted({*plan.before, *after})
     ]

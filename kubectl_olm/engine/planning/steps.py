@@ -7,7 +7,7 @@ from kubectl_olm.base.text import join
 from kubectl_olm.engine.actions.action import Action
 from kubectl_olm.engine.actions.bookkeeping import CONVERT_TO_SSA, STRIP_ANNOTATION
 from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
-from kubectl_olm.engine.plan import Step
+from kubectl_olm.engine.plan import Step, with_unique_ids
 from kubectl_olm.kube.objects import LAST_APPLIED, Obj, annotations_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.crd_summary import version_changes
@@ -58,7 +58,9 @@ def in_sequence(*stages: Iterable[Step]) -> list[Step]:
     """The steps of one stage run side by side, once those of the one before are done."""
     steps: list[Step] = []
     needs: tuple[str, ...] = ()
-    for stage in filter(None, map(list, stages)):
+    filled = list(filter(None, map(list, stages)))
+    unique = iter(with_unique_ids([step for stage in filled for step in stage]))
+    for stage in ([next(unique) for _ in each] for each in filled):
         steps += (replace(step, needs=needs) for step in stage)
         needs = tuple(step.id for step in stage)
     return steps

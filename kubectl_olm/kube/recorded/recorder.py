@@ -5,9 +5,10 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.kinds import Kind
+from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.permission import EVERYTHING
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.recorded.cluster import RecordedCluster
@@ -64,6 +65,12 @@ class Recorder(RecordedCluster):
         if self._with_logs and key not in logs:
             logs[key] = _or_refusal(lambda: self._live.log_tail(pod, container, LOG_LINES, previous=previous))
         return super().log_tail(pod, container, lines, previous=previous)
+
+    def ask_live(self, key: str, question: Callable[[ClusterWriter], list[Obj]]) -> list[Obj]:
+        answers = self.recording.extras.setdefault("answers", {})
+        if key not in answers:
+            answers[key] = self._live.ask_live(key, question)  # type: ignore[attr-defined]
+        return list(answers[key])
 
     def forwarded(self, pod: Ref, port: int) -> AbstractContextManager[Path]:
         return self._live.forwarded(pod, port)

@@ -7,12 +7,13 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.plan import Options
-from kubectl_olm.engine.planning.document import read_plan
+from kubectl_olm.engine.planning.document import plan_document, read_plan
 from kubectl_olm.engine.planning.staleness import staleness
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import RefusedError, error
 from kubectl_olm.kube.objects import Obj
+from kubectl_olm.manifests.normalize import content_hash
 from kubectl_olm.olm.versions.tags import parse_tag
 from kubectl_olm.subjects.core.releases.source import Source
 from kubectl_olm.subjects.core.upgrade import ReleaseRequest, propose_release
@@ -39,7 +40,9 @@ class SavedPlan:
             source=source, tag=self.tag, options=options, namespace=namespace, check_images=check_images
         )
         proposal = propose_release(cluster, request)
-        if changed := staleness(self.document, proposal.document()):
+        # The digests of a plan from an earlier release cover every value.
+        forms = (proposal.document(), plan_document(proposal.plan, proposal.cluster, content_hash))
+        if changed := min((staleness(self.document, each) for each in forms), key=len):
             finding = error(
                 Code.PLAN_STALE,
                 f"{self.path} no longer holds: {join(changed)}",

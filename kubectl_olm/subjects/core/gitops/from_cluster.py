@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.base.text import count, redact_value
+from kubectl_olm.base.disclosure import chosen, settings_in
+from kubectl_olm.base.text import HIDDEN, count, values_are_shown, without_credentials
 from kubectl_olm.engine.actions.bookkeeping import STRIP_ANNOTATION
 from kubectl_olm.engine.plan import Options, Plan
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.commands import kubectl, patch
-from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.finding import Finding, error, errors, warning
 from kubectl_olm.kube.objects import LAST_APPLIED, Obj, dig, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.json_patch import json_patch
+from kubectl_olm.manifests.merge import changes
 from kubectl_olm.manifests.ownership import claiming_for
 from kubectl_olm.olm.changes.removal import REMOVE_FINALIZER
 from kubectl_olm.olm.health.other_owners import other_owner
@@ -24,6 +26,12 @@ from kubectl_olm.subjects.core.upgrade import ReleaseRequest, propose_release
 
 _MANAGERS = {"Flux": "kustomize-controller", "Argo CD": "argocd-controller"}
 _TOOLS_MARKS = ("argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/")  # they put these there themselves
+# kustomize fails on this, so that no sync puts *** in the place of a value.
+_UNFINISHED = {
+    "op": "test",
+    "path": "/fill-in-the-withheld-values-below-then-remove-this-test",
+    "value": True,
+}
 
 
 @dataclass(frozen=True)
@@ -55,18 +63,15 @@ def render_from(cluster: ClusterReader, request: ReleaseRequest, manager: str | 
     )
     own = {ref: _without_tools_marks(obj) for ref, obj in plan.contents.items()}
     changed = {Ref.of(obj): obj for obj in rendered(replace(release, objects=own), facts, Options())}
-    patches = {Ref.of(obj): ops for obj in stock if (ops := list(json_patch(obj, changed[Ref.of(obj)])))}
-    leaks = (
-        error(
-            Code.CREDENTIAL_IN_CHANGE,
-            f"a local change of {ref} holds a credential, which must not go into Git",
-            ref,
-            "move it to a Secret, and have the variable refer to that with valueFrom",
-        )
-        for obj in stock
-        if (ref := Ref.of(obj)) in patches
-        and patches[ref] != list(json_patch(redact_value(obj), redact_value(changed[ref])))
-    )
+    withheld: list[Finding] = []
+    patches: dict[Ref, list[Obj]] = {}
+    public = settings_in(stock)
+    for obj in stock:
+        ref = Ref.of(obj)
+        changed[ref], findings = _fit_for_git(obj, changed[ref], public)
+        withheld += findings
+        if operations := list(json_patch(obj, changed[ref])):
+            patches[ref] = [_UNFINISHED] * bool(errors(findings)) + operations
     owner = other_owner(plan.before.values())
     manager = manager or _MANAGERS.get(owner[0] if owner else "", _MANAGERS["Argo CD"])
     return Rendering(
@@ -76,8 +81,32 @@ def render_from(cluster: ClusterReader, request: ReleaseRequest, manager: str | 
         before=[each for each in _before_the_sync(plan, manager) if each.commands],
         after=[each for each in _after_the_sync(plan) if each.commands],
         cluster=proposal.cluster,
-        findings=(*leaks, *(each for each in plan.findings if each.code is not Code.MANAGED_ELSEWHERE)),
+        findings=(*withheld, *(each for each in plan.findings if each.code is not Code.MANAGED_ELSEWHERE)),
     )
+
+
+def _fit_for_git(stock: Obj, own: Obj, public: set[tuple[str, str]]) -> tuple[Obj, list[Finding]]:
+    """`public` are the release's own settings."""
+    ref = Ref.of(own)
+    if values_are_shown():
+        texts = (json.dumps(each.new) for each in changes(stock, own))
+        if all(without_credentials(each) == each for each in texts):
+            return own, []
+        message = f"a local change of {ref} seems to hold a credential, and is written as it is"
+        return own, [
+            warning(Code.CREDENTIAL_IN_CHANGE, message, ref, "move it to a Secret before you commit")
+        ]
+    safe = chosen(own, lambda name, value: value if (name, value) in public else HIDDEN)
+    if safe == own:
+        return own, []
+    message = f"{ref} has values of yours that may be credentials, so they are held back"
+    fix = (
+        "if they may go into Git, render again with --show-values\n"
+        "move each credential to a Secret, and refer to that with valueFrom\n"
+        f"with --to, put each in the place of its {HIDDEN} in local-changes/, which does not build until then"
+    )
+    places = dict.fromkeys(each.where for each in changes(own, safe) if each.old is not None)
+    return safe, [error(Code.VALUE_WITHHELD, message, ref, fix, places)]
 
 
 def _without_tools_marks(obj: Obj) -> Obj:

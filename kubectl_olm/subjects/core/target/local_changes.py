@@ -1,7 +1,7 @@
 """Carries what the admin changed on one object over to the target release."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.engine.plan import Options
@@ -9,7 +9,7 @@ from kubectl_olm.kube.extensions import controller_managers
 from kubectl_olm.kube.finding import Finding, Severity, error, info, warning
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.manifests.field_change import FieldChange, path_text
+from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.manifests.keyed_lists import with_keyed_lists
 from kubectl_olm.manifests.merge import Merged, local_edits, merge, port_of_that_name
 from kubectl_olm.manifests.ownership import owning_entries
@@ -48,9 +48,9 @@ class LocalEditMerger:
             return edit.old is None and not port_of_that_name(with_keyed_lists(target), edit)
 
         unknown = (each for each in local_edits(live, [target], schema) if each.new is not None)
-        return [each for each in unknown if is_extra(each) or self._editors(live, each)]
+        return [each for each in unknown if is_extra(each) or self.editors(live, each)]
 
-    def _editors(self, live: Obj, edit: FieldChange) -> list[Obj]:
+    def editors(self, live: Obj, edit: FieldChange) -> list[Obj]:
         settled = (*self.installers, *controller_managers(), FIELD_MANAGER)
         return [entry for entry in owning_entries(live, edit.path) if entry.get("manager") not in settled]
 
@@ -59,7 +59,7 @@ class LocalEditMerger:
         return "image" not in edit.path[-1].lower() and any(
             not entry["manager"].startswith("kubectl")
             and (entry["operation"] == "Apply" or entry.get("subresource"))
-            for entry in self._editors(live, edit)
+            for entry in self.editors(live, edit)
         )
 
     def _wins(self, live: Obj, edit: FieldChange) -> bool:
@@ -69,7 +69,8 @@ class LocalEditMerger:
     def _report(self, live: Obj, merged: Merged) -> Iterator[Finding]:
         ref = Ref.of(live)
         for conflict in merged.conflicts:
-            message = f"{ref}, {conflict.describe(self.source or 'the installed release', self.target)}"
+            told = replace(conflict, edit=replace(conflict.edit, public=(conflict.edit.old, conflict.theirs)))
+            message = f"{ref}, {told.describe(self.source or 'the installed release', self.target)}"
             if conflict.edit in merged.kept:
                 yield info(Code.CONFLICT, f"{message}; the cluster's value stays", ref)
             elif self.options.on_conflict:
@@ -88,7 +89,7 @@ class LocalEditMerger:
 
 
 def _described(edit: FieldChange) -> str:
-    where = path_text(edit.path).replace("spec.template.spec.", "").replace("spec.install.spec.", "")
+    where = edit.where.replace("spec.template.spec.", "").replace("spec.install.spec.", "")
     if edit.new is None:
         return f"{where} removed"
     return where if edit.path[-1].startswith("[{") else f"{where} = {edit.shown(edit.new)}"
