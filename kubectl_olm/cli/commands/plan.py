@@ -17,6 +17,7 @@ from kubectl_olm.cli import flags
 )
 @click.option("--exit-code", is_flag=True, help="Exit 3 if there are steps to run.")
 @flags.shaping
+@flags.crds_only
 @flags.output("markdown", "dot", "mermaid")
 def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choices: Any) -> None:
     """Show what going to VERSION would do. Only reads.
