@@ -33,10 +33,12 @@ def freeze(scratch: Path) -> Path:
     package = ROOT / "kubectl_olm"
     data = (path for pattern in ("*.toml", "*.json") for path in package.rglob(pattern))
     commands = (path.stem for path in (package / "cli/commands").glob("[a-z]*.py"))
+    quantities = importlib.metadata.distribution("kubernetes").locate_file("kubernetes/utils/quantity.py")
     flags = [
         *("--name=kubectl-olm", "--onedir", "--log-level=ERROR", f"--paths={ROOT}"),
         *(f"--{name}path={scratch / name}" for name in ("dist", "work", "spec")),
         *(f"--add-data={path}:{path.parent.relative_to(ROOT)}" for path in data),
+        f"--add-data={quantities}:kubernetes/utils",  # all that is used of that package
         *(f"--hidden-import=kubectl_olm.cli.commands.{name}" for name in commands),
         "--hidden-import=pkgutil",  # gRPC's compiled part imports it, which PyInstaller cannot see
         *(f"--exclude-module={name}" for name in _LEFT_OUT),

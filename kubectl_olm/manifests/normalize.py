@@ -1,8 +1,14 @@
 """An object without what the server and controllers add, so that it compares equal to its file."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
+from functools import cache
+from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import durationpy
@@ -42,9 +48,7 @@ _DEFAULTS: dict[str, Obj] = {
 # Empty or not, these mean something.
 _MEANINGFUL = ("emptyDir", "podSelector", "namespaceSelector", "labelSelector", "selfSigned", "selector")
 _VERBATIM = ("labels", "annotations", "nodeSelector", "matchLabels", "versions")
-_QUANTITY = re.compile(r"([0-9]*\.?[0-9]+)(m|k|[MGT]i?|Ki)?")
-_UNITS: dict[str, Decimal | int] = {"m": Decimal("0.001"), "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
-_UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+_QUANTITY_FIELDS = re.compile(r"cpu|memory|(ephemeral-)?storage|hugepages-.*|sizeLimit|divisor")
 
 
 def without_server_fields(obj: Obj) -> Obj:
@@ -131,9 +135,18 @@ def same_value(field: str, one: Any, other: Any) -> bool:
     if field == "interval" and isinstance(one, str) and isinstance(other, str):
         with suppress(ValueError):
             return bool(durationpy.from_str(one) == durationpy.from_str(other))
-    if field in ("cpu", "memory", "ephemeral-storage"):
-        amounts = [_QUANTITY.fullmatch(str(each)) for each in (one, other)]
-        return (
-            all(amounts) and len({Decimal(each[1]) * _UNITS.get(each[2], 1) for each in amounts if each}) == 1
-        )
+    if _QUANTITY_FIELDS.fullmatch(field):
+        with suppress(ValueError, ArithmeticError):
+            return _quantity_parser()(str(one)) == _quantity_parser()(str(other))
     return False
+
+
+@cache
+def _quantity_parser() -> Callable[[str], Decimal]:
+    """The `kubernetes` package's, from its one file: the whole is slow to import, and too big for krew."""
+    package = find_spec("kubernetes")
+    assert package and package.submodule_search_locations
+    file = Path(next(iter(package.submodule_search_locations)), "utils", "quantity.py")
+    SourceFileLoader("quantity", str(file)).exec_module(module := ModuleType("quantity"))
+    parse: Callable[[str], Decimal] = module.parse_quantity
+    return parse

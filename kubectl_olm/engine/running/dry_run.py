@@ -20,6 +20,7 @@ from kubectl_olm.kube.errors import ApiError, ignoring
 from kubectl_olm.kube.objects import Obj, dig, list_at
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.manifests.crd_safety.validation import fits_schema
 
 
 @dataclass(frozen=True)
@@ -96,14 +97,10 @@ def _excuse(plan: Plan, step: Step, problem: ApiError) -> str | None:
 
 
 def _fits(content: Obj | None, crd: Obj) -> bool:
-    from jsonschema import Draft4Validator
-
     version = Ref.of(content).version if content and "kind" in content else None
     schemas = [
         dig(each, "schema", "openAPIV3Schema")
         for each in list_at(crd, "spec", "versions")
         if each["name"] == version
     ]
-    return all(
-        error.instance is None for schema in schemas for error in Draft4Validator(schema).iter_errors(content)
-    )
+    return all(fits_schema(content, schema) for schema in schemas)

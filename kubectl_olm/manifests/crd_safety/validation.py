@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -30,8 +31,17 @@ def violations(value: Any, change: SchemaChange) -> list[str]:
         return ["items must be unique"] if isinstance(value, list) and _has_twins(value, schema) else []
     together = next((pair for pair in _BOUNDS if keyword in pair), (keyword,))
     rules = {key: schema[key] for key in together if key in schema}
-    validator = _validator()({"type": ["integer", "string"]} if keyword == INT_OR_STRING else rules)
+    validator = _validator("format", CEL_RULES)(
+        {"type": ["integer", "string"]} if keyword == INT_OR_STRING else rules
+    )
     return [f"{problem.validator}: {problem.validator_value}" for problem in validator.iter_errors(value)]
+
+
+def fits_schema(obj: Obj | None, schema: Obj) -> bool:
+    """False only if it surely breaks the schema. The API server drops a null before it validates."""
+    with suppress(CannotJudgeError):
+        return all(problem.instance is None for problem in _validator()(schema).iter_errors(obj))
+    return True
 
 
 def _has_twins(items: list[Any], schema: Obj) -> bool:
@@ -44,11 +54,11 @@ def _has_twins(items: list[Any], schema: Obj) -> bool:
 
 
 @cache
-def _validator() -> Any:
+def _validator(*left_to_the_server: str) -> Any:
     from jsonschema import Draft4Validator, validators  # slow to import, and seldom needed
 
     extend: Any = validators.extend
-    return extend(Draft4Validator, {"pattern": _pattern, "format": _cannot_judge, CEL_RULES: _cannot_judge})
+    return extend(Draft4Validator, {"pattern": _pattern} | dict.fromkeys(left_to_the_server, _cannot_judge))
 
 
 def _cannot_judge(*_: Any) -> None:
