@@ -1,11 +1,12 @@
 """One version of an operator, as far as it can be seen."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.bundles import Bundle, traits_of, version_of
+from kubectl_olm.olm.bundles import PROPERTIES, Bundle, traits_of, version_of
 from kubectl_olm.olm.channels.graph import Traits
 
 
@@ -15,6 +16,7 @@ class Edition:
     bundle: Bundle
     traits: Traits
     manifests: tuple[Ref, ...] | None  # None where only its CSV is known
+    has_broken_properties: bool = False  # OLM cannot parse the annotation that it keeps them in
 
     @classmethod
     def installed(cls, csv: Obj, plans: Iterable[Obj]) -> "Edition":
@@ -30,7 +32,13 @@ class Edition:
             for step in steps
             if step.get("resolving") == name_of(csv)
         )
-        return cls(version=version_of(csv), bundle=Bundle(csv), traits=_traits(csv), manifests=refs or None)
+        return cls(
+            version=version_of(csv),
+            bundle=Bundle(csv),
+            traits=_traits(csv, traits_of(csv)),
+            manifests=refs or None,
+            has_broken_properties=not _is_property_list(annotations_of(csv).get(PROPERTIES, "{}")),
+        )
 
     @classmethod
     def offered(cls, bundle: Bundle, listed: Traits | None) -> "Edition":
@@ -43,7 +51,16 @@ class Edition:
         )
 
 
-def _traits(csv: Obj, listed: Traits | None = None) -> Traits:
+def _is_property_list(text: str) -> bool:
+    try:
+        noted = json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(noted, dict | None) and isinstance(dig(noted, "properties"), list | None)
+
+
+def _traits(csv: Obj, listed: Traits | None) -> Traits:
+    """OLM takes olm.maxOpenShiftVersion only from what it has noted, or would note from the catalog."""
     noted = traits_of(csv)
     declared = Traits.of_text(f'{{"properties": {annotations_of(csv).get("olm.properties")}}}')
     every = (noted, declared, listed or Traits())
@@ -51,5 +68,5 @@ def _traits(csv: Obj, listed: Traits | None = None) -> Traits:
         noted,
         requires=frozenset().union(*(each.requires for each in every)),
         has_constraint=any(each.has_constraint for each in every),
-        max_openshift=next((each.max_openshift for each in every if each.max_openshift), ""),
+        max_openshift=(listed or declared).max_openshift,
     )

@@ -8,6 +8,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import dig, list_at, map_at
+from kubectl_olm.olm.bundles import PROPERTIES
 from kubectl_olm.olm.channels.graph import Gvk
 from kubectl_olm.readiness.edition import Edition
 from kubectl_olm.readiness.removed_apis import REMOVED_KINDS, REMOVED_RESOURCES
@@ -16,6 +17,9 @@ from kubectl_olm.subjects.operator.checks.permissions import rights_of
 
 Minor = tuple[int, int]
 _OPENSHIFT_LAG = 13  # OpenShift 4.19 is Kubernetes 1.32
+_LAST_OF_4 = 23  # OpenShift 4.23 and 5.0 are one release
+# What OLM's tolerant parser takes for a version, with no patch number but 0 and no pre-release.
+_MAX_OPENSHIFT = re.compile(r"v?([0-9]{1,19})(?:\.([0-9]{1,19})(?:\.0+(?:\+[0-9A-Za-z.-]+)?)?)?")
 
 
 def minor_of(text: object) -> Minor | None:
@@ -71,13 +75,23 @@ def _permissions(edition: Edition, move: Move) -> Iterator[Finding]:
 
 
 def _bounds(edition: Edition, move: Move) -> Iterator[Finding]:
-    least, most = dig(edition.bundle.csv, "spec", "minKubeVersion"), edition.traits.max_openshift
+    least = dig(edition.bundle.csv, "spec", "minKubeVersion")
     if (minor_of(least) or move.target) > move.target:
         yield error(Code.KUBERNETES_UNSUPPORTED, f"its minKubeVersion is {one_line(least)}")
-    openshift = (4, move.target[1] - _OPENSHIFT_LAG)
-    # OpenShift takes a value that it cannot read for a block as well.
-    if move.is_openshift and most and (minor_of(most) or (0, 0)) < openshift:
-        message = (
-            f"its olm.maxOpenShiftVersion is {one_line(most)}, which blocks OpenShift {dotted(openshift)}"
-        )
-        yield error(Code.KUBERNETES_UNSUPPORTED, message)
+    if move.is_openshift and (block := _openshift_block(edition, move.target)):
+        yield error(Code.KUBERNETES_UNSUPPORTED, block)
+
+
+def _openshift_block(edition: Edition, kubernetes: Minor) -> str | None:
+    """Why OLM would set Upgradeable=False on the way to the OpenShift that has this Kubernetes."""
+    if edition.has_broken_properties:
+        return f"OLM cannot parse its annotation {PROPERTIES}, which blocks every minor upgrade of OpenShift"
+    if not (text := edition.traits.max_openshift):
+        return None
+    stated = f"its olm.maxOpenShiftVersion is {one_line(text)}"
+    if not (parts := _MAX_OPENSHIFT.fullmatch(text.strip())):
+        return f"{stated}; anything but one MAJOR.MINOR blocks every minor upgrade of OpenShift"
+    most, minor = (int(parts[1]), int(parts[2] or 0)), kubernetes[1] - _OPENSHIFT_LAG
+    needed = (4, minor) if minor <= _LAST_OF_4 else (5, minor - _LAST_OF_4)
+    is_enough = ((5, 0) if most == (4, _LAST_OF_4) else most) >= needed
+    return None if is_enough else f"{stated}, which blocks OpenShift {dotted(needed)}"

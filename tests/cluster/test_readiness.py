@@ -86,7 +86,8 @@ def test_a_newer_kubernetes(small, tmp_path):
 
 
 def test_max_openshift_version_counts_only_on_openshift(small, tmp_path):
-    marks = {"olm.properties": json.dumps([{"type": "olm.maxOpenShiftVersion", "value": "4.21"}])}
+    noted = {"properties": [{"type": "olm.maxOpenShiftVersion", "value": "4.21"}]}
+    marks = {"operatorframework.io/properties": json.dumps(noted)}
     install(small.install("v0.31.0"), "pay", marks=marks)
     assert verdicts(small.report("readiness", "--kubernetes=1.35")) == {"pay": (True, [])}
     edited(small.source, "v0.31.0", tmp_path, lambda objects: in_namespace(objects, OPENSHIFT_NAMESPACE))

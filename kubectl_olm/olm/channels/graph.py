@@ -38,6 +38,11 @@ class PackageRange:
 Requirement = Gvk | PackageRange
 
 
+def max_openshift_of(values: Iterable[str]) -> str:
+    """Empty only if there is no such property. An empty value, or two, give what is no version."""
+    return " and ".join(value.strip('"') or '""' for value in values)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Traits:
     """What OLM's resolver knows of a bundle, installed or not."""
@@ -48,15 +53,15 @@ class Traits:
     requires: frozenset[Requirement] = frozenset()
     is_barred: bool = False  # by the old property olm.deprecated
     has_constraint: bool = False  # of the type olm.constraint, which is not evaluated here
-    max_openshift: str = ""
+    max_openshift: str = ""  # as it is written, valid or not
 
     @classmethod
     def of(cls, properties: Iterable[Obj]) -> "Traits":
         values: dict[object, list[Obj]] = {}
-        max_openshift = ""
+        limits = []
         for each in properties:
             values.setdefault(str(dig(each, "type")), []).append(map_at(each, "value"))
-            max_openshift = str(each.get("value")) if dig(each, "type") == MAX_OPENSHIFT else max_openshift
+            limits += [str(each.get("value"))] if dig(each, "type") == MAX_OPENSHIFT else []
         own = values.get("olm.package", [{}])[0]
         ranges = (
             PackageRange(str(each.get("packageName")), str(each.get("versionRange")))
@@ -69,7 +74,7 @@ class Traits:
             requires=frozenset([*map(Gvk.of, values.get("olm.gvk.required", ())), *ranges]),
             is_barred="olm.deprecated" in values,
             has_constraint="olm.constraint" in values,
-            max_openshift=max_openshift,
+            max_openshift=max_openshift_of(limits),
         )
 
     def properties(self) -> list[Obj]:
@@ -90,9 +95,9 @@ class Traits:
 
     @classmethod
     def of_text(cls, text: object) -> "Traits":
-        """As OLM notes them on a CSV, and in an InstallPlan."""
+        """As OLM notes them on a CSV, and in an InstallPlan. A number keeps its text: 4.20 is not 4.2."""
         with suppress(ValueError, RecursionError):
-            return cls.of(list_at(json.loads(str(text)), "properties"))
+            return cls.of(list_at(json.loads(str(text), parse_float=str), "properties"))
         return cls()
 
     def meets(self, need: Requirement) -> bool:

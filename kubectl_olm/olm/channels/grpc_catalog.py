@@ -13,7 +13,15 @@ from google.protobuf.message import DecodeError
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
 from kubectl_olm.kube.objects import Obj, dig
-from kubectl_olm.olm.channels.graph import MAX_OPENSHIFT, Entry, Graph, Gvk, PackageRange, Traits
+from kubectl_olm.olm.channels.graph import (
+    MAX_OPENSHIFT,
+    Entry,
+    Graph,
+    Gvk,
+    PackageRange,
+    Traits,
+    max_openshift_of,
+)
 
 _SECONDS = 120  # for one call
 _LARGEST_MESSAGE = 64 * 2**20
@@ -104,7 +112,7 @@ def _traits(bundle: Any) -> Traits:
     """From the fields that both SQLite and file-based catalogs fill."""
     packages = (json.loads(each.value) for each in bundle.dependencies if each.type == "olm.package")
     ranges = (PackageRange(str(dig(each, "packageName")), str(dig(each, "version"))) for each in packages)
-    others = {each.type: each.value for each in bundle.properties}
+    others = {each.type for each in bundle.properties}
     return Traits(
         package=bundle.package,
         version=bundle.version,
@@ -114,7 +122,9 @@ def _traits(bundle: Any) -> Traits:
         ),
         is_barred="olm.deprecated" in others,
         has_constraint="olm.constraint" in others,
-        max_openshift=others.get(MAX_OPENSHIFT, "").strip('"'),
+        max_openshift=max_openshift_of(
+            each.value for each in bundle.properties if each.type == MAX_OPENSHIFT
+        ),
     )
 
 

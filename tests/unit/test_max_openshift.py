@@ -1,0 +1,60 @@
+"""The cases are those of maxOpenShiftVersion and incompatibleOperators in OLM v0.46.0."""
+
+import pytest
+
+from kubectl_olm.kube.finding import errors
+from kubectl_olm.olm.bundles import Bundle
+from kubectl_olm.olm.channels.graph import Traits
+from kubectl_olm.readiness.edition import Edition
+from kubectl_olm.readiness.kubernetes import Move, kubernetes_findings
+from tests.support.operators import Operator
+
+NOTED = "operatorframework.io/properties"
+KUBERNETES = {"4.19": 32, "4.20": 33, "4.21": 34, "4.23": 36, "5.1": 37}
+
+
+def listed(*values):
+    return "[" + ",".join(f'{{"type": "olm.maxOpenShiftVersion", "value": {each}}}' for each in values) + "]"
+
+
+def csv_with(annotations):
+    csv = Operator("pay").csv()
+    csv["metadata"]["annotations"] = annotations
+    return csv
+
+
+def furthest(edition):
+    moves = {
+        name: Move(present=None, target=(1, minor), is_openshift=True) for name, minor in KUBERNETES.items()
+    }
+    return max(
+        (name for name in moves if not errors(kubernetes_findings(edition, moves[name]))), default=None
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "reached"),
+    [
+        *(([each], "4.20") for each in ("4.20", '"4.20"', '"v4.20"', '"4.20.0"', '" 4.020 "', '"4.20.0+a"')),
+        *(([each], None) for each in ('"4.20.3"', '"9.0.0-rc"', '""', '"9.9 or so"', "null", "[9.9]", "4.2")),
+        *(([each], "4.23") for each in ("4.23", '"5.0"', "5", "4.99")),
+        (["5.1"], "5.1"),
+        (["9.9", "9.9"], None),
+        ([], "5.1"),
+    ],
+)
+def test_how_far_it_lets_openshift_go(values, reached):
+    edition = Edition.installed(csv_with({NOTED: f'{{"properties": {listed(*values)}}}'}), [])
+    assert furthest(edition) == reached
+    assert Traits.of(edition.traits.properties()).max_openshift == edition.traits.max_openshift
+
+
+def test_an_annotation_that_olm_cannot_parse_blocks():
+    assert furthest(Edition.installed(csv_with({NOTED: "{"}), [])) is None
+
+
+def test_what_a_csv_declares_counts_only_through_its_catalog():
+    csv = csv_with({"olm.properties": listed("4.20")})
+    assert furthest(Edition.installed(csv, [])) == "5.1"
+    assert furthest(Edition.offered(Bundle(csv), None)) == "4.20"
+    assert furthest(Edition.offered(Bundle(csv), Traits(max_openshift="4.21"))) == "4.21"
