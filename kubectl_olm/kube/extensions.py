@@ -5,13 +5,14 @@ added to a scheme.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.snapshot import Read
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,8 @@ class Extension:
     # The namespace whose objects of a kind its API also lists in every other, if that can be told.
     shared_from: Mapping[Kind, Callable[[ClusterReader], str | None]]
     is_derived: Callable[[Obj], bool]  # whether they made an object at run time
+    # The lists that are whole in a must-gather, told from the objects that it has of each kind.
+    gathered_lists: Callable[[Callable[[Kind], list[Obj]]], Iterable[Read]] = lambda filed: ()
 
 
 EXTENSIONS: list[Extension] = []

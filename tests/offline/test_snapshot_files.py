@@ -133,7 +133,11 @@ BAD = {
         lambda: b"a: b",
         lambda: zipped("inner.tar.gz", KEPT.read_bytes()),
     ],
-    "damaged or cut short": [lambda: KEPT.read_bytes()[:-99], lambda: zipped("a.yaml", "a: b")[:-9]],
+    "damaged or cut short": [
+        lambda: KEPT.read_bytes()[:-99],
+        lambda: zipped("a.yaml", "a: b")[:-9],
+        lambda: tar_claiming("namespaces/a/core/pods.yaml", 2**30),
+    ],
     "not UTF-8": [lambda: b"\x89PNG\r\n"],
     "not valid JSON": [lambda: edited()[:-9]],
     "has format 2": [lambda: edited(format=2)],
@@ -143,9 +147,8 @@ BAD = {
     ],
     "nested deeper": [lambda: b'{"a":' * 101 + b"1" + b"}" * 101, lambda: b"- " * 5000 + b"1"],
     "than the limit": [
-        lambda: gzip.compress(b" " * 2**20) * 257,
-        lambda: tar_claiming("namespaces/a/core/pods.yaml", 2**30),
-        lambda: tar_claiming("unread.bin", 2**34),
+        lambda: gzip.compress(b" " * 2**20) * 513,
+        lambda: tar_claiming("unread.bin", 2**36),
         lambda: tar_claiming("name", 2**32, tarfile.GNUTYPE_LONGNAME),
     ],
 }

@@ -33,7 +33,8 @@ def must_gather(folder, objects, logs=()):
         if kinds.NAMESPACE.matches(ref):
             files[f"namespaces/{ref.name}/{ref.name}.yaml"] = obj
         elif not any(kind.matches(ref) for kind in _LISTED):
-            plural = kinds.KNOWN[ref.api_version, ref.kind].plural
+            known = kinds.KNOWN.get((ref.api_version, ref.kind))
+            plural = known.plural if known else f"{ref.kind.lower()}s"
             files[f"{place}/{ref.group or 'core'}/{plural}/{ref.name}.yaml"] = obj
     for kind, namespace in itertools.product(_LISTED, set(map(namespace_of, objects)) - {""}):
         items = [obj for obj in objects if kind.matches(Ref.of(obj)) and namespace_of(obj) == namespace]

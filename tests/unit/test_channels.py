@@ -122,3 +122,38 @@ def test_a_catalog_as_people_save_it(tmp_path, data):
 def test_a_bad_catalog_is_refused_with_its_cause(tmp_path, data, cause):
     with pytest.raises(OlmError, match=cause):
         graph_in(tmp_path, data)
+
+
+@pytest.mark.parametrize("schema", ["olm.package", "olm.channel", "olm.bundle"])
+@pytest.mark.parametrize("name", ["more.yaml", "more"])
+def test_what_is_defined_twice_is_refused_with_both_files(tmp_path, schema, name):
+    (tmp_path / name).write_text(json.dumps(next(each for each in BLOBS if each["schema"] == schema)))
+    with pytest.raises(
+        OlmError, match=rf"{schema} pay.* is defined twice, in .*catalog.yaml and in .*{name}"
+    ):
+        graph_in(tmp_path, _AS_YAML.encode())
+
+
+def test_what_opm_would_not_read_is_no_part_of_a_catalog(tmp_path):
+    clean = graph_in(tmp_path, _AS_YAML.encode())
+    for name in ("old/catalog.yaml", "a/copy.yaml", "..data/catalog.yaml"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(_AS_YAML)
+    (tmp_path / ".indexignore").write_text("old/\r\n")
+    (tmp_path / "a/.indexignore").write_text("*.yaml")
+    (tmp_path / "README.md").write_text("Mind: this: is no YAML")
+    (tmp_path / "template.yaml").write_text("schema: olm.semver")
+    assert graph_in(tmp_path, _AS_YAML.encode()) == clean
+
+
+@pytest.mark.parametrize(
+    "documents",
+    [
+        [{"schema": "olm.template.basic", "entries": BLOBS}],
+        [{"Schema": "olm.semver", "Stable": {"Bundles": [{"Image": "example/pay:1"}]}}],
+        [BLOBS[0], {"schema": "olm.bundle", "image": "example/pay:1"}],
+    ],
+)
+def test_a_template_is_named_as_one(tmp_path, documents):
+    with pytest.raises(OlmError, match=r"catalog\.yaml: this is a template"):
+        graph_in(tmp_path, yaml.safe_dump_all(documents).encode())

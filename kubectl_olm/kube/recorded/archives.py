@@ -1,8 +1,8 @@
 """The files of a folder or an archive. An archive is read in place: no name in it ever becomes a path."""
 
 import gzip
-import io
 import lzma
+import os
 import tarfile
 import time
 import zipfile
@@ -13,15 +13,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
 from kubectl_olm.base.yaml_input import check_size
 
-MAX_FILE_BYTES = 256 * 2**20  # of one that is read
-MAX_TOTAL_BYTES = 8 * 2**30  # of an archive's files, read or not
-MAX_FILES = 300_000
+MAX_FILE_BYTES = 256 * 2**20  # of a snapshot; well within what can be read again
+MAX_TOTAL_BYTES = 32 * 2**30  # of an archive's files, read or not
+MAX_FILES = 1_000_000
 _MAX_HEADER_BYTES = 2**20
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _DAMAGE = (
@@ -42,13 +42,10 @@ class Member:
     modified: float
     open: Callable[[], Any]  # only until the next is asked for
 
-    def read(self) -> bytes:
-        name = one_line(self.name) or "its content"
-        check_size(self.size, name, MAX_FILE_BYTES)
-        with self.open() or io.BytesIO() as file:
-            data: bytes = file.read(MAX_FILE_BYTES + 1)
-        check_size(len(data), name, MAX_FILE_BYTES)
-        return data
+    def tail(self, size: int) -> bytes:
+        with self.open() as file:
+            file.seek(max(0, self.size - size))
+            return bytes(file.read(size))
 
 
 class _ModestHeader(tarfile.TarInfo):
@@ -73,7 +70,7 @@ def members_of(path: Path) -> Iterator[Iterator[Member]]:
 
 def _members(path: Path) -> Iterator[Member]:
     if path.is_dir():
-        for file in path.rglob("*"):
+        for file in files_in(path):
             if file.is_file() and not file.is_symlink():
                 facts = file.stat()
                 yield Member(
@@ -92,12 +89,25 @@ def _members(path: Path) -> Iterator[Member]:
                 yield Member(info.filename, info.file_size, modified, partial(zipped.open, info))
     elif tar := _as_tar(path):
         with tar:
-            for entry in tar:
+            while entry := tar.next():
+                tar.members.clear()  # type: ignore[attr-defined]  # it would keep every header
                 size = entry.size if entry.isreg() else 0
                 yield Member(entry.name if size else "/", size, entry.mtime, partial(tar.extractfile, entry))
     else:
         facts, opener = path.stat(), gzip.open if magic.startswith(_GZIP) else open
         yield Member("", facts.st_size, facts.st_mtime, partial(opener, path, "rb"))
+
+
+def files_in(folder: Path) -> Iterator[Path]:
+    """In order. A folder that cannot be read is an error, where rglob would pass over it."""
+
+    def fail(problem: OSError) -> NoReturn:
+        raise problem
+
+    for parent, folders, names in os.walk(folder, onerror=fail):
+        # Such as .git, and the second copy of each file in a mounted ConfigMap.
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(names))
 
 
 def _as_tar(path: Path) -> tarfile.TarFile | None:

@@ -1,34 +1,37 @@
 """Opens what `--snapshot` names: a snapshot file, a must-gather or `oc adm inspect`, or kubectl's output.
 
-A dump does not say how it was asked for. Only a list that `oc` has filed under its namespace and
-resource is known to be whole; of anything else there may be more.
+A dump does not say how it was asked for. Only what `oc` has filed as a list, or is known to gather in
+full, is whole; of anything else there may be more.
 """
 
+import io
 import re
 import threading
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
-from kubectl_olm.base.yaml_input import check_size, load_values
+from kubectl_olm.base.yaml_input import Budget, read_values
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import Address
+from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.objects import Obj, dig, field_entries, is_object, list_at
-from kubectl_olm.kube.recorded.archives import MAX_FILE_BYTES, Member, members_of
+from kubectl_olm.kube.objects import Obj, dig, field_entries, is_object, labels_of, list_at, name_of
+from kubectl_olm.kube.recorded.archives import Member, members_of
 from kubectl_olm.kube.recorded.cluster import RecordedCluster
 from kubectl_olm.kube.recorded.recorder import LOG_LINES
 from kubectl_olm.kube.recorded.recording import LogKey, Recording
 from kubectl_olm.kube.recorded.snapshot_format import decode_snapshot, is_snapshot
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.selectors import is_selected
 from kubectl_olm.kube.snapshot import Read
 
-MAX_YAML_BYTES = 64 * 2**20
-MAX_HELD_BYTES = 2**30
 _ROOT = r"(?:^|/)(?:namespaces/(?P<namespace>[^/]+)|cluster-scoped-resources)/"
 _LOG = re.compile(
     _ROOT + r"pods/(?P<pod>[^/]+)/(?P<container>[^/]+)/[^/]+/logs/(?P<which>current|previous)\.log$"
@@ -38,6 +41,22 @@ _NAMESPACE = re.compile(r"(?:^|/)namespaces/([^/]+)/\1\.yaml$")
 _RESOURCE = re.compile(_ROOT + r"(?P<group>[^/]+)/(?P<plural>[^/]+?)(?:/(?P<name>[^/]+))?\.yaml$")
 _STAMP = re.compile(rb"([0-9-]{10} [0-9:]{8})[.0-9]* ([+-][0-9]{4})")
 _LOG_BYTES = 2**17
+_MOST_PUT_OFF = 2**24  # a larger file is parsed at once
+_SUFFIXES = (".yaml", ".yml", ".json")
+_START_BYTES = 4096
+_HEADLINE = re.compile(rb"^(apiVersion|kind|  name|  namespace): (\S+)", re.MULTILINE)
+_CLUSTER_OPERATOR = Kind("config.openshift.io/v1", "ClusterOperator", "clusteroperators", namespaced=False)
+_CONTROL_PLANE = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+_ADVICE = "dump fewer kinds or namespaces, or run 'kubectl olm snapshot'"
+
+
+class _Place(NamedTuple):
+    """What `oc` files something under. A list has no name."""
+
+    group: str
+    plural: str
+    namespace: str
+    name: str
 
 
 def open_recording(path: Path) -> RecordedCluster:
@@ -49,84 +68,180 @@ def open_recording(path: Path) -> RecordedCluster:
 
 
 class _Dump(RecordedCluster):
-    """A must-gather has minutes' worth of YAML, so a file is parsed only once it is asked about."""
+    """A must-gather has minutes' worth of YAML, so most files are parsed only once they are asked about."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(Recording(address=Address(str(path), None, "default"), taken=0))
-        self._path, self._size, self._gathered = path, 0, 0.0
+        self._path, self._gathered, self._budget = path, 0.0, Budget.large(_ADVICE)
         self._parsing = threading.Lock()
-        self._loose: list[tuple[str, bytes]] = []
-        # By group and plural, then namespace and name.
-        self._filed: dict[tuple[str, str], dict[tuple[str, str], tuple[str, bytes]]] = defaultdict(dict)
+        self._selectors = {kind: text for each in EXTENSIONS for kind, text in each.list_selectors.items()}
+        self._snapshots: list[tuple[str, Obj]] = []
+        self._has_objects = self._is_filed = False
+        self._other_failure: OlmError | None = None  # of a file that does not look like kubectl's
+        # By group and plural. Each has its label, and its text compressed.
+        self._put_off: dict[tuple[str, str], dict[_Place, tuple[str, bytes]]] = defaultdict(dict)
 
     def take(self, member: Member) -> None:
         name, label = member.name, one_line(self._path / member.name.lstrip("/"))
-        if "/._" in f"/{name}":  # macOS adds these to an archive
+        if "/._" in f"/{name}" or name.endswith("/"):  # macOS adds the first kind to an archive
             return
-        if place := _place_of(name):
-            self._filed[place[:2]][place[2:]] = label, self._kept(member.read())
-        elif (log := _LOG.search(name)) and member.size <= MAX_FILE_BYTES:
+        if log := _LOG.search(name):
             key = LogKey(log["namespace"], log["pod"], log["container"], log["which"] == "previous")
-            lines = self._kept(member.read()[-_LOG_BYTES:]).decode(errors="replace").splitlines()
-            self.recording.logs[key] = tuple(lines[-LOG_LINES:])
+            lines = member.tail(_LOG_BYTES).decode(errors="replace").splitlines()[-LOG_LINES:]
+            self._budget.spend(str(self._path), sum(map(len, lines)), 0)
+            self.recording.logs[key] = tuple(lines)
         elif Path(name).name == "timestamp":
-            for moment, zone in _STAMP.findall(member.read()):
+            for moment, zone in _STAMP.findall(member.tail(_LOG_BYTES)):
                 self._gathered = max(self._gathered, seconds_of((moment + zone).decode()))
-        elif not name or (name.endswith((".yaml", ".yml", ".json")) and not self._filed):
-            self._loose.append((label, self._kept(member.read())))
+        elif not name or name.lower().endswith(_SUFFIXES):
+            self._take_objects(member, label)
         else:
             return
         self.recording.taken = max(self.recording.taken, min(member.modified, 2**33))
 
     def opened(self) -> RecordedCluster:
-        self.recording.taken = self._gathered or self.recording.taken
-        if self._filed:
-            return self
-        values = [value for label, data in self._loose for value in load_values(data, label, MAX_YAML_BYTES)]
-        if len(values) == 1 and is_snapshot(values[0]):
-            return RecordedCluster(decode_snapshot(values[0], str(self._path)))
-        if not (objects := [obj for value in values for obj in _objects_in(value)]):
+        if self._snapshots:
+            label, snapshot = self._snapshots[0]
+            if self._has_objects or self._snapshots[1:]:
+                message = f"{self._path} holds the snapshot {label}, and other objects beside it"
+                raise OlmError(message, "name one file with --snapshot")
+            return RecordedCluster(decode_snapshot(snapshot, str(self._path)))
+        if self._other_failure and not self._is_filed:  # a must-gather has all sorts of files
+            raise self._other_failure
+        if not self._has_objects:
             raise OlmError(
                 f"{self._path} is no snapshot and no dump: it holds no Kubernetes object",
                 "give a file of 'kubectl olm snapshot', a must-gather, or what 'kubectl get -o yaml' prints",
             )
-        self.recording.add(objects)
-        for entry in (entry for obj in objects for entry in field_entries(obj)):
+        for entry in (entry for obj in self.recording.all_objects() for entry in field_entries(obj)):
             with suppress(ValueError):  # an archiver may have reset the file's time
                 self.recording.taken = max(self.recording.taken, seconds_of(dig(entry, "time")))
+        self.recording.taken = self._gathered or self.recording.taken
+        self.recording.kubernetes = self._kubernetes_version()
+        for read in self._gathered_lists() if self._is_filed else ():
+            self._note_whole(read)
         return self
 
     def obtain(self, kind: Kind, read: Read, *, cached: bool = False) -> None:
         with self._parsing:
-            files = self._filed[kind.group or "core", kind.plural]
-            for namespace, name in list(files):
-                if read.ref.namespace in ("", namespace) and (not name or read.ref.name in ("", name)):
-                    label, data = files.pop((namespace, name))
-                    values = load_values(data, label, MAX_YAML_BYTES)
-                    self.recording.add(obj for value in values for obj in _objects_in(value))
-                    is_list = any("items" in value for value in values if isinstance(value, dict))
-                    if is_list and not name and kind.namespaced == bool(namespace):
-                        self.recording.note(Read(kind.ref("", namespace)))
+            files, ref = self._put_off[kind.group or "core", kind.plural], read.ref
+            for place in list(files):
+                if ref.namespace in ("", place.namespace) and (
+                    not place.name or ref.name in ("", place.name)
+                ):
+                    label, packed = files[place]
+                    self._parse(io.BytesIO(zlib.decompress(packed)), label, place)
+                    self._budget.spend(label, -len(files.pop(place)[1]), 0)
 
-    def _kept(self, data: bytes) -> bytes:
-        self._size += len(data)
-        check_size(self._size, f"the text in {self._path}", MAX_HELD_BYTES)
-        return data
+    def _take_objects(self, member: Member, label: str) -> None:
+        place, start = _place_of(member.name), b""
+        try:
+            with io.BufferedReader(member.open(), _START_BYTES) as file:
+                start = file.peek()
+                if not place or member.size > _MOST_PUT_OFF:
+                    self._parse(file, label, place)
+                    return
+                data = file.read(member.size)
+            has_copies = any((kind.group, kind.plural) == place[:2] for kind in self._selectors)
+            if has_copies or place in self._put_off[place[:2]] or not _is_as_filed(data, place):
+                self._parse(io.BytesIO(data), label, place)
+                return
+        except OlmError as problem:
+            if place or b"apiVersion" in start:
+                raise
+            self._other_failure = self._other_failure or problem
+            return
+        self._put_off[place[:2]][place] = label, (packed := zlib.compress(data, 1))
+        self._budget.spend(str(self._path), len(packed), 0)
+        self._has_objects = self._is_filed = True
+
+    def _parse(self, file: IO[bytes], label: str, place: _Place | None) -> None:
+        for value in read_values(file, label, self._budget, self._is_wanted):
+            if is_snapshot(value):
+                self._snapshots.append((label, value))
+                continue
+            if isinstance(value, dict) and value.keys() >= {"apiVersion", "items"} and "kind" not in value:
+                raise OlmError(f"{label} is cut short: a List in it has no kind", "take the dump again")
+            self.recording.add(objects := list(_objects_in(value)))
+            self._has_objects |= bool(objects)
+            api_version, kind = str(dig(value, "apiVersion")), str(dig(value, "kind"))
+            if place and _is_filed_under(place, api_version, kind):
+                self._is_filed = True
+                listed = Ref.make(api_version, kind.removesuffix("List"), "", place.namespace)
+                is_here = all(Ref.of(obj).namespace == place.namespace for obj in objects)
+                if kind.endswith("List") and "items" in value and not place.name and is_here:
+                    self._note_whole(Read(listed))
+
+    def _is_wanted(self, value: Any) -> bool:
+        """No command reads the copies, which may be nearly all of a dump."""
+        if not is_object(value):
+            return True
+        self._has_objects, ref = True, Ref.of(value)
+        return all(
+            is_selected(value, text, "") for kind, text in self._selectors.items() if kind.matches(ref)
+        )
+
+    def _note_whole(self, read: Read) -> None:
+        labels = next((text for kind, text in self._selectors.items() if kind.matches(read.ref)), "")
+        self.recording.note(Read(read.ref, labels))
+
+    def _all_of(self, kind: Kind, name: str = "") -> list[Obj]:
+        self.obtain(kind, Read(kind.ref(name)))
+        return self.recording.held(kind.ref(name))
+
+    def _gathered_lists(self) -> Iterator[Read]:
+        if self._all_of(kinds.API_SERVICE, "v1."):  # the core API's own is gathered only with all the others
+            yield Read(kinds.API_SERVICE.ref(""))
+        for extension in EXTENSIONS:
+            yield from extension.gathered_lists(self._all_of)
+
+    def _kubernetes_version(self) -> tuple[int, int] | None:
+        """What OpenShift says of its API server; else the kubelet's beside one, which may not be newer."""
+        versions = [
+            dig(each, "version")
+            for operator in self._all_of(_CLUSTER_OPERATOR, "kube-apiserver")
+            for each in list_at(operator, "status", "versions")
+            if dig(each, "name") == name_of(operator)
+        ] or [
+            dig(node, "status", "nodeInfo", "kubeletVersion")
+            for node in self._all_of(kinds.NODE)
+            if labels_of(node).keys() & _CONTROL_PLANE
+        ]
+        found = (re.match(r"v?([0-9]{1,3})\.([0-9]{1,3})", str(each)) for each in versions)
+        return max(((int(each[1]), int(each[2])) for each in found if each), default=None)
 
 
-def _place_of(name: str) -> tuple[str, str, str, str] | None:
-    """The group, the plural, the namespace and the name that `oc` files this under."""
+def _place_of(name: str) -> _Place | None:
     if found := _NAMESPACE.search(name):
-        return "core", kinds.NAMESPACE.plural, "", found[1]
+        return _Place("core", kinds.NAMESPACE.plural, "", found[1])
     if found := _POD.search(name):
-        return "core", kinds.POD.plural, found["namespace"] or "", found["name"]
+        return _Place("core", kinds.POD.plural, found["namespace"] or "", found["name"])
     if found := _RESOURCE.search(name):
-        return found["group"], found["plural"], found["namespace"] or "", found["name"] or ""
+        return _Place(found["group"], found["plural"], found["namespace"] or "", found["name"] or "")
     return None
+
+
+def _is_as_filed(data: bytes, place: _Place) -> bool:
+    """Whether it holds just what its path says. Anybody's folder may have such a path by chance."""
+    lines = [(key.strip().decode(), value.decode(errors="replace")) for key, value in _HEADLINE.findall(data)]
+    kinds_named, first = [value for key, value in lines if key == "kind"], dict(reversed(lines))
+    if len(kinds_named) != 1 or not _is_filed_under(place, first.get("apiVersion", ""), kinds_named[0]):
+        return False
+    if not place.name:
+        return kinds_named[0].endswith("List")
+    return bool(first.get("name") == place.name and first.get("namespace", "") == place.namespace)
+
+
+def _is_filed_under(place: _Place, api_version: str, kind: str) -> bool:
+    word = kind.removesuffix("List").lower()
+    plurals = (f"{word}es", word) if word.endswith("s") else (f"{word}s", f"{word}es", f"{word[:-1]}ies")
+    return place.group == (api_version.rpartition("/")[0] or "core") and place.plural in plurals
 
 
 def _objects_in(value: Any) -> Iterator[Obj]:
     """The items of a list of one kind may not name it."""
+    if isinstance(value, list):  # as `jq .items` leaves them
+        return filter(is_object, value)
     kind = str(dig(value, "kind"))
     shared = {"apiVersion": dig(value, "apiVersion"), "kind": kind.removesuffix("List")}
     is_list = kind.endswith("List") and "items" in value

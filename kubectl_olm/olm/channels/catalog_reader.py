@@ -98,7 +98,7 @@ class CatalogReader:
             return question(self._sources[catalog])
         except OlmError as problem:
             if place:
-                raise OlmError(f"--read-catalog {catalog.name}={place}: {problem}") from problem
+                raise OlmError(f"--read-catalog {catalog.name}={place}: {problem}", problem.fix) from problem
             why = problem.reason if isinstance(problem, ApiError) else problem.message
             self._failures[catalog] = CatalogUnreadableError(catalog, why)
             raise self._failures[catalog] from problem

@@ -2,19 +2,26 @@
 
 import base64
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+from pathspec import GitIgnoreSpec
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
-from kubectl_olm.base.yaml_input import MAX_JSON_BYTES, load_values, read_file
+from kubectl_olm.base.yaml_input import Budget, load_values, read_file, read_values
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
+from kubectl_olm.kube.recorded.archives import files_in
 from kubectl_olm.olm.channels.graph import Entry, Graph, Traits
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_IGNORE_FILE = ".indexignore"
+_TEMPLATES = ("olm.template.", "olm.semver", "olm.composite")
+_DEFINED_ONCE = ("olm.package", "olm.channel", "olm.bundle", "olm.deprecations")
 
 
 class FileCatalog:
@@ -49,7 +56,8 @@ class FileCatalog:
             ]
         except ValueError as problem:
             raise OlmError(f"{self._path}: a manifest of {entry.name} is not base64") from problem
-        return [obj for text in texts for obj in load_values(text, f"{self._path}, {entry.name}")]
+        name = f"{self._path}, {entry.name}"
+        return [obj for text in texts for obj in load_values(text, name, last_key_wins=True)]
 
     def _named(self, package: str, schema: str) -> dict[str, Obj]:
         return {str(blob.get("name")): blob for blob in self._kept[package] if blob["schema"] == schema}
@@ -90,15 +98,67 @@ class FileCatalog:
 
 
 def _blobs_at(path: Path) -> Iterator[Obj]:
-    inside = (each for each in path.rglob("*") if each.suffix in _SUFFIXES and each.is_file())
-    found = False
-    for file in sorted(inside) if path.is_dir() else [path]:
-        for value in load_values(read_file(file, MAX_JSON_BYTES), str(file)):
-            if isinstance(dig(value, "schema"), str):
-                found = True
-                yield value
-    if not found:
-        raise OlmError(f"{path} is not a file-based catalog: no document there has a schema")
+    """Like opm, it refuses what is defined twice, and passes over a template that lies beside a catalog."""
+    defined: dict[tuple[str, str, str], Path] = {}
+    template = None
+    for file, value in _documents_at(path):
+        schema = dig(value, "schema") or dig(value, "Schema")  # the manual's templates have capitals
+        if schema == "olm.bundle" and "image" in value and "name" not in value:  # an older basic template
+            raise _is_a_template(file)
+        if str(schema).startswith(_TEMPLATES):
+            template = template or file
+        elif dig(value, "schema") in _DEFINED_ONCE:
+            key = schema, str(value.get("package") or ""), str(value.get("name") or "")
+            what = one_line(f"{schema} {'/'.join(filter(None, key[1:]))}")
+            if key in defined:
+                where = f"in {file}" if file == defined[key] else f"in {defined[key]} and in {file}"
+                raise OlmError(f"{what} is defined twice, {where}", "remove one; opm refuses it too")
+            entries = Counter(str(dig(each, "name")) for each in list_at(value, "entries"))
+            if schema == "olm.channel" and (twice := [name for name in entries if entries[name] > 1]):
+                raise OlmError(f"{file}: {what} lists {one_line(twice[0])} twice")
+            defined[key] = file
+            yield value
+    if template and not defined:
+        raise _is_a_template(template)
+    if not defined:
+        raise OlmError(f"{path} is not a file-based catalog: no document there has one of its schemas")
+
+
+def _is_a_template(file: Path) -> OlmError:
+    return OlmError(
+        f"{file}: this is a template, not a catalog", "make the catalog with 'opm alpha render-template'"
+    )
+
+
+def _documents_at(path: Path) -> Iterator[tuple[Path, Any]]:
+    """opm reads a file whatever its suffix. One with another suffix may also be a README, and is no error."""
+    try:
+        for file in _not_ignored(path) if path.is_dir() else [path]:
+            is_catalog = file == path or file.suffix.lower() in _SUFFIXES
+            try:
+                with file.open("rb") as stream:
+                    for value in read_values(stream, str(file), Budget.large()):
+                        is_catalog = is_catalog or bool(dig(value, "schema"))
+                        yield file, value
+            except OlmError:
+                if is_catalog:
+                    raise
+    except OSError as problem:
+        raise OlmError(f"cannot read {problem.filename or path}: {problem.strerror}") from problem
+
+
+def _not_ignored(folder: Path) -> Iterator[Path]:
+    """An .indexignore is like a .gitignore: the nearest that says anything of a file decides."""
+    files = [file for file in files_in(folder) if file.is_file()]
+    rules = {
+        file.parent: GitIgnoreSpec.from_lines(read_file(file).decode("utf-8-sig", "replace").splitlines())
+        for file in files
+        if file.name == _IGNORE_FILE
+    }
+    for file in files:
+        verdicts = (rules[at].check_file(file.relative_to(at)).include for at in file.parents if at in rules)
+        if file.name != _IGNORE_FILE and not next((each for each in verdicts if each is not None), False):
+            yield file
 
 
 def bundle_blob(name: str, traits: Traits, manifests: Iterable[Obj] = ()) -> Obj:
