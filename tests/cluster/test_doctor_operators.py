@@ -48,7 +48,7 @@ def test_one_dead_catalog_behind_twenty_subscriptions_is_one_finding(healthy):
 def test_the_tree_marks_the_broken_link_with_its_events_and_log(healthy):
     healthy.behaviour.crashing.add("example/etcd")
     healthy.behaviour.logs["olm-operator"] = (
-        "level=error csv=etcd.v1.0.0 msg=unhappy\nlevel=error csv=other.v1"
+        "level=error csv=etcd.v1.0.0 msg=connection refused\nlevel=error csv=other.v1 msg=i/o timeout"
     )
     healthy.add(ETCD.resolved(), ETCD.install_plan(), ETCD.csv("Installing"), ETCD.deployment())
     eventually(lambda: list(healthy.api.items(kinds.EVENT, "team", fields="reason=BackOff")))
@@ -58,7 +58,9 @@ def test_the_tree_marks_the_broken_link_with_its_events_and_log(healthy):
     assert "Subscription team/etcd" in broken[0]
     assert "Pod team/etcd-" in broken[1]
     assert "[ok] CatalogSource olm/operatorhubio-catalog" in text
-    assert all(words in text for words in ("event: BackOff", "log: Error: unknown flag", "msg=unhappy"))
+    assert all(
+        words in text for words in ("event: BackOff", "log: Error: unknown flag", "connection refused")
+    )
     assert "other.v1" not in text
     assert text.index("fix: ") < text.index("[BROKEN]")
     assert "Operators: 1 of 2 healthy; 'kubectl olm doctor' says why" in healthy.olm("status").out
