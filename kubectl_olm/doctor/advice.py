@@ -1,15 +1,23 @@
 """The commands that make OLM look again at what it has given up on."""
 
+import shlex
+
 from kubectl_olm.base.text import one_line
+from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import caution, kubectl, patch
+from kubectl_olm.kube.objects import Obj, is_owned_by
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.chain import Chain
+from kubectl_olm.olm.csvs import own_deployments
 
 REPAIR = "kubectl olm doctor --fix"
+DATA_STAYS = "its CRDs, their objects and all else that it owns stay"
 
 
-def install_again(csv: Ref) -> str:
-    return patch(csv, status={"phase": "Pending", "reason": "NeedsReinstall"})
+def operator_command(verb: str, chain: Chain, *more: str) -> str:
+    """One of our own, which first checks what would be lost."""
+    return shlex.join(["kubectl", "olm", "operator", verb, chain.ref.name, "-n", chain.ref.namespace, *more])
 
 
 def run_again(plan: Ref) -> str:
@@ -22,12 +30,37 @@ def resolve_again(chain: Chain, installed: str | None) -> str:
     return patch(chain.ref, status={"currentCSV": installed, "installedCSV": installed, **forgotten})
 
 
+def delete_alone(ref: Ref) -> str:
+    """Whatever the object owns stays, be it a claim, a Secret or a custom resource."""
+    return kubectl("delete", ref, "--cascade=orphan", "--ignore-not-found")
+
+
+def stop_deployment(snapshot: Snapshot, ref: Ref) -> list[str]:
+    """Deletes it and its pods, and nothing else that it owns."""
+    owned = (
+        each
+        for each in snapshot.all(kinds.REPLICA_SET, ref.namespace)
+        if is_owned_by(each, ref.kind, ref.name)
+    )
+    return [delete_alone(ref), *(kubectl("delete", Ref.of(each), "--ignore-not-found") for each in owned)]
+
+
+def remove_csv(snapshot: Snapshot, csv: Obj) -> list[str]:
+    """Deletes it and stops its Deployments. The next install adopts what else it owned."""
+    stops = (stop_deployment(snapshot, Ref.of(each)) for each in own_deployments(snapshot, csv))
+    return [delete_alone(Ref.of(csv)), *(command for stop in stops for command in stop)]
+
+
 def install_anew(chain: Chain, name: str) -> str:
-    """Deletes whatever CSVs it has. Without `startingCSV`, OLM would then jump to the channel's head."""
-    removals = (kubectl("delete", Ref.of(csv)) for csv in chain.csvs)
-    return " && ".join([patch(chain.ref, spec={"startingCSV": name}), *removals, resolve_again(chain, None)])
+    """Removes whatever CSVs it has. Without `startingCSV`, OLM would then jump to the channel's head.
+
+    The spec is changed only once they are gone: while one exists, that makes OLM resolve, and then
+    overwrite the Subscription's status with the one that it began with.
+    """
+    removals = (command for csv in chain.csvs for command in remove_csv(chain.snapshot, csv))
+    return " && ".join([*removals, patch(chain.ref, spec={"startingCSV": name}), resolve_again(chain, None)])
 
 
 def replace_with(chain: Chain, name: str) -> str:
-    consequence = f"stops the operator until OLM has installed {one_line(name)}; CRDs and their objects stay"
+    consequence = f"stops the operator until OLM has installed {one_line(name)}; {DATA_STAYS}"
     return caution(consequence, install_anew(chain, name))

@@ -11,6 +11,9 @@ from kubectl_olm.doctor.rules import olm_itself
 from kubectl_olm.doctor.rules.catalogs import why_not_serving, why_outdated
 from kubectl_olm.doctor.rules.duplicates import DuplicateInstalls, required_by
 from kubectl_olm.doctor.rules.groups import blames_its_group, group_finding
+from kubectl_olm.doctor.rules.namespaces import orphaned_finalizers
+from kubectl_olm.doctor.rules.plans import failed_without_subscription
+from kubectl_olm.doctor.rules.webhooks import with_call_obstacles
 from kubectl_olm.engine.history.run import unfinished_finding, unfinished_runs
 from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, errors
 from kubectl_olm.kube.health.rollout import pods_of
@@ -40,6 +43,7 @@ def diagnose(snapshot: Examination, facts: ReleaseFacts, namespace: str | None =
     subscribed = {Ref.of(csv) for chain in chains for csv in chain.csvs}
     csvs = [csv for csv in snapshot.all(CSV, namespace) if Ref.of(csv) != own]
     found = [*_of_chains(snapshot, chains), *_of_catalogs(snapshot, catalogs)]
+    found += (*failed_without_subscription(snapshot, namespace), *orphaned_finalizers(snapshot, namespace))
     for csv in (each for each in csvs if Ref.of(each) not in subscribed):
         found += (
             group_finding(snapshot, namespace_of(csv)) or each.finding for each in csv_causes(snapshot, csv)
@@ -135,7 +139,8 @@ def _together(
         found = [
             each for each in found if each.severity is Severity.ERROR or each.code is Code.APPROVAL_PENDING
         ]
-    return apply_overrides([*_merged([*of_olm, *found]), *olm_itself.flapping(snapshot, csvs)])
+    merged = (with_call_obstacles(snapshot, each) for each in _merged([*of_olm, *found]))
+    return apply_overrides([*merged, *olm_itself.flapping(snapshot, csvs)])
 
 
 def _merged(findings: list[Finding]) -> Iterator[Finding]:

@@ -20,7 +20,7 @@ from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.finding import Finding, errors
 from kubectl_olm.kube.health.pods import failure_of
 from kubectl_olm.kube.health.rollout import pods_of, rollout_of
-from kubectl_olm.kube.objects import Obj, is_deleting, is_true, namespace_of
+from kubectl_olm.kube.objects import Obj, is_deleting, namespace_of
 from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.reads import read_events, read_evidence
 from kubectl_olm.kube.ref import Ref
@@ -28,7 +28,7 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.installation import own_controllers
-from kubectl_olm.olm.health.packages_api import certificate_ref, is_answering
+from kubectl_olm.olm.health.packages_api import certificate_ref, is_answering, read_why_down
 from kubectl_olm.olm.health.report import read_olm
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.labels import CATALOG_LABEL
@@ -113,11 +113,16 @@ def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[Catal
     lists = {kind: reader.items(kind, cached=kind == CSV) for kind in _CHAIN_KINDS}
     reader.items(kinds.DEPLOYMENT, labels="olm.owner")
     reader.items(kinds.API_SERVICE, labels="olm.owner")
+    reader.items(kinds.SERVICE_ACCOUNT, hint or "", metadata_only=True, record_failure=False)
+    reader.items(kinds.NAMESPACE, fields="status.phase=Terminating")
     read_olm(reader, hint)
     for kind in (kind for kind, future in lists.items() if not future.result()):
         reader.items_within(kind, {home, reader.namespace or home})
     snapshot = Examination.of(reader.snapshot())
+    if not lists[SUBSCRIPTION].result():
+        reader.items(INSTALL_PLAN, hint or "", record_failure=False)
     if snapshot.namespace:
+        read_why_down(reader, snapshot)
         # With the API up, not being allowed to read its certificate is no gap worth a word.
         reader.get(certificate_ref(snapshot.namespace), record_failure=not is_answering(snapshot))
     chains = snapshot.chains(hint)
@@ -165,7 +170,5 @@ def _read_closely(reader: Reader, snapshot: Examination, suspects: list[Chain]) 
         for pod in pods_of(snapshot, deployment):
             if not failure_of(snapshot, pod):
                 reader.log(Ref.of(pod), role, lines=_CONTROLLER_LOG_LINES)
-    if not all(is_true(service, "Available") for service in snapshot.held(kinds.API_SERVICE)):
-        reader.items(kinds.NAMESPACE, fields="status.phase=Terminating")
     if not own_controllers(snapshot) or any(map(is_deleting, snapshot.all(CSV))):
         read_run_time_objects(reader)

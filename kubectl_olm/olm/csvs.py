@@ -3,6 +3,7 @@
 from itertools import takewhile
 
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.commands import patch
 from kubectl_olm.kube.objects import Obj, is_deleting, list_at, map_at, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
@@ -33,6 +34,11 @@ def unwell_for(snapshot: Snapshot, csv: Obj) -> float:
     if not troubles:
         return 0
     return snapshot.since(troubles[0].get("lastTransitionTime")) if troubles[0] else snapshot.age_of(csv)
+
+
+def install_again(csv: Ref) -> str:
+    """The command that makes OLM check a CSV's requirements, and write its Deployments, now."""
+    return patch(csv, status={"phase": "Pending", "reason": "NeedsReinstall"})
 
 
 def deployments_of(snapshot: Snapshot, csv: Obj) -> dict[Ref, Obj | None]:

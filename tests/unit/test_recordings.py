@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from kubectl_olm.doctor.advice import delete_alone
 from kubectl_olm.doctor.diagnosis import diagnose, diagnose_one
 from kubectl_olm.doctor.trace import trace
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import kubectl
 from kubectl_olm.kube.finding import errors
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import own_deployments
@@ -55,10 +55,18 @@ def test_what_deletes_something_that_runs_says_so_and_comes_last():
         commands = commands_in(diagnose(snapshot, known_facts())[0].fix)
         assert commands == sorted(commands, key=lambda each: each[1])
         running = [csv for csv in snapshot.all(CSV) if own_deployments(snapshot, csv)]
-        removals = [kubectl("delete", Ref.of(each)) for each in (*running, *snapshot.all(kinds.DEPLOYMENT))]
+        removals = [delete_alone(Ref.of(each)) for each in (*running, *snapshot.all(kinds.DEPLOYMENT))]
         assert [
             each for each, drastic in commands if not drastic and set(removals) & set(each.split(" && "))
         ] == []
+
+
+def test_no_advice_deletes_what_an_object_owns_but_a_replica_sets_pods():
+    fixes = (diagnose(replay(name)[0], known_facts())[0].fix for name in NAMES)
+    commands = [each for fix in fixes for line, _ in commands_in(fix) for each in line.split(" && ")]
+    deletions = [each for each in commands if each.startswith("kubectl delete")]
+    cascading = {each.split()[2].partition("/")[0] for each in deletions if "--cascade=orphan" not in each}
+    assert cascading == {"replicaset"}
 
 
 def together(*names):

@@ -1,5 +1,6 @@
 """Why a catalog does not serve, or serves old content."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
@@ -9,22 +10,30 @@ from kubectl_olm.doctor.rules.pods import stalled_pod
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import describe, patch, ways_out
 from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.health.connections import (
+    Obstacle,
+    blocking_policies,
+    container_names,
+    opt_out,
+    sidecars,
+    with_obstacles,
+)
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.health.pods import failure_of
-from kubectl_olm.kube.objects import Obj, condition, dig, is_true, labels_of, list_at, map_at
+from kubectl_olm.kube.health.rollout import pods_of
+from kubectl_olm.kube.objects import Obj, condition, dig, is_true, labels_of, list_at, map_at, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.catalogs import catalog_pods, catalog_state
+from kubectl_olm.olm.controllers import Controller
+from kubectl_olm.olm.health.installation import own_controllers
 from kubectl_olm.olm.labels import CATALOG_LABEL, UPDATE_POD_LABEL
 
 _SERVER = "registry-server"
 _BAD_INTERVAL = "InvalidIntervalError"
 _LOADING_SECONDS = 600  # a large catalog takes minutes
 _REDIAL_SECONDS = 150  # catalog-operator backs off for up to two minutes
-_OPT_OUTS = {
-    "istio-proxy": {"sidecar.istio.io/inject": "false"},
-    "linkerd-proxy": {"linkerd.io/inject": "disabled"},
-}
+_PORT = 50051
 
 
 def _rejected_by_pod_security(snapshot: Snapshot, catalog: Obj) -> Finding | None:
@@ -59,9 +68,9 @@ def _sidecar(snapshot: Snapshot, catalog: Obj) -> Finding | None:
                 f"a webhook injects the container {added[0]} into the pods of {ref},"
                 " so OLM does not know them as its own, and replaces them endlessly"
             )
-            opt_out = _OPT_OUTS.get(added[0])
+            command = opt_out(added[0], ref)
             fix = ways_out(
-                (opt_out and f"opt its pods out: {patch(ref, metadata={'annotations': opt_out})}") or None,
+                command and f"opt its pods out: {command}",
                 f"have that webhook skip pods with the label {CATALOG_LABEL};"
                 " they also get the CatalogSource's annotations",
             )
@@ -86,7 +95,23 @@ def _not_connected(snapshot: Snapshot, catalog: Obj) -> Finding | None:
     message = f"{ref} is {one_line(state or 'not ready')}: {why}"
     finding = error(Code.CATALOG_DOWN, message, ref, describe(ref), warnings_of(snapshot, ref))
     has_failed = refusal or state in ("TRANSIENT_FAILURE", "SHUTDOWN")
+    finding = finding if refusal else with_obstacles(finding, _obstacles(snapshot, ref))
     return softened(finding, passing=not has_failed or is_starting(snapshot, ref))
+
+
+def _obstacles(snapshot: Snapshot, catalog: Ref) -> Iterator[Obstacle]:
+    """Between catalog-operator and the catalog's ready pods."""
+    operator = own_controllers(snapshot).get(Controller.CATALOG)
+    servers = [pod for pod in catalog_pods(snapshot, catalog) if is_true(pod, "Ready")]
+    for pod in servers:
+        yield from sidecars(pod, [_SERVER], catalog, catalog)
+    if not (operator and servers):
+        return
+    for namespace in (catalog.namespace, namespace_of(operator)):
+        snapshot.all(kinds.NETWORK_POLICY, namespace)
+    for client in pods_of(snapshot, operator):
+        yield from sidecars(client, container_names(operator), Ref.of(operator), None)
+        yield from blocking_policies(snapshot, servers[0], _PORT, client)
 
 
 def is_starting(snapshot: Snapshot, catalog: Ref) -> bool:

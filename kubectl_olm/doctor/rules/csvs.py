@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.doctor.advice import install_again, replace_with
+from kubectl_olm.doctor.advice import replace_with, stop_deployment
 from kubectl_olm.doctor.logs import logged_about
 from kubectl_olm.doctor.patience import PATIENCE, is_passing, softened
 from kubectl_olm.doctor.rules.groups import blames_its_group
 from kubectl_olm.doctor.rules.pods import stalled_deployment
 from kubectl_olm.doctor.rules.unexplained import UNEXPLAINED
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import caution, describe, kubectl, ways_out
+from kubectl_olm.kube.commands import caution, describe, ways_out
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.health.rollout import rollout_of
@@ -20,7 +20,7 @@ from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.olm.chain import Examination
-from kubectl_olm.olm.csvs import deployments_of, own_deployments, phase_of, troubles_of
+from kubectl_olm.olm.csvs import deployments_of, install_again, own_deployments, phase_of, troubles_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
 
 _LOOPS = 3
@@ -31,7 +31,9 @@ def changed_selector(snapshot: Examination, csv: Obj) -> Finding | None:
     for ref, live in deployments_of(snapshot, csv).items() if said else ():
         if live and dig(live, "spec", "selector") != deployment_specs(csv)[ref.name].get("selector"):
             message = f"{Ref.of(csv)} changes the selector of {ref}, and that field is immutable"
-            fix = caution("stops the operator until the new version's pods are up", kubectl("delete", ref))
+            fix = caution(
+                "stops the operator until the new version's pods are up", *stop_deployment(snapshot, ref)
+            )
             return error(Code.SELECTOR_CHANGED, message, ref, fix, said[-1:])
     return None
 

@@ -5,9 +5,10 @@ from functools import cached_property
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
+from kubectl_olm.doctor.advice import delete_alone, operator_command, remove_csv
 from kubectl_olm.doctor.logs import log_lines
 from kubectl_olm.doctor.rules.resolution import said_by_resolver
-from kubectl_olm.kube.commands import caution, kubectl
+from kubectl_olm.kube.commands import caution
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at
@@ -127,7 +128,13 @@ def _keep_one(extra: Chain, copies: list[Chain]) -> str:
         )
     kept = {Ref.of(csv) for each in copies if each.ref != extra.ref for csv in each.csvs}
     own = [csv for csv in extra.csvs if Ref.of(csv) not in kept]
-    removals = [kubectl("delete", ref) for ref in (extra.ref, *map(Ref.of, own))]
+    if own and all(each.ref.namespace != extra.ref.namespace for each in copies if each.ref != extra.ref):
+        removals = [operator_command("uninstall", extra)]
+    else:
+        removals = [
+            delete_alone(extra.ref),
+            *(each for csv in own for each in remove_csv(extra.snapshot, csv)),
+        ]
     if any(
         dig(each, "type") == "ConversionWebhook"
         for csv in own

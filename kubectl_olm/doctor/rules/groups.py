@@ -4,14 +4,15 @@ import json
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join, one_line
-from kubectl_olm.doctor.advice import install_again
+from kubectl_olm.doctor.advice import delete_alone
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import kubectl, patch
+from kubectl_olm.kube.commands import patch
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj, annotations_of, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.csvs import install_again
 from kubectl_olm.olm.groups import modes_needed_by
 from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
 from kubectl_olm.olm.packages import install_modes
@@ -40,7 +41,7 @@ def group_finding(snapshot: Examination, namespace: str) -> Finding | None:
     )
     # OLM takes minutes to notice that a group has gone.
     failed = [csv for csv in snapshot.all(CSV, namespace) if blames_its_group(map_at(csv, "status"))]
-    commands = [kubectl("delete", Ref.of(each)) for each in later] + [
+    commands = [delete_alone(Ref.of(each)) for each in later] + [
         install_again(Ref.of(each)) for each in failed
     ]
     which = "OLM's own" if name_of(first) in _OLMS_OWN else "the oldest"

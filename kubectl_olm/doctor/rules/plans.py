@@ -2,21 +2,24 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.doctor.advice import install_anew, resolve_again, run_again
+from kubectl_olm.doctor.advice import install_anew, operator_command, resolve_again, run_again
 from kubectl_olm.doctor.patience import PATIENCE, softened
+from kubectl_olm.doctor.rules.webhooks import broken_conversion
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import patch
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.health.evidence import events_of, quoted
-from kubectl_olm.kube.objects import condition, dig, list_at, map_at, name_of
+from kubectl_olm.kube.objects import Obj, condition, dig, list_at, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.bundles import planned_csvs
 from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.csvs import phase_of
-from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
+from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
 
 _DATA_LOSS = re.compile(r'risk of data loss updating \\?"?([\w.-]*\w)\W*new CRD removes version (\w+)')
 _INVALID_RESOURCE = re.compile(
@@ -37,12 +40,21 @@ def awaiting_approval(chain: Chain) -> Finding | None:
         message += ". It was made while a Subscription here was Manual, and a plan keeps that"
     elif any(each.install_plan == plan and each.ref not in manual for each in chain.neighbours):
         message += f". {join(manual)} is Manual, which makes every plan in this namespace Manual"
-    fix = f"if you want all of that: {patch(ref, spec={'approved': True})}"
+    fix = f"if you want all of that: {_approval(chain, plan)}"
     removed = [name for name in names if _was_removed(chain.snapshot, CSV.ref(name, ref.namespace))]
     if removed and chain.csvs:  # with nothing running, it is a plain reinstall
         message += f". {one_line(join(removed))} was installed before, and has been removed"
         fix = "leave it unapproved, unless what was wrong with that version is mended"
     return warning(Code.APPROVAL_PENDING, message, ref, fix)
+
+
+def _approval(chain: Chain, plan: Obj) -> str:
+    """OLM deletes the CSV that an upgrade replaces, with all that it owns, so that is checked first."""
+    for each in chain.neighbours:
+        hop = planned_csvs(plan).get(str(each.status.get("currentCSV")))
+        if hop and each.csvs and each.awaits_csv:
+            return operator_command("upgrade", each, "--to", one_line(hop.traits.version))
+    return patch(Ref.of(plan), spec={"approved": True})
 
 
 def _was_removed(snapshot: Snapshot, csv: Ref) -> bool:
@@ -52,30 +64,62 @@ def _was_removed(snapshot: Snapshot, csv: Ref) -> bool:
 
 
 def plan_failure(chain: Chain) -> str:
-    """OLM tries for a minute before it gives up, and for ever where it is forbidden."""
     plan, complaint = chain.install_plan, chain.complaint("InstallPlanFailed")
+    if plan:
+        return _failure_of(plan)
+    return quoted(complaint) if complaint and not chain.is_installed else ""
+
+
+def _failure_of(plan: Obj) -> str:
+    """OLM tries for a minute before it gives up, and for ever where it is forbidden."""
     if phase_of(plan) == "Failed":
         return quoted(condition(plan, "Installed") or map_at(plan, "status"))
-    if phase_of(plan) == "Installing" and _RETRYING in str(dig(plan, "status", "message")):
-        return one_line(dig(plan, "status", "message"))
-    return quoted(complaint) if complaint and not plan and not chain.is_installed else ""
+    is_retrying = phase_of(plan) == "Installing" and _RETRYING in str(dig(plan, "status", "message"))
+    return one_line(dig(plan, "status", "message")) if is_retrying else ""
 
 
 def failed_plan(chain: Chain) -> Finding | None:
     plan, said = chain.install_plan, plan_failure(chain)
     if not said:
         return None
-    ref = Ref.of(plan) if plan else chain.ref
-    retry = run_again(ref) if plan else resolve_again(chain, next(map(name_of, chain.csvs), None))
+    retry = run_again(Ref.of(plan)) if plan else resolve_again(chain, next(map(name_of, chain.csvs), None))
+    return _explained(chain.snapshot, plan or chain.subscription, said, retry)
+
+
+def failed_without_subscription(snapshot: Snapshot, namespace: str | None) -> Iterator[Finding]:
+    """Those whose Subscriptions were not seen, as in a dump, unless a later plan has done their job."""
+    for plan in snapshot.held(INSTALL_PLAN, namespace):
+        ref, said = Ref.of(plan), _failure_of(plan)
+        if not said or snapshot.knows(SUBSCRIPTION, ref.namespace):
+            continue
+        names = set(list_at(plan, "spec", "clusterServiceVersionNames"))
+        is_followed = any(
+            dig(each, "status", "installPlanRef", "name") == ref.name
+            or dig(each, "status", "installedCSV") in names
+            for each in snapshot.held(SUBSCRIPTION, ref.namespace)
+        )
+        is_done = any(
+            phase_of(each) == "Complete" and names <= set(list_at(each, "spec", "clusterServiceVersionNames"))
+            for each in snapshot.held(INSTALL_PLAN, ref.namespace)
+        )
+        if not is_followed and not is_done:
+            yield _explained(snapshot, plan, said, run_again(ref))
+
+
+def _explained(snapshot: Snapshot, failed: Obj, said: str, retry: str) -> Finding:
+    """`failed` is an InstallPlan, or the Subscription that remembers its failure."""
+    ref = Ref.of(failed)
     if loss := _DATA_LOSS.search(said):
-        return _stored_version(chain.snapshot, ref, kinds.CRD.ref(loss[1]), loss[2], retry, said)
+        return _stored_version(snapshot, ref, kinds.CRD.ref(loss[1]), loss[2], retry, said)
+    if conversion := broken_conversion(snapshot, failed, said, retry):
+        return conversion
     if invalid := _INVALID_RESOURCE.search(said):
         message = f"{ref} failed: {invalid[1]} {invalid[2]} does not fit the new version's CRD: {invalid[3]}"
         fix = f"correct that {invalid[1]}, and any like it, then: {retry}"
         return error(Code.INSTALL_PLAN_FAILED, message, ref, fix, [said])
     finding = error(Code.INSTALL_PLAN_FAILED, f"{ref} failed: {said}", ref, f"mend that cause, then: {retry}")
-    is_young = chain.snapshot.since(dig(plan, "status", "startTime")) < PATIENCE
-    return softened(finding, passing=phase_of(plan) == "Installing" and is_young)
+    is_young = snapshot.since(dig(failed, "status", "startTime")) < PATIENCE
+    return softened(finding, passing=phase_of(failed) == "Installing" and is_young)
 
 
 def _stored_version(snapshot: Snapshot, plan: Ref, ref: Ref, dropped: str, retry: str, said: str) -> Finding:

@@ -11,12 +11,12 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
-from kubectl_olm.doctor.advice import resolve_again
+from kubectl_olm.doctor.advice import DATA_STAYS, remove_csv, resolve_again
 from kubectl_olm.doctor.logs import log_lines
 from kubectl_olm.doctor.rules.catalogs import why_not_serving
 from kubectl_olm.doctor.rules.subscriptions import field_finding
 from kubectl_olm.doctor.rules.unexplained import UNEXPLAINED
-from kubectl_olm.kube.commands import caution, describe, kubectl, ways_out
+from kubectl_olm.kube.commands import caution, describe, ways_out
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
 from kubectl_olm.kube.ref import Ref
@@ -82,7 +82,7 @@ def orphaned_csv(chain: Chain) -> Finding | None:
             f"have {heir.ref} adopt it, and it keeps running: {resolve_again(heir, ref.name)}"
             if heir
             else None,
-            caution("stops that operator; CRDs and their objects stay", kubectl("delete", ref)),
+            caution(f"stops that operator; {DATA_STAYS}", *remove_csv(snapshot, csv)),
         )
         finding = error(Code.ORPHANED_CSV, message, ref, fix, [one_line(said_by_resolver(chain))])
         is_new = any(

@@ -2,19 +2,32 @@
 
 import base64
 import re
+from collections.abc import Iterator
 
 from kubectl_olm.base.clock import seconds_of, timestamp
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import describe
 from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.health.connections import (
+    Obstacle,
+    blocking_policies,
+    container_names,
+    sidecars,
+    with_obstacles,
+)
 from kubectl_olm.kube.health.evidence import quoted
+from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import Obj, annotations_of, condition, dig, is_true
+from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.health.installation import own_server
 from kubectl_olm.olm.kinds import PACKAGE, PACKAGES_API
+from kubectl_olm.olm.labels import olm_owner
 
 EXPIRY_NOTE = "kubectl-olm/certificate-expires"  # all that a snapshot keeps of the Secret
+_PORT = 5443
 _MEANWHILE = "Until then no namespace can be deleted"
 _REFUSED = re.compile(r"\b40[13]\b\W*$|\b(Unauthorized|Forbidden)\b")
 _UNREACHABLE = re.compile(
@@ -52,12 +65,28 @@ def why_down(snapshot: Snapshot, service: Obj) -> Finding:
             kinds.CONFIG_MAP.ref("extension-apiserver-authentication", "kube-system")
         )
         return error(Code.PACKAGES_API_REFUSED, f"{message}. {_MEANWHILE}", PACKAGES_API, fix)
+    if obstacles := list(_obstacles(snapshot)):
+        return with_obstacles(
+            error(Code.PACKAGES_API_UNREACHABLE, f"{down}. {_MEANWHILE}", PACKAGES_API), obstacles
+        )
     if _UNREACHABLE.search(said):
-        message = f"{down}: the control plane cannot reach packageserver's pods on port 5443. {_MEANWHILE}"
-        fix = "open TCP port 5443 from the control plane to the nodes; a firewall is the usual cause"
+        message = f"{down}: the control plane cannot reach packageserver's pods on port {_PORT}. {_MEANWHILE}"
+        fix = f"open TCP port {_PORT} from the control plane to the nodes; a firewall is the usual cause"
         return error(Code.PACKAGES_API_UNREACHABLE, message, PACKAGES_API, fix)
     fix = describe(PACKAGES_API)
     return error(Code.PACKAGES_API_DOWN, f"{down}. {_MEANWHILE}", PACKAGES_API, fix)
+
+
+def read_why_down(reader: Reader, snapshot: Snapshot) -> None:
+    if snapshot.namespace and not is_answering(snapshot):
+        reader.items(kinds.NETWORK_POLICY, snapshot.namespace)
+
+
+def _obstacles(snapshot: Snapshot) -> Iterator[Obstacle]:
+    if server := own_server(snapshot):
+        for pod in pods_of(snapshot, server):
+            yield from sidecars(pod, container_names(server), Ref.of(server), olm_owner(server))
+            yield from blocking_policies(snapshot, pod, _PORT)
 
 
 def certificate_expiry(secret: Obj) -> str:

@@ -18,6 +18,7 @@ from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.health.components import failures_of, status_of
 from kubectl_olm.olm.health.installation import crd_refs
 from kubectl_olm.olm.health.operators import count_operators, read_operators
+from kubectl_olm.olm.health.packages_api import read_why_down
 from kubectl_olm.olm.health.status import Status
 from kubectl_olm.olm.kinds import CATALOG
 from kubectl_olm.olm.locate import locate
@@ -41,6 +42,7 @@ def read_status(cluster: ClusterReader, hint: str | None) -> tuple[Status, Run |
     reader.items(CATALOG)
     read_operators(reader)
     read_olm(reader, hint)
+    read_why_down(reader, reader.snapshot())
     read_evidence(reader, reader.answer(failures_of).values())
     status = reader.answer(lambda snapshot: status_of(snapshot, known_facts()))
     status = replace(status, operators=count_operators(Examination.of(reader.snapshot())))

@@ -1,0 +1,108 @@
+"""Webhooks and aggregated APIs that the API server cannot call."""
+
+import re
+from collections.abc import Iterator
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import join
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.commands import patch
+from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.health.connections import (
+    Obstacle,
+    blocking_policies,
+    container_names,
+    sidecars,
+    with_obstacles,
+)
+from kubectl_olm.kube.health.evidence import events_of
+from kubectl_olm.kube.health.rollout import pods_of
+from kubectl_olm.kube.objects import Obj, dig, is_true, list_at, map_at
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.kinds import PACKAGES_API
+from kubectl_olm.olm.labels import olm_owner
+
+_FAILED_CALL = re.compile(r"Post \W*https://([a-z0-9-]+)\.([a-z0-9-]+)\.svc:(\d{1,5})")
+_VALIDATED_CRD = re.compile(r"against new CRD's schema for \W*([a-z0-9.-]+)")
+_NO_SERVICE = re.compile(r"conversion webhook for .* failed.*service \S+ not found", re.DOTALL)
+_HTTPS = 443
+
+
+def broken_conversion(snapshot: Snapshot, plan: Obj, said: str, retry: str) -> Finding | None:
+    """OLM reads a CRD's objects before it updates the CRD, and installs the webhook only after that."""
+    validated = _VALIDATED_CRD.search(said)
+    if not validated:
+        return None
+    crd = kinds.CRD.ref(validated[1])
+    steps = (map_at(step, "resource") for step in list_at(plan, "status", "plan"))
+    planned = (kinds.CRD.ref(each["name"]) for each in steps if each.get("kind") == kinds.CRD.name)
+    gone = {ref: service for ref in (crd, *planned) if (service := _missing_webhook(snapshot, ref))}
+    if snapshot.why_unknown(crd) and _NO_SERVICE.search(said) and (call := next(_failed_calls(said), None)):
+        gone[crd] = call[0]
+    if crd not in gone:
+        return None
+    message = (
+        f"{Ref.of(plan)} failed: OLM cannot read the objects of {join(gone)}."
+        f" Their conversion webhook is gone: there is no {join(dict.fromkeys(gone.values()))}"
+    )
+    switch_off = (patch(ref, spec={"conversion": {"strategy": "None", "webhook": None}}) for ref in gone)
+    fix = (
+        "the CRD and its objects must stay. Switch conversion off, which rewrites no object; the install"
+        " switches it on again. Until the operator runs, let nothing write those objects, since they are"
+        f" read unconverted: {' && '.join([*switch_off, retry])}"
+    )
+    return error(Code.CONVERSION_BROKEN, message, crd, fix, [said])
+
+
+def _missing_webhook(snapshot: Snapshot, crd: Ref) -> Ref | None:
+    service = map_at(snapshot.get(crd), "spec", "conversion", "webhook", "clientConfig", "service")
+    ref = kinds.SERVICE.ref(service["name"], service["namespace"]) if service else None
+    return ref if ref and snapshot.lacks(ref) else None
+
+
+def with_call_obstacles(snapshot: Snapshot, finding: Finding) -> Finding:
+    """If the API server has failed to call a Service on behalf of the finding's object."""
+    ref = finding.ref
+    if ref is None or ref == PACKAGES_API:
+        return finding
+    said = [
+        dig(snapshot.objects.get(ref), "status"),
+        *(each.get("message") for each in events_of(snapshot, ref)),
+    ]
+    calls = dict.fromkeys(_failed_calls(str(said)))
+    for api in snapshot.held(kinds.API_SERVICE):
+        service = map_at(api, "spec", "service")
+        if (
+            service
+            and olm_owner(api) == ref
+            and Ref.of(api) != PACKAGES_API
+            and not is_true(api, "Available")
+        ):
+            calls[kinds.SERVICE.ref(service["name"], service["namespace"]), service.get("port", _HTTPS)] = (
+                None
+            )
+    return with_obstacles(finding, (each for call in calls for each in _before_service(snapshot, *call)))
+
+
+def _failed_calls(said: str) -> Iterator[tuple[Ref, int]]:
+    for name, namespace, port in _FAILED_CALL.findall(said):
+        yield kinds.SERVICE.ref(name, namespace), int(port)
+
+
+def _before_service(snapshot: Snapshot, ref: Ref, port: int) -> Iterator[Obstacle]:
+    spec = map_at(snapshot.get(ref), "spec")
+    selector = map_at(spec, "selector")
+    if not selector:
+        return
+    target = next(
+        (each.get("targetPort", port) for each in list_at(spec, "ports") if each["port"] == port), port
+    )
+    snapshot.all(kinds.NETWORK_POLICY, ref.namespace)
+    for deployment in snapshot.all(kinds.DEPLOYMENT, ref.namespace):
+        if selector.items() <= map_at(deployment, "spec", "template", "metadata", "labels").items():
+            for pod in pods_of(snapshot, deployment):
+                yield from sidecars(
+                    pod, container_names(deployment), Ref.of(deployment), olm_owner(deployment)
+                )
+                yield from blocking_policies(snapshot, pod, target)
