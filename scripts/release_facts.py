@@ -1,9 +1,11 @@
-"""Rewrites the computed tables of facts.toml from a folder that holds every release.
+"""Rewrites the computed tables of facts.toml, and fields.json, from a folder that holds every release.
 
 Usage: python scripts/release_facts.py FOLDER
 """
 
+import json
 import sys
+from itertools import groupby
 from pathlib import Path
 
 from kubectl_olm.kube.crds import fingerprint
@@ -11,6 +13,7 @@ from kubectl_olm.kube.kinds import CRD
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import Image, pod_specs
 from kubectl_olm.olm.controllers import Controller, controllers, main_container
+from kubectl_olm.olm.versions.fields import FIELDS_FILE, digests_of
 from kubectl_olm.subjects.core.releases.source import Source
 
 FACTS = Path(__file__).parent.parent / "kubectl_olm/olm/versions/facts.toml"
@@ -47,5 +50,18 @@ def computed_tables(source: Source) -> str:
     return "\n".join(lines) + "\n"
 
 
+def computed_fields(source: Source) -> str:
+    """The digests, by the first and last of an unbroken run of releases that have them."""
+    held = {tag: set(digests_of(source.load(tag))) for tag in source.tags_at_hand()}
+    by_span: dict[str, list[str]] = {}
+    for digest in sorted(set().union(*held.values())):
+        for is_held, run in groupby(held, key=lambda tag, digest=digest: digest in held[tag]):
+            if is_held:
+                tags = list(run)
+                by_span.setdefault(f"{tags[0]} {tags[-1]}", []).append(digest)
+    return json.dumps({span: " ".join(by_span[span]) for span in sorted(by_span)}, indent=0) + "\n"
+
+
 if __name__ == "__main__":
+    FIELDS_FILE.write_text(computed_fields(Source(sys.argv[1])))
     FACTS.write_text(FACTS.read_text().partition(MARKER)[0] + MARKER + computed_tables(Source(sys.argv[1])))

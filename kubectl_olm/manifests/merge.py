@@ -66,7 +66,7 @@ def merge(
     for edit in edits:
         if _holds(theirs, edit.path, edit.new):
             continue
-        namesake = port_of_that_name(theirs, edit)
+        namesake = _port_of_that_name(theirs, edit)
         has_no_place = namesake or (edit.new is not None and _item_is_gone(theirs, edit.path))
         if has_no_place or not _holds(theirs, edit.path, edit.old):
             conflicts.append(Conflict(edit, namesake or value_at(theirs, edit.path)))
@@ -77,7 +77,7 @@ def merge(
     return Merged(with_plain_lists(result), tuple(kept), tuple(conflicts))
 
 
-def port_of_that_name(tree: Obj, edit: FieldChange) -> Obj | None:
+def _port_of_that_name(tree: Obj, edit: FieldChange) -> Obj | None:
     """Ports are keyed by number, but their names must differ too."""
     if edit.path[-2:-1] != ("ports",) or edit.old is not None or not dig(edit.new, "name"):
         return None

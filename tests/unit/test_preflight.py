@@ -60,6 +60,20 @@ def test_each_obstacle_is_one_finding(code):
     assert codes(CASES[code]) == [code]
 
 
+@pytest.mark.parametrize(
+    ("kubernetes", "new", "is_refused"),
+    [
+        ((1, 17), "v0.31.0", True),
+        ((1, 18), "v0.22.0", True),
+        ((1, 19), "v0.31.0", False),
+        ((1, 17), "v0.21.2", False),
+        ((1, 15), "v0.21.2", True),
+    ],
+)
+def test_a_kubernetes_that_is_too_old_is_refused(kubernetes, new, is_refused):
+    assert ("kubernetes-unsupported" in codes([], new=new, kubernetes=kubernetes)) == is_refused
+
+
 def test_what_is_known_of_the_target():
     arm = make(kinds.NODE, "graviton", labels={"kubernetes.io/arch": "arm64"})
     assert codes([], "v0.31.0", "v0.25.0") == ["downgrade"]

@@ -11,6 +11,7 @@ from kubectl_olm.cli import flags
 @click.option("--stand-ins", is_flag=True, help="Use those, even where OLM's real controllers are built.")
 @click.option("--timeout", type=flags.Duration(), help="The limit for each wait. [default: 30s; 5m if real]")
 @flags.shaping
+@flags.crds_only
 @flags.output()
 def rehearse(version: str, timeout: float | None, *, keep: bool, stand_ins: bool, **choices: Any) -> None:
     """Run the upgrade and its rollback on a throwaway copy. The cluster is only read.

@@ -16,6 +16,7 @@ from kubectl_olm.cli import flags
 )
 @flags.diff
 @flags.shaping
+@flags.crds_only
 @flags.no_image_check
 @flags.changing
 def upgrade(version: str | None, file: Path | None, *, no_image_check: bool, **given: Any) -> None:

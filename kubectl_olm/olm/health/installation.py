@@ -29,6 +29,8 @@ from kubectl_olm.olm.kinds import (
 from kubectl_olm.olm.versions.release import ReleaseFacts
 from kubectl_olm.olm.versions.tags import as_tag
 
+VERSION_LABEL = "olm.version"
+
 
 def crd_refs(facts: ReleaseFacts) -> list[Ref]:
     return [ref for ref in facts.inventory if kinds.CRD.matches(ref)]
@@ -113,7 +115,7 @@ def installation_of(snapshot: Snapshot, facts: ReleaseFacts) -> Installation:
 def version_signals(snapshot: Snapshot, facts: ReleaseFacts) -> Iterator[Signal]:
     openshift = snapshot.namespace == OPENSHIFT_NAMESPACE
     csv, running = own_csv(snapshot), own_controllers(snapshot)
-    claim = dig(csv, "spec", "version") or labels_of(csv).get("olm.version")
+    claim = dig(csv, "spec", "version") or labels_of(csv).get(VERSION_LABEL)
     claimed, csv_image = as_tag(claim), own_image(csv)
     server = own_server(snapshot)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.versions.release import Problem, ReleaseFacts, Span
+from kubectl_olm.olm.versions.release import KubernetesNeed, Problem, ReleaseFacts, Span
 
 
 def _span(entry: Obj) -> Span:
@@ -22,6 +22,9 @@ def known_facts() -> ReleaseFacts:
         problems=tuple(
             Problem(Code(each["code"]), _span(each), each["summary"], each["instead"])
             for each in data["problem"]
+        ),
+        kubernetes=tuple(
+            KubernetesNeed(_span(each), tuple(each["least"]), each["needs"]) for each in data["kubernetes"]
         ),
         finalizer_since=data["finalizer_since"],
         null_timestamp_until=data["null_timestamp_until"],

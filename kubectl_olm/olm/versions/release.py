@@ -1,9 +1,10 @@
 """A release's files, and what is known about releases without reading them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from kubectl_olm.base.codes import Code
+from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import Obj, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import Image
@@ -47,9 +48,17 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class KubernetesNeed:
+    span: Span
+    least: tuple[int, int]
+    feature: str
+
+
+@dataclass(frozen=True)
 class ReleaseFacts:
     tags: tuple[str, ...]
     problems: tuple[Problem, ...]
+    kubernetes: tuple[KubernetesNeed, ...]
     finalizer_since: str
     null_timestamp_until: str
     digests: Mapping[str, str]
@@ -59,6 +68,18 @@ class ReleaseFacts:
 
     def problems_of(self, tag: str) -> dict[Code, Problem]:
         return {problem.code: problem for problem in self.problems if tag in problem.span}
+
+    def too_old(self, kubernetes: tuple[int, int], tag: str) -> Iterator[Finding]:
+        """An error if that release cannot run on that Kubernetes."""
+        fitting = [need.span.last for need in self.kubernetes if need.least <= kubernetes]
+        for need in self.kubernetes:
+            if tag in need.span and kubernetes < need.least:
+                message = (
+                    f"Kubernetes {kubernetes[0]}.{kubernetes[1]} is too old for OLM {tag}, which needs"
+                    f" {need.least[0]}.{need.least[1]} or newer for {need.feature}"
+                )
+                instead = f", or use {fitting[-1]}, the last release that fits" if fitting else ""
+                yield error(Code.KUBERNETES_UNSUPPORTED, message, None, f"upgrade Kubernetes first{instead}")
 
     def version_of(self, image: Image) -> str | None:
         """The release that an image of OLM itself belongs to."""

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
+from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
 from kubectl_olm.engine.actions.wait import WAIT
 from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.formats import FIRST_SUBJECT
@@ -114,17 +115,22 @@ class Core(OlmSubject):
             return f"OLM is not at {run.from_version or 'a known release'}: {found}.{health}"
         if run.operation == Operation.UNINSTALL:
             return f"OLM is removed, except that {found}." if signals else "OLM is removed."
-        what = f"OLM {run.to_version}" if versions == {run.to_version} != {None} else f"OLM ({found})"
+        what = f"OLM {join(versions)}" if len(versions) == 1 and None not in versions else f"OLM ({found})"
         health = "running and healthy" if run.operation != Operation.FIX else "repaired"
+        if run.steps and all(step.startswith(f"{REPLACE_CRD}:") for step in run.steps):
+            what = f"The CRDs are at {run.to_version}, and {what}"
         return f"{what} is {health}. 'kubectl olm rollback' undoes this."
 
     def nothing_to_do(self, plan: Plan) -> tuple[str, list[Finding]]:
+        objects = "CRD" if plan.options.crds_only else "object"
         if ills := [replace(each, severity=Severity.ERROR) for each in plan.findings if each.code in ILLS]:
             return (
-                f"every object is at {plan.to_version} already, but OLM is not healthy."
+                f"every {objects} is at {plan.to_version} already, but OLM is not healthy."
                 " Try: kubectl olm doctor",
                 ills,
             )
+        if plan.options.crds_only:
+            return f"every CRD is at {plan.to_version}.", []
         return (
             f"OLM {plan.to_version} is installed and healthy."
             if plan.to_version

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.plan import Options
 from kubectl_olm.engine.proposal import Proposal, proposal_from
@@ -24,6 +25,7 @@ from kubectl_olm.subjects.core.releases.relocate import possible_refs, relocated
 from kubectl_olm.subjects.core.releases.source import Source
 from kubectl_olm.subjects.core.survey import baseline_of, installed_releases, start_reading
 from kubectl_olm.subjects.core.target.goal import inventory_refs, release_goal
+from kubectl_olm.subjects.core.target.helm import has_left_only_crds
 
 ARM_NODES = "kubernetes.io/arch in (arm64,arm)"
 
@@ -52,6 +54,9 @@ def propose_release(cluster: ClusterReader, request: ReleaseRequest) -> Proposal
         reader.get(kinds.DEPLOYMENT.ref(PACKAGESERVER, namespace))
         reader.items(OPERATOR_GROUP, record_failure=False)
     installation = reader.answer(lambda snapshot: installation_of(snapshot, facts))
+    if request.options.crds_only and not installation.signals:
+        message = "--crds-only is for an OLM that is installed, and none was found"
+        raise OlmError(message, f"kubectl olm install {tag}", code=Code.NOT_INSTALLED)
     bases = installed_releases(source, installation, target)
     for base in bases:
         _read_release(reader, base, namespace)
@@ -63,12 +68,17 @@ def propose_release(cluster: ClusterReader, request: ReleaseRequest) -> Proposal
     target, *bases = (relocated(release, namespace, snapshot.objects) for release in (target, *bases))
 
     def proposal(snapshot: Snapshot) -> Proposal:
-        goal = release_goal(snapshot, installation, target, bases, facts, request.options)
+        options = request.options
+        if has_left_only_crds(snapshot, installation, tag, options):
+            options = replace(options, crds_only=True)
+        goal = release_goal(snapshot, installation, target, bases, facts, options)
         status = status_of(snapshot, facts, installation)
         goal.findings += preflight(
-            PreflightInput(snapshot=snapshot, status=status, goal=goal, tag=tag, facts=facts)
+            PreflightInput(
+                snapshot=snapshot, status=status, goal=goal, tag=tag, facts=facts, crds_only=options.crds_only
+            )
         )
-        plan = plan_olm(goal, snapshot, request.options)
+        plan = plan_olm(goal, snapshot, options)
         if gaps := [
             gap
             for gap in snapshot.failed_reads

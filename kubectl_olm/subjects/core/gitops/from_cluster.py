@@ -10,9 +10,9 @@ from kubectl_olm.base.text import HIDDEN, count, values_are_shown, without_crede
 from kubectl_olm.engine.actions.bookkeeping import STRIP_ANNOTATION
 from kubectl_olm.engine.plan import Options, Plan
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.commands import kubectl, patch
+from kubectl_olm.kube.commands import kubectl
 from kubectl_olm.kube.finding import Finding, error, errors, warning
-from kubectl_olm.kube.objects import LAST_APPLIED, Obj, dig, map_at
+from kubectl_olm.kube.objects import LAST_APPLIED, Obj, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.json_patch import json_patch
 from kubectl_olm.manifests.merge import changes
@@ -22,6 +22,7 @@ from kubectl_olm.olm.health.other_owners import other_owner
 from kubectl_olm.olm.versions.facts import known_facts
 from kubectl_olm.subjects.core.gitops.render import rendered
 from kubectl_olm.subjects.core.releases.relocate import relocated
+from kubectl_olm.subjects.core.target.helm import recreate_patch
 from kubectl_olm.subjects.core.upgrade import ReleaseRequest, propose_release
 
 _MANAGERS = {"Flux": "kustomize-controller", "Argo CD": "argocd-controller"}
@@ -129,10 +130,9 @@ def _before_the_sync(plan: Plan, manager: str) -> Iterator[Chore]:
     for ref, content in plan.written.items():
         if (live := plan.before.get(ref)) is None:
             continue
-        strategy = dig(content, "spec", "strategy")
-        if dig(strategy, "type") == "Recreate" and dig(live, "spec", "strategy", "rollingUpdate"):
-            recreated.append(patch(ref, spec={"strategy": strategy | {"rollingUpdate": None}}))
-            live = live | {"spec": live["spec"] | {"strategy": strategy}}
+        if command := recreate_patch(live, content):
+            recreated.append(command)
+            live = live | {"spec": live["spec"] | {"strategy": content["spec"]["strategy"]}}
         if entries := claiming_for(manager, live, content):
             change = [{"op": "add", "path": "/metadata/managedFields", "value": entries}]
             claims.append(

@@ -1,7 +1,7 @@
-"""Checks of a release against a cluster. Each is one function, and all of them always run."""
+"""Checks of a release against a cluster. Each is one function."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
@@ -36,6 +36,7 @@ from kubectl_olm.olm.labels import CATALOG_LABEL
 from kubectl_olm.olm.versions.release import Problem, ReleaseFacts
 from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.subjects.core.preflight import network
+from kubectl_olm.subjects.core.target import helm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,7 @@ class PreflightInput:
     goal: Goal
     tag: str
     facts: ReleaseFacts
+    crds_only: bool = False
 
     def problem(self, code: Code) -> Problem | None:
         return self.facts.problems_of(self.tag).get(code)
@@ -56,7 +58,16 @@ class PreflightInput:
 def _other_owner(given: PreflightInput) -> Iterator[Finding]:
     # A tool that only adjusts the default catalog, say, does not own OLM.
     core = (ref for ref, obj in given.goal.contents.items() if pod_specs(obj) or kinds.CRD.matches(ref))
-    return managed_elsewhere([obj for ref in core if (obj := given.snapshot.get(ref))], given.tag)
+    live = [helm.without_helm_as_creator(obj) for ref in core if (obj := given.snapshot.get(ref))]
+    for finding in managed_elsewhere(live, given.tag):
+        is_helms = given.status.installation.managed_by == helm.HELM and not given.crds_only
+        advice = helm.upgrade_by_helm(given.goal, given.snapshot) if is_helms else None
+        yield replace(finding, fix=advice or finding.fix)
+
+
+def _old_kubernetes(given: PreflightInput) -> Iterator[Finding]:
+    if given.snapshot.kubernetes:
+        yield from given.facts.too_old(given.snapshot.kubernetes, given.tag)
 
 
 def _unserved_kinds(given: PreflightInput) -> Iterator[Finding]:
@@ -227,6 +238,7 @@ def _already_unhealthy(given: PreflightInput) -> Iterator[Finding]:
 
 _CHECKS: tuple[Callable[[PreflightInput], Iterator[Finding]], ...] = (
     _other_owner,
+    _old_kubernetes,
     _unserved_kinds,
     _known_bad,
     _arm_nodes,
@@ -240,5 +252,10 @@ _CHECKS: tuple[Callable[[PreflightInput], Iterator[Finding]], ...] = (
 )
 
 
+# New CRDs restart nothing, so these do not apply to them alone.
+_OF_THE_CONTROLLERS = (_known_bad, _arm_nodes, _network, _installs_in_flight, _operators_disturbed)
+
+
 def preflight(given: PreflightInput) -> list[Finding]:
-    return [finding for check in _CHECKS for finding in check(given)]
+    checks = (check for check in _CHECKS if not (given.crds_only and check in _OF_THE_CONTROLLERS))
+    return [finding for check in checks for finding in check(given)]

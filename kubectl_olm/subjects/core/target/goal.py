@@ -9,18 +9,22 @@ from kubectl_olm.engine.planning.planner import Goal, live_unless_deleting
 from kubectl_olm.engine.planning.skipping import skipped_refs
 from kubectl_olm.engine.planning.steps import takeover_steps
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import is_holder
 from kubectl_olm.kube.finding import Finding, error, info, warning
-from kubectl_olm.kube.objects import Obj, name_of
+from kubectl_olm.kube.objects import Obj, dig, labels_of, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import pod_specs
+from kubectl_olm.manifests.field_change import FieldChange
+from kubectl_olm.manifests.merge import local_edits
 from kubectl_olm.manifests.ownership import installers
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
 from kubectl_olm.olm.changes.cleanup import finalizer_in_play, finalizer_removal
 from kubectl_olm.olm.changes.removal import OLM_PRUNE
-from kubectl_olm.olm.health.installation import goes_without_packageserver
+from kubectl_olm.olm.health.installation import VERSION_LABEL, goes_without_packageserver
 from kubectl_olm.olm.health.status import Installation
 from kubectl_olm.olm.kinds import CATALOG, CSV, DEFAULT_NAMESPACE, OPERATOR_GROUP, PACKAGESERVER
+from kubectl_olm.olm.versions.fields import PublishedFields
 from kubectl_olm.olm.versions.release import Release, ReleaseFacts
 from kubectl_olm.subjects.core.releases.relocate import possible_refs
 from kubectl_olm.subjects.core.subject import CORE
@@ -28,6 +32,7 @@ from kubectl_olm.subjects.core.target.local_changes import LocalEditMerger
 from kubectl_olm.subjects.core.target.mirrors import Mirrors, images_of
 from kubectl_olm.subjects.core.target.old_servers import fit_to_server
 from kubectl_olm.subjects.core.target.optional import optional_refs
+from kubectl_olm.subjects.core.target.presumed_base import PresumedBase
 
 
 def inventory_refs(facts: ReleaseFacts, namespace: str, version: str | None = None) -> list[Ref]:
@@ -59,33 +64,49 @@ def release_goal(
     if blind:
         old = set(inventory_refs(facts, target.namespace, installation.version))
     live = {ref: obj for ref in {*old, *target.objects} if (obj := live_unless_deleting(snapshot, ref))}
-    mirrors = Mirrors(live, target, bases, facts, options.image_mirrors)
+    fields = PublishedFields(installation.versions, facts) if blind else None
+    mirrors = Mirrors(live, target, bases, facts, options.image_mirrors, fields)
     left_out = _left_out(goal, snapshot, target, bases, old, live, mirrors, options)
+    if options.crds_only:
+        left_out |= {ref for ref in {*target.objects, *live} if not kinds.CRD.matches(ref)}
+        goal.findings = [each for each in goal.findings if each.ref and kinds.CRD.matches(each.ref)]
+        message = f"only the CRDs go to {target.tag}; the rest of OLM is left to "
+        goal.findings.append(info(Code.SKIPPED, message + (installation.managed_by or "you")))
     merger = LocalEditMerger(installation.version, target.tag, installers(live.values()), options)
+
+    def bases_of(ref: Ref, wanted: Obj, schema: Obj | None) -> list[Obj]:
+        if fields is None:
+            return [_with_version_of(live[ref], each) for each in _bases_of(ref, bases, mirrors, schema)]
+        nearest = _with_version_of(live[ref], without_unknown_fields(mirrors.base(ref, wanted), schema))
+        base, findings = PresumedBase(fields, merger, target.namespace).of(live[ref], nearest, schema)
+        goal.findings += findings
+        return [base]
+
     for ref in (each for each in target.objects if each not in left_out):
         wanted = without_unknown_fields(mirrors.target(ref, live.get(ref)), _schema(target, ref))
         if ref in live:
             schema = schema_for(snapshot.held(kinds.CRD), ref)
-            own_bases = None if blind else _bases_of(ref, bases, mirrors, schema)
-            wanted, findings = merger.carry(live[ref], own_bases, wanted, schema)
+            wanted, findings = merger.carry(live[ref], bases_of(ref, wanted, schema), wanted, schema)
             goal.findings += findings
-            goal.steps += takeover_steps(live[ref], merger.installers)
+            goal.steps += () if options.crds_only else takeover_steps(live[ref], merger.installers)
         elif not installation.installed or ref not in old:
             goal.why_missing[ref] = f"{'new in' if installation.installed else 'part of'} {target.tag}"
         goal.contents[ref] = wanted
     fit_to_server(goal, snapshot)
-    _drop_the_old(goal, sorted(live.keys() - target.objects.keys() - left_out))
+    for ref in sorted(live.keys() - target.objects.keys() - left_out):
+        schema = schema_for(snapshot.held(kinds.CRD), ref)
+        _drop(goal, ref, local_edits(live[ref], bases_of(ref, ref.bare_object(), schema), schema), options)
+    if options.crds_only:
+        return goal
     if not facts.clears_finalizer(target.tag) and finalizer_in_play(snapshot):
         goal.steps.append(finalizer_removal(target.namespace, f"{target.tag} never clears"))
     if blind and installation.signals:
         message = (
-            f"the files of the installed release ({installation.version or 'unknown version'})"
-            " are not at hand, so"
-            " local changes cannot be told from its own fields; fields that the target lacks are kept"
+            f"the files of the installed release ({installation.version or 'unknown version'}) are not at"
+            " hand, so any value that no such release is known to have is taken for yours"
         )
-        goal.findings.append(
-            warning(Code.BASE_UNKNOWN, message, None, "give a --source that has that release too")
-        )
+        fix = "give a --source that has that release too; for a Job, render it with --installed"
+        goal.findings.append(warning(Code.BASE_UNKNOWN, message, None, fix))
     goal.findings += _mirrored_images(goal, target)
     goal.findings += _unmirrored_images(goal, target, live) if mirrors.holds_olm else ()
     return goal
@@ -105,6 +126,19 @@ def _bases_of(ref: Ref, bases: Sequence[Release], mirrors: Mirrors, live_schema:
         if ref in base.objects
     ]
     return found or [ref.bare_object()]
+
+
+def _with_version_of(live: Obj, base: Obj) -> Obj:
+    """The version that a CSV claims is no local change, however a chart spells it."""
+    if not CSV.matches(Ref.of(live)):
+        return base
+    labels = labels_of(base) | {VERSION_LABEL: labels_of(live).get(VERSION_LABEL)}
+    metadata = base["metadata"] | {
+        "labels": {key: value for key, value in labels.items() if value is not None}
+    }
+    version = dig(live, "spec", "version")
+    spec = {key: value for key, value in map_at(base, "spec").items() if key != "version"}
+    return base | {"metadata": metadata, "spec": spec | ({"version": version} if version else {})}
 
 
 def _left_out(
@@ -149,14 +183,22 @@ def _left_out(
     return skipped | {ref for ref in target.objects if ref.namespace in gone}
 
 
-def _drop_the_old(goal: Goal, refs: list[Ref]) -> None:
-    for ref in refs:
-        if kinds.CRD.matches(ref) or kinds.NAMESPACE.matches(ref):
-            message = f"{ref} is not part of {goal.to_version}; it stays,"
-            message += " since deleting it would delete what it holds"
-            goal.findings.append(info(Code.NOT_PRUNED, message, ref))
-        else:
-            goal.steps.append(Step(OLM_PRUNE, ref, f"{goal.to_version} no longer has it"))
+def _drop(goal: Goal, ref: Ref, edits: list[FieldChange], options: Options) -> None:
+    if is_holder(ref):
+        message = f"{ref} is not part of {goal.to_version}; it stays,"
+        message += " since deleting it would delete what it holds"
+        goal.findings.append(info(Code.NOT_PRUNED, message, ref))
+        return
+    goal.steps.append(Step(OLM_PRUNE, ref, f"{goal.to_version} no longer has it"))
+    # A label or an annotation means nothing without its object.
+    if own := [each.where for each in edits if each.new is not None and each.path[0] != "metadata"]:
+        message = f"{goal.to_version} no longer has {ref}, and your changes would go with it: {join(own)}"
+        fix = f"keep it with --skip {ref.kind}/{ref.path}, or delete it with --allow edit-overwritten"
+        goal.findings.append(
+            warning(Code.LOCAL_CHANGE_DROPPED, message, ref)
+            if options.reset
+            else error(Code.EDIT_OVERWRITTEN, message, ref, fix)
+        )
 
 
 def _mirrored_images(goal: Goal, target: Release) -> Iterator[Finding]:

@@ -10,8 +10,7 @@ from kubectl_olm.kube.finding import Finding, Severity, error, info, warning
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange
-from kubectl_olm.manifests.keyed_lists import with_keyed_lists
-from kubectl_olm.manifests.merge import Merged, local_edits, merge, port_of_that_name
+from kubectl_olm.manifests.merge import Merged, local_edits, merge
 from kubectl_olm.manifests.ownership import owning_entries
 
 
@@ -23,11 +22,10 @@ class LocalEditMerger:
     options: Options
 
     def carry(
-        self, live: Obj, bases: Sequence[Obj] | None, target: Obj, schema: Obj | None
+        self, live: Obj, bases: Sequence[Obj], target: Obj, schema: Obj | None
     ) -> tuple[Obj, list[Finding]]:
-        """`bases` is None when the installed release's files cannot be had."""
         ref, findings = Ref.of(live), []
-        edits = self._guess(live, target, schema) if bases is None else local_edits(live, bases, schema)
+        edits = local_edits(live, bases, schema)
         if stopped := [each for each in edits if each.path[-1] == "replicas" and each.new == 0]:
             findings.append(warning(Code.SCALED_TO_ZERO, f"{ref} is scaled to 0, and will be started", ref))
         edits = [each for each in edits if each not in stopped]
@@ -40,15 +38,6 @@ class LocalEditMerger:
             )
             findings.append(warning(Code.LOCAL_CHANGE_DROPPED, message, ref))
         return target, findings
-
-    def _guess(self, live: Obj, target: Obj, schema: Obj | None) -> list[FieldChange]:
-        """With no base: what an editor owns, and what the target has nothing in place of."""
-
-        def is_extra(edit: FieldChange) -> bool:
-            return edit.old is None and not port_of_that_name(with_keyed_lists(target), edit)
-
-        unknown = (each for each in local_edits(live, [target], schema) if each.new is not None)
-        return [each for each in unknown if is_extra(each) or self.editors(live, each)]
 
     def editors(self, live: Obj, edit: FieldChange) -> list[Obj]:
         settled = (*self.installers, *controller_managers(), FIELD_MANAGER)

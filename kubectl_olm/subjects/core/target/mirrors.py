@@ -9,6 +9,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import Image
 from kubectl_olm.olm.controllers import controller_role
 from kubectl_olm.olm.images import image_sites
+from kubectl_olm.olm.versions.fields import PublishedFields
 from kubectl_olm.olm.versions.release import Release, ReleaseFacts
 
 Prefixes = Sequence[tuple[str, str]]
@@ -44,8 +45,10 @@ class Mirrors:
         bases: Sequence[Release],
         facts: ReleaseFacts,
         chosen: Prefixes,
+        fields: PublishedFields | None,
     ) -> None:
-        self._target, self._chosen = target, chosen
+        """`fields` stands in for `bases` where there are none."""
+        self._target, self._chosen, self._fields = target, chosen, fields
         # The live images that are a release's own, wherever they are pulled from.
         self._stock: dict[Ref, dict[str, Image]] = {}
         self._moved: dict[tuple[Ref, str], Image] = {}
@@ -55,12 +58,13 @@ class Mirrors:
             known = [images_of(release.objects.get(ref)) for release in (*bases, target)]
             for label, image in images_of(live.get(ref)).items():
                 published = [images[label] for images in known if label in images]
-                if _is_stock(image, published, facts, blind=not bases):
+                if _is_stock(image, published, facts, fields):
                     self._note(ref, label, image, published, facts)
 
     def _note(self, ref: Ref, label: str, image: Image, published: list[Image], facts: ReleaseFacts) -> None:
         self._stock.setdefault(ref, {})[label] = image
-        if any(image.repository == each.repository for each in published):
+        is_public = self._fields is not None and self._fields.has_repository(image)
+        if is_public or any(image.repository == each.repository for each in published):
             return
         self._moved[ref, label] = image
         for each in published:
@@ -106,7 +110,9 @@ class Mirrors:
         )
 
 
-def _is_stock(image: Image, published: list[Image], facts: ReleaseFacts, *, blind: bool) -> bool:
+def _is_stock(
+    image: Image, published: list[Image], facts: ReleaseFacts, fields: PublishedFields | None
+) -> bool:
     if not published:
         return False
     if any(image.suffix == each.suffix or image.same_build(each) for each in published):
@@ -114,7 +120,7 @@ def _is_stock(image: Image, published: list[Image], facts: ReleaseFacts, *, blin
     name = posixpath.basename(image.repository)
     alike = any(name.endswith(posixpath.basename(each.repository)) for each in published)
     of_a_release = name.endswith("olm") and facts.version_of(image) in facts.tags
-    return alike and (blind or of_a_release)
+    return alike and (of_a_release or (fields is not None and fields.has_image(image, published[-1])))
 
 
 def _prefix_pairs(original: str, moved: str) -> Iterable[tuple[str, str]]:

@@ -1,5 +1,6 @@
-"""What an older API server would silently drop from a CRD. Planned regardless, it would never converge."""
+"""Spells a release so that an older API server takes it."""
 
+import copy
 from typing import Any
 
 from kubectl_olm.base.codes import Code
@@ -7,14 +8,33 @@ from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import CEL_RULES
 from kubectl_olm.kube.finding import info
+from kubectl_olm.kube.objects import Obj, list_at
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import containers, pod_specs
 
 _CEL_BY_DEFAULT = (1, 25)
+_LIST_KEYS_DEFAULTED = (1, 20)
 
 
 def fit_to_server(goal: Goal, snapshot: Snapshot) -> None:
-    if snapshot.kubernetes is None or snapshot.kubernetes >= _CEL_BY_DEFAULT:
-        return
+    if snapshot.kubernetes and snapshot.kubernetes < _LIST_KEYS_DEFAULTED:
+        for ref in filter(kinds.DEPLOYMENT.matches, goal.contents):
+            goal.contents[ref] = with_port_protocols(goal.contents[ref])
+    if snapshot.kubernetes and snapshot.kubernetes < _CEL_BY_DEFAULT:
+        _leave_out_rules(goal, snapshot)
+
+
+def with_port_protocols(workload: Obj) -> Obj:
+    """The protocol is part of a port's key, and an apply may be refused without it."""
+    workload = copy.deepcopy(workload)
+    for container in (each for pod in pod_specs(workload) for each in containers(pod)):
+        for port in list_at(container, "ports"):
+            port.setdefault("protocol", "TCP")
+    return workload
+
+
+def _leave_out_rules(goal: Goal, snapshot: Snapshot) -> None:
+    """The server would drop them silently, so a plan that had them would never converge."""
     for ref in filter(kinds.CRD.matches, goal.contents):
         stored, live = _without_rules(goal.contents[ref]), snapshot.get(ref)
         # Rules that are there already show that the server's feature gate is on.

@@ -1,0 +1,63 @@
+"""An OLM that Helm owns. Helm creates the CRDs in a chart's `crds/` folder, and never touches them again."""
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.engine.plan import Options
+from kubectl_olm.engine.planning.planner import Goal
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.commands import patch
+from kubectl_olm.kube.objects import Obj, dig, field_entries
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.manifests.merge import pending_changes
+from kubectl_olm.olm.controllers import Controller
+from kubectl_olm.olm.health.installation import own_controllers
+from kubectl_olm.olm.health.other_owners import other_owner
+from kubectl_olm.olm.health.status import Installation
+
+HELM = "Helm"
+_FIELD_MANAGER = "helm"
+
+
+def has_left_only_crds(snapshot: Snapshot, installation: Installation, tag: str, options: Options) -> bool:
+    """Whether Helm has brought all that it manages to this release, and no flag asks to change that."""
+    return (
+        installation.managed_by == HELM
+        and installation.versions == {tag}
+        and len(own_controllers(snapshot)) == len(Controller)
+        and not (Code.MANAGED_ELSEWHERE in options.allow or options.reset or options.image_mirrors)
+    )
+
+
+def without_helm_as_creator(obj: Obj) -> Obj:
+    """A CRD that Helm does manage, from `templates/`, has the release's annotation as well."""
+    if obj["kind"] != kinds.CRD.name:
+        return obj
+    entries = [entry for entry in field_entries(obj) if entry.get("manager") != _FIELD_MANAGER]
+    return obj | {"metadata": obj["metadata"] | {"managedFields": entries}}
+
+
+def upgrade_by_helm(goal: Goal, snapshot: Snapshot) -> str | None:
+    """The advice, where Helm's upgrade alone would fail or leave old CRDs."""
+    commands = [
+        each for ref, obj in goal.contents.items() if (each := recreate_patch(snapshot.get(ref), obj))
+    ]
+    chores = ["set the strategy Recreate, which Helm 4 cannot (no pod restarts)"] * bool(commands)
+    crds = [(snapshot.get(ref), crd) for ref, crd in goal.contents.items() if kinds.CRD.matches(ref)]
+    is_behind = any(live is None or pending_changes(live, crd, None) for live, crd in crds)
+    if is_behind and not other_owner(without_helm_as_creator(live) for live, _ in crds if live):
+        chores.append("upgrade the CRDs, which Helm never does")
+        commands.append(f"kubectl olm upgrade {goal.to_version} --crds-only")
+    if not commands:
+        return None
+    return (
+        f"upgrade the Helm release, but first {', and '.join(chores)}: {' && '.join(commands)}\n"
+        "take it over from Helm with --allow managed-elsewhere"
+    )
+
+
+def recreate_patch(live: Obj | None, content: Obj) -> str | None:
+    """A server-side apply leaves the defaulted `rollingUpdate`, which makes a Recreate Deployment invalid."""
+    strategy = dig(content, "spec", "strategy")
+    if dig(strategy, "type") == "Recreate" and dig(live, "spec", "strategy", "rollingUpdate"):
+        return patch(Ref.of(content), spec={"strategy": strategy | {"rollingUpdate": None}})
+    return None
