@@ -3,6 +3,7 @@
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
+from kubectl_olm.engine.history.formats import UnreadableRunError
 from kubectl_olm.engine.history.run import Run, State, latest_in_effect, unfinished_runs
 from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.plan import Operation, Options
@@ -27,12 +28,19 @@ def is_olms(run: Run) -> bool:
 
 
 def resume_proposal(cluster: ClusterWriter, allow: tuple[str, ...] = ()) -> Proposal | None:
-    history = _history(cluster)
+    """Of the newest unfinished run that can be read."""
+    history, unreadable = _history(cluster), list[UnreadableRunError]()
     for run in reversed(unfinished_runs(runs_in(history))):
-        proposal = propose_resume(cluster, history, run, subject := _subject_of(run), allow)
-        return proposal.with_findings(
-            () if run.rolling_back else subject.what_a_resume_leaves(proposal.checkpoint)
-        )
+        try:
+            proposal = propose_resume(cluster, history, run, subject := _subject_of(run), allow)
+        except UnreadableRunError as problem:
+            unreadable.append(problem)
+            continue
+        left = () if run.rolling_back else subject.what_a_resume_leaves(proposal.checkpoint)
+        passed_over = (warning(each.code, each.message, None, each.fix) for each in unreadable)
+        return proposal.with_findings([*left, *passed_over])
+    if unreadable:
+        raise unreadable[0]
     return None
 
 
@@ -61,7 +69,7 @@ def _subject_of(run: Run) -> Subject:
     if run.subject.startswith(KEY_PREFIX):
         return OperatorSubject.of(run)
     if run.subject not in _SUBJECTS:
-        raise OlmError(
+        raise UnreadableRunError(
             f"{run} changed {one_line(run.subject)}, which this version does not know",
             "use a newer kubectl-olm",
         )

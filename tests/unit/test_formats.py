@@ -15,12 +15,19 @@ from kubectl_olm.subjects.operator.subject import OperatorSubject
 from tests.support.environment import ROOT
 
 CHECKPOINT = (ROOT / "tests/formats/checkpoint-1.json.gz").read_bytes()
+PAY = OperatorSubject(SUBSCRIPTION.ref("pay", "team"))
 RUN = (ROOT / "tests/formats/run-1.json").read_text()
 
 
+def contents(data):
+    """The checkpoint's own keys and its baseline's, wherever its format puts them."""
+    stored = json.loads(gzip.decompress(data))
+    del stored["format"]
+    return stored.pop("baseline", {}) | stored
+
+
 def test_format_1_opens_whole():
-    again = encode_checkpoint(decode_checkpoint(CHECKPOINT, "run 1", CORE))
-    assert json.loads(gzip.decompress(again)) == json.loads(gzip.decompress(CHECKPOINT))
+    assert contents(encode_checkpoint(decode_checkpoint(CHECKPOINT, "run 1", CORE))) == contents(CHECKPOINT)
     assert json.loads(encode_run(decode_run(RUN, "run 1"))) == json.loads(RUN)
 
 
@@ -38,11 +45,21 @@ def test_the_published_schema_is_the_one_in_use_and_takes_the_examples():
     assert "containers" not in json.dumps(examples)
 
 
-def test_an_operators_checkpoint_opens_whole():
-    data = (ROOT / "tests/formats/checkpoint-1-operator.json.gz").read_bytes()
-    checkpoint = decode_checkpoint(data, "run 1", OperatorSubject(SUBSCRIPTION.ref("pay", "team")))
+@pytest.mark.parametrize("number", [1, 2])
+def test_an_operators_checkpoint_opens_whole(number):
+    data = (ROOT / f"tests/formats/checkpoint-{number}-operator.json.gz").read_bytes()
+    checkpoint = decode_checkpoint(data, "run 1", PAY)
     before = Before.of(checkpoint)
     assert (name_of(before.csv), before.new_csv, len(before.parts)) == ("pay.v1.0.0", "pay.v1.1.0", 7)
     assert [step.action.name for step in checkpoint.plan.steps] == ["approve", "wait", "track", "soak"]
     again = encode_checkpoint(Checkpoint(checkpoint.plan, before.document()))
-    assert json.loads(gzip.decompress(again)) == json.loads(gzip.decompress(data))
+    assert contents(again).items() >= contents(data).items()
+
+
+@pytest.mark.parametrize(("file", "subject"), [("checkpoint-1", CORE), ("checkpoint-1-operator", PAY)])
+def test_a_baseline_may_have_any_key(file, subject):
+    data = (ROOT / f"tests/formats/{file}.json.gz").read_bytes()
+    plan = decode_checkpoint(data, "run 1", subject).plan
+    baseline = dict.fromkeys(("format", "baseline", *contents(data)), "the subject's")
+    again = decode_checkpoint(encode_checkpoint(Checkpoint(plan, baseline)), "run 1", subject)
+    assert (again.plan, again.baseline) == (plan, baseline)

@@ -15,7 +15,8 @@ from kubectl_olm.kube.finding import warning
 from kubectl_olm.kube.objects import Obj, dig
 from kubectl_olm.kube.ref import Ref
 
-FORMAT = 1
+RUN_FORMAT = 1
+CHECKPOINT_FORMAT = 2  # in 1, the keys of the baseline stand among those of the checkpoint
 # Keys that came later are left out where they say nothing, so that a record without them is of this subject.
 FIRST_SUBJECT = "olm"
 _RUN_KEYS = {
@@ -39,8 +40,12 @@ _RUN_KEYS = {
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, gzip.BadGzipFile, zlib.error)
 
 
+class UnreadableRunError(OlmError):
+    """What is stored of one run is damaged, or is of a newer release. Other runs are none the worse."""
+
+
 def encode_run(run: Run) -> str:
-    stored: Obj = {"format": FORMAT} | {key: getattr(run, field) for key, field in _RUN_KEYS.items()}
+    stored: Obj = {"format": RUN_FORMAT} | {key: getattr(run, field) for key, field in _RUN_KEYS.items()}
     stored |= {"subject": run.subject} if run.subject != FIRST_SUBJECT else {}
     stored |= {"attempts": list(map(_encode_attempt, run.attempts))} if run.attempts else {}
     return json.dumps(stored | ({} if run.accepted is None else {"acceptedLosses": run.accepted}))
@@ -48,7 +53,7 @@ def encode_run(run: Run) -> str:
 
 def decode_run(text: str, name: str) -> Run:
     try:
-        stored = _checked(json.loads(text), name)
+        stored = _checked(json.loads(text), name, RUN_FORMAT)
         stored["state"] = State(stored["state"])
         int(stored["id"])
         return Run(
@@ -67,7 +72,7 @@ def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
     plan = checkpoint.plan
     touched = {step.ref for step in plan.steps}
     stored = {
-        "format": FORMAT,
+        "format": CHECKPOINT_FORMAT,
         "operation": plan.operation,
         "from": plan.from_version,
         "to": plan.to_version,
@@ -76,14 +81,16 @@ def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
         "limits": [each.message for each in plan.findings if each.code == Code.ROLLBACK_LIMITED],
         "steps": [_encode_step(step) for step in plan.steps],
         "before": [obj for ref, obj in plan.before.items() if ref in touched],
-        **checkpoint.baseline,
+        "baseline": checkpoint.baseline,
     }
+    if plan.subject.key == FIRST_SUBJECT:  # so that OLM can be recovered with whichever release is at hand
+        stored = checkpoint.baseline | stored | {"format": 1}
     return gzip.compress(json.dumps(stored, separators=(",", ":")).encode(), compresslevel=3)
 
 
 def decode_checkpoint(data: bytes, name: str, subject: Subject) -> Checkpoint:
     try:
-        stored = _checked(json.loads(gzip.decompress(data)), name)
+        stored = _checked(json.loads(gzip.decompress(data)), name, CHECKPOINT_FORMAT)
         del stored["format"]
         plan = Plan(
             subject=subject,
@@ -96,20 +103,16 @@ def decode_checkpoint(data: bytes, name: str, subject: Subject) -> Checkpoint:
             options=Options.from_document(stored.pop("options")),
             before={Ref.of(obj): obj for obj in stored.pop("before")},
         )
-        return Checkpoint(plan, baseline=stored)
+        return Checkpoint(plan, baseline=stored.get("baseline", stored))
     except _DAMAGE as problem:
-        raise damaged_checkpoint(name) from problem
+        message = f"the checkpoint of {name} is damaged or incomplete"
+        raise UnreadableRunError(message, code=Code.CHECKPOINT_DAMAGED) from problem
 
 
-def damaged_checkpoint(name: str) -> OlmError:
-    fix = "go to a release directly: kubectl olm upgrade VERSION --allow unfinished-run"
-    return OlmError(f"the checkpoint of {name} is damaged or incomplete", fix, code=Code.CHECKPOINT_DAMAGED)
-
-
-def _checked(stored: Obj, name: str) -> Obj:
-    if dig(stored, "format") > FORMAT:
-        raise OlmError(
-            f"{name} has format {stored['format']}, and this version reads up to {FORMAT}",
+def _checked(stored: Obj, name: str, newest: int) -> Obj:
+    if dig(stored, "format") > newest:
+        raise UnreadableRunError(
+            f"{name} has format {stored['format']}, and this version reads up to {newest}",
             "use a newer kubectl-olm",
         )
     return stored

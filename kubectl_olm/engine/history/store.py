@@ -7,7 +7,7 @@ from kubectl_olm.base.clock import timestamp
 from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.formats import (
     FIRST_SUBJECT,
-    damaged_checkpoint,
+    UnreadableRunError,
     decode_checkpoint,
     decode_run,
     encode_checkpoint,
@@ -27,6 +27,7 @@ from kubectl_olm.engine.losses import digests
 from kubectl_olm.engine.subject import Subject
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
+from kubectl_olm.kube.commands import ways_out
 from kubectl_olm.kube.objects import Obj, dig, labels_of
 from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref
@@ -74,9 +75,19 @@ def read_history(cluster: ClusterReader) -> Snapshot:
 
 def load_checkpoint(cluster: ClusterReader, run: Run, subject: Subject) -> Checkpoint:
     parts = [dig(secret, "data", "part") for secret in workers.map(cluster.get, _part_refs(run))]
-    if not all(parts):
-        raise damaged_checkpoint(str(run))
-    return decode_checkpoint(b"".join(map(base64.b64decode, parts)), str(run), subject)
+    try:  # a missing part makes the archive a damaged one
+        return decode_checkpoint(b"".join(base64.b64decode(part or "") for part in parts), str(run), subject)
+    except UnreadableRunError as problem:
+        fix = problem.fix or _without_checkpoint(run, subject)
+        raise UnreadableRunError(problem.message, fix, code=problem.code) from problem
+
+
+def _without_checkpoint(run: Run, subject: Subject) -> str:
+    if run.subject == FIRST_SUBJECT:
+        return "go to a release directly: kubectl olm upgrade VERSION --allow unfinished-run"
+    stored = f"configmaps,secrets -n {HISTORY_NAMESPACE} -l kubectl-olm/{_shelf(run)}={int(run.id)}"
+    forget = f"then give that run up: kubectl delete {stored}"
+    return ways_out(subject.where_to_look, forget if run.unfinished else None)
 
 
 def first_record(
