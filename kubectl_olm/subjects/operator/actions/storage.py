@@ -31,9 +31,10 @@ class Migrate(Action):
     def _rewrite(self, step: Step, cluster: ClusterWriter, *, dry_run: bool) -> None:
         if crd := cluster.get(step.ref):
             cluster.learn(crd)
-            for obj in cluster.items(defined_kind(crd), metadata_only=True):
+            # Listed to the end first: a page's token would expire during the writes, time and again.
+            for ref in sorted(set(map(Ref.of, cluster.items(defined_kind(crd), metadata_only=True)))):
                 with ignoring(404):
-                    cluster.patch(Ref.of(obj), {}, dry_run=dry_run)
+                    cluster.patch(ref, {}, dry_run=dry_run)
 
     def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
         defined = defined_kind(plan.before[step.ref])
