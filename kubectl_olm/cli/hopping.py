@@ -1,6 +1,7 @@
 """Several runs under one command: each is shown, and the admin is asked again only for what is new."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 import click
@@ -47,13 +48,20 @@ def run_in_turn(
         )
         show_finding(err, finding)
         results.append({"findings": [finding.document()]})
-    if any("run" in each for each in results) and has_failed(failed := results[-1]):
-        if not flags.no_rollback and (undo := journey.way_back()):
-            session.console.line()
-            results.append(confirm_and_run(session, undo(), undo, replace(flags, yes=True), seen))
-        if "run" not in failed:  # else its verdict is the last word
-            cause = next(each for each in failed["findings"] if each["severity"] == Severity.ERROR)
-            session.console.line(f"it stopped short: {cause['message']}", "Failed:   ", "red")
+    if not any("run" in each for each in results):
+        return results
+    last = results[-1]
+    if has_failed(last) and not flags.no_rollback and (undo := journey.way_back()):
+        session.console.line()
+        results.append(confirm_and_run(session, undo(), undo, replace(flags, yes=True), seen))
+    with suppress(OlmError):  # the runs' own results must not be lost with the connection
+        for finding in journey.what_it_leaves():
+            if finding not in (seen or ()):
+                show_finding(err, finding)
+            results.append({"findings": [finding.document()]})
+    if has_failed(last) and "run" not in last:  # else its verdict is the last word
+        cause = next(each for each in last["findings"] if each["severity"] == Severity.ERROR)
+        session.console.line(f"it stopped short: {cause['message']}", "Failed:   ", "red")
     return results
 
 
@@ -62,5 +70,9 @@ def summed_up(document: Obj, results: list[Obj]) -> Obj:
     findings = [each for result in (*reversed(results), document) for each in result["findings"]]
     last = {key: result[key] for result in results for key in ("steps", "checks", "run") if key in result}
     runs = {result["run"]["id"]: result["run"] for result in results if "run" in result}
-    unique = [each for index, each in enumerate(findings) if each not in findings[:index]]
+    # Of all that was said of why a Subscription is left Manual, only the last word holds.
+    keys = [
+        each["fix"] if each["code"] == Code.LEFT_MANUAL and each.get("fix") else each for each in findings
+    ]
+    unique = [each for index, each in enumerate(findings) if keys[index] not in keys[:index]]
     return document | {"steps": []} | last | {"runs": list(runs.values()), "findings": unique}

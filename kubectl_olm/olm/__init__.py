@@ -27,12 +27,9 @@ def _respell(obj: Obj) -> None:
 
 
 def _global_namespace(cluster: ClusterReader) -> str | None:
-    from kubectl_olm.kube.reader import Reader
-    from kubectl_olm.olm.catalogs import global_catalog_namespace
-    from kubectl_olm.olm.locate import locate
+    from kubectl_olm.olm.catalogs import CatalogScope
 
-    locate(reader := Reader(cluster, lenient=True), None)
-    return reader.answer(global_catalog_namespace)
+    return CatalogScope(cluster).global_namespace
 
 
 register(

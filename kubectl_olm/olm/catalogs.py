@@ -1,15 +1,25 @@
-"""What a CatalogSource says of itself, and its pods."""
+"""What a CatalogSource says of itself, its pods, and the namespaces that OLM uses it for."""
 
 import re
+from contextlib import suppress
+from functools import cached_property
 
+from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import Obj, labels_of, list_at, map_at
+from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.objects import Obj, annotations_of, dig, labels_of, list_at, map_at
+from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import pod_specs
 from kubectl_olm.olm.controllers import Controller, main_container
 from kubectl_olm.olm.health.installation import own_controllers
+from kubectl_olm.olm.kinds import CATALOG, DEFAULT_NAMESPACE
 from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.locate import locate
+
+EXCLUDE_GLOBAL = "olm.operatorframework.io/exclude-global-namespace-resolution"
+_GLOBAL_VARIABLE = "GLOBAL_CATALOG_NAMESPACE"
 
 
 def catalog_state(catalog: Obj | None) -> str | None:
@@ -22,9 +32,63 @@ def catalog_pods(snapshot: Snapshot, catalog: Ref, label: str = CATALOG_LABEL) -
 
 
 def global_catalog_namespace(snapshot: Snapshot) -> str | None:
-    """The one whose catalogs serve every namespace. None if catalog-operator's flags do not spell it out."""
-    operator = own_controllers(snapshot).get(Controller.CATALOG)
-    container = main_container(pod_specs(operator)[0]) if operator else {}
+    """The one whose catalogs serve every namespace. None if catalog-operator's pod does not spell it out."""
+    if not (operator := own_controllers(snapshot).get(Controller.CATALOG)):
+        return None
+    container = main_container(pod_specs(operator)[0])
+    variables = {
+        each.get("name"): snapshot.namespace
+        if dig(each, "valueFrom", "fieldRef", "fieldPath") == "metadata.namespace"
+        else each.get("value")
+        for each in list_at(container, "env")
+    }
     words = " ".join(map(str, (*list_at(container, "command"), *list_at(container, "args"))))
-    flag = re.search(r" --?namespace[= ]([a-z0-9-]+)", words)
-    return flag[1] if flag else None
+    flag = [DEFAULT_NAMESPACE, *re.findall(r"(?:^| )--?namespace[= ](\S+)", words)][-1]
+    if named := re.fullmatch(r"\$\((\w+)\)", flag):
+        flag = variables.get(named[1])
+    namespace = variables.get(_GLOBAL_VARIABLE, flag)  # it outranks the flag
+    return namespace if re.fullmatch("[a-z0-9-]+", namespace or "") else None
+
+
+class CatalogScope:
+    """Which catalogs OLM resolves a namespace with. It reads nothing twice."""
+
+    def __init__(self, cluster: ClusterReader) -> None:
+        self._reader = Reader(cluster, lenient=True)
+
+    @cached_property
+    def global_namespace(self) -> str | None:
+        with suppress(OlmError):  # there may be several OLMs
+            locate(self._reader, None)
+            return self._reader.answer(global_catalog_namespace)
+        return None
+
+    def visible_from(self, namespace: str, group: Obj | None) -> list[Ref] | None:
+        """None if they are not all known."""
+        places = self._places(namespace, group)
+        if not (places and all(self._reader.items(CATALOG, each).result() for each in places)):
+            return None
+        return [Ref.of(catalog) for each in places for catalog in self._reader.snapshot().held(CATALOG, each)]
+
+    def why_unusable(self, catalog: Ref, namespace: str, group: Obj | None) -> str | None:
+        """None also where that cannot be told."""
+        if self._reader.snapshot(self._reader.get(catalog)).lacks(catalog):
+            return f"there is no catalog {catalog.path}"
+        places = [namespace] if catalog.namespace == namespace else self._places(namespace, group)
+        if not places or catalog.namespace in places:
+            return None
+        why = (
+            "its OperatorGroup excludes the global catalogs"
+            if _excludes_global(group)
+            else f"the global catalogs are those of namespace {self.global_namespace}"
+        )
+        return f"OLM does not use catalog {catalog.path} for namespace {namespace}, since {why}"
+
+    def _places(self, namespace: str, group: Obj | None) -> list[str] | None:
+        if _excludes_global(group):
+            return [namespace]
+        return [namespace, self.global_namespace] if self.global_namespace else None
+
+
+def _excludes_global(group: Obj | None) -> bool:
+    return annotations_of(group).get(EXCLUDE_GLOBAL) == "true"

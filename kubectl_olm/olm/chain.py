@@ -98,6 +98,17 @@ class Chain:
         )
         return next(twins, plan)
 
+    def former_catalogs(self, plan: Obj | None) -> list[Ref]:
+        """Those that a plan takes a CSV from, though that CSV's Subscription now names another."""
+        resources = (map_at(step, "resource") for step in list_at(plan, "status", "plan"))
+        sources = {
+            each.get("name"): CATALOG.ref(each["sourceName"], each["sourceNamespace"])
+            for each in resources
+            if each.get("kind") == CSV.name and each.get("sourceName") and each.get("sourceNamespace")
+        }
+        chosen = ((sources.get(each.status.get("currentCSV")), each) for each in self.neighbours)
+        return sorted({source for source, each in chosen if source and source != each.catalog_ref})
+
     @cached_property
     def csv_names(self) -> list[str]:
         """Newest first. `installedCSV` moves on once the new CSV exists, so `replaces` leads to the rest."""

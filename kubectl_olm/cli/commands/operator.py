@@ -125,13 +125,15 @@ def plan(
     is_blocked, cluster = bool(errors(route.findings)), cluster_of(current.readable)
     choices = [("to", route.to or "head"), ("channel", channel), *(("allow", code) for code in allow)]
     words = ["operator", "upgrade", ref.name, *(f"--{key}={value}" for key, value in choices if value)]
-    can_run = route.has_work and not (is_blocked or current.recorded)
+    can_run = route.has_work and not (is_blocked or current.recorded or route.is_managed_elsewhere)
     next_command = on_this_cluster(current, words, namespace=ref.namespace) if can_run else None
     if current.is_text:
         show_route(out, route, cluster, diff=diff)
         out.line()
         if is_blocked:
             out.line("settle the errors above, then plan again.", "Blocked:  ", "red")
+        elif route.is_managed_elsewhere:
+            out.line("make the change through what manages its Subscription.", "Next:     ", "bold")
         elif route.has_work:
             out.line(next_command or "plan it on the live cluster.", "Next:     ", "bold", wrap=False)
         else:
@@ -176,6 +178,7 @@ def upgrade(name: str, to: str | None, channel: str | None, soak: float, **given
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.proposal import cluster_of
     from kubectl_olm.kube.finding import errors
+    from kubectl_olm.subjects.operator.chosen_approval import chose_automatic
     from kubectl_olm.subjects.operator.hop import HopRequest
     from kubectl_olm.subjects.operator.journey import Journey
     from kubectl_olm.subjects.operator.route import plan_route
@@ -189,14 +192,15 @@ def upgrade(name: str, to: str | None, channel: str | None, soak: float, **given
     with session(**_route_keys(name)) as current:
         cluster, console, destination = current.cluster, current.console, _destination(to, channel)
         ref, results = find_subscription(cluster, name, current.namespace), []
-        route = plan_route(cluster, current.catalogs, ref, destination, options, diff=run_flags.diff)
+        route = plan_route(
+            cluster, current.catalogs, ref, destination, options, diff=run_flags.diff, will_run=True
+        )
         show_route(console, route, cluster_of(cluster), diff=run_flags.diff)
         if errors(route.findings):
             show_refusal(console, route.findings)
         else:
-            request = HopRequest(
-                subscription=ref, options=options, soak=soak, was_automatic=route.operator.is_automatic
-            )
+            was_automatic = chose_automatic(route.operator.subscription)
+            request = HopRequest(subscription=ref, options=options, soak=soak, was_automatic=was_automatic)
             journey = Journey(cluster, current.catalogs, request, run_flags.limit, Lines())
             results = run_in_turn(
                 current, journey, journey.upgrade(route, destination), run_flags, list(route.findings)
@@ -294,7 +298,9 @@ def install(
             raise click.UsageError(f"with --automatic, OLM would leave {choice.version} at once")
         request = HopRequest(subscription=ref, options=options, soak=soak, was_automatic=automatic)
         journey = Journey(cluster, current.catalogs, request, run_flags.limit, Lines())
-        runs = journey.install(partial(propose_subscription, cluster, choice, request, watch))
+        runs = journey.install(
+            partial(propose_subscription, cluster, current.catalogs, choice, request, watch)
+        )
         results = run_in_turn(current, journey, runs, run_flags, None)
     emit_and_exit(current, summed_up(plan_keys(choice.version) | {"findings": []}, results))
 

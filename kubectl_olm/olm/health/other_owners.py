@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, RefusedError, error
-from kubectl_olm.kube.objects import Obj, annotations_of, field_entries, labels_of
+from kubectl_olm.kube.objects import Obj, annotations_of, field_entries, labels_of, owners_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import OPENSHIFT_NAMESPACE
 
 OPENSHIFT = "OpenShift"
+OPERATOR_POLICY = "operatorpolicy.policy.open-cluster-management.io/managed"
 
 # Flux and Argo CD come first, since they can deploy a Helm chart.
 _MARKS = {
@@ -43,6 +44,24 @@ def other_owner(objects: Iterable[Obj]) -> tuple[str, Ref, str] | None:
             if mark := next((each for each in marks if each in present), None):
                 return tool, ref, mark
     return None
+
+
+def subscription_owner(subscription: Obj) -> tuple[str, str] | None:
+    """The policy, controller or tool that keeps a Subscription as it is, and the mark that shows it."""
+    if is_under_operator_policy(subscription):
+        return (
+            f"OperatorPolicy {annotations_of(subscription).get(OPERATOR_POLICY, '')}".strip(),
+            OPERATOR_POLICY,
+        )
+    for owner in sorted(owners_of(subscription), key=lambda each: not each.get("controller")):
+        return f"{owner.get('kind')} {owner.get('name')}", "an ownerReference"
+    found = other_owner([subscription])
+    return found and (found[0], found[2])
+
+
+def is_under_operator_policy(subscription: Obj) -> bool:
+    """Such a policy also decides which versions are approved, and whether one is installed."""
+    return OPERATOR_POLICY in _marks_on(subscription)
 
 
 def _marks_on(obj: Obj) -> set[str]:

@@ -16,8 +16,9 @@ from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import Obj, dig, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.catalogs import CatalogScope
+from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.channels.catalog_reader import CatalogReader, CatalogUnreadableError
-from kubectl_olm.olm.channels.resolver import in_order_of_preference
 from kubectl_olm.olm.groups import modes_needed_by, targets_of
 from kubectl_olm.olm.kinds import OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.packages import CatalogPackage, install_modes, matching, read_packages, the_only
@@ -25,6 +26,7 @@ from kubectl_olm.olm.v1 import read_extensions, run_by_v1
 from kubectl_olm.subjects.operator.baseline import Before
 from kubectl_olm.subjects.operator.checks.assessment import labelled
 from kubectl_olm.subjects.operator.checks.fit import mode_findings
+from kubectl_olm.subjects.operator.chosen_approval import as_manual
 from kubectl_olm.subjects.operator.hop import (
     HopRequest,
     automatic_neighbours,
@@ -32,6 +34,7 @@ from kubectl_olm.subjects.operator.hop import (
     operator_reader,
     proposed,
 )
+from kubectl_olm.subjects.operator.neighbours import blockers_among
 from kubectl_olm.subjects.operator.path import Destination
 from kubectl_olm.subjects.operator.standing import command
 
@@ -79,11 +82,9 @@ def choose(
         graph = catalogs.graphs(package.catalog, [name])[name]
     except CatalogUnreadableError:
         graph = None
-    entries = (
-        {each.version: each for each in in_order_of_preference(graph.entries_of(channel.name))}
-        if graph
-        else {}
-    )
+    # A startingCSV may name any entry of the channel, even one that no upgrade would stop at.
+    offered = graph.entries_of(channel.name) if graph else ()
+    entries = {each.version: each for each in offered if not each.traits.is_barred}
     csvs = {version: each.name for version, each in entries.items()} or channel.versions
     if to.version not in csvs:
         message = f"channel {channel.name} has no version {to.version} that OLM installs; it has {join(csvs)}"
@@ -96,7 +97,7 @@ def choose(
 
 
 def propose_subscription(
-    cluster: ClusterWriter, choice: Choice, request: HopRequest, watch: str | None
+    cluster: ClusterWriter, catalogs: CatalogReader, choice: Choice, request: HopRequest, watch: str | None
 ) -> Proposal:
     ref = request.subscription
     reader, place = operator_reader(cluster, ref.namespace), kinds.NAMESPACE.ref(ref.namespace)
@@ -124,9 +125,9 @@ def propose_subscription(
     subscription["spec"] |= {
         "channel": choice.channel,
         "startingCSV": choice.csv,
-        "installPlanApproval": "Manual",
+        "installPlanApproval": "Automatic" if request.was_automatic else "Manual",
     }
-    goal.contents[ref] = subscription
+    goal.contents[ref] = as_manual(subscription)
     goal.why_missing[ref] = (
         f"{choice.csv} of channel {choice.channel} in catalog {choice.package.catalog.path}"
     )
@@ -135,6 +136,10 @@ def propose_subscription(
         *filter(None, [automatic_neighbours(snapshot, ref)]),
         *run_by_v1(snapshot, choice.package.name),
     ]
+    scope = CatalogScope(cluster)
+    if why := scope.why_unusable(choice.package.catalog, ref.namespace, group):
+        goal.findings.append(error(Code.WRONG_CATALOG, one_line(why), ref))
+    goal.findings += blockers_among(Examination.of(snapshot).chains(ref.namespace), group, catalogs, scope)
     before = Before(subscription=None, created=created, was_automatic=request.was_automatic)
     return proposed(reader, goal, before, request.options)
 

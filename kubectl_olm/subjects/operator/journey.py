@@ -12,12 +12,13 @@ from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.plan import Operation, Options
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube.cluster import ClusterWriter
-from kubectl_olm.kube.finding import RefusedError, error, raise_first_error, warning
+from kubectl_olm.kube.finding import Finding, RefusedError, error, raise_first_error, warning
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.olm.channels.catalog_reader import CatalogReader
 from kubectl_olm.olm.channels.ranges import is_newer
+from kubectl_olm.subjects.operator.chosen_approval import is_held_at_manual, stays_manual
 from kubectl_olm.subjects.operator.hop import HopRequest, propose_hop, propose_preparation
 from kubectl_olm.subjects.operator.path import Course, Destination, course_of
 from kubectl_olm.subjects.operator.recovery import rollback_of
@@ -44,10 +45,10 @@ class Journey:
         """The caller runs each, and stops at the first that does not succeed."""
         operator, course = route.operator, route.course
         to = replace(to, version=route.to)  # the head that was shown, wherever the catalog moves meanwhile
-        is_blocked = operator.has_failed_plan or operator.has_lost_plan
         # OLM would approve an Automatic Subscription's next plan by itself, unchecked.
-        must_prepare = is_blocked or (operator.is_automatic and not operator.pending)
-        while course.leads_on_from(operator):
+        must_prepare = operator.needs_new_plan or (operator.is_automatic and not operator.pending)
+        has_work = route.has_work
+        while has_work:
             channel = course.hops[0].channel if course.hops else course.channel
             prepare = partial(propose_preparation, self._cluster, self._request, channel, is_end=False)
             if course.is_whole and not course.hops:
@@ -65,6 +66,7 @@ class Journey:
             operator, must_prepare = Operator.read(Reader(self._cluster, lenient=True), self._ref), False
             course = course_of(operator, self._catalogs, self._cluster, to)
             raise_first_error(course.findings)
+            has_work = course.leads_on_from(operator) or course.releases(operator)
 
     def install(self, subscribe: Callable[[], Proposal]) -> Iterator[Callable[[], Proposal]]:
         yield subscribe
@@ -77,6 +79,14 @@ class Journey:
         if not last or (last[0].operation, last[0].state) != (Operation.PREPARE, State.SUCCEEDED):
             return None
         return partial(rollback_of, self._cluster, self._ref, Options(allow=(Code.MANAGED_ELSEWHERE,)))
+
+    def what_it_leaves(self) -> list[Finding]:
+        """Goes by the cluster, however the runs have ended."""
+        if not is_held_at_manual(self._cluster.get(self._ref)):
+            return []
+        return [
+            stays_manual(self._ref, Operator.read(Reader(self._cluster, lenient=True), self._ref).version)
+        ]
 
     def _hop(self, operator: Operator, expected: Course, to: Destination) -> Callable[[], Proposal]:
         assert operator.pending

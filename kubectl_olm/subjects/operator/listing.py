@@ -12,16 +12,25 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.bundles import version_of
+from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.channels.catalog_reader import CatalogReader
 from kubectl_olm.olm.channels.ranges import is_newer
 from kubectl_olm.olm.csvs import is_leaving, phase_of
 from kubectl_olm.olm.health.components import failed_read_findings
-from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_CONDITION, PACKAGESERVER, SUBSCRIPTION
+from kubectl_olm.olm.kinds import (
+    CSV,
+    INSTALL_PLAN,
+    OPERATOR_CONDITION,
+    OPERATOR_GROUP,
+    PACKAGESERVER,
+    SUBSCRIPTION,
+)
 from kubectl_olm.olm.labels import olm_owner
 from kubectl_olm.olm.v1 import extension_findings, read_extensions
 from kubectl_olm.subjects.operator.checks.fit import hold_findings
 from kubectl_olm.subjects.operator.checks.readiness import state_findings
+from kubectl_olm.subjects.operator.chosen_approval import is_held_at_manual, stays_manual
 from kubectl_olm.subjects.operator.conditions import unready_deployments
 from kubectl_olm.subjects.operator.path import Course, Destination, course_of, read_graphs
 from kubectl_olm.subjects.operator.standing import Operator, read_subscriptions
@@ -45,6 +54,8 @@ _HOLDS = {
     Code.NO_UPGRADE_PATH: "no path",
     Code.DEPRECATED: "deprecated",
     Code.UPGRADE_HELD: "held by itself",
+    Code.LEFT_MANUAL: "left Manual",
+    Code.WRONG_CATALOG: "no such catalog",
     Code.WRONG_PACKAGE: "not in its catalog",
     Code.WRONG_CHANNEL: "no such channel",
     Code.RESOLUTION_FAILED: "unresolved",
@@ -58,6 +69,7 @@ def list_operators(
     """It reports, and judges nothing: no finding is an error."""
     reader = read_subscriptions(cluster, namespace)
     reader.items(OPERATOR_CONDITION, reader.namespace or "")
+    reader.items(OPERATOR_GROUP, reader.namespace or "", record_failure=False)
     read_extensions(reader)
     reader.items(kinds.DEPLOYMENT, reader.namespace or "", "olm.owner")
     waiting = Examination.of(reader.snapshot()).chains(reader.namespace)
@@ -65,11 +77,13 @@ def list_operators(
         reader.items(INSTALL_PLAN, each)
     operators = reader.answer(partial(Operator.all_within, [chain.subscription for chain in waiting]))
     read_graphs(catalogs, operators)
-    courses = [course_of(each, catalogs, cluster, Destination()) for each in operators]
+    scope = CatalogScope(cluster)
+    courses = [course_of(each, catalogs, cluster, Destination(), scope) for each in operators]
     rows, findings, snapshot = [], list[Finding](), reader.snapshot()
     for operator, course in zip(operators, courses, strict=True):
         told = [*course.findings, *state_findings(operator)]
         told += hold_findings(snapshot, operator.csv) if operator.csv else ()
+        told += [stays_manual(operator.ref, operator.version)] * is_held_at_manual(operator.subscription)
         rows.append(_row(snapshot, operator, course, told))
         findings += (
             replace(each, severity=Severity.WARNING) for each in told if each.code is not Code.PATH_UNKNOWN
@@ -115,7 +129,8 @@ def unsubscribed_csvs(snapshot: Snapshot, operators: list[Operator], namespace: 
 
 def _row(snapshot: Snapshot, operator: Operator, course: Course, findings: list[Finding]) -> Row:
     holds = ["approval"] if operator.pending else []
-    holds += (_HOLDS[each.code] for each in findings if each.code in _HOLDS)
+    words = _HOLDS | ({Code.INSTALL_PLAN_STALE: "stale InstallPlan"} if operator.has_foreign_plan else {})
+    holds += (words[each.code] for each in findings if each.code in words)
     is_stranded = (
         operator.is_settled and not course.hops and is_newer(course.head or "", operator.version or "")
     )

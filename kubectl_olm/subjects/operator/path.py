@@ -4,26 +4,27 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join, one_line
+from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError
-from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.finding import Finding, error, errors, warning
 from kubectl_olm.kube.objects import name_of
-from kubectl_olm.kube.reader import Reader, workers
+from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.bundles import traits_of, version_of
+from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.channels.catalog_reader import CatalogReader, CatalogUnreadableError
 from kubectl_olm.olm.channels.graph import Entry, Graph, Requirement, Traits
 from kubectl_olm.olm.channels.ranges import is_newer
 from kubectl_olm.olm.channels.resolver import hops_from, in_order_of_preference
-from kubectl_olm.olm.kinds import CATALOG
-from kubectl_olm.olm.locate import locate
 from kubectl_olm.olm.packages import read_packages
+from kubectl_olm.subjects.operator.chosen_approval import is_held_at_manual
+from kubectl_olm.subjects.operator.recovery import run_to_roll_back
 from kubectl_olm.subjects.operator.standing import Operator, command
 
 
@@ -54,6 +55,10 @@ class Course:
     def leads_on_from(self, operator: Operator) -> bool:
         return bool(self.hops) or self.channel != operator.channel_name or not self.is_whole
 
+    def releases(self, operator: Operator) -> bool:
+        """Whether it ends where a Subscription that an earlier command left Manual is Automatic again."""
+        return is_held_at_manual(operator.subscription) and not (self.goes_on or errors(self.findings))
+
 
 def read_graphs(catalogs: CatalogReader, operators: Iterable[Chain]) -> dict[tuple[Ref, str], Graph | None]:
     """Each catalog streams past once, for all its packages."""
@@ -71,8 +76,19 @@ def read_graphs(catalogs: CatalogReader, operators: Iterable[Chain]) -> dict[tup
     return {key: graph for graphs in workers.map(read, wanted) for key, graph in graphs.items()}
 
 
-def course_of(operator: Operator, catalogs: CatalogReader, cluster: ClusterReader, to: Destination) -> Course:
+def course_of(
+    operator: Operator,
+    catalogs: CatalogReader,
+    cluster: ClusterReader,
+    to: Destination,
+    scope: CatalogScope | None = None,
+) -> Course:
+    """Callers that ask about many operators share a `scope`."""
     channel = operator.channel_name if to.channel is None else to.channel
+    scope, doctor = scope or CatalogScope(cluster), command("doctor", operator.ref)
+    if why := scope.why_unusable(operator.catalog_ref, operator.ref.namespace, operator.group):
+        unusable = error(Code.WRONG_CATALOG, one_line(why), operator.ref, doctor)
+        return Course(channel=channel, findings=(unusable,))
     try:
         graph = catalogs.graphs(operator.catalog_ref, [operator.package_name])[operator.package_name]
     except CatalogUnreadableError as problem:
@@ -80,23 +96,51 @@ def course_of(operator: Operator, catalogs: CatalogReader, cluster: ClusterReade
     try:
         if graph is None:
             message = f"catalog {operator.catalog_ref.path} has no package {operator.package_name}"
-            raise OlmError(message, command("doctor", operator.ref), code=Code.WRONG_PACKAGE)
+            raise OlmError(message, doctor, code=Code.WRONG_PACKAGE)
+        supply = _Supply(operator, catalogs, scope)
         if channel and channel not in graph.channels:
             offered = join(graph.channels) or "none"
             message = f"package {operator.package_name} has no channel {channel}; it has {offered}"
-            raise OlmError(message, code=Code.WRONG_CHANNEL)
-        return _by_graph(operator, graph, _Supply(operator, catalogs, cluster), to.version, channel)
+            fix = _through_a_channel(operator, graph, supply, to.version)
+            raise OlmError(message, fix, code=Code.WRONG_CHANNEL)
+        course = _by_graph(operator, graph, supply, to.version, channel)
+        if not errors(course.findings):
+            return course
+        fix = _through_a_channel(operator, graph, supply, to.version) if to.version else None
+        fix = fix or _by_rollback(operator, cluster, to.version)
+        return replace(course, findings=tuple(replace(each, fix=fix) for each in course.findings))
     except OlmError as problem:
         if problem.code not in (Code.WRONG_PACKAGE, Code.WRONG_CHANNEL, Code.RESOLUTION_FAILED):
             raise
         return Course(channel=channel, findings=(replace(Finding.of(problem), ref=operator.ref),))
 
 
+def _through_a_channel(operator: Operator, graph: Graph, supply: "_Supply", goal: str | None) -> str | None:
+    """The plan into the first channel that really leads there."""
+    for channel in graph.channels:
+        with suppress(OlmError):  # it is malformed
+            if not errors(_by_graph(operator, graph, supply, goal, channel).findings):
+                flags = [*([f"--to={goal}"] if goal else []), f"--channel={channel}"]
+                return command("operator plan", operator.ref, *flags)
+    return None
+
+
+def _by_rollback(operator: Operator, cluster: ClusterReader, goal: str | None) -> str | None:
+    """Only a hop that we made has a checkpoint."""
+    if not (goal and is_newer(operator.version or "", goal)):
+        return None
+    with suppress(OlmError):  # the record of runs may not be read
+        run = run_to_roll_back(runs_in(read_history(cluster)), operator.ref)
+        if run and run.from_version and run.to_version == operator.version:
+            return f"to go back to {run.from_version}: {command('operator rollback', operator.ref)}"
+    return None
+
+
 class _Supply:
     """Whether OLM could find what a bundle depends on. What cannot be read is taken to have it."""
 
-    def __init__(self, operator: Operator, catalogs: CatalogReader, cluster: ClusterReader) -> None:
-        self._operator, self._catalogs, self._cluster = operator, catalogs, cluster
+    def __init__(self, operator: Operator, catalogs: CatalogReader, scope: CatalogScope) -> None:
+        self._operator, self._catalogs, self._scope = operator, catalogs, scope
         self.barred: dict[str, str] = {}  # why, by version
 
     def is_installable(self, entry: Entry) -> bool:
@@ -112,17 +156,13 @@ class _Supply:
         return True
 
     def _on_offer(self) -> Iterator[Traits]:
-        own = self._operator.catalog_ref
-        yield from map(traits_of, self._operator.other_csvs)
-        yield from self._catalogs.supplies(own)
-        for catalog in self._visible_catalogs:
+        operator = self._operator
+        yield from map(traits_of, operator.other_csvs)
+        yield from self._catalogs.supplies(operator.catalog_ref)
+        if (visible := self._scope.visible_from(operator.ref.namespace, operator.group)) is None:
+            raise OlmError("not all catalogs are known")
+        for catalog in visible:
             yield from self._catalogs.supplies(catalog)
-
-    @cached_property
-    def _visible_catalogs(self) -> list[Ref]:
-        operator, olms = self._operator, locate(Reader(self._cluster), None)
-        namespaces = filter(None, {operator.catalog_ref.namespace, operator.ref.namespace, olms})
-        return [Ref.of(catalog) for each in namespaces for catalog in self._cluster.items(CATALOG, each)]
 
 
 def _by_graph(operator: Operator, graph: Graph, supply: _Supply, goal: str | None, channel: str) -> Course:
@@ -171,6 +211,9 @@ def _ways(operator: Operator, graph: Graph, supply: _Supply, channel: str) -> It
     elif operator.pending:
         way = [_pending_hop(operator)]
         name, version = way[0].name, way[0].version
+    elif first := _first_entry(operator, graph, present) if operator.has_foreign_plan else None:
+        way = [Hop(name=first.name, version=first.version, channel=present, entry=first)]
+        name, version = first.name, first.version
     else:
         yield []
         return
@@ -182,6 +225,14 @@ def _ways(operator: Operator, graph: Graph, supply: _Supply, channel: str) -> It
         rest = onward(channel, *place)
         if rest or any(each.name == place[0] for each in graph.entries_of(channel)):
             yield way + ahead[:done] + rest
+
+
+def _first_entry(operator: Operator, graph: Graph, channel: str) -> Entry | None:
+    """What OLM installs where nothing is installed yet."""
+    entries = graph.entries_of(channel or graph.default_channel)
+    if starting := operator.spec.get("startingCSV"):
+        return next((each for each in entries if each.name == starting), None)
+    return next(iter(in_order_of_preference(entries)), None)
 
 
 def _pending_hop(operator: Operator) -> Hop:
@@ -203,19 +254,14 @@ def _out_of_reach(
 ) -> Finding:
     start, reachable = operator.version, list(dict.fromkeys(hop.version for way in ways for hop in way))
     homes = [each.channel for each in graph.entries if each.version == goal]
-    fix = None
     if start and is_newer(start, str(goal)):
-        why, fix = (
-            "OLM never goes back",
-            f"to undo its last hop: {command('operator rollback', operator.ref)}",
-        )
+        why = "OLM never goes back"
     elif not ways:
         why = f"channel {channel} has no edge from {start}, nor from a version on its way"
     elif not homes:
         why = "the catalog has no such version"
     elif channel and channel not in homes:
         why = f"it is in channel {join(homes)}"
-        fix = command("operator plan", operator.ref, f"--to={goal}", f"--channel={homes[0]}")
     elif goal in supply.barred:
         why = f"it {supply.barred[str(goal)]}"
     elif any(is_newer(each, str(goal)) for each in reachable):
@@ -224,7 +270,7 @@ def _out_of_reach(
         why = _obstacles(supply, [start, *reachable][-1])
     message = f"{goal} cannot be reached from {start}: {why}. "
     message += f"OLM can stop at {join(reachable)}" if reachable else "There is no other version to go to"
-    return error(Code.NO_UPGRADE_PATH, one_line(message, 2000), operator.ref, fix)
+    return error(Code.NO_UPGRADE_PATH, one_line(message, 2000), operator.ref)
 
 
 def _deprecations(operator: Operator, graph: Graph, course: Course) -> Iterator[Finding]:

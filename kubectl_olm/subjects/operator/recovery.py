@@ -2,7 +2,7 @@
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.engine.history.run import latest_in_effect
+from kubectl_olm.engine.history.run import Run, latest_in_effect
 from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.plan import Operation, Options
 from kubectl_olm.engine.proposal import Proposal
@@ -28,12 +28,16 @@ def subject_to_roll_back(cluster: ClusterReader, name: str, namespace: str | Non
         return named[0]
 
 
-def rollback_of(cluster: ClusterWriter, ref: Ref, options: Options) -> Proposal:
-    history, subject = read_history(cluster), OperatorSubject(ref)
-    own = subject.own_runs(runs_in(history))
+def run_to_roll_back(runs: list[Run], ref: Ref) -> Run | None:
+    own = OperatorSubject(ref).own_runs(runs)
     # The run after a preparation has its way back too.
     whole = [run for run in own if run.operation != Operation.PREPARE or run is own[-1] or run.unfinished]
-    if (run := latest_in_effect(whole)) is None:
+    return latest_in_effect(whole)
+
+
+def rollback_of(cluster: ClusterWriter, ref: Ref, options: Options) -> Proposal:
+    history, subject = read_history(cluster), OperatorSubject(ref)
+    if (run := run_to_roll_back(runs_in(history), ref)) is None:
         message = f"there is no run of {ref.name} to roll back; only what kubectl olm did has a checkpoint"
         raise OlmError(message, "'kubectl olm history --all' lists the runs", code=Code.NO_RUN)
     return propose_rollback(cluster, history, run, subject, options)

@@ -1,6 +1,6 @@
 """`operator plan`: the hops, each with what can be told of it now."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,19 +9,22 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.engine.plan import API_VERSION, Options
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.finding import Finding, apply_overrides, error, info, warning
+from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, error, errors, info, warning
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.bundles import Bundle, planned_bundle, traits_of
+from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.channels.catalog_reader import CatalogReader, CatalogUnreadableError
 from kubectl_olm.olm.channels.graph import Traits
 from kubectl_olm.olm.health.components import failed_read_findings
 from kubectl_olm.subjects.operator.checks.approval import assess_approval
 from kubectl_olm.subjects.operator.checks.assessment import Assessment, Assessor, labelled
 from kubectl_olm.subjects.operator.checks.fit import hold_findings
-from kubectl_olm.subjects.operator.checks.readiness import left_manual, owner_findings, state_findings
+from kubectl_olm.subjects.operator.checks.readiness import owner_findings, state_findings
+from kubectl_olm.subjects.operator.chosen_approval import chose_automatic, is_held_at_manual, stays_manual
+from kubectl_olm.subjects.operator.neighbours import blockers_among
 from kubectl_olm.subjects.operator.path import Course, Destination, Hop, course_of
 from kubectl_olm.subjects.operator.standing import Operator
 
@@ -33,6 +36,7 @@ class Route:
     to: str | None
     assessments: tuple[Assessment, ...]  # one for each hop
     findings: tuple[Finding, ...]
+    is_managed_elsewhere: bool = False  # so that an upgrade would be refused
 
     @property
     def legs(self) -> list[tuple[str | None, Hop, Assessment]]:
@@ -42,7 +46,18 @@ class Route:
 
     @property
     def has_work(self) -> bool:
-        return self.course.leads_on_from(self.operator)
+        operator, course = self.operator, self.course
+        return course.leads_on_from(operator) or course.releases(operator) or operator.has_foreign_plan
+
+    @property
+    def edits_subscription(self) -> bool:
+        operator, course = self.operator, self.course
+        return operator.is_automatic or course.releases(operator) or course.channel != operator.channel_name
+
+    @property
+    def needs_resolution(self) -> bool:
+        """Whether OLM has yet to make an InstallPlan on the way."""
+        return not (self.course.is_whole and all(is_pending(self.operator, hop) for hop in self.course.hops))
 
     def document(self) -> Obj:
         hops = [
@@ -74,10 +89,12 @@ def plan_route(
     options: Options,
     *,
     diff: bool = False,
+    will_run: bool = False,
 ) -> Route:
-    reader = Reader(cluster, ref.namespace, lenient=True)
+    """Another owner of the Subscription is an error only if the route `will_run`."""
+    reader, scope = Reader(cluster, ref.namespace, lenient=True), CatalogScope(cluster)
     operator = Operator.read(reader, ref)
-    course = course_of(operator, catalogs, cluster, to)
+    course = course_of(operator, catalogs, cluster, to, scope)
     if (
         not (course.is_whole or course.hops)
         and course.channel == operator.channel_name
@@ -97,16 +114,31 @@ def plan_route(
         assessments=assessments,
         findings=(),
     )
-    findings += state_findings(operator)
+    others = [each for each in operator.neighbours if each.ref != ref]
+    blockers = list(blockers_among(others, operator.group, catalogs, scope))
+    findings += (  # a blocker says the same as OLM's complaint, and names the cause
+        each for each in state_findings(operator) if not (blockers and each.code is Code.RESOLUTION_FAILED)
+    )
+    findings += _as_errors_if(blockers, blocks=route.needs_resolution)
     if route.has_work:
-        findings += owner_findings(operator.subscription)
-    if route.has_work and operator.is_automatic and course.goes_on:
-        findings.append(left_manual(ref, f"so that it stays at {route.to}"))
+        owners = apply_overrides(
+            owner_findings(operator.subscription, edits_it=route.edits_subscription), options.allow
+        )
+        route = replace(route, is_managed_elsewhere=bool(errors(owners)))
+        findings += _as_errors_if(owners, blocks=will_run)
+    if errors(apply_overrides(findings, options.allow)) or not route.has_work:
+        findings += [stays_manual(ref, operator.version)] * is_held_at_manual(operator.subscription)
+    elif chose_automatic(operator.subscription) and course.goes_on:
+        findings.append(stays_manual(ref, route.to))
     if course.hops:
         findings += reader.answer(partial(_before_the_first_hop, operator, course))
     if any(gap.is_unrecorded for gap in reader.snapshot().failed_reads):
         findings += failed_read_findings(reader.snapshot())
     return replace(route, findings=apply_overrides(findings, options.allow))
+
+
+def _as_errors_if(findings: Iterable[Finding], *, blocks: bool) -> list[Finding]:
+    return [each if blocks else replace(each, severity=Severity.WARNING) for each in findings]
 
 
 def _is_at_rest(operator: Operator) -> bool:

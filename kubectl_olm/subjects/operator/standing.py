@@ -19,6 +19,7 @@ from kubectl_olm.olm.bundles import Planned, planned_csvs, version_of
 from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.subjects.operator.chosen_approval import is_automatic as is_automatic
 
 
 def read_subscriptions(cluster: ClusterReader, namespace: str | None) -> Reader:
@@ -128,9 +129,23 @@ class Operator(Chain):
     @property
     def pending(self) -> Planned | None:
         """The CSV that an approval would bring."""
-        plan, name = self.unfinished_plan, str(self.status.get("currentCSV"))
-        waits = phase_of(plan) == "RequiresApproval" and not dig(plan, "spec", "approved")
-        return planned_csvs(plan).get(name) if waits and self.awaits_csv else None
+        is_offered = self._awaits_approval and not self.has_foreign_plan
+        return planned_csvs(self.unfinished_plan).get(self.status["currentCSV"]) if is_offered else None
+
+    @property
+    def _awaits_approval(self) -> bool:
+        plan = self.unfinished_plan
+        return phase_of(plan) == "RequiresApproval" and not dig(plan, "spec", "approved") and self.awaits_csv
+
+    @cached_property
+    def has_foreign_plan(self) -> bool:
+        """OLM leaves a plan waiting when a Subscription in it is pointed at another catalog."""
+        return self._awaits_approval and bool(self.former_catalogs(self.unfinished_plan))
+
+    @property
+    def needs_new_plan(self) -> bool:
+        """OLM makes no other while the Subscription refers to this one."""
+        return self.has_failed_plan or self.has_lost_plan or self.has_foreign_plan
 
     @property
     def has_lost_plan(self) -> bool:
@@ -156,10 +171,6 @@ class Operator(Chain):
         return [
             each for each in self.snapshot.all(CSV, self.ref.namespace) if name_of(each) not in self.csv_names
         ]
-
-
-def is_automatic(subscription: Obj | None) -> bool:
-    return subscription is not None and dig(subscription, "spec", "installPlanApproval") != "Manual"
 
 
 def command(verb: str, subscription: Ref, *more: str) -> str:

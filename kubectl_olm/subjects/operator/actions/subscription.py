@@ -1,5 +1,6 @@
 """The actions that steer OLM through a Subscription."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from kubectl_olm.base.clock import timestamp
@@ -15,6 +16,11 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import INSTALL_PLAN
+from kubectl_olm.subjects.operator.chosen_approval import (
+    is_automatic,
+    record_of_choice,
+    was_made_manual_by_others,
+)
 from kubectl_olm.subjects.operator.standing import Operator
 
 _CALM_SECONDS = 2.0  # for a write that OLM had under way to land
@@ -30,11 +36,23 @@ class SetSubscription(Action):
         return Step(self, ref, reason, args=spec)
 
     def run(self, step: Step, context: RunContext) -> None:
-        context.cluster.patch(step.ref, {"spec": step.args})
+        self._write(step, context.cluster, dry_run=False)
 
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         with ignoring(404):  # an earlier step restores it
-            cluster.patch(step.ref, {"spec": step.args}, dry_run=True)
+            self._write(step, cluster, dry_run=True)
+
+    def _write(self, step: Step, cluster: ClusterWriter, *, dry_run: bool) -> None:
+        """The approval and the record of the user's choice change together. A later choice of theirs wins."""
+        live, spec = cluster.get(step.ref), dict(step.args)
+        change, approval = {"spec": spec}, spec.get("installPlanApproval")
+        if approval == "Automatic":
+            change["metadata"] = record_of_choice(None)
+            if live and was_made_manual_by_others(live):
+                del spec["installPlanApproval"]
+        elif approval and is_automatic(live):
+            change["metadata"] = record_of_choice("Automatic")
+        cluster.patch(step.ref, change, dry_run=dry_run)
 
 
 class Track(Action):
@@ -72,8 +90,8 @@ class Track(Action):
 
 def _is_astray(operator: Operator, csv: str | None) -> bool:
     """While it knows no CSV, OLM plans a fresh install, which would stand beside the one that runs."""
-    if csv is None:
-        return operator.has_lost_plan
+    if csv is None or operator.has_foreign_plan:
+        return operator.has_lost_plan or operator.has_foreign_plan
     is_fresh = operator.pending is not None and not operator.pending.replaces
     return not operator.csvs or is_fresh or operator.has_lost_plan
 
@@ -107,3 +125,8 @@ def point_at(cluster: ClusterWriter, subscription: Obj, csv: str | None) -> None
 
 
 HOLD, RELEASE, TRACK = SetSubscription("hold"), SetSubscription("release"), Track()
+
+
+def edits_subscription(steps: Iterable[Step], subscription: Ref) -> bool:
+    """Its status is OLM's, whoever manages the rest."""
+    return any(step.ref == subscription and step.action is not TRACK for step in steps)
