@@ -13,6 +13,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.bundles import Bundle
+from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.channels.catalog_reader import CatalogReader
 from kubectl_olm.olm.channels.graph import Traits
 from kubectl_olm.olm.health.installation import installation_of, own_csv
@@ -151,6 +152,7 @@ def _of_olm(move: Move, snapshot: Snapshot) -> Verdict | None:
 class _Judge:
     def __init__(self, reader: Reader, catalogs: CatalogReader, move: Move | None, *, for_v1: bool) -> None:
         self._reader, self._catalogs, self._move, self._for_v1 = reader, catalogs, move, for_v1
+        self._scope = CatalogScope(reader.cluster)
 
     def of_operator(self, operator: Operator, snapshot: Snapshot) -> Verdict:
         if operator.csv:
@@ -178,7 +180,7 @@ class _Judge:
         plans = snapshot.held(INSTALL_PLAN, operator.ref.namespace)
         if not (operator.csv and errors(self._of_edition(Edition.installed(operator.csv, plans)))):
             return verdict
-        course = course_of(operator, self._catalogs, self._reader.cluster, Destination())
+        course = course_of(operator, self._catalogs, self._reader.cluster, Destination(), self._scope)
         fit, fix = None, None
         message = "no version on its path is fit" if course.is_whole else "the rest of its path is unknown"
         for hop, bundle in bundles_on(self._reader, self._catalogs, operator, course):
