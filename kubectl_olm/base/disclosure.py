@@ -12,16 +12,18 @@ Withhold = Callable[[str, Any], Any]
 
 # Fields of Kubernetes' and OLM's types that hold only names, numbers and words from a fixed set.
 _STRUCTURE = re.compile(
-    r"labels|matchLabels|\w*[sS]elector|affinity|tolerations|topologySpreadConstraints|securityContext"
+    r"labels|matchLabels|\w*[sS]electors?|affinity|tolerations|topologySpreadConstraints|securityContext"
     r"|resources|limits|hard|scopes|overhead|ports|volumeMounts|valueFrom|envFrom|downwardAPI|projected|items"
     r"|emptyDir|rollingUpdate|rules|subjects|\w+Ref|managedFields|finalizers|ingress|egress|addresses|usages"
     r"|versions|names|validation|additionalPrinterColumns|subresources|extractContent|registryPoll|status"
+    r"|dnsConfig|hostAliases|conditions|overrides"
     # Admission policies: a rehearsal evaluates them.
     r"|matchConstraints|matchResources|matchConditions|validations|variables|mutations|auditAnnotations"
 )
 _PLAIN_FIELD = re.compile(
     r"(?i:\w*(name|namespace|kind|version|group|type|policy|mode|image|timestamp|csv|crd|ip)s?)"
-    r"|\w+(Time|Strategy|Approval|Component)|serviceAccount|address|ipAddresses"
+    r"|\w+(Time|Strategy|Approval|Component)|serviceAccounts?|address|ipAddresses"
+    r"|holderIdentity|configMap|deployments|driver|subdomain"
     r"|uid|port|scheme|scope|strategy|source|channel|approval|replaces|skips|handler|sideEffects|algorithm"
     r"|sessionAffinity|ipFamilies|securityContextConfig|memoryTarget|validationActions|secrets|webhookPath"
     r"|terminationMessagePath|minAvailable|maxUnavailable|reason|component|fieldPath|maturity|publisher"
@@ -48,6 +50,8 @@ _SETTINGS = [
         r"|(deployment\.kubernetes\.io|controller-gen\.kubebuilder\.io|meta\.helm\.sh|kubectl-olm[\w.]*)/.*"
         r"|argocd\.argoproj\.io/(sync-wave|sync-options|tracking-id)|kustomize\.toolkit\.fluxcd\.io/.*"
         r"|kubectl\.kubernetes\.io/(restartedAt|default-container)|kubernetes\.io/service-account\.name"
+        r"|[\w.]*(apparmor|seccomp)\.security\.\w+\.kubernetes\.io/.*"
+        r"|operatorpolicy\.policy\.open-cluster-management\.io/managed"
         r"|openshift\.io/(required-)?scc|(sidecar\.istio\.io|linkerd\.io)/inject": r".*",
         # The prose of OLM's own releases.
         r"description": r"Represents an Operator package that is available from a given CatalogSource"
@@ -60,6 +64,10 @@ _SETTINGS = [
 # One dash may be followed by a letter and its value, as in -pPASSWORD.
 _FLAG = re.compile(r"--[a-zA-Z][\w.-]*|-[a-zA-Z]|-(namespace|debug|[a-zA-Z-]+[iI]mage|write\w*StatusName)")
 _STAND_IN = re.compile(rf"{re.escape(HIDDEN)}[0-9]+( \{{.*)?")
+
+
+def is_flag(word: str) -> bool:
+    return bool(_FLAG.fullmatch(word))
 
 
 def is_harmless(name: str, value: Any) -> bool:
@@ -106,7 +114,7 @@ def _words(words: Sequence[Any], withhold: Withhold, name: str) -> Iterator[str]
     """A flag's name stays, and its value is a setting of that name."""
     for word in map(str, words):
         flag, equals, value = word.partition("=")
-        if _FLAG.fullmatch(flag):
+        if is_flag(flag):
             yield flag + equals + _setting(flag.lstrip("-"), value, withhold)
             name = "" if equals else flag.lstrip("-")
         else:

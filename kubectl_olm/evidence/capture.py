@@ -8,9 +8,9 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.doctor.examine import diagnose_cluster
 from kubectl_olm.engine.plan import Options
 from kubectl_olm.engine.proposal import read_for_proposal
+from kubectl_olm.evidence.masking import is_operand
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, dig, is_true, map_at, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import API_SERVER_ENDPOINTS, read_custom_resources
@@ -26,7 +26,6 @@ from kubectl_olm.olm.health.report import read_olm, read_status
 from kubectl_olm.olm.kinds import (
     CSV,
     DEFAULT_NAMESPACE,
-    OLM_GROUP,
     OLM_KINDS,
     OPERATOR_CONDITION,
     PACKAGE,
@@ -75,10 +74,6 @@ def capture(live: ClusterReader, places: Mapping[str, str], scope: Scope) -> tup
         _plan_each_operator(recorder, catalogs, reader.snapshot().held(SUBSCRIPTION))
     recorder.recording.taken = live.now()
     return recorder, catalogs
-
-
-def is_operand(kind: Kind) -> bool:
-    return not (kind.is_built_in or kind.group.endswith(OLM_GROUP) or kind.group == CLUSTER_EXTENSION.group)
 
 
 def _apis_down(recorder: Recorder) -> set[str]:

@@ -1,107 +1,128 @@
-"""Takes credentials out of objects and logs. It goes by names and shapes, and errs toward masking."""
+"""Puts a stand-in in the place of each value that may not leave the cluster."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections import defaultdict
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
-from kubectl_olm.base.text import HIDDEN, redact
+from kubectl_olm.base.disclosure import chosen, is_harmless, settings_in, stand_in, verdicts_in
+from kubectl_olm.base.text import HIDDEN, redact_value
+from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import Obj, dig, list_at
+from kubectl_olm.kube.crds import schemas
+from kubectl_olm.kube.health.evidence import known_words, quotable_event
+from kubectl_olm.kube.kinds import Kind
+from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of
+from kubectl_olm.kube.recorded.recording import Recording
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.manifests.crd_safety.harms import verdicts_on
+from kubectl_olm.manifests.schema import child_schema
+from kubectl_olm.olm.kinds import OLM_GROUP, OPERATOR_CONDITION, SUBSCRIPTION
+from kubectl_olm.olm.v1 import CLUSTER_EXTENSION
+from kubectl_olm.olm.versions.facts import known_facts
 
-_WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+(?![a-z])")
-_TELLING = re.compile(r".*(passw(or)?d|passphrase|token|secret|credentials?|apikey)|pass|pwd?|creds|dsn")
-_TELLING_IN_A_SETTING = ("key", "auth", "authorization")  # as fields, these are everywhere
-_POINTS_ELSEWHERE = (
-    "name",
-    "names",
-    "namespace",
-    "ref",
-    "file",
-    "path",
-    "dir",
-    "image",
-    "type",
-    "mode",
-    "url",
-)
-# They hold no values, and must stay as they are for a plan to be the same.
-_STRUCTURE = ("openAPIV3Schema", "managedFields", "labels", "matchLabels", "selector", "nodeSelector")
-_HARMLESS = ("", "true", "false")
-_SHORTEST_SECRET = 8
+_ENVELOPE = ("apiVersion", "kind", "metadata")
+_SHORTEST_ECHO = 8
+
+
+def is_operand(kind: Kind | Ref) -> bool:
+    return not (kind.is_built_in or kind.group.endswith(OLM_GROUP) or kind.group == CLUSTER_EXTENSION.group)
+
+
+def without_secret_data(manifest: Obj) -> Obj:
+    return _without_data(manifest) if manifest.get("kind") == kinds.SECRET.name else manifest
+
+
+def _without_data(secret: Obj) -> Obj:
+    return {key: value for key, value in secret.items() if key not in ("data", "stringData")}
+
+
+def _policy_parameters(recording: Recording) -> set[tuple[str, str]]:
+    """By kind and name. They are a part of their policy, which a rehearsal evaluates."""
+    policies, bindings = (
+        recording.held(each.ref("")) for each in (kinds.ADMISSION_POLICY, kinds.POLICY_BINDING)
+    )
+    kind_of = {name_of(each): dig(each, "spec", "paramKind", "kind") for each in policies}
+    specs = (map_at(each, "spec") for each in bindings)
+    return {(str(kind_of.get(each.get("policyName", ""))), dig(each, "paramRef", "name")) for each in specs}
 
 
 class Masker:
-    def __init__(self, subscriptions: Iterable[Obj]) -> None:
-        """Any variable of a Subscription's config may be a credential, and OLM copies it to the pods."""
+    def __init__(self, recording: Recording, published: list[Obj]) -> None:
+        """`published` are the manifests of releases and bundles: what they have too is harmless."""
+        crds, subscriptions = (recording.held(kind.ref("")) for kind in (kinds.CRD, SUBSCRIPTION))
+        self._of_olm = {(ref.kind, ref.name) for ref in known_facts().inventory}
+        self._parameters = _policy_parameters(recording)
+        self._numbers: dict[str, int] = {}
+        self._public = settings_in(map(without_secret_data, published))
+        self._schemas: dict[tuple[str, str], list[Obj]] = defaultdict(list)
+        for crd in (*crds, *(each for each in published if each.get("kind") == kinds.CRD.name)):
+            known = self._schemas[dig(crd, "spec", "group"), dig(crd, "spec", "names", "kind")]
+            known += [each for each in schemas(crd).values() if each and each not in known]
         variables = (each for obj in subscriptions for each in list_at(obj, "spec", "config", "env"))
-        values = (
-            str(dig(each, "value") or "") for each in variables if "proxy" not in str(each["name"]).lower()
+        values = {
+            str(each.get("value")) for each in variables if each != chosen(each, lambda *_: None, ["env"])
+        }
+        # A plain word may also be a namespace or a name.
+        echoes = (
+            each for each in values if len(each) >= _SHORTEST_ECHO and not re.fullmatch("[a-z-]+", each)
         )
-        self._configured = {value for value in values if len(value) >= _SHORTEST_SECRET}
-        # A plain word may also be a namespace or a name, so it is masked only as a variable's value.
-        quoted = [re.escape(each) for each in self._configured if not re.fullmatch("[a-z][a-z-]*", each)]
-        self._quoted = re.compile("|".join(sorted(quoted, key=len, reverse=True)) or "(?!)")
-        self._text = cache(self._masked_text)
+        self._echoes = re.compile("|".join(sorted(map(re.escape, echoes), key=len, reverse=True)) or "(?!)")
 
-    def masked(self, value: Any, field: str = "") -> Any:
-        if isinstance(value, str):
-            return self._text(value, is_free=field in ("lines", "message", "args", "command", "value"))
-        if isinstance(value, list | tuple):
-            follows_flag = [False, *(_is_telling_flag(each) for each in value)]
-            return [
-                HIDDEN if is_secret and not str(each).startswith("-") else self.masked(each, field)
-                for each, is_secret in zip(value, follows_flag, strict=False)
-            ]
-        if not isinstance(value, dict):
+    def masked(self, obj: Obj) -> Obj:
+        ref = Ref.of(obj)
+        content = {key: value for key, value in obj.items() if key not in _ENVELOPE}
+        if (ref.kind, ref.name) in self._parameters:
+            return dict(chosen(obj, self._withheld) | redact_value(content))
+        if is_operand(ref) and (ref.kind, ref.name) not in self._of_olm:
+            envelope = chosen({key: obj[key] for key in _ENVELOPE}, self._withheld)
+            # managedFields spell out the items of a set, and the keys of a list's items.
+            envelope["metadata"].pop("managedFields", None)
+            return dict(envelope | self._of_operand(content, "", self._schemas[ref.group, ref.kind]))
+        kept = {key: self._told(obj[key]) for key in obj.keys() & {"status"}}
+        if kinds.EVENT.matches(ref):
+            kept |= self._told({"message": quotable_event(obj).get("message", "")})
+        if kinds.CONFIG_MAP.matches(ref) and ref.namespace == HISTORY_NAMESPACE:
+            with suppress(KeyError, ValueError):
+                # A value that was lost could be guessed from the digest by which that was accepted.
+                run = map_at(json.loads(obj["data"]["run.json"])) | {"acceptedLosses": []}
+                kept["data"] = {"run.json": json.dumps(redact_value(run))}
+        if OPERATOR_CONDITION.matches(ref):
+            kept["spec"] = self._told(map_at(obj, "spec"))
+        return dict(chosen(obj, self._withheld) | kept)
+
+    def _withheld(self, name: str, value: Any, verdicts: dict[str, list[str]] | None = None) -> Any:
+        if (name, value) in self._public or verdicts_in(value) is not None:
             return value
-        if value.get("kind") == kinds.SECRET.name:
-            value = {key: each for key, each in value.items() if key not in ("data", "stringData")}
-        return {key: self._of_field(value, key, field) for key in value}
+        return stand_in(self._numbers.setdefault(repr(value), len(self._numbers)), verdicts)
 
-    def _of_field(self, holder: Obj, key: str, place: str) -> Any:
-        value = holder[key]
-        if key in _STRUCTURE:
+    def _of_operand(self, value: Any, field: str, nodes: list[Obj]) -> Any:
+        """No field's name is known to be harmless here. `nodes` are this value's schemas, in each CRD."""
+        if isinstance(value, dict):
+            return {
+                key: self._of_operand(each, key, list(filter(None, (child_schema(of, key) for of in nodes))))
+                for key, each in value.items()
+            }
+        if isinstance(value, list):
+            items = list(filter(None, (map_at(of, "items") for of in nodes)))
+            return [self._of_operand(each, field, items) for each in value]
+        if is_harmless("", value) or any(value in (of.get("default"), *list_at(of, "enum")) for of in nodes):
             return value
-        if isinstance(value, str) and value.lower() not in _HARMLESS:
-            is_variable = key == "value" and "name" in holder
-            name = str(holder["name"]) if is_variable else key
-            if _is_telling(name, is_setting=is_variable or place == "annotations"):
-                return HIDDEN
-            if is_variable and value in self._configured:
-                return HIDDEN
-        return self.masked(value, key)
+        return self._withheld(field, value, verdicts_on(value, nodes))
 
-    def _masked_text(self, text: str, *, is_free: bool) -> str:
-        """An annotation, or a step of an InstallPlan, may hold a whole manifest."""
-        if text.startswith(("{", "[")):
-            with suppress(ValueError, RecursionError):
-                inside = json.loads(text)
-                safe = self.masked(inside, "lines" if is_free else "")
-                if not is_free:
-                    return text if safe == inside else json.dumps(safe)
-                text = text if safe == inside else json.dumps(safe)
-        return redact(self._quoted.sub(HIDDEN, text) if is_free else text)
-
-
-@cache
-def _is_telling(name: str, *, is_setting: bool) -> bool:
-    words = [word.lower() for word in _WORD.findall(name.rpartition("/")[2])]
-    if not words or words[-1] in _POINTS_ELSEWHERE or "image" in words:
-        return False
-    if words[-2:] in (["api", "key"], ["access", "key"], ["private", "key"], ["secret", "key"]):
-        return True
-    candidates = words if is_setting else words[-1:]
-    return any(
-        _TELLING.fullmatch(each) or (is_setting and each in _TELLING_IN_A_SETTING) for each in candidates
-    )
-
-
-def _is_telling_flag(word: object) -> bool:
-    return (
-        isinstance(word, str)
-        and bool(re.fullmatch(r"--?[\w-]+", word))
-        and _is_telling(word, is_setting=False)
-    )
+    def _told(self, status: Any) -> Any:
+        """What controllers report stays, but for a program's last words and the Secrets of an InstallPlan."""
+        if isinstance(status, list):
+            return list(map(self._told, status))
+        if not isinstance(status, dict):
+            return status
+        told = {key: self._told(each) for key, each in status.items()}
+        if isinstance(message := told.get("message"), str):
+            message = known_words(message) if "exitCode" in told else message
+            told["message"] = redact_value(self._echoes.sub(HIDDEN, message))
+        if (manifest := told.get("manifest")) and str(told.get("kind")).endswith(kinds.SECRET.name):
+            told["manifest"] = HIDDEN
+            with suppress(ValueError):
+                told["manifest"] = json.dumps(_without_data(map_at(json.loads(manifest))))
+        return told

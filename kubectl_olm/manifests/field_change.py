@@ -12,6 +12,8 @@ FieldPath = tuple[str, ...]
 
 
 def path_text(path: FieldPath) -> str:
+    """The key of a word with one dash may hold a value, as in -pPASSWORD."""
+    path = tuple(f"[{HIDDEN}]" if key[:2] == "[-" and key[2] != "-" else key for key in path)
     return "".join(part if part.startswith("[") else f".{part}" for part in path).removeprefix(".")
 
 
@@ -30,10 +32,6 @@ class FieldChange:
 
     @property
     def where(self) -> str:
-        """A word with a dash is the key of its item, even if it is no flag but a password."""
-        words = self.new or self.old
-        if isinstance(words, tuple) and self.shown(words).startswith(f"-{HIDDEN}"):
-            return path_text((*self.path[:-1], f"[{HIDDEN}]"))
         return path_text(self.path)
 
     def shown(self, value: Any) -> str:

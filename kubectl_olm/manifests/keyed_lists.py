@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from kubectl_olm.base.disclosure import is_flag
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.objects import Obj
@@ -106,8 +107,10 @@ def _flags(words: list[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
         else:
             groups.append([word])
     for group in groups:
-        name = f"--{group[0].partition('=')[0].lstrip('-')}" if group[0].startswith("-") else "word"
-        yield name, tuple(group)
+        flag = group[0].partition("=")[0]
+        # Any other word with a dash may hold a value. It keeps one dash, and `path_text` withholds it.
+        dashes = "--" if is_flag(flag) else "-"
+        yield dashes + flag.lstrip("-") if flag.startswith("-") else "word", tuple(group)
 
 
 def _is_branch(value: Any) -> bool:

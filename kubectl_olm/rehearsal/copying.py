@@ -7,7 +7,9 @@ APIService, a Service or a Node would.
 from collections.abc import Iterable
 
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import HIDDEN
 from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE
+from kubectl_olm.evidence.masking import is_operand
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import defined_kind
@@ -28,6 +30,7 @@ from kubectl_olm.kube.objects import (
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.recorded.recording import Recording
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.manifests.schema import OPEN
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGESERVER
 from kubectl_olm.olm.labels import is_made_by_olm, olm_owner
 from kubectl_olm.sandbox.by_hand import age_crds
@@ -62,7 +65,7 @@ class Copy:
         """OLM starts last, and finds everything there."""
         built_in = {version.rpartition("/")[0] for version in self._api.api_versions()}
         crds = [each for each in self._held(kinds.CRD) if defined_kind(each).group not in built_in]
-        self._write_all([*map(_unguarded, self._held(kinds.NAMESPACE)), *map(_without_conversion, crds)])
+        self._write_all([*map(_unguarded, self._held(kinds.NAMESPACE)), *map(self._loadable, crds)])
         age_crds(self._sandbox)
         for crd in crds:
             self._api.learn(crd)
@@ -90,6 +93,17 @@ class Copy:
             ):
                 break
             self._api.clock.wait(0.2)
+
+    def _loadable(self, crd: Obj) -> Obj:
+        """With no webhook, and with no schema if its objects hold stand-ins, which that might refuse."""
+        spec = crd["spec"] | {"conversion": {"strategy": "None"}}
+        contents = (obj | {"metadata": {}} for obj in self._held(defined_kind(crd)))
+        if is_operand(defined_kind(crd)) and any(HIDDEN in str(each) for each in contents):
+            anything = {"openAPIV3Schema": {"type": "object", OPEN: True}}
+            spec["versions"] = [
+                each | {"schema": anything, "selectableFields": []} for each in spec["versions"]
+            ]
+        return crd | {"spec": spec}
 
     def _held(self, *of: Kind) -> list[Obj]:
         objects = (obj for kind in of for obj in self._recording.held(kind.ref("")))
@@ -139,10 +153,6 @@ class Copy:
 def _unguarded(namespace: Obj) -> Obj:
     labels = {key: value for key, value in labels_of(namespace).items() if not key.startswith(_POD_SECURITY)}
     return namespace | {"metadata": namespace["metadata"] | {"labels": labels}}
-
-
-def _without_conversion(crd: Obj) -> Obj:
-    return crd | {"spec": crd["spec"] | {"conversion": {"strategy": "None"}}}
 
 
 def _is_kept(pod: Obj) -> bool:

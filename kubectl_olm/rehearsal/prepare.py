@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kubectl_olm.base.cache import write_atomically
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.plan import Plan
 from kubectl_olm.evidence.capture import Scope, capture
@@ -61,9 +62,8 @@ class Rehearsal:
             self.is_real = (
                 bool(plan.from_version) and tags <= pulled & controllers.keys() and not why_no_isolation()
             )
-            (folder / "copy.json").write_text(
-                json.dumps(handout(recording, CatalogReader(self._cluster, {})))
-            )
+            copy = handout(self._cluster, CatalogReader(self._cluster, {}), self._request.source)
+            write_atomically(folder / "copy.json", json.dumps(copy).encode(), 0o600)
             minor = recording.kubernetes
             order = Order(
                 tag=self._request.tag,

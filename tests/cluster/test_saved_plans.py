@@ -3,6 +3,7 @@ import json
 import yaml
 
 from kubectl_olm.kube import kinds
+from kubectl_olm.manifests.normalize import content_hash
 from tests.support import judge
 from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV
 from tests.support.custom_releases import beside
@@ -43,6 +44,16 @@ def test_it_says_what_has_changed_since(small, tmp_path):
     assert "olm.yaml has another checksum" in refusal(KUBECTL_OLM_SOURCE=other_files)["message"]
     small.api.patch(OLM_OPERATOR, {"spec": {"replicas": 2}})
     assert "Deployment olm/olm-operator has changed" in refusal()["message"]
+
+
+def test_it_has_no_digest_of_a_withheld_value_but_sees_it_change(small, tmp_path):
+    file = tmp_path / "plan.json"
+    small.install("v0.25.0").kubectl("set", "env", "-n=olm", "deploy/olm-operator", "DB=Tr0ub4dor")
+    small.olm("plan", "v0.31.0", "--out", file)
+    assert content_hash(small.get(OLM_OPERATOR)) not in file.read_text()
+    small.kubectl("set", "env", "-n=olm", "deploy/olm-operator", "DB=another")
+    stale = small.report("upgrade", "--plan", file, "--yes", expect=1).finding("plan-stale")
+    assert f"{OLM_OPERATOR} has changed" in stale["message"]
 
 
 def test_a_plan_of_format_v1_still_runs(small, tmp_path):

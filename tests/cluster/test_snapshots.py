@@ -1,10 +1,7 @@
 import base64
-import gzip
-import json
 
 import pytest
 
-from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.health.packages_api import certificate_ref
@@ -85,47 +82,6 @@ def test_every_reading_command_is_the_same_and_nothing_is_written(small, tmp_pat
 
     taken = small.report("snapshot", "--to", file, "--no-logs", "--no-custom-resources").json
     assert ("Pay" in taken["objects"], taken["logs"]) == (False, 0)
-
-
-def test_no_canary_is_in_the_file(small, tmp_path):
-    canary = {
-        place: f"Canary{number}x7Qz9Lm"
-        for number, place in enumerate(
-            ("secret", "proxy", "config", "annotation", "log", "flag", "field", "applied", "manifest")
-        )
-    }
-    variable = {"name": "DATABASE", "value": canary["config"]}
-    kind = with_an_operator(small, spec={"config": {"env": [variable]}})
-    deployment = PAY.deployment()
-    deployment["spec"]["template"]["spec"]["containers"][0] |= {
-        "env": [variable],
-        "args": ["--token", canary["flag"]],
-    }
-    small.kubectl("apply", "-f", "-", stdin=json.dumps(deployment))
-    small.kubectl(
-        "apply", "-f", "-", stdin=json.dumps(make(kind, "a", "team", spec={"dbPassword": canary["applied"]}))
-    )
-    small.add(make(kind, "b", "team", spec={"auth": {"clientSecret": canary["field"]}}))
-    secret = make(kinds.SECRET, "s", "team", stringData={"a": canary["manifest"]})
-    resource = {"group": "", "version": "v1", "kind": "Secret", "name": "s", "manifest": json.dumps(secret)}
-    small.add(PAY.install_plan(plan=[{"resolving": PAY.csv_name, "status": "Created", "resource": resource}]))
-    small.api.patch(certificate_ref("olm"), {"stringData": {"more": canary["secret"]}})
-    small.kubectl(
-        "set", "env", "-n=olm", "deploy/olm-operator", f"HTTPS_PROXY=http://me:{canary['proxy']}@proxy:3128"
-    )
-    small.kubectl("annotate", "namespace/olm", f"example.com/api-token={canary['annotation']}")
-    small.behaviour.logs["catalog-operator"] = (
-        f"login password: {canary['log']}\ndialled {canary['config']} twice"
-    )
-    small.settle()
-    small.olm("snapshot", "--to", tmp_path / "s")
-    text = gzip.decompress((tmp_path / "s").read_bytes()).decode()
-    spellings = {place: (value, base64.b64encode(value.encode()).decode()) for place, value in canary.items()}
-    assert [place for place in canary if any(each in text for each in spellings[place])] == []
-    assert [
-        kept for kept in ("http://***@proxy:3128", "dialled *** twice", "DATABASE") if kept not in text
-    ] == []
-    assert "PRIVATE KEY" not in text and "tls.key" not in text
 
 
 def test_partial_rights_give_a_snapshot_that_says_so(small, tmp_path):

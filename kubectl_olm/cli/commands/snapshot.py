@@ -16,7 +16,7 @@ from kubectl_olm.cli import flags
 def snapshot(file: Path, *, no_logs: bool, no_custom_resources: bool) -> None:
     """Save what the reading commands need, for --snapshot. Only reads.
 
-    The file holds no Secret's data, and credentials are masked.
+    The file holds no Secret's data, and only those values that are known to be harmless.
 
     \b
     Examples:
@@ -38,7 +38,7 @@ def snapshot(file: Path, *, no_logs: bool, no_custom_resources: bool) -> None:
     with session(file=None) as current:
         scope = Scope(namespace=current.namespace, logs=not no_logs, custom_resources=not no_custom_resources)
         recorder, catalogs = capture(current.cluster, current.catalog_places, scope)
-        document = handout(recorder.recording, catalogs)
+        document = handout(recorder, catalogs, current.source)
         try:
             size = write_snapshot(document, file)
         except OSError as problem:
@@ -58,9 +58,7 @@ def snapshot(file: Path, *, no_logs: bool, no_custom_resources: bool) -> None:
             f"the tails of {count(holds['logs'], 'log')}, the graphs of {count(holds['packages'], 'package')}"
         )
         out.line(others, "Also:     ", "bold")
-        masked = (
-            "Credentials are masked by their names and shapes; look through the file before you share it."
-        )
+        masked = "Values that are not known to be harmless are withheld; names and status messages are not."
         out.line(f"{', '.join(left_out)}. {masked}", "Left out: ", "bold")
         show_findings(out, findings)
         out.line()

@@ -1,17 +1,26 @@
 """What a new schema does to one object."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from kubectl_olm.base.disclosure import verdicts_in
 from kubectl_olm.kube.crds import CEL_RULES
 from kubectl_olm.kube.objects import Obj, checksum
 from kubectl_olm.manifests.crd_safety.compare import DROPPED, EACH, SchemaChange
+from kubectl_olm.manifests.crd_safety.keywords import INT_OR_STRING
 from kubectl_olm.manifests.crd_safety.validation import CannotJudgeError, violations
 from kubectl_olm.manifests.crd_safety.versions import Transition
 from kubectl_olm.manifests.field_change import FieldPath, path_text
 from kubectl_olm.manifests.schema import unknown_fields, without_schema_defaults, without_unknown_fields
+
+# The keywords that a string or a number can break.
+_OF_SCALARS = {
+    *("type", INT_OR_STRING, "enum", "pattern", "minLength", "maxLength", "multipleOf"),
+    *("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "allOf", "anyOf", "oneOf", "not"),
+}
 
 
 class Effect(Enum):
@@ -52,11 +61,36 @@ def _harms_of_value(path: FieldPath, value: Any, change: SchemaChange) -> Iterat
             yield Harm(Effect.DEFAULT, path_text(change.path))
     elif value is not None or path[-1].startswith("["):  # a null field counts as absent; a null item cannot
         try:
-            for why in violations(value, change):
+            for why in _violations(value, change):
                 yield Harm(effect_at(path), f"turns invalid at {where} ({why})")
         except CannotJudgeError:
             effect = Effect.CEL if change.keyword == CEL_RULES else Effect.UNJUDGED
             yield Harm(effect, f"{change.keyword} of {path_text(change.path) or where}")
+
+
+def verdicts_on(value: Any, schemas: Iterable[Obj]) -> dict[str, list[str]]:
+    """How it breaks each rule of these schemas. A snapshot keeps this in the place of a withheld value."""
+    verdicts = {}
+    for change in (SchemaChange((), key, {}, each) for each in schemas for key in _OF_SCALARS & each.keys()):
+        with suppress(CannotJudgeError):
+            verdicts[_rule_id(change)] = violations(value, change)
+    return verdicts
+
+
+def _violations(value: Any, change: SchemaChange) -> list[str]:
+    verdicts = verdicts_in(value)
+    if verdicts is None or change.keyword not in _OF_SCALARS:
+        return violations(value, change)
+    if _rule_id(change) not in verdicts:
+        raise CannotJudgeError
+    return verdicts[_rule_id(change)]
+
+
+def _rule_id(change: SchemaChange) -> str:
+    """A bound and whether it is exclusive are one rule."""
+    name = change.keyword.lower().removeprefix("exclusive")
+    rule = {key: each for key, each in change.new.items() if key.lower().removeprefix("exclusive") == name}
+    return checksum(rule)[:8]
 
 
 def _values(value: Any, pattern: FieldPath, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
