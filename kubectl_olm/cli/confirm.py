@@ -25,7 +25,7 @@ from kubectl_olm.engine.history.run import State
 from kubectl_olm.engine.plan import Options
 from kubectl_olm.engine.proposal import Proposal, Proposer
 from kubectl_olm.engine.running.dry_run import dry_run
-from kubectl_olm.engine.running.execute import execute, with_permissions
+from kubectl_olm.engine.running.execute import execute, with_dependents, with_permissions
 from kubectl_olm.engine.settings import RunSettings
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import Obj
@@ -79,7 +79,8 @@ def confirm_and_run(
 
     `seen` is for one of several runs: the cluster and these findings are on the screen already.
     """
-    shown, console = with_permissions(session.cluster, first), session.console
+    console = session.console
+    shown = with_dependents(session.cluster, with_permissions(session.cluster, first))
     plan, document = shown.plan, shown.document()
     if run := shown.run:
         console.line(f"{run}, started {run.started} by {run.user}, {run.state}", "Run:      ", "bold")

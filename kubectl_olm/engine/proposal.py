@@ -28,12 +28,18 @@ class Proposal:
     cluster: Obj  # which one, as a plan's document says it
     snapshot: Snapshot  # has the record of runs
     run: Run | None = None  # the one that it finishes or undoes
+    allow: tuple[str, ...] | None = None  # a resume's own --allow; the plan has that of the first attempt
 
     def document(self) -> Obj:
         return plan_document(self.plan, self.cluster)
 
     def with_findings(self, findings: Iterable[Finding]) -> "Proposal":
         return replace(self, plan=self.plan.with_findings(*findings))
+
+    def accepting(self, losses: Iterable[str]) -> "Proposal":
+        plan = replace(self.plan, expected_losses=self.plan.expected_losses.union(losses))
+        checkpoint = self.checkpoint if self.run else replace(self.checkpoint, plan=plan)
+        return replace(self, plan=plan, checkpoint=checkpoint)
 
     @property
     def is_idle(self) -> bool:

@@ -27,7 +27,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_refs
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.manifests.belonging import foreign_objects
+from kubectl_olm.manifests.belonging import foreign_objects, is_disposable
 from kubectl_olm.manifests.graph import EdgeRule
 
 # Makes the condition that a wait step names, for one run.
@@ -76,6 +76,18 @@ class Subject(ABC):
     def foreign_objects(self, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
         """Those of the snapshot that somebody else would miss."""
         return foreign_objects(snapshot, ours)
+
+    def is_disposable(self, obj: Obj) -> bool:
+        """Whether nobody would miss it if its owner went. `obj` has only its metadata."""
+        return is_disposable(obj)
+
+    def made_for(self, obj: Obj) -> Ref | None:
+        """The object with which a controller deletes this one, where no owner reference can say so."""
+        return None
+
+    def has_run_time_objects(self, ref: Ref) -> bool:
+        """Whether a controller makes objects for this one, in any namespace, which must go with it."""
+        return False
 
     def loss_code(self, holder: Ref, held: Collection[Ref]) -> Code:
         """What --allow must name before a CRD or a namespace is deleted with these in it."""

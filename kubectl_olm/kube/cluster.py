@@ -75,6 +75,9 @@ class ClusterReader(Protocol):
     def forwarded(self, pod: Ref, port: int) -> AbstractContextManager[Path]:
         """A Unix socket that takes one connection to the pod's port."""
 
+    def ask_live(self, key: str, question: Callable[["ClusterWriter"], list[Obj]]) -> list[Obj]:
+        """For a check that needs dry runs or Secrets. A snapshot keeps only its answer, under `key`."""
+
 
 class ClusterWriter(ClusterReader, Protocol):
     retry_seconds: float  # how long one request is tried again

@@ -29,6 +29,10 @@ def schemas(crd: Obj | None) -> dict[str, Obj]:
     return {each["name"]: map_at(each, "schema", "openAPIV3Schema") for each in versions}
 
 
+def is_converted_by_webhook(crd: Obj | None) -> bool:
+    return bool(dig(crd, "spec", "conversion", "strategy") == "Webhook")
+
+
 def defined_kind(crd: Obj, version: str | None = None) -> Kind:
     spec = crd["spec"]
     api_version = f"{spec['group']}/{version or listed_version(crd)}"

@@ -26,6 +26,16 @@ class ApiError(OlmError):
         return "field not declared in schema" in self.message
 
     @property
+    def is_unauthorized(self) -> bool:
+        """RBAC has refused the user. A quota or a policy answers 403 too."""
+        signs = ('" cannot ', "attempting to grant RBAC permissions")
+        return self.status == 403 and any(sign in self.message for sign in signs)
+
+    @property
+    def is_conversion_failure(self) -> bool:
+        return "conversion webhook" in self.message
+
+    @property
     def is_admission(self) -> bool:
         return "admission webhook" in self.message or "AdmissionPolicy" in self.message
 

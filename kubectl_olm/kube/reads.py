@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind, served_versions
-from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.health.pods import PodFailure
+from kubectl_olm.kube.inventory import deletable_kinds
 from kubectl_olm.kube.objects import Obj, name_of
-from kubectl_olm.kube.reader import Reader, workers
+from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import FailedRead, Read
 
@@ -41,17 +41,12 @@ def _read_namespace_contents(reader: Reader, namespaces: Iterable[str], storeles
     if not namespaces:
         return
 
-    def deletable(api_version: str) -> list[kinds.Kind]:
-        try:
-            return reader.cluster.served(api_version, "delete")
-        except ApiError as problem:
-            reader.could_not(FailedRead("discover", api_version, "", "", problem.reason))
-            return []
-
-    for served in workers.map(deletable, {*reader.cluster.api_versions()} - {*storeless}):
-        for kind in served:
-            for namespace in namespaces if kind.namespaced and kind.name != kinds.EVENT.name else ():
-                reader.items(kind, namespace, metadata_only=True)
+    served, gaps = deletable_kinds(reader.cluster, storeless)
+    for gap in gaps:
+        reader.could_not(gap)
+    for kind in (versions[0] for versions in served if versions[0].namespaced):
+        for namespace in namespaces:
+            reader.items(kind, namespace, metadata_only=True)
 
 
 def read_evidence(reader: Reader, failures: Iterable[PodFailure]) -> None:

@@ -1,16 +1,34 @@
-"""Which of the objects in a CRD or a namespace somebody would miss."""
+"""Which objects somebody would miss, and which a controller makes again."""
 
 from collections.abc import Collection
 
+from kubectl_olm.kube import kinds
 from kubectl_olm.kube.extensions import is_derived
-from kubectl_olm.kube.objects import Obj, annotations_of, is_deleting
+from kubectl_olm.kube.objects import Obj, annotations_of, field_entries, is_deleting
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.manifests.ownership import peoples_entries
 
 # Kubernetes puts these into every namespace.
 _BUILT_IN = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
 _BOOKKEEPING = ("Endpoints", "EndpointSlice", "PodMetrics")
+_TRANSIENT = ("Pod", "ReplicaSet", "ControllerRevision", "Lease")
 _WORKLOAD_OWNERS = ("Deployment", "ReplicaSet", "Job")
+# On an object that a run has taken from its owners, until that run is over: their UIDs.
+FORMER_OWNERS = "kubectl-olm/former-owners"
+
+
+def is_disposable(obj: Obj) -> bool:
+    """Only controllers have written it, and they make it again. Its metadata is enough to tell."""
+    ref = Ref.of(obj)
+    if ref.is_built_in and ref.kind in (*_BOOKKEEPING, *_TRANSIENT):
+        return True
+    holds_data = ref.kind in (kinds.VOLUME_CLAIM.name, "PersistentVolume")
+    return bool(field_entries(obj)) and not holds_data and not peoples_entries(obj)
+
+
+def is_spared(obj: Obj) -> bool:
+    return FORMER_OWNERS in annotations_of(obj)
 
 
 def foreign_objects(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
@@ -18,7 +36,7 @@ def foreign_objects(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]
 
     def is_foreign(ref: Ref, obj: Obj) -> bool:
         # A listed owner is judged itself, or is gone and has left garbage.
-        owned = any(
+        owned = not is_spared(obj) and any(
             each in ours or each.kind in _WORKLOAD_OWNERS or snapshot.has_listed(each)
             for each in owner_refs(obj)
         )

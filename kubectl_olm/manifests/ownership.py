@@ -12,7 +12,10 @@ from kubectl_olm.manifests.keyed_lists import ITEM_KEYS, put
 from kubectl_olm.manifests.normalize import normalized
 
 INVENTED_MANAGER = "before-first-apply"
-_BUILT_IN_CONTROLLERS = ("kube-controller-manager", "clusterrole-aggregation-controller", "kube-apiserver")
+_BUILT_IN_CONTROLLERS = (
+    *("kube-controller-manager", "clusterrole-aggregation-controller", "kube-apiserver"),
+    *("openshift-controller-manager", "service-ca-operator"),
+)
 _INSTALLERS = (
     "kubectl-create",
     "kubectl-client-side-apply",
@@ -40,7 +43,27 @@ def content_entries(obj: Obj | None) -> list[Obj]:
 def peoples_entries(obj: Obj | None) -> list[Obj]:
     """Those of installers and editors, without those of controllers."""
     controllers = {*_BUILT_IN_CONTROLLERS, *controller_managers()}
-    return [entry for entry in content_entries(obj) if entry.get("manager") not in controllers]
+    return [
+        entry
+        for entry in content_entries(obj)
+        if entry.get("manager") not in controllers
+        and not entry.get("manager", "").startswith("openshift.io/")
+    ]
+
+
+def editors(obj: Obj | None) -> list[str]:
+    """The field managers that are neither a controller nor this program."""
+    return sorted({entry.get("manager", "") for entry in peoples_entries(obj)} - {FIELD_MANAGER})
+
+
+def combined_entries(*objects: Obj | None) -> list[Obj]:
+    """One entry for each manager but ours, with the fields that it has in any of these."""
+    found: dict[object, Obj] = {}
+    for entry in copy.deepcopy([each for obj in objects for each in content_entries(obj)]):
+        if entry.get("manager") != FIELD_MANAGER:
+            first = found.setdefault((entry.get("manager"), entry.get("operation")), entry)
+            _add(first["fieldsV1"], entry["fieldsV1"])
+    return list(found.values())
 
 
 def installers(objects: Iterable[Obj]) -> set[str]:

@@ -7,12 +7,22 @@ from kubectl_olm.kube.objects import (
     Obj,
     is_deleting,
     labels_of,
+    name_of,
+    namespace_of,
 )
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.belonging import foreign_objects
-from kubectl_olm.olm.kinds import CSV, OLM_GROUP, PACKAGESERVER, SUBSCRIPTION
-from kubectl_olm.olm.labels import COPIED_FROM, olm_owner
+from kubectl_olm.manifests.ownership import editors
+from kubectl_olm.olm.kinds import (
+    CSV,
+    INSTALL_PLAN,
+    OLM_GROUP,
+    OPERATOR_CONDITION,
+    PACKAGESERVER,
+    SUBSCRIPTION,
+)
+from kubectl_olm.olm.labels import COPIED_FROM, is_made_by_olm, olm_owner
 
 
 def leftovers(snapshot: Snapshot, owners: Collection[Ref] | None) -> Iterator[Ref]:
@@ -23,6 +33,25 @@ def leftovers(snapshot: Snapshot, owners: Collection[Ref] | None) -> Iterator[Re
         server = kinds.DEPLOYMENT.matches(ref) and ref.name == PACKAGESERVER
         if owner and (owners is None or owner in owners) and (server or ref.namespace in ("", "kube-system")):
             yield ref
+
+
+def deleted_with(obj: Obj) -> Ref | None:
+    """The CSV or OperatorGroup whose removal makes OLM itself delete this object."""
+    if COPIED_FROM in labels_of(obj) and obj["kind"] == CSV.name:
+        return CSV.ref(name_of(obj), labels_of(obj)[COPIED_FROM])
+    return olm_owner(obj) if namespace_of(obj) in ("", "kube-system") else None
+
+
+def is_olms_to_delete(obj: Obj) -> bool:
+    """What OLM made to run an operator. An edited Deployment or role must not outlive its version either."""
+    ref = Ref.of(obj)
+    if ref.group == OLM_GROUP:
+        return ref.kind in (INSTALL_PLAN.name, OPERATOR_CONDITION.name)
+    if ref.group in (kinds.DEPLOYMENT.group, kinds.ROLE.group) and is_made_by_olm(obj):
+        return True
+    # opm fills the ConfigMap that a bundle is unpacked into, and a rollback writes what OLM had made.
+    has_mark = is_made_by_olm(obj) or "olm.managed" in labels_of(obj) or editors(obj) == ["opm"]
+    return has_mark and editors(obj) in ([], ["opm"])
 
 
 def is_operator(ref: Ref) -> bool:

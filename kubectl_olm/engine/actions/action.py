@@ -1,7 +1,7 @@
 """What every action has. Each reads what is there before it writes, so each is safe to run twice."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import product
 
 from kubectl_olm.engine.plan import Plan, Step
@@ -29,6 +29,18 @@ class Action(ABC):
     def guard(self, step: Step, plan: Plan, reader: Reader) -> Iterable[Finding]:
         """What the step would lose if it ran now. Asked just before it runs, and before a resume."""
         return ()
+
+    def removes(self, step: Step, plan: Plan) -> Collection[Ref]:
+        """The objects that go because of the step, whoever deletes them. Their dependents are spared."""
+        return (step.ref,) if self.deletes else ()
+
+    def may_remove(self, step: Step, plan: Plan) -> Collection[Ref]:
+        """Those of `keeps` that go all the same if a controller writes to them at the wrong moment."""
+        return ()
+
+    def keeps(self, step: Step) -> Collection[Ref]:
+        """Dependents of those that get another owner anyway."""
+        return [Ref.from_document(each) for each in step.args.get("spared", ())]
 
     @abstractmethod
     def run(self, step: Step, context: RunContext) -> None: ...

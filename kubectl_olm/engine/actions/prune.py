@@ -60,7 +60,11 @@ class Prune(Action):
                 )
                 return
         with ignoring(409):  # a new object has its name, or it is being deleted already
-            context.cluster.delete(step.ref, preconditions={"uid": uid_of(planned)})
+            context.cluster.delete(
+                step.ref,
+                preconditions={"uid": uid_of(planned)},
+                propagationPolicy=context.sparing.propagation(step, context.plan),
+            )
         self.await_removal(planned, context)
 
     def await_removal(self, planned: Obj, context: RunContext) -> None:

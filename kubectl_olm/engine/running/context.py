@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.plan import Operation, Plan
+from kubectl_olm.engine.running.sparing import Sparing
 from kubectl_olm.engine.running.waiting import Waiter
 from kubectl_olm.kube.cluster import ClusterWriter, on_conflict
 from kubectl_olm.kube.finding import Finding
@@ -19,6 +20,7 @@ class RunContext:
     plan: Plan  # the checkpoint's own, or its rollback
     accepted: Collection[str]  # digests of the losses that the admin has been shown
     waiter: Waiter
+    sparing: Sparing
     note: Callable[[Finding], None]  # tells the admin now, and adds it to the outcome
     replies: dict[Ref, Obj] = field(default_factory=dict)  # saves a read between two steps on one object
 

@@ -13,18 +13,39 @@ from kubectl_olm.engine.history.journal import Journal
 from kubectl_olm.engine.history.lock import held_lock
 from kubectl_olm.engine.history.run import Actor
 from kubectl_olm.engine.history.store import runs_in
+from kubectl_olm.engine.losses import is_accepted
+from kubectl_olm.engine.planning.dependents import (
+    cascade_findings,
+    cascade_of,
+    read_dependents,
+    removing_steps,
+)
 from kubectl_olm.engine.proposal import Proposal, Proposer
 from kubectl_olm.engine.running.permissions import permission_findings
 from kubectl_olm.engine.running.runner import Outcome, Runner
 from kubectl_olm.engine.settings import RunSettings
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
-from kubectl_olm.kube.finding import Severity, raise_first_error
+from kubectl_olm.kube.finding import Severity, apply_overrides, raise_first_error
 
 
 def with_permissions(
     cluster: ClusterReader, proposal: Proposal, severity: Severity = Severity.ERROR
 ) -> Proposal:
     return proposal.with_findings(permission_findings(cluster, proposal, severity))
+
+
+def with_dependents(cluster: ClusterReader, proposal: Proposal) -> Proposal:
+    """Adds what would go with the objects that it removes. That takes a list of every kind."""
+    plan = proposal.plan
+    if not (steps := removing_steps(plan)):
+        return proposal
+    accepted = (proposal.run and proposal.run.accepted) or ()
+    findings = (
+        each.allowed() if is_accepted(each, accepted) else each
+        for each in cascade_findings(plan, cascade_of(plan, read_dependents(cluster, plan, steps)))
+    )
+    allow = plan.options.allow if proposal.allow is None else proposal.allow
+    return proposal.with_findings(apply_overrides(findings, allow))
 
 
 def execute(
@@ -42,6 +63,7 @@ def execute(
         raise_first_error(current.plan.findings)
         if changed := current.changes_since(shown):
             raise _stale(changed)
+        current = current.accepting(shown.plan.losses)
         settings.check()
         if current.run:
             journal = Journal(lock.cluster, current.run, actor)

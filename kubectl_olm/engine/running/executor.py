@@ -49,6 +49,7 @@ def _perform(step: Step, context: RunContext) -> float:
     try:
         losses = step.action.guard(step, context.plan, Reader(context.cluster))
         raise_first_error(each for each in losses if not is_accepted(each, context.accepted))
+        context.sparing.before(step, context.plan, context.accepted)
         step.action.run(step, context)
     except (RefusedError, InterruptedRunError, UnreachableError):
         raise

@@ -1,7 +1,7 @@
 """One attempt at a run, from its first step to its last word. The caller holds the lock."""
 
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
@@ -17,10 +17,11 @@ from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.running.context import RunContext
 from kubectl_olm.engine.running.executor import run_steps
 from kubectl_olm.engine.running.observer import Observer
+from kubectl_olm.engine.running.sparing import Sparing
 from kubectl_olm.engine.running.waiting import Waiter
 from kubectl_olm.engine.settings import InterruptedRunError, RunSettings
 from kubectl_olm.engine.subject import Stage
-from kubectl_olm.kube.errors import UnreachableError
+from kubectl_olm.kube.errors import ApiError, UnreachableError
 from kubectl_olm.kube.finding import Finding, RefusedError, Severity, error, errors, raise_first_error
 from kubectl_olm.kube.reader import Reader
 
@@ -50,6 +51,7 @@ class Runner:
         self._checkpoint, self._subject = proposal.checkpoint, proposal.plan.subject
         self._observer = Observer(lock.cluster, self._subject, proposal.plan.namespace)
         self._waiter = Waiter(lock, self._observer, settings, events)
+        self._sparing = Sparing(lock.cluster)
         self._findings: list[Finding] = []
         self._alerted: list[Finding] = []
         self._has_changed = proposal.run is not None
@@ -151,6 +153,10 @@ class Runner:
 
         self._events.phase(title, plan.steps)
         run_steps(plan.steps, self._context(plan), on_done)
+        earlier = self._proposal.run
+        with suppress(ApiError):  # what is spared then still belongs to its namespace, which does no harm
+            interrupted = self._checkpoint.plan if earlier and earlier.unfinished else None
+            self._findings += self._sparing.finish(interrupted)
 
     def _run_stages(self, stages: Iterable[Stage], plan: Plan) -> None:
         for stage in stages:
@@ -174,6 +180,7 @@ class Runner:
             plan=plan,
             accepted=frozenset(self._journal.run.accepted or ()),
             waiter=self._waiter,
+            sparing=self._sparing,
             note=note,
         )
 
@@ -213,6 +220,7 @@ class Runner:
         if run.state is State.SUCCEEDED:
             return words
         partly = any(
-            each.code in (Code.SKIPPED, Code.NOT_PRUNED) or each.lost == () for each in self._findings
+            each.code in (Code.SKIPPED, Code.NOT_PRUNED, Code.SHARED_CRD) or each.lost == ()
+            for each in self._findings
         )
         return f"{run} was rolled back{', except as noted above' if partly else ''}; {words}"

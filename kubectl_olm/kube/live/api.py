@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.kube.cluster import Address
+from kubectl_olm.kube.cluster import Address, ClusterWriter
 from kubectl_olm.kube.crds import defined_kind, schemas
 from kubectl_olm.kube.errors import ApiError, ignoring
 from kubectl_olm.kube.kinds import KNOWN, POD, Kind
@@ -160,6 +160,9 @@ class Api:
         from kubectl_olm.kube.live.port_forward import forwarded
 
         return forwarded(self.client, self.path(pod), port)
+
+    def ask_live(self, key: str, question: Callable[[ClusterWriter], list[Obj]]) -> list[Obj]:
+        return question(self)
 
     def create(self, obj: Obj, *, dry_run: bool = False) -> Obj:
         return self._write("POST", self.path(Ref.of(obj)).rpartition("/")[0], obj, JSON, dry_run=dry_run)

@@ -31,6 +31,7 @@ DEFAULT_TIMEOUT = 30.0
 RETRY_SECONDS = 15.0
 _CONNECT_TIMEOUT = 10.0
 _SERVER_ERROR_TRIES = 10
+_CONVERSION_TRIES = 3
 # A restarted API server refuses requests, and denies objects, until its caches have filled.
 _WARM_UP = 5.0
 
@@ -125,6 +126,8 @@ class Client:
             return False
         if problem.status in (403, 404):
             return time.monotonic() - self._last_outage < _WARM_UP
+        if problem.is_conversion_failure:  # it may come as a 429, and lasts until the webhook is repaired
+            return failures < min(tries, _CONVERSION_TRIES)
         server_fault = problem.status >= 500 and not problem.is_unknown_field
         return problem.status == 429 or (server_fault and failures < tries)
 

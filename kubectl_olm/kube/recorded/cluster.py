@@ -1,7 +1,7 @@
 """Answers from a recording as a small API server would. What that does not cover is unknown, not absent."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from kubectl_olm.base.clock import Clock
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import defined_kind, schemas
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
 from kubectl_olm.kube.extensions import EXTENSIONS
@@ -113,6 +114,9 @@ class RecordedCluster:
 
     def forwarded(self, pod: Ref, port: int) -> AbstractContextManager[Path]:
         raise NotRecordedError
+
+    def ask_live(self, key: str, question: Callable[[ClusterWriter], list[Obj]]) -> list[Obj]:
+        return list(_answer(self.recording.extras.get("answers", {}).get(key)))
 
     def _find_shared_from(self, kind: Kind) -> str | None:
         """The namespace whose objects of that kind are listed in every other."""

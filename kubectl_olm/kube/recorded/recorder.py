@@ -69,7 +69,7 @@ class Recorder(RecordedCluster):
     def ask_live(self, key: str, question: Callable[[ClusterWriter], list[Obj]]) -> list[Obj]:
         answers = self.recording.extras.setdefault("answers", {})
         if key not in answers:
-            answers[key] = self._live.ask_live(key, question)  # type: ignore[attr-defined]
+            answers[key] = self._live.ask_live(key, question)
         return list(answers[key])
 
     def forwarded(self, pod: Ref, port: int) -> AbstractContextManager[Path]:

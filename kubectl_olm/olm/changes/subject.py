@@ -24,12 +24,30 @@ from kubectl_olm.olm.changes.removal import OLM_PRUNE, REMOVE_FINALIZER
 from kubectl_olm.olm.changes.roll import ROLL_DEPLOYMENT
 from kubectl_olm.olm.changes.undo import plan_olm_undo
 from kubectl_olm.olm.health.components import failures_of, own_pods
-from kubectl_olm.olm.kinds import PACKAGE
+from kubectl_olm.olm.kinds import CATALOG, CSV, OPERATOR_GROUP, PACKAGE, SUBSCRIPTION
 from kubectl_olm.olm.reads import health_refs, read_health
-from kubectl_olm.olm.remains import foreign_to_olm, is_operator
+from kubectl_olm.olm.remains import deleted_with, foreign_to_olm, is_olms_to_delete, is_operator
 
 
-class OlmSubject(Subject):
+class TendedByOlm(Subject):
+    """Objects for which OLM's controllers make others."""
+
+    storeless_apis = (PACKAGE.api_version,)
+
+    def foreign_objects(self, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
+        return foreign_to_olm(snapshot, ours)
+
+    def is_disposable(self, obj: Obj) -> bool:
+        return is_olms_to_delete(obj) or super().is_disposable(obj)
+
+    def made_for(self, obj: Obj) -> Ref | None:
+        return deleted_with(obj)
+
+    def has_run_time_objects(self, ref: Ref) -> bool:
+        return any(kind.matches(ref) for kind in (CSV, SUBSCRIPTION, CATALOG, OPERATOR_GROUP))
+
+
+class OlmSubject(TendedByOlm):
     title = "OLM"
     where_to_look = "'kubectl olm status' shows each part's version and health"
     actions = (
@@ -37,16 +55,12 @@ class OlmSubject(Subject):
         *(REMOVE_FINALIZER, RESTORE_OWNERSHIP, OLM_PRUNE, NUDGE, WAIT),
     )
     edge_rules = EDGE_RULES
-    storeless_apis = (PACKAGE.api_version,)
 
     def write_action(self, content: Obj) -> Action:
         return ROLL_DEPLOYMENT if deployment_specs(content) else super().write_action(content)
 
     def step_order(self, steps: list[Step], objects: Mapping[Ref, Obj]) -> Iterable[tuple[Step, Step]]:
         return removal_order(steps, objects)
-
-    def foreign_objects(self, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
-        return foreign_to_olm(snapshot, ours)
 
     def loss_code(self, holder: Ref, held: Collection[Ref]) -> Code:
         return Code.OPERATORS_INSTALLED if all(map(is_operator, held)) else super().loss_code(holder, held)
