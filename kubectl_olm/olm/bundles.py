@@ -18,6 +18,14 @@ from kubectl_olm.olm.channels.graph import Gvk, Traits
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 
 PROPERTIES = "operatorframework.io/properties"
+# OLM writes these in today's API version, whatever the manifest says.
+TYPED_KINDS = {
+    kind.name: kind
+    for kind in (
+        *(kinds.ROLE, kinds.ROLE_BINDING, kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING),
+        *(kinds.SERVICE, kinds.SERVICE_ACCOUNT, kinds.SECRET, kinds.CONFIG_MAP),
+    )
+}
 _GZIP = 16 + zlib.MAX_WBITS
 
 
@@ -112,7 +120,7 @@ def planned_bundle(reader: Reader, plan: Obj, name: str) -> Bundle | None:
     for owner, resource, manifest in _steps(plan):
         if owner == name and "metadata" in manifest:
             api_version = f"{resource.get('group') or ''}/{resource.get('version')}".lstrip("/")
-            manifests.append({"apiVersion": api_version, "kind": resource.get("kind")} | manifest)
+            manifests.append({"apiVersion": api_version, "kind": step_kind(resource)} | manifest)
         elif owner == name:
             unpacked.add(kinds.CONFIG_MAP.ref(str(manifest.get("name")), str(manifest.get("namespace"))))
     for ref in unpacked:
@@ -125,8 +133,17 @@ def planned_bundle(reader: Reader, plan: Obj, name: str) -> Bundle | None:
 def unpacked_manifests(files: Obj) -> list[Obj]:
     """Of a ConfigMap that OLM has unpacked a bundle into."""
     name = str(Ref.of(files))
-    plain = [obj for text in map_at(files, "data").values() for obj in load_values(text.encode(), name)]
+    plain = [
+        obj
+        for text in map_at(files, "data").values()
+        for obj in load_values(text.encode(), name, last_key_wins=True)
+    ]
     return plain + [obj for text in map_at(files, "binaryData").values() for obj in _unzipped(text, name)]
+
+
+def step_kind(resource: Obj) -> str:
+    """A step of kind Secret copies a catalog's pull secret, so a bundle's own has another."""
+    return kinds.SECRET.name if resource.get("kind") == "BundleSecret" else str(resource.get("kind"))
 
 
 def _steps(plan: Obj | None) -> Iterator[tuple[str, Obj, Obj]]:
@@ -149,4 +166,4 @@ def _unzipped(text: str, name: str) -> list[Obj]:
     except (ValueError, zlib.error) as problem:
         raise OlmError(f"{name} is damaged: it holds no bundle") from problem
     check_size(len(data), name)
-    return load_documents(data, name)
+    return load_documents(data, name, last_key_wins=True)

@@ -16,13 +16,15 @@ from kubectl_olm.engine.planning.steps import in_sequence
 from kubectl_olm.engine.proposal import Proposal, proposal_from, read_for_proposal
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
+from kubectl_olm.kube.crds import is_converted_by_webhook
 from kubectl_olm.kube.finding import Finding, Severity, warning
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.bundles import planned_csvs
+from kubectl_olm.olm.bundles import planned_bundle, planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
+from kubectl_olm.subjects.operator.actions.conversion import READ_VERSIONS
 from kubectl_olm.subjects.operator.actions.install_plan import APPROVE
 from kubectl_olm.subjects.operator.actions.storage import MIGRATE, TRIM_VERSIONS
 from kubectl_olm.subjects.operator.actions.subscription import RELEASE, TRACK
@@ -30,6 +32,7 @@ from kubectl_olm.subjects.operator.baseline import Before
 from kubectl_olm.subjects.operator.checks.approval import assess_approval
 from kubectl_olm.subjects.operator.checks.assessment import Assessor
 from kubectl_olm.subjects.operator.checks.fit import hold_findings
+from kubectl_olm.subjects.operator.checks.live_objects import as_olm_writes
 from kubectl_olm.subjects.operator.checks.readiness import owner_findings, state_findings
 from kubectl_olm.subjects.operator.parts import parts_of, shipped_by
 from kubectl_olm.subjects.operator.standing import Operator, is_automatic
@@ -146,6 +149,9 @@ def propose_hop(
         *owner_findings(operator.subscription),
     ]
     goal.findings += reader.answer(lambda snapshot: list(hold_findings(snapshot, old))) if old else ()
+    bundles = list(filter(None, (planned_bundle(reader, plan, name) for name in planned)))
+    handed_over = (each for one in bundles for each in as_olm_writes(cluster, one, ref.namespace))
+    converted = [name for one in bundles for name, crd in one.crds.items() if is_converted_by_webhook(crd)]
     goal.steps = in_sequence(
         hold_steps(operator.subscription, operator.channel_name),
         (Step(MIGRATE, each, "write each of its objects again, unchanged") for each in checked.migrations),
@@ -153,7 +159,7 @@ def propose_hop(
             Step(TRIM_VERSIONS, each, "status.storedVersions keeps only the present one")
             for each in checked.migrations
         ),
-        [Step(APPROVE, plan_ref, f"installs {join(planned)}")],
+        [APPROVE.step(plan_ref, f"installs {join(planned)}", handed_over)],
         [
             WAIT.step(new_ref, "runs", "until it is healthy", installPlan=plan_name, replaces=new.replaces),
             *(
@@ -166,6 +172,10 @@ def propose_hop(
                 for name in before.others
             ),
         ],
+        (
+            Step(READ_VERSIONS, kinds.CRD.ref(name), "its objects must be readable in each")
+            for name in converted
+        ),
         [TRACK.step(ref, new.name, "see that OLM knows which version runs")],
         [SOAK.step(new_ref, "runs", f"it must stay healthy for {request.soak:g}s", lasts=request.soak)]
         * bool(request.soak),

@@ -6,11 +6,11 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig, field_entries, list_at, namespace_of
+from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig, field_entries, list_at, map_at, namespace_of
 from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import UnknownError
-from kubectl_olm.olm.bundles import owned_crds, traits_of
+from kubectl_olm.olm.bundles import owned_crds, step_kind, traits_of
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.olm.labels import olm_owner
 
@@ -68,9 +68,9 @@ def shipped_by(reader: Reader, plan: Obj, csvs: Collection[str]) -> dict[Ref, Ob
     """What a plan writes for these CSVs, as it is now. A bundle's cluster-wide objects get no owner."""
     refs = set()
     for step in list_at(plan, "status", "plan"):
-        group, version, name, kind_name = (
-            str(dig(step, "resource", key) or "") for key in ("group", "version", "name", "kind")
-        )
+        resource = map_at(step, "resource")
+        group, version, name = (str(resource.get(key) or "") for key in ("group", "version", "name"))
+        kind_name = step_kind(resource)
         if step.get("resolving") in csvs and kind_name not in (CSV.name, SUBSCRIPTION.name, kinds.CRD.name):
             usual = (kind for kind in _USUAL if (kind.group, kind.name) == (group, kind_name))
             if kind := next(usual, None) or reader.cluster.kind_of(Ref(kind_name, "", name, group, version)):

@@ -1,6 +1,6 @@
 """An operator as a subject: one for each Subscription."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import ClassVar
 
@@ -12,7 +12,7 @@ from kubectl_olm.engine.actions.wait import SOAK, WAIT
 from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.run import Run
 from kubectl_olm.engine.plan import Operation, Options, Plan, Step
-from kubectl_olm.engine.subject import Stage, Subject
+from kubectl_olm.engine.subject import Stage
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.finding import Finding, info
@@ -20,8 +20,9 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.chain import Examination
-from kubectl_olm.olm.kinds import CSV, PACKAGE, SUBSCRIPTION
-from kubectl_olm.olm.remains import foreign_to_olm
+from kubectl_olm.olm.changes.subject import TendedByOlm
+from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
+from kubectl_olm.subjects.operator.actions.conversion import READ_VERSIONS
 from kubectl_olm.subjects.operator.actions.install_plan import APPROVE, WITHDRAW
 from kubectl_olm.subjects.operator.actions.removal import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operator.actions.restore import RESTORE
@@ -36,13 +37,12 @@ from kubectl_olm.subjects.operator.undo import plan_operator_undo
 KEY_PREFIX = "operator/"
 
 
-class OperatorSubject(Subject):
+class OperatorSubject(TendedByOlm):
     actions = (
         *(HOLD, WITHDRAW, MIGRATE, TRIM_VERSIONS, REPLACE_CRD, APPLY, APPROVE, REMOVE_CSV, RESTORE),
-        *(WAIT, TRACK, SOAK, PRUNE, FORGET, RELEASE),
+        *(WAIT, READ_VERSIONS, TRACK, SOAK, PRUNE, FORGET, RELEASE),
     )
     conditions: ClassVar = {"runs": runs, "gone": is_gone}
-    storeless_apis = (PACKAGE.api_version,)
 
     def __init__(self, subscription: Ref) -> None:
         self.ref, self.title, self.key = subscription, subscription.name, KEY_PREFIX + subscription.path
@@ -58,9 +58,6 @@ class OperatorSubject(Subject):
         writes = [step for step in steps if step.action.writes]
         for write, other in product(writes, (step for step in steps if not step.action.writes)):
             yield (other, write) if other.action in (HOLD, WITHDRAW) else (write, other)
-
-    def foreign_objects(self, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
-        return foreign_to_olm(snapshot, ours)
 
     def propose_undo(self, cluster: ClusterWriter, checkpoint: Checkpoint, options: Options) -> Plan:
         return plan_operator_undo(cluster, checkpoint, self.ref, options)

@@ -14,7 +14,7 @@ from kubectl_olm.engine.planning.skipping import skipped_refs
 from kubectl_olm.engine.planning.steps import in_sequence
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
-from kubectl_olm.kube.crds import is_holder
+from kubectl_olm.kube.crds import is_converted_by_webhook, is_holder, schemas
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
@@ -23,10 +23,12 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.manifests.crd_safety import narrowings
+from kubectl_olm.manifests.merge import merge, peoples_edits
 from kubectl_olm.manifests.normalize import without_server_fields
-from kubectl_olm.olm.bundles import version_of
+from kubectl_olm.manifests.ownership import editors
+from kubectl_olm.olm.bundles import Bundle, owned_crds, version_of
 from kubectl_olm.olm.chain import Examination
-from kubectl_olm.olm.csvs import phase_of
+from kubectl_olm.olm.csvs import own_deployments, phase_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.labels import olm_owner
 from kubectl_olm.subjects.operator.actions.install_plan import WITHDRAW
@@ -36,11 +38,13 @@ from kubectl_olm.subjects.operator.actions.subscription import HOLD, RELEASE, TR
 from kubectl_olm.subjects.operator.baseline import Before
 from kubectl_olm.subjects.operator.checks.crds import is_one_way
 from kubectl_olm.subjects.operator.checks.fit import dependent_findings
+from kubectl_olm.subjects.operator.checks.live_objects import LiveObjects
 from kubectl_olm.subjects.operator.checks.readiness import left_manual, owner_findings
 from kubectl_olm.subjects.operator.parts import operator_object_name, other_installs
 from kubectl_olm.subjects.operator.standing import Operator, is_automatic
 
 _AT_REST_SECONDS = 60
+_NO_CSV = CSV.ref("none").bare_object()
 
 
 def plan_operator_undo(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref, options: Options) -> Plan:
@@ -63,10 +67,12 @@ def plan_operator_undo(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref,
     pairs = ((snapshot.get(Ref.of(prior)), prior) for prior in before.crds)
     read_custom_resources(reader, (live for live, prior in pairs if live and narrowings(live, prior)))
 
+    edits = list(_edits_to_the_new_version(reader, before, ref.namespace))
+
     def planned(snapshot: Snapshot) -> Plan:
         goal = Goal.undoing(done)
         _put_crds_back(goal, snapshot, before, options)
-        goal.findings += _findings(snapshot, before, done, ref)
+        goal.findings += (*_findings(snapshot, before, done, ref), *edits)
         goal.steps = in_sequence(*_stages(snapshot, before, done.operation, ref))
         was_automatic = before.was_automatic or is_automatic(snapshot.get(ref))
         if was_automatic and before.subscription and all(step.action is not RELEASE for step in goal.steps):
@@ -96,9 +102,16 @@ def _put_crds_back(goal: Goal, snapshot: Snapshot, before: Before, options: Opti
     for prior in before.crds:
         ref, content = Ref.of(prior), without_server_fields(prior)
         live = snapshot.get(ref)
-        converts = [dig(each, "spec", "conversion", "strategy") == "Webhook" for each in (prior, live)]
-        if ref in skipped:
-            goal.findings.append(warning(Code.SKIPPED, f"{ref} is not rolled back", ref))
+        converts = [is_converted_by_webhook(each) for each in (prior, live)]
+        sharers = _sharers(snapshot, before, ref, goal.namespace) if schemas(live) != schemas(prior) else []
+        needing = tuple(Ref.of(each) for each in sharers if not _runs_on_old_crds(each, before))
+        if ref in skipped or (live and needing):
+            message = f"{ref} stays as it is, since these installs need it: {join(needing)}"
+            goal.findings.append(
+                warning(Code.SKIPPED, f"{ref} is not rolled back", ref)
+                if ref in skipped
+                else replace(warning(Code.SHARED_CRD, message, ref), affects=needing)
+            )
             if converts[1] and live and is_one_way(prior, live):
                 message = f"the old version cannot convert the objects of {ref.name}, and would damage them"
                 goal.findings.append(
@@ -107,9 +120,30 @@ def _put_crds_back(goal: Goal, snapshot: Snapshot, before: Before, options: Opti
         elif live:
             # The webhook's certificate is OLM's to renew, and labels and annotations are anybody's.
             conversion = {"conversion": live["spec"]["conversion"]} if all(converts) else {}
-            goal.contents[ref] = without_server_fields(live) | {"spec": content["spec"] | conversion}
+            edited = merge(without_server_fields(live), peoples_edits(prior, live)).content
+            goal.contents[ref] = edited | {"spec": content["spec"] | conversion}
+            if others := tuple(map(Ref.of, sharers)):
+                message = f"{ref} goes back for these other installs too: {join(others)}"
+                goal.findings.append(replace(warning(Code.SHARED_CRD, message, ref), affects=others))
         else:
             goal.contents[ref] = content | {"spec": content["spec"] | {"conversion": {"strategy": "None"}}}
+
+
+def _sharers(snapshot: Snapshot, before: Before, crd: Ref, namespace: str) -> list[Obj]:
+    csvs = snapshot.strict().all(CSV)
+    return [each for each in csvs if namespace_of(each) != namespace and crd.name in owned_crds(each)]
+
+
+def _runs_on_old_crds(csv: Obj, before: Before) -> bool:
+    return before.csv is not None and name_of(csv) == name_of(before.csv)
+
+
+def _edits_to_the_new_version(reader: Reader, before: Before, namespace: str) -> Iterator[Finding]:
+    """Its CSV, Deployments and roles go. Every other object keeps its edits."""
+    if before.new_csv and (csv := reader.current(CSV.ref(before.new_csv, namespace))):
+        own = {Ref.of(csv), *map(Ref.of, reader.answer(lambda snapshot: own_deployments(snapshot, csv)))}
+        objects = LiveObjects(reader.cluster, namespace, Bundle(csv), Bundle(before.csv or _NO_CSV))
+        yield from objects.edits(lambda ref: ref in own or ref.group == kinds.ROLE.group)
 
 
 def _with_advice(finding: Finding) -> Finding:
@@ -194,6 +228,8 @@ def _unwanted(snapshot: Snapshot, before: Before, subscription: Ref) -> Iterator
         is_place = kinds.NAMESPACE.matches(ref) or OPERATOR_GROUP.matches(ref)
         if (obj := snapshot.get(ref)) and not (has_neighbours if is_place else is_shared):
             owner = olm_owner(obj)
+            if editors(obj) and not is_holder(ref) and not is_place:
+                continue
             if not (owner and owner.namespace):  # else OLM deletes it with its CSV
                 yield ref
 

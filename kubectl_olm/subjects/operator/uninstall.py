@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.text import count, join
+from kubectl_olm.base.text import count, join, some
 from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.wait import WAIT
 from kubectl_olm.engine.history.lock import OURS
@@ -16,7 +16,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.finding import Finding, error, info, warning
-from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, name_of, namespace_of
+from kubectl_olm.kube.objects import Obj, dig, finalizers_of, labels_of, list_at, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_custom_resources
 from kubectl_olm.kube.ref import Ref, owner_refs
@@ -86,6 +86,13 @@ def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
         [each for each in operands if each not in doomed],
         own_group,
     )
+    if not (request.delete_operands or request.delete_crds):
+        goal.findings += (
+            warning(
+                Code.CANNOT_READ, f"whether its objects have finalizers is not known; could not list {name}"
+            )
+            for name in sorted(name_of(crd) for crd in crds if not snapshot.knows(defined_kind(crd)))
+        )
     shared = _also_shipped(snapshot, shipped, others, is_shared=bool(sharers))
     if shared:
         goal.findings.append(
@@ -99,7 +106,9 @@ def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
     goal.steps = in_sequence(
         *(
             [
-                Step(PRUNE, each, "while the operator still runs its finalizers")
+                Step(
+                    PRUNE, each, "while the operator still runs its finalizers", args={"withDependents": True}
+                )
                 for each in sorted(doomed_refs)
                 if is_child[each] == late
             ]
@@ -185,10 +194,20 @@ def _risks(request: Removal, sharers: list[Obj], operands: list[Obj], doomed: li
         yield replace(
             error(Code.DATA_LOSS, message, None, "add --delete-operands, or --allow data-loss"), affects=held
         )
+    if waiting := tuple(Ref.of(each) for each in operands if each not in doomed and finalizers_of(each)):
+        yield from [] if sharers else [_orphaned_finalizers(waiting, request)]
     if doomed:
         message = f"a rollback makes the {count(len(doomed), 'custom resource')} again"
         message += ", but not the data that the operator kept for them"
         yield warning(Code.ROLLBACK_LIMITED, message)
+
+
+def _orphaned_finalizers(operands: tuple[Ref, ...], request: Removal) -> Finding:
+    message = f"no operator will be left to run the finalizers of {some(operands, 10)}, so deleting them, "
+    message += "their namespaces or their CRD would hang"
+    fix = f"to delete them first: {command('operator uninstall', request.subscription, '--delete-operands')}"
+    finding = error if request.delete_crds else warning
+    return replace(finding(Code.FINALIZERS_ORPHANED, message, None, fix), affects=operands)
 
 
 def _kept(

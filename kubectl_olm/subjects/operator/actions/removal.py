@@ -1,6 +1,6 @@
 """The actions that take a version of an operator away."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from kubectl_olm.engine.actions.action import Action, Needs, permits
@@ -8,13 +8,10 @@ from kubectl_olm.engine.plan import Plan, Step
 from kubectl_olm.engine.running.context import RunContext
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
-from kubectl_olm.kube.crds import defined_kind
-from kubectl_olm.kube.errors import ApiError, ignoring
+from kubectl_olm.kube.errors import ignoring
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.objects import Obj, list_at, name_of, namespace_of, owners_of
+from kubectl_olm.kube.objects import Obj, list_at, name_of, owners_of
 from kubectl_olm.kube.ref import Ref, owner_refs
-from kubectl_olm.kube.workloads import deployment_specs
-from kubectl_olm.olm.bundles import owned_crds
 from kubectl_olm.olm.kinds import OLM_GROUP
 
 _CLEANUP_SECONDS = 15.0
@@ -22,7 +19,7 @@ _CALM_SECONDS = 2.0
 
 
 class RemoveCsv(Action):
-    """The garbage collector takes what the CSV owns, but for what is spared, and never a custom resource."""
+    """`spared` are objects that the version which comes back will own."""
 
     name = "remove-csv"
     is_restorable = False
@@ -30,13 +27,18 @@ class RemoveCsv(Action):
     def step(self, ref: Ref, reason: str, spared: Iterable[Ref] = ()) -> Step:
         return Step(self, ref, reason, args={"spared": [each.document() for each in spared]})
 
+    def removes(self, step: Step, plan: Plan) -> Collection[Ref]:
+        return (step.ref,)
+
+    def may_remove(self, step: Step, plan: Plan) -> Collection[Ref]:
+        """OLM makes the CSV their owner again each time that it tries to install it."""
+        return self.keeps(step)
+
     def run(self, step: Step, context: RunContext) -> None:
-        cluster, spared = context.cluster, set(map(Ref.from_document, step.args["spared"]))
-        if csv := cluster.get(step.ref):
-            deployments = {kinds.DEPLOYMENT.ref(name, step.ref.namespace) for name in deployment_specs(csv)}
-            doomed = {step.ref, *deployments - spared}
-            for ref in sorted({*spared, *_resources_owned_by(cluster, csv, doomed)}):
-                context.update(ref, partial(_disown, cluster, doomed))
+        cluster = context.cluster
+        if cluster.get(step.ref):
+            for ref in sorted(set(self.keeps(step))):
+                context.update(ref, partial(_disown, cluster, [step.ref]))
             context.replies.clear()
             cluster.delete(step.ref)
         context.waiter.poll(step.ref, lambda: "being deleted" if cluster.get(step.ref) else None)
@@ -56,18 +58,6 @@ class RemoveCsv(Action):
 
     def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
         return permits(step, kind, "delete")
-
-
-def _resources_owned_by(cluster: ClusterWriter, csv: Obj, owners: Collection[Ref]) -> Iterator[Ref]:
-    for crd in filter(None, map(cluster.get, map(kinds.CRD.ref, owned_crds(csv)))):
-        cluster.learn(crd)
-        try:
-            held = list(cluster.items(defined_kind(crd), namespace_of(csv), metadata_only=True, cached=True))
-        except ApiError as problem:
-            if "conversion webhook" not in problem.message:  # which a failed version does not serve
-                raise
-            continue
-        yield from (Ref.of(obj) for obj in held if any(each in owners for each in owner_refs(obj)))
 
 
 def _disown(cluster: ClusterWriter, owners: Collection[Ref], live: Obj | None) -> Obj | None:

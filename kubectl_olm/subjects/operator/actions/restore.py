@@ -1,16 +1,18 @@
 """The action that brings back an object that OLM had made, with OLM's own marks on it."""
 
 from kubectl_olm.engine.actions.action import Action, Needs, escalation, permits
+from kubectl_olm.engine.actions.bookkeeping import entries_patch
 from kubectl_olm.engine.plan import Plan, Step
 from kubectl_olm.engine.running.context import RunContext
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.errors import ignoring
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.objects import Obj, is_deleting, owners_of, uid_of
+from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, field_entries, is_deleting, owners_of, uid_of
 from kubectl_olm.kube.permission import Permission
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.manifests.merge import merge, peoples_edits
+from kubectl_olm.manifests.ownership import combined_entries, editors
 from kubectl_olm.olm.changes.nudge import reinstall
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CSV
@@ -45,7 +47,15 @@ class Restore(Action):
                 live = cluster.get(step.ref)
             return self._write(step.content or {}, live, cluster, dry_run=False)
 
+        def credit_editors(live: Obj | None) -> Obj | None:
+            """Else their edits would pass for ours, and the next upgrade would overwrite them unasked."""
+            ours = [each for each in field_entries(live) if each.get("manager") == FIELD_MANAGER]
+            entries = [*ours, *combined_entries(step.content, live)]
+            return live and cluster.patch(step.ref, entries_patch(live, entries))
+
         context.update(step.ref, write)
+        if editors(step.content):
+            context.update(step.ref, credit_editors)
 
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         with ignoring(404):  # an earlier step restores its CRD

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.crds import defined_kind, schemas
 from kubectl_olm.kube.errors import NotRecordedError
 from kubectl_olm.kube.finding import Finding, warning
 from kubectl_olm.kube.objects import Obj, map_at, name_of, namespace_of
@@ -14,8 +14,9 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import FailedRead
 from kubectl_olm.manifests.field_change import FieldChange
-from kubectl_olm.olm.bundles import Bundle
+from kubectl_olm.olm.bundles import Bundle, owned_crds
 from kubectl_olm.olm.groups import targets_of
+from kubectl_olm.olm.kinds import CSV
 from kubectl_olm.olm.packages import install_modes
 from kubectl_olm.subjects.operator.checks.contents import content_findings, field_changes
 from kubectl_olm.subjects.operator.checks.crds import (
@@ -26,6 +27,7 @@ from kubectl_olm.subjects.operator.checks.crds import (
     versions_to_migrate,
 )
 from kubectl_olm.subjects.operator.checks.fit import kubernetes_findings, mode_findings
+from kubectl_olm.subjects.operator.checks.live_objects import live_findings
 from kubectl_olm.subjects.operator.checks.permissions import new_permissions
 
 
@@ -76,6 +78,8 @@ class Assessor:
             ),
             *new_permissions(old, new, watches_all=watches_all),
             *content_findings(old, new),
+            *live_findings(reader.cluster, str(reader.namespace), old, new),
+            *self._sharers([name for name in before if schemas(before[name]) != schemas(crds[name])]),
         ]
         if gaps := [ref.name for ref in refs if snapshot.why_unknown(ref)]:
             findings.append(
@@ -96,6 +100,21 @@ class Assessor:
             if old and self._diff
             else (),
         )
+
+    def _sharers(self, changed_crds: list[str]) -> Iterator[Finding]:
+        """A CRD is cluster-wide, so every install of it gets the change."""
+        if not changed_crds:
+            return
+        listing = self._reader.items(CSV, record_failure=False, cached=True)
+        elsewhere = [
+            csv
+            for csv in self._reader.snapshot([listing]).held(CSV)
+            if namespace_of(csv) != self._reader.namespace
+        ]
+        for name in changed_crds:
+            if others := tuple(Ref.of(csv) for csv in elsewhere if name in owned_crds(csv)):
+                message = f"changes {name}, which these other installs use too: {join(others)}"
+                yield replace(warning(Code.SHARED_CRD, message, kinds.CRD.ref(name)), affects=others)
 
     def _is_served(self, ref: Ref) -> bool:
         comes = any(defined_kind(crd).matches(ref) for crd in self._written.values())

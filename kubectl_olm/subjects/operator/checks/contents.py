@@ -17,21 +17,23 @@ from kubectl_olm.olm.bundles import Bundle
 
 
 def content_findings(old: Bundle | None, new: Bundle) -> Iterator[Finding]:
-    before, after = (deployment_specs(each.csv) if each else {} for each in (old, new))
-    for name in sorted(before.keys() & after.keys()):
-        if _selector(before[name]) != _selector(after[name]):
-            message = (
-                f"changes the selector of Deployment {name}, which Kubernetes forbids, so OLM would get stuck"
-            )
-            yield error(
-                Code.SELECTOR_CHANGED, message, None, "uninstall the operator, then install that version"
-            )
+    for name in changed_selectors(old, new):
+        message = (
+            f"changes the selector of Deployment {name}, which Kubernetes forbids, so OLM would get stuck"
+        )
+        yield error(Code.SELECTOR_CHANGED, message, None, "uninstall the operator, then install that version")
     if hooks := sorted(_webhooks(new) - _webhooks(old)):
         yield warning(Code.NEW_WEBHOOKS, f"adds {count(len(hooks), 'webhook')}", evidence=hooks)
     if images := sorted(_images(new) - _images(old)):
         yield Finding(
             Code.NEW_IMAGES, Severity.INFO, f"needs {count(len(images), 'new image')}", evidence=tuple(images)
         )
+
+
+def changed_selectors(old: Bundle | None, new: Bundle) -> list[str]:
+    """This much is known without asking the API server."""
+    before, after = (deployment_specs(each.csv) if each else {} for each in (old, new))
+    return sorted(name for name in before.keys() & after if _selector(before[name]) != _selector(after[name]))
 
 
 def field_changes(old: Bundle, new: Bundle) -> Iterator[tuple[Ref, list[FieldChange]]]:

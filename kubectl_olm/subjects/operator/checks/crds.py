@@ -5,9 +5,16 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
-from kubectl_olm.kube.crds import defined_kind, listed_version, schemas, served_versions, storage_version
+from kubectl_olm.kube.crds import (
+    defined_kind,
+    is_converted_by_webhook,
+    listed_version,
+    schemas,
+    served_versions,
+    storage_version,
+)
 from kubectl_olm.kube.finding import Finding, error, warning
-from kubectl_olm.kube.objects import Obj, dig, list_at
+from kubectl_olm.kube.objects import Obj, list_at
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_custom_resources
 from kubectl_olm.kube.ref import Ref
@@ -51,8 +58,7 @@ def operator_crd_findings(snapshot: Snapshot, live: Obj | None, old: Obj, new: O
         message = f"drops the stored version {join(migrated)} of {ref.name}, so every object of it is first"
         yield warning(Code.STORAGE_MIGRATION, f"{message} written again as {storage_version(old)}", ref)
         old = old | {"status": {"storedVersions": [storage_version(old)]}}
-    is_converted = dig(old, "spec", "conversion", "strategy") == "Webhook"
-    if live is None or (is_converted and listed_version(old) != listed_version(live)):
+    if live is None or (is_converted_by_webhook(old) and listed_version(old) != listed_version(live)):
         if live and narrowings(old, new):
             message = f"changes {ref.name}, whose objects can be checked only once the earlier hops are done"
             yield warning(Code.CRD_CHANGE_UNCHECKED, message, ref)

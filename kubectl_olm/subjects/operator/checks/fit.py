@@ -5,27 +5,20 @@ from collections.abc import Callable, Iterator
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import describe
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.bundles import Bundle, traits_of
+from kubectl_olm.olm.bundles import TYPED_KINDS, Bundle, traits_of
 from kubectl_olm.olm.channels.graph import Gvk, Requirement, Traits
 from kubectl_olm.olm.groups import modes_needed_by
 from kubectl_olm.olm.kinds import OPERATOR_CONDITION
 
-# OLM writes these in today's version, whatever the manifest says.
-_VERSIONLESS = (
-    *(kinds.ROLE, kinds.ROLE_BINDING, kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING),
-    *(kinds.SERVICE, kinds.SERVICE_ACCOUNT, kinds.SECRET, kinds.CONFIG_MAP),
-)
-
 
 def depends_on_its_version(kind: str) -> bool:
-    return all(kind != each.name for each in _VERSIONLESS)
+    return kind not in TYPED_KINDS
 
 
 def mode_findings(supported: tuple[str, ...], group: Obj | None) -> Iterator[Finding]:
