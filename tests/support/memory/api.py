@@ -64,6 +64,9 @@ class MemoryApi:
     def log_tail(self, pod, container, lines, *, previous):
         return ()
 
+    def ask_live(self, key, question):
+        return question(self)
+
     def watch(self, kind, namespace, fields, on_change, stop):
         """The controllers have acted by the time a write returns."""
 
@@ -112,7 +115,7 @@ class MemoryApi:
             if preconditions and uid_of(self.store.objects.get(ref)) not in (None, preconditions["uid"]):
                 raise ApiError(409, "another object has that name")
             if not dry_run:
-                self.store.delete(ref)
+                self.store.delete(ref, options.get("propagationPolicy") == "Orphan")
 
         self._request("DELETE", ref, {}, deleted, dry_run)
 

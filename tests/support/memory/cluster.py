@@ -74,6 +74,9 @@ class MemoryCluster:
     def add(self, *objects):
         return [self.api.apply(obj) for obj in objects][-1]
 
+    def api_of(self, manager):
+        return MemoryApi(self.store, manager)
+
     def settle(self):
         self.store.controllers()
 

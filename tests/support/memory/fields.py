@@ -18,6 +18,7 @@ def leaves(obj):
             yield path, value
 
     marks = {key: value for key in ("labels", "annotations") if (value := map_at(obj, "metadata", key))}
+    marks |= {key: value for key in ("ownerReferences",) if (value := dig(obj, "metadata", key))}
     own = {key: value for key, value in obj.items() if key not in {*_UNOWNED, "metadata"}}
     return {path: value for path, value in walk(own | ({"metadata": marks} if marks else {}), ()) if path}
 

@@ -69,18 +69,23 @@ class Store:
             self.objects |= {Ref.of(each): self._fitted(each) for each in self.all(defined_kind(obj))}
         return obj
 
-    def delete(self, ref):
+    def delete(self, ref, orphan=False):
         if (obj := self.objects.get(ref)) is None:
             return
         if finalizers_of(obj):
             self.save(merged(obj, {"metadata": {"deletionTimestamp": timestamp(self.now())}}))
             return
-        for other, each in list(self.objects.items()):
-            inside = other.namespace == ref.name if kinds.NAMESPACE.matches(ref) else False
-            defined = kinds.CRD.matches(ref) and defined_kind(obj).matches(other)
-            if inside or defined or uid_of(obj) in [owner["uid"] for owner in owners_of(each)]:
-                self.delete(other)
         del self.objects[ref]
+        for other in list(self.objects):
+            inside = other.namespace == ref.name if kinds.NAMESPACE.matches(ref) else False
+            owners = owners_of(each := self.objects.get(other))
+            rest = [owner for owner in owners if owner["uid"] != uid_of(obj)]
+            if inside or (kinds.CRD.matches(ref) and defined_kind(obj).matches(other)):
+                self.delete(other)
+            elif rest != owners and (rest or orphan):
+                self.save(merged(each, {"metadata": {"ownerReferences": rest or None}}))
+            elif rest != owners:
+                self.delete(other)
 
     def _stamped(self, obj, owners):
         ref = Ref.of(obj)

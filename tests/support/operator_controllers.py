@@ -1,0 +1,185 @@
+"""A stand-in for what OLM does to an operator, on any cluster's API. It resolves only `replaces`.
+
+The stories of tests/support/loss_stories.py hold it to the real controllers: they run on both.
+"""
+
+import json
+import threading
+import zlib
+from contextlib import contextmanager, suppress
+
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.errors import ApiError
+from kubectl_olm.kube.objects import (
+    annotations_of,
+    dig,
+    labels_of,
+    list_at,
+    map_at,
+    name_of,
+    owners_of,
+    uid_of,
+)
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
+from tests.support.operators import LONG_AGO, make
+
+_PROPERTIES = "operatorframework.io/properties"
+
+
+def owner_reference(obj):
+    return {key: obj[key] for key in ("apiVersion", "kind")} | {"name": name_of(obj), "uid": uid_of(obj)}
+
+
+def _owner_labels(name, namespace):
+    return {"olm.owner": name, "olm.owner.kind": CSV.name, "olm.owner.namespace": namespace}
+
+
+class OperatorControllers:
+    def __init__(self, api_of):
+        self._catalog, self._olm = api_of("catalog"), api_of("olm")
+        self.bundles = {}  # by namespace
+        self._busy = threading.Lock()
+
+    def tend(self):
+        """Its own writes call it again on the cluster in memory."""
+        if self._busy.acquire(blocking=False):
+            try:
+                for namespace in list(self.bundles):
+                    with suppress(ApiError):  # the next turn tries again
+                        self._carry_out_plans(namespace)
+                        self._install_csvs(namespace)
+                        self._resolve(namespace)
+            finally:
+                self._busy.release()
+
+    @contextmanager
+    def in_the_background(self):
+        stop = threading.Event()
+
+        def loop():
+            while not stop.wait(0.1):
+                self.tend()
+
+        (thread := threading.Thread(target=loop)).start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def _report(self, obj, **status):
+        if any(map_at(obj, "status").get(key) != value for key, value in status.items()):
+            unchanged = {"resourceVersion": obj["metadata"]["resourceVersion"]}
+            self._catalog.patch(Ref.of(obj), {"metadata": unchanged, "status": status}, "status")
+
+    def _resolve(self, namespace):
+        for subscription in self._catalog.items(SUBSCRIPTION, namespace):
+            current = dig(subscription, "status", "currentCSV")
+            if current and not self._catalog.get(CSV.ref(current, namespace)):
+                continue
+            wanted = [
+                each
+                for each in self.bundles[namespace]
+                if (
+                    each.csv["spec"].get("replaces") == current
+                    if current
+                    else each is self.bundles[namespace][0]
+                )
+            ]
+            status = {"installedCSV": current, "lastUpdated": LONG_AGO, "state": "AtLatestKnown"}
+            if wanted:
+                plan = {"name": self._plan(subscription, wanted[0]), "namespace": namespace}
+                status |= {"currentCSV": wanted[0].name, "installPlanRef": plan, "state": "UpgradePending"}
+            self._report(subscription, **status)
+
+    def _plan(self, subscription, bundle):
+        namespace, source = Ref.of(subscription).namespace, subscription["spec"]["source"]
+        package = {"packageName": bundle.package, "version": bundle.csv["spec"]["version"]}
+        marks = {_PROPERTIES: json.dumps({"properties": [{"type": "olm.package", "value": package}]})}
+        csv = bundle.csv | {
+            "metadata": {"name": bundle.name, "annotations": annotations_of(bundle.csv) | marks}
+        }
+        steps = [
+            {
+                "resolving": bundle.name,
+                "status": "Unknown",
+                "resource": {
+                    **{"group": Ref.of(obj).group, "version": Ref.of(obj).version, "name": name_of(obj)},
+                    **{"sourceName": source, "sourceNamespace": namespace, "manifest": json.dumps(obj)},
+                    "kind": "BundleSecret" if obj["kind"] == kinds.SECRET.name else obj["kind"],
+                },
+            }
+            for obj in (csv, *bundle.others, *_for_permissions(bundle, namespace))
+        ]
+        is_approved = subscription["spec"].get("installPlanApproval") != "Manual"
+        spec = {"approval": "Manual", "approved": is_approved, "clusterServiceVersionNames": [bundle.name]}
+        name = f"install-{subscription['metadata']['resourceVersion']}"
+        metadata = {"ownerReferences": [owner_reference(subscription)]}
+        plan = self._catalog.create(make(INSTALL_PLAN, name, namespace, metadata=metadata, spec=spec))
+        self._report(plan, phase="RequiresApproval", catalogSources=[source], plan=steps)
+        return name
+
+    def _carry_out_plans(self, namespace):
+        for plan in self._catalog.items(INSTALL_PLAN, namespace):
+            if plan["spec"]["approved"] and dig(plan, "status", "phase") == "RequiresApproval":
+                first, *others = (json.loads(step["resource"]["manifest"]) for step in plan["status"]["plan"])
+                csv = self._write(self._catalog, first, namespace, None)
+                for obj in others:
+                    self._write(self._catalog, obj, namespace, csv)
+                self._report(plan, phase="Complete")
+
+    def _write(self, api, obj, namespace, csv):
+        """Whole, as OLM does. Only an account keeps its earlier owners."""
+        is_rbac = Ref.of(obj).group == kinds.ROLE.group
+        obj = obj | {"apiVersion": kinds.ROLE.api_version} if is_rbac else obj
+        ref = api.kind_of(Ref.of(obj)).ref(name_of(obj), namespace)
+        live = api.get(ref)
+        metadata = obj["metadata"] | ref.bare_object()["metadata"]
+        metadata["labels"] = labels_of(obj) | {"olm.managed": "true"}
+        if csv and ref.namespace and (not is_rbac or "olm.owner" in labels_of(obj)):
+            earlier = owners_of(live) if kinds.SERVICE_ACCOUNT.matches(ref) else []
+            metadata["ownerReferences"] = [*earlier, owner_reference(csv)]
+        if not live:
+            return api.create(obj | {"metadata": metadata})
+        metadata["resourceVersion"] = live["metadata"]["resourceVersion"]
+        return api.replace(obj | {"metadata": metadata})
+
+    def _install_csvs(self, namespace):
+        csvs = {name_of(csv): csv for csv in self._olm.items(CSV, namespace)}
+        replaced = {dig(csv, "spec", "replaces") for csv in csvs.values()}
+        for name, csv in list(csvs.items()):
+            if name in replaced:
+                self._report(csv, phase="Replacing")
+            elif self._runs(csv, namespace):
+                if csvs.pop(old := dig(csv, "spec", "replaces"), None):
+                    self._olm.delete(CSV.ref(old, namespace))
+                self._report(csv, phase="Succeeded")
+            else:
+                self._report(csv, phase="Installing")
+        for role in self._olm.items(kinds.CLUSTER_ROLE, labels=f"olm.owner.namespace={namespace}"):
+            if labels_of(role)["olm.owner"] not in csvs:
+                self._olm.delete(Ref.of(role))
+
+    def _runs(self, csv, namespace):
+        def is_ready(each):
+            live = self._olm.get(kinds.DEPLOYMENT.ref(each["name"], namespace))
+            spec_hash = str(zlib.crc32(json.dumps(each["spec"], sort_keys=True).encode()))
+            labels = _owner_labels(name_of(csv), namespace) | {"olm.deployment-spec-hash": spec_hash}
+            if not labels_of(live).items() >= labels.items():
+                wanted = make(kinds.DEPLOYMENT, each["name"], labels=labels, spec=each["spec"])
+                live = self._olm.get(Ref.of(self._write(self._olm, wanted, namespace, csv)))
+            status = map_at(live, "status")
+            is_seen = status.get("observedGeneration") == live["metadata"].get("generation")
+            return is_seen and status.get("replicas") == status.get("availableReplicas") == 1
+
+        return all([is_ready(each) for each in csv["spec"]["install"]["spec"]["deployments"]])  # noqa: C419
+
+
+def _for_permissions(bundle, namespace):
+    install, labels = bundle.csv["spec"]["install"]["spec"], _owner_labels(bundle.name, namespace)
+    for kind, key in ((kinds.ROLE, "permissions"), (kinds.CLUSTER_ROLE, "clusterPermissions")):
+        for grant in list_at(install, key):
+            yield make(kind, f"{bundle.name}-{namespace}", labels=labels, rules=grant["rules"])
+    for grant in list_at(install, "permissions"):
+        yield make(kinds.SERVICE_ACCOUNT, grant["serviceAccountName"])
