@@ -51,7 +51,9 @@ def test_a_must_gather_is_read_in_place(gathered, tmp_path, form):
     before = set(tmp_path.rglob("*"))
     told = olm("doctor", "--snapshot", file, expect=1).out
     assert "a dump at 2030-01-02T02:04:05Z" in told
-    assert ("[crash-loop]" in told, "no \\x1b[2Jdatabase" in told, "\x1b" in told) == (True, True, False)
+    assert ("[crash-loop]" in told, "database" in told) == (True, False)
+    asked = olm("doctor", "--snapshot", file, "--show-values", expect=1).out
+    assert ("no \\x1b[2Jdatabase" in asked, "\x1b" in asked) == (True, False)
     assert set(tmp_path.rglob("*")) == before
 
 
