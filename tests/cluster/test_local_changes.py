@@ -120,15 +120,30 @@ def test_a_field_that_another_controller_manages_stays_with_it(small):
     assert owners == ["autoscaler"]
 
 
-def test_without_the_installed_release_unknown_fields_are_kept_with_a_warning(small, tmp_path):
-    small.install("v0.25.0").kubectl("set", "env", "-n=olm", "deploy/olm-operator", "MINE=1")
-    only_new = beside(tmp_path, small.source, "v0.31.0")
-    assert "base-unknown" in small.report("upgrade", "v0.31.0", "--yes", KUBECTL_OLM_SOURCE=only_new).codes(
-        "warning"
-    )
-    live = small.get(OLM_OPERATOR)
+@pytest.mark.real_releases
+def test_without_the_installed_release_a_built_in_value_is_not_replaced_unasked(cluster, tmp_path):
+    def more_memory(objects):
+        container_of(objects[OLM_OPERATOR])["resources"]["requests"]["memory"] = "500Mi"
+
+    cluster.install("v0.25.0", source=edited(cluster.source, "v0.25.0", tmp_path / "own", more_memory))
+    cluster.kubectl("set", "env", "-n=olm", "deploy/olm-operator", "MINE=1")
+    cluster.settle()
+    cluster.source = beside(tmp_path / "only-new", cluster.source, "v0.31.0")
+    with cluster.writing_nothing():
+        refusal = cluster.report("upgrade", "v0.31.0", "--yes", expect=1)
+    assert refusal.codes("error") == ["edit-overwritten"]
+    assert all(value in refusal.finding("edit-overwritten")["message"] for value in ("500Mi", "160Mi"))
+    assert "500Mi -> 160Mi" in cluster.olm("plan", "v0.31.0", "--diff", "--allow=edit-overwritten").out
+
+    cluster.olm("upgrade", "v0.31.0", "--yes", "--on-conflict=keep")
+    live = cluster.get(OLM_OPERATOR)
     assert live["spec"]["strategy"] == {"type": "Recreate"}
-    assert container_of(live)["env"] == [{"name": "MINE", "value": "1"}]
+    assert container_of(live)["resources"]["requests"]["memory"] == "500Mi"
+    assert {"name": "MINE", "value": "1"} in container_of(live)["env"]
+    assert (
+        container_of(live)["image"]
+        == container_of(judge.manifests(cluster.source / "v0.31.0")[OLM_OPERATOR])["image"]
+    )
 
 
 @pytest.mark.real_releases
@@ -163,3 +178,17 @@ def test_a_chart_install_of_no_known_version_can_be_taken_over(small, tmp_path):
     assert "OLM (unknown version) -> v0.31.0" in text
     assert text.count("release-name = olm") == 1
     assert small.report("status").json["version"] == "v0.31.0"
+
+
+def test_an_edit_that_cannot_be_carried_over_is_accepted_first(either, tmp_path):
+    without_catalog = edited(either.source, "v0.31.0", tmp_path, lambda objects: objects.pop(DEFAULT_CATALOG))
+    either.source = beside(without_catalog, either.source, "v0.28.0")
+    crd = kinds.CRD.ref("subscriptions.operators.coreos.com")
+    either.install("v0.28.0").api.patch(crd, {"spec": {"names": {"shortNames": ["mine"]}}})
+    either.api.patch(DEFAULT_CATALOG, {"spec": {"priority": 7}})
+    refusal = either.report("upgrade", "v0.31.0", "--yes", expect=1)
+    assert refusal.codes("error") == ["edit-overwritten"] * 2
+    assert all(place in refusal.out for place in ("spec.names.shortNames", "spec.priority"))
+    either.olm("upgrade", "v0.31.0", "--yes", f"--skip=crd/{crd.name}", "--allow=edit-overwritten")
+    assert either.get(crd)["spec"]["names"]["shortNames"] == ["mine"]
+    assert either.get(DEFAULT_CATALOG) is None

@@ -6,7 +6,9 @@ from functools import cache
 import pytest
 
 from kubectl_olm.engine.plan import Options
+from kubectl_olm.kube import kinds
 from kubectl_olm.olm.health.installation import installation_of
+from kubectl_olm.olm.kinds import CATALOG
 from kubectl_olm.olm.versions.facts import known_facts
 from kubectl_olm.subjects.core.releases.source import Source
 from kubectl_olm.subjects.core.target.goal import release_goal
@@ -69,3 +71,18 @@ def test_a_built_in_value_is_named_and_can_be_kept_or_given_up(source, field):
     given_up = goal(source, "v0.25.0", EDITS[field], on_conflict="release")
     assert errors(kept) == errors(given_up) == []
     assert given_up.contents[finding.ref] == goal(source, "v0.25.0").contents[finding.ref]
+
+
+@pytest.mark.parametrize("has_files", [True, False])
+def test_a_field_built_into_a_crd_is_not_dropped_unasked(source, has_files):
+    ref = kinds.CRD.ref(CATALOG.resource)
+
+    def with_own_field(objects):
+        crd = objects[ref] = copy.deepcopy(objects[ref])
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["team"] = {"type": "string"}
+
+    (finding,) = errors(goal(source, "v0.25.0", with_own_field, has_files=has_files))
+    assert (finding.code, finding.ref) == ("edit-overwritten", ref)
+    assert (
+        errors(goal(source, "v0.25.0", with_own_field, has_files=has_files, skip=(f"crd/{ref.name}",))) == []
+    )

@@ -88,6 +88,9 @@ def release_goal(
             schema = schema_for(snapshot.held(kinds.CRD), ref)
             wanted, findings = merger.carry(live[ref], bases_of(ref, wanted, schema), wanted, schema)
             goal.findings += findings
+            if kinds.CRD.matches(ref):
+                published = [each.objects[ref] for each in (*bases, target) if ref in each.objects]
+                goal.findings += merger.of_crd(live[ref], published, facts)
             goal.steps += () if options.crds_only else takeover_steps(live[ref], merger.installers)
         elif not installation.installed or ref not in old:
             goal.why_missing[ref] = f"{'new in' if installation.installed else 'part of'} {target.tag}"
@@ -95,7 +98,7 @@ def release_goal(
     fit_to_server(goal, snapshot)
     for ref in sorted(live.keys() - target.objects.keys() - left_out):
         schema = schema_for(snapshot.held(kinds.CRD), ref)
-        _drop(goal, ref, local_edits(live[ref], bases_of(ref, ref.bare_object(), schema), schema), options)
+        _drop(goal, ref, local_edits(live[ref], bases_of(ref, ref.bare_object(), schema), schema), merger)
     if options.crds_only:
         return goal
     if not facts.clears_finalizer(target.tag) and finalizer_in_play(snapshot):
@@ -183,7 +186,7 @@ def _left_out(
     return skipped | {ref for ref in target.objects if ref.namespace in gone}
 
 
-def _drop(goal: Goal, ref: Ref, edits: list[FieldChange], options: Options) -> None:
+def _drop(goal: Goal, ref: Ref, edits: list[FieldChange], merger: LocalEditMerger) -> None:
     if is_holder(ref):
         message = f"{ref} is not part of {goal.to_version}; it stays,"
         message += " since deleting it would delete what it holds"
@@ -191,13 +194,9 @@ def _drop(goal: Goal, ref: Ref, edits: list[FieldChange], options: Options) -> N
         return
     goal.steps.append(Step(OLM_PRUNE, ref, f"{goal.to_version} no longer has it"))
     # A label or an annotation means nothing without its object.
-    if own := [each.where for each in edits if each.new is not None and each.path[0] != "metadata"]:
-        message = f"{goal.to_version} no longer has {ref}, and your changes would go with it: {join(own)}"
-        fix = f"keep it with --skip {ref.kind}/{ref.path}, or delete it with --allow edit-overwritten"
+    if own := [each for each in edits if each.new is not None and each.path[0] != "metadata"]:
         goal.findings.append(
-            warning(Code.LOCAL_CHANGE_DROPPED, message, ref)
-            if options.reset
-            else error(Code.EDIT_OVERWRITTEN, message, ref, fix)
+            merger.lost(ref, f"{ref} is not part of {goal.to_version}, and would be deleted", own)
         )
 
 

@@ -4,14 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import some
 from kubectl_olm.engine.plan import Options
+from kubectl_olm.kube.crds import fingerprint
 from kubectl_olm.kube.extensions import controller_managers
 from kubectl_olm.kube.finding import Finding, Severity, error, info, warning
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange
-from kubectl_olm.manifests.merge import Merged, local_edits, merge
+from kubectl_olm.manifests.merge import Merged, changes, local_edits, merge
 from kubectl_olm.manifests.ownership import owning_entries
+from kubectl_olm.olm.versions.release import ReleaseFacts
+from kubectl_olm.subjects.core.target.old_servers import without_rules
+
+_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,27 @@ class LocalEditMerger:
             )
             findings.append(warning(Code.LOCAL_CHANGE_DROPPED, message, ref))
         return target, findings
+
+    def of_crd(self, live: Obj, published: Sequence[Obj], facts: ReleaseFacts) -> Iterator[Finding]:
+        """A CRD's spec is not merged. `published` are the installed releases' CRDs, then the target's."""
+        edits = _spec_changes(published[0], live)
+        if not (edits and all(_spec_changes(without_rules(each), without_rules(live)) for each in published)):
+            return
+        on_record = facts.crd_fingerprints
+        is_of_no_release = fingerprint(published[0]) in on_record and fingerprint(live) not in on_record
+        if (self.source and is_of_no_release) or any(self.editors(live, each) for each in edits):
+            yield self.lost(
+                Ref.of(live), f"{Ref.of(live)} differs from the release's, and would be replaced", edits
+            )
+
+    def lost(self, ref: Ref, cause: str, edits: Sequence[FieldChange]) -> Finding:
+        places = [each.where for each in edits]
+        message = f"{cause}, along with your changes at {some(places, _NAMED)}"
+        if self.options.reset:
+            return warning(Code.LOCAL_CHANGE_DROPPED, message, ref)
+        fix = f"keep it with --skip {ref.kind}/{ref.path}, or give them up with --allow edit-overwritten"
+        lost = tuple(f"{ref} at {each}" for each in places)
+        return replace(error(Code.EDIT_OVERWRITTEN, message, ref, fix), lost=lost)
 
     def editors(self, live: Obj, edit: FieldChange) -> list[Obj]:
         settled = (*self.installers, *controller_managers(), FIELD_MANAGER)
@@ -75,6 +102,10 @@ class LocalEditMerger:
         if merged.kept:
             message = f"kept on {ref}: {'; '.join(map(_described, merged.kept))}"
             yield Finding(Code.LOCAL_CHANGE, Severity.INFO, message, ref)
+
+
+def _spec_changes(old: Obj, new: Obj) -> list[FieldChange]:
+    return [each for each in changes(old, new) if each.path[0] == "spec"]
 
 
 def _described(edit: FieldChange) -> str:

@@ -19,12 +19,12 @@ _LIST_KEYS_DEFAULTED = (1, 20)
 def fit_to_server(goal: Goal, snapshot: Snapshot) -> None:
     if snapshot.kubernetes and snapshot.kubernetes < _LIST_KEYS_DEFAULTED:
         for ref in filter(kinds.DEPLOYMENT.matches, goal.contents):
-            goal.contents[ref] = with_port_protocols(goal.contents[ref])
+            goal.contents[ref] = _with_port_protocols(goal.contents[ref])
     if snapshot.kubernetes and snapshot.kubernetes < _CEL_BY_DEFAULT:
         _leave_out_rules(goal, snapshot)
 
 
-def with_port_protocols(workload: Obj) -> Obj:
+def _with_port_protocols(workload: Obj) -> Obj:
     """The protocol is part of a port's key, and an apply may be refused without it."""
     workload = copy.deepcopy(workload)
     for container in (each for pod in pod_specs(workload) for each in containers(pod)):
@@ -36,18 +36,18 @@ def with_port_protocols(workload: Obj) -> Obj:
 def _leave_out_rules(goal: Goal, snapshot: Snapshot) -> None:
     """The server would drop them silently, so a plan that had them would never converge."""
     for ref in filter(kinds.CRD.matches, goal.contents):
-        stored, live = _without_rules(goal.contents[ref]), snapshot.get(ref)
+        stored, live = without_rules(goal.contents[ref]), snapshot.get(ref)
         # Rules that are there already show that the server's feature gate is on.
-        if stored != goal.contents[ref] and _without_rules(live) == live:
+        if stored != goal.contents[ref] and without_rules(live) == live:
             message = f"Kubernetes before 1.25 stores no CEL rules, so {ref.name} goes without its own"
             fix = "once Kubernetes is 1.25 or newer, upgrade to the same OLM version to add them"
             goal.contents[ref] = stored
             goal.findings.append(info(Code.CRD_RULES_DROPPED, message, ref, fix))
 
 
-def _without_rules(value: Any) -> Any:
+def without_rules(value: Any) -> Any:
     if isinstance(value, list):
-        return [_without_rules(item) for item in value]
+        return [without_rules(item) for item in value]
     if isinstance(value, dict):
-        return {key: _without_rules(child) for key, child in value.items() if key != CEL_RULES}
+        return {key: without_rules(child) for key, child in value.items() if key != CEL_RULES}
     return value
