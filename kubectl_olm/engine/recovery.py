@@ -42,7 +42,9 @@ def propose_resume(
         plan = judged(
             replace(checkpoint.plan, steps=tuple(steps), findings=(*checkpoint.plan.findings, *guarded))
         )
-    return Proposal(plan=plan, checkpoint=checkpoint, cluster=cluster_of(cluster), snapshot=history, run=run)
+    return Proposal(
+        plan=plan, checkpoint=checkpoint, cluster=cluster_of(cluster), snapshot=history, run=run, allow=allow
+    )
 
 
 def propose_rollback(

@@ -105,7 +105,7 @@ def stand_in_teams(cluster, folder):
         cluster.add(
             namespace(name),
             make(OPERATOR_GROUP, "group", name, spec={"targetNamespaces": [name]}),
-            make(CATALOG, name, name, spec={"sourceType": "grpc", "address": "localhost:1"}),
+            make(CATALOG, name, name, spec={"sourceType": "grpc"}),
             make(SUBSCRIPTION, package, name, spec=spec | {"installPlanApproval": "Manual"}),
         )
         made = Team(cluster, name, package, (f"--read-catalog={name}={catalog}",))

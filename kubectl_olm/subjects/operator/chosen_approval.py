@@ -38,8 +38,10 @@ def as_manual(subscription: Obj) -> Obj:
         key: value for key, value in annotations_of(subscription).items() if key != CHOSEN_APPROVAL
     }
     annotations |= {CHOSEN_APPROVAL: "Automatic"} if chose_automatic(subscription) else {}
+    # Its earlier field managers would make the Manual look like their choice.
+    metadata = {key: value for key, value in subscription["metadata"].items() if key != "managedFields"}
     return subscription | {
-        "metadata": subscription["metadata"] | {"annotations": annotations},
+        "metadata": metadata | {"annotations": annotations},
         "spec": subscription["spec"] | {"installPlanApproval": "Manual"},
     }
 

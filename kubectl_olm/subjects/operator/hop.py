@@ -8,6 +8,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.actions.wait import SOAK, WAIT
+from kubectl_olm.engine.history.formats import UnreadableRunError
 from kubectl_olm.engine.history.run import latest_in_effect
 from kubectl_olm.engine.history.store import load_checkpoint, runs_in
 from kubectl_olm.engine.plan import Operation, Options, Step
@@ -27,15 +28,16 @@ from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
 from kubectl_olm.subjects.operator.actions.conversion import READ_VERSIONS
 from kubectl_olm.subjects.operator.actions.install_plan import APPROVE
 from kubectl_olm.subjects.operator.actions.storage import MIGRATE, TRIM_VERSIONS
-from kubectl_olm.subjects.operator.actions.subscription import RELEASE, TRACK
+from kubectl_olm.subjects.operator.actions.subscription import RELEASE, TRACK, owner_findings_for
 from kubectl_olm.subjects.operator.baseline import Before
 from kubectl_olm.subjects.operator.checks.approval import assess_approval
 from kubectl_olm.subjects.operator.checks.assessment import Assessor
 from kubectl_olm.subjects.operator.checks.fit import hold_findings
 from kubectl_olm.subjects.operator.checks.live_objects import as_olm_writes
-from kubectl_olm.subjects.operator.checks.readiness import owner_findings, state_findings
+from kubectl_olm.subjects.operator.checks.readiness import state_findings
+from kubectl_olm.subjects.operator.chosen_approval import is_automatic
 from kubectl_olm.subjects.operator.parts import parts_of, shipped_by
-from kubectl_olm.subjects.operator.standing import Operator, is_automatic
+from kubectl_olm.subjects.operator.standing import Operator
 from kubectl_olm.subjects.operator.subject import OperatorSubject
 from kubectl_olm.subjects.operator.undo import hold_steps, version_stages
 
@@ -94,7 +96,8 @@ def propose_preparation(
     if is_end and request.was_automatic:
         stages.append([RELEASE.step(ref, "its approval was Automatic", installPlanApproval="Automatic")])
     goal = goal_for(ref, Operation.PREPARE, operator.version, None)
-    goal.steps, goal.findings = in_sequence(*stages), list(owner_findings(operator.subscription))
+    goal.steps = in_sequence(*stages)
+    goal.findings = list(owner_findings_for(goal.steps, operator.subscription))
     if operator.is_automatic and not is_end and (held := automatic_neighbours(operator.snapshot, ref)):
         goal.findings.append(held)
     return proposed(reader, goal, before, request.options)
@@ -146,7 +149,6 @@ def propose_hop(
         *findings,
         *map(_binding, checked.findings),
         *state_findings(operator),
-        *owner_findings(operator.subscription),
     ]
     goal.findings += reader.answer(lambda snapshot: list(hold_findings(snapshot, old))) if old else ()
     bundles = list(filter(None, (planned_bundle(reader, plan, name) for name in planned)))
@@ -182,6 +184,7 @@ def propose_hop(
         [RELEASE.step(ref, "its approval is Automatic from here", installPlanApproval="Automatic")]
         * (is_end and before.was_automatic),
     )
+    goal.findings += owner_findings_for(goal.steps, operator.subscription)
     return proposed(reader, goal, before, request.options)
 
 
@@ -198,7 +201,10 @@ def _earlier(cluster: ClusterWriter, reader: Reader, operator: Operator, request
     last = latest_in_effect(subject.own_runs(runs_in(reader.snapshot()))[-1:])
     if last is None or last.operation != Operation.PREPARE or last.from_version != operator.version:
         return before
-    checkpoint = load_checkpoint(cluster, last, subject)
+    try:
+        checkpoint = load_checkpoint(cluster, last, subject)
+    except UnreadableRunError:  # a rollback then leads to the prepared Subscription
+        return before
     if any(step.action is RELEASE for step in checkpoint.plan.steps):  # it was all that was asked for
         return before
     prepared = Before.of(checkpoint)

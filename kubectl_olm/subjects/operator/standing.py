@@ -19,7 +19,7 @@ from kubectl_olm.olm.bundles import Planned, planned_csvs, version_of
 from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
-from kubectl_olm.subjects.operator.chosen_approval import is_automatic as is_automatic
+from kubectl_olm.subjects.operator.chosen_approval import is_automatic
 
 
 def read_subscriptions(cluster: ClusterReader, namespace: str | None) -> Reader:

@@ -29,7 +29,7 @@ from kubectl_olm.subjects.operator.actions.restore import RESTORE
 from kubectl_olm.subjects.operator.actions.storage import MIGRATE, TRIM_VERSIONS
 from kubectl_olm.subjects.operator.actions.subscription import HOLD, RELEASE, TRACK
 from kubectl_olm.subjects.operator.baseline import Before
-from kubectl_olm.subjects.operator.checks.readiness import left_manual
+from kubectl_olm.subjects.operator.chosen_approval import left_manual
 from kubectl_olm.subjects.operator.conditions import csv_runs, is_gone, runs
 from kubectl_olm.subjects.operator.standing import Operator, command
 from kubectl_olm.subjects.operator.undo import plan_operator_undo

@@ -34,14 +34,19 @@ from kubectl_olm.olm.labels import olm_owner
 from kubectl_olm.subjects.operator.actions.install_plan import WITHDRAW
 from kubectl_olm.subjects.operator.actions.removal import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operator.actions.restore import RESTORE
-from kubectl_olm.subjects.operator.actions.subscription import HOLD, RELEASE, TRACK
+from kubectl_olm.subjects.operator.actions.subscription import HOLD, RELEASE, TRACK, owner_findings_for
 from kubectl_olm.subjects.operator.baseline import Before
 from kubectl_olm.subjects.operator.checks.crds import is_one_way
 from kubectl_olm.subjects.operator.checks.fit import dependent_findings
 from kubectl_olm.subjects.operator.checks.live_objects import LiveObjects
-from kubectl_olm.subjects.operator.checks.readiness import left_manual, owner_findings
+from kubectl_olm.subjects.operator.chosen_approval import (
+    as_manual,
+    chose_automatic,
+    is_automatic,
+    left_manual,
+)
 from kubectl_olm.subjects.operator.parts import operator_object_name, other_installs
-from kubectl_olm.subjects.operator.standing import Operator, is_automatic
+from kubectl_olm.subjects.operator.standing import Operator
 
 _AT_REST_SECONDS = 60
 _NO_CSV = CSV.ref("none").bare_object()
@@ -74,7 +79,9 @@ def plan_operator_undo(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref,
         _put_crds_back(goal, snapshot, before, options)
         goal.findings += (*_findings(snapshot, before, done, ref), *edits)
         goal.steps = in_sequence(*_stages(snapshot, before, done.operation, ref))
-        was_automatic = before.was_automatic or is_automatic(snapshot.get(ref))
+        if (live := snapshot.get(ref)) and Code.MANAGED_ELSEWHERE not in done.options.allow:
+            goal.findings += owner_findings_for(goal.steps, live)
+        was_automatic = before.was_automatic or chose_automatic(live or before.subscription)
         if was_automatic and before.subscription and all(step.action is not RELEASE for step in goal.steps):
             goal.findings.append(left_manual(ref, "so that OLM does not take the hop again"))
         return plan_toward(goal, snapshot, options)
@@ -157,7 +164,6 @@ def _findings(snapshot: Snapshot, before: Before, done: Plan, ref: Ref) -> Itera
     ours = {before.new_csv, before.csv and name_of(before.csv)}
     subscription = snapshot.get(ref)
     if subscription:
-        yield from owner_findings(subscription) if Code.MANAGED_ELSEWHERE not in done.options.allow else ()
         for csv in Operator(Examination.of(snapshot), subscription).csvs:
             if name_of(csv) not in ours:
                 message = (
@@ -190,8 +196,7 @@ def _stages(snapshot: Snapshot, before: Before, undone: Operation, ref: Ref) -> 
         yield [Step(PRUNE, ref, "the run created it")]
     yield from version_stages(snapshot, before, ref)
     if was and not live:
-        manual = was | {"spec": was["spec"] | {"installPlanApproval": "Manual"}}
-        manual["metadata"] = was["metadata"] | {"annotations": _without_origin(was)}
+        manual = as_manual(was | {"metadata": was["metadata"] | {"annotations": _without_origin(was)}})
         yield [RESTORE.step(manual, "it was there before the run")]
     if was:
         old = before.csv and name_of(before.csv)

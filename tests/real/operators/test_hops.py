@@ -269,7 +269,7 @@ def stored(real):
 
 
 def refusals(real):
-    """A neighbour's hop in the same plan, a hold by the operator, an owner, and a reader with few rights."""
+    """A neighbour's hop in the same plan, a hold by the operator, and a reader with few rights."""
     bundles = [*series("refusals", "1.0.0", "1.1.0", "1.2.0"), *series("neighbour", "1.0.0", "1.1.0")]
     team(real, "refusals", *bundles)
     real.pending_plan("refusals", "refusals")
@@ -302,25 +302,17 @@ def refusals(real):
         )
         assert hops_of(told) == [("1.1.0", None), ("1.2.0", None)]
 
-    ref, held = (
-        SUBSCRIPTION.ref("refusals", "refusals"),
-        OPERATOR_CONDITION.ref("refusals.v1.0.0", "refusals"),
-    )
+    held = OPERATOR_CONDITION.ref("refusals.v1.0.0", "refusals")
     hold = complaint("Upgradeable", "Migrating", "wait for me") | {
         "status": "False",
         "lastTransitionTime": LONG_AGO,
     }
     real.api.patch(held, {"spec": {"conditions": [hold]}})
-    real.api.patch(ref, {"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "x"}}})
     eventually(lambda: "wait for me" in str(real.get(held).get("status")))
     with real.writing_nothing():
-        assert operator(real, "upgrade", "refusals", "--to=head", expect=1).codes("error") == [
-            "managed-elsewhere",
-            "upgrade-held",
-        ]
+        assert operator(real, "upgrade", "refusals", "--to=head", expect=1).codes("error") == ["upgrade-held"]
     assert operator(real, "list", "-n=refusals").json["items"][0]["holds"] == ["approval", "held by itself"]
     real.api.patch(held, {"spec": {"conditions": [hold | {"status": "True"}]}})
-    real.api.patch(ref, {"metadata": {"annotations": None}})
 
     waiting = name_of(real.pending_plan("refusals", "refusals"))
     real.subscribe("neighbour", "refusals", source="refusals", sourceNamespace="refusals")

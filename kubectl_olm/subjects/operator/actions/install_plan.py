@@ -5,19 +5,21 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import one_line
 from kubectl_olm.engine.actions.action import Action
 from kubectl_olm.engine.actions.prune import Prune
 from kubectl_olm.engine.plan import Plan, Step
 from kubectl_olm.engine.running.context import RunContext
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
-from kubectl_olm.kube.finding import Finding, Severity
+from kubectl_olm.kube.finding import Finding, Severity, error
 from kubectl_olm.kube.objects import Obj, dig, uid_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import UnknownError
 from kubectl_olm.olm.bundles import Bundle, planned_bundle, planned_csvs
-from kubectl_olm.olm.kinds import CSV
+from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.subjects.operator.checks.crds import operator_crd_findings, read_objects_at_risk
 from kubectl_olm.subjects.operator.checks.live_objects import LiveObjects
 
@@ -39,6 +41,12 @@ class Approve(Action):
         install_plan = reader.current(step.ref)
         if install_plan is None or dig(install_plan, "spec", "approved"):
             return
+        reader.items(SUBSCRIPTION, step.ref.namespace)
+        for chain in Examination.of(reader.snapshot()).chains(step.ref.namespace)[:1]:
+            for former in chain.former_catalogs(install_plan):
+                message = f"{step.ref} is from catalog {former.path}, which its Subscription has left"
+                fix = "roll this run back, and upgrade again"
+                yield error(Code.INSTALL_PLAN_STALE, one_line(message), step.ref, fix)
         for name, planned in planned_csvs(install_plan).items():
             if (bundle := planned_bundle(reader, install_plan, name)) is None:
                 raise UnknownError(f"the manifests of {name} can no longer be read", code=Code.CANNOT_READ)

@@ -1,6 +1,6 @@
 """The actions that steer OLM through a Subscription."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_olm.base.clock import timestamp
@@ -9,6 +9,7 @@ from kubectl_olm.engine.plan import Plan, Step
 from kubectl_olm.engine.running.context import RunContext
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.errors import ignoring
+from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
 from kubectl_olm.kube.permission import Permission
@@ -16,6 +17,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import INSTALL_PLAN
+from kubectl_olm.subjects.operator.checks.readiness import owner_findings
 from kubectl_olm.subjects.operator.chosen_approval import (
     is_automatic,
     record_of_choice,
@@ -127,6 +129,7 @@ def point_at(cluster: ClusterWriter, subscription: Obj, csv: str | None) -> None
 HOLD, RELEASE, TRACK = SetSubscription("hold"), SetSubscription("release"), Track()
 
 
-def edits_subscription(steps: Iterable[Step], subscription: Ref) -> bool:
+def owner_findings_for(steps: Iterable[Step], subscription: Obj) -> Iterator[Finding]:
     """Its status is OLM's, whoever manages the rest."""
-    return any(step.ref == subscription and step.action is not TRACK for step in steps)
+    edits_it = any(step.ref == Ref.of(subscription) and step.action is not TRACK for step in steps)
+    return owner_findings(subscription, edits_it=edits_it)

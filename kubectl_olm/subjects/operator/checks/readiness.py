@@ -12,7 +12,6 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.bundles import version_of
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.other_owners import is_under_operator_policy, subscription_owner
-from kubectl_olm.subjects.operator.chosen_approval import left_manual as left_manual
 from kubectl_olm.subjects.operator.standing import Operator, command
 
 
