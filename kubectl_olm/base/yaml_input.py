@@ -24,7 +24,7 @@ MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100
 MAX_VALUES = 500_000
 _CHUNK = 2**18
-_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
+_JSON_START = re.compile(r'\s*\{\s*"')
 _JSON_TEXT = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _NEXT_CHARACTER = re.compile(r"\S")
@@ -90,7 +90,13 @@ def load_values(data: bytes, name: str, *, last_key_wins: bool = False) -> list[
 
 
 def read_values(
-    file: IO[bytes], name: str, budget: Budget, keep: Keep | None = None, *, last_key_wins: bool = False
+    file: IO[bytes],
+    name: str,
+    budget: Budget,
+    keep: Keep | None = None,
+    *,
+    last_key_wins: bool = False,
+    json_float: Callable[[str], Any] = float,
 ) -> Iterator[Any]:
     """The documents of a YAML file, or the values that a JSON file has in a row.
 
@@ -98,8 +104,12 @@ def read_values(
     that is read. What `kubectl get -o yaml >> FILE` has joined is taken apart.
     """
     with io.BufferedReader(file) as buffered:  # type: ignore[type-var]
-        parser = _Json if _JSON_START.match(buffered.peek()) else _Yaml
-        yield from parser(buffered, name, budget, keep, last_key_wins=last_key_wins).documents()
+        encoding = json.detect_encoding(start := buffered.peek())
+        if _JSON_START.match(start.decode(encoding, "replace")):
+            parser = _Json(buffered, name, budget, keep, last_key_wins=last_key_wins)
+            yield from parser.documents(encoding, json_float)
+        else:
+            yield from _Yaml(buffered, name, budget, keep, last_key_wins=last_key_wins).documents()
 
 
 class _Parser:
@@ -273,9 +283,10 @@ _short_scalar = lru_cache(maxsize=4096)(_scalar)  # also lets all objects share 
 class _Json(_Parser):
     """Walks the outline of a List itself, and leaves all else to the json module."""
 
-    def documents(self) -> Iterator[Any]:
-        self._source = io.TextIOWrapper(self._file, "utf-8-sig", newline="")
-        self._decoder = json.JSONDecoder(object_pairs_hook=None if self._last_key_wins else _unrepeated)
+    def documents(self, encoding: str, parse_float: Callable[[str], Any]) -> Iterator[Any]:
+        self._source = io.TextIOWrapper(self._file, encoding, newline="")
+        pairs = None if self._last_key_wins else _unrepeated
+        self._decoder = json.JSONDecoder(object_pairs_hook=pairs, parse_float=parse_float)
         self._text, self._at, self._passed, self._lines = "", 0, 0, 1
         try:
             while self._peek():

@@ -8,6 +8,7 @@ from kubectl_olm.kube.objects import Obj, list_at, map_at
 from kubectl_olm.olm.controllers import Controller
 from kubectl_olm.olm.kinds import CATALOG, CSV, OLM_KINDS, PACKAGE, SUBSCRIPTION
 from kubectl_olm.olm.labels import COPIED_FROM, is_made_by_olm
+from kubectl_olm.olm.must_gather import gathered_lists
 
 _MARKS = (
     r"olm\.(operatorGroup|operatorNamespace|targetNamespaces|providedAPIs|managed)"
@@ -45,5 +46,6 @@ register(
         respell=_respell,
         shared_from={PACKAGE: _global_namespace},
         is_derived=is_made_by_olm,
+        gathered_lists=gathered_lists,
     )
 )

@@ -12,7 +12,7 @@ from kubectl_olm.kube.errors import NotRecordedError
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.recorded.dumps import open_recording
-from kubectl_olm.olm.kinds import CSV, OLM_CONFIG, SUBSCRIPTION
+from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OLM_CONFIG, OPERATOR, SUBSCRIPTION
 from tests.support.dumps import as_yaml, kubectl_list, must_gather
 from tests.support.offline import olm
 from tests.support.operators import Operator, group, make
@@ -40,6 +40,7 @@ def test_what_several_commands_have_appended_is_all_read(tmp_path, written):
         ("spec: {}\n", "line 5: the key 'spec' is repeated"),
         ("apiVersion: v1\nspec: {}\n", "line 5: the key 'apiVersion' is repeated"),
         ("apiVersion: v1\nitems:\n- kind: Pod\n", "is cut short"),
+        ("apiVersion: v1\nitems:\n- kind: Pod\nkind: List\n", "lacks its apiVersion, kind or name: Pod"),
     ],
 )
 def test_what_is_no_output_of_its_own_is_refused(tmp_path, more, cause):
@@ -79,6 +80,22 @@ def test_a_must_gathers_other_files_may_be_anything_but_broken_objects(tmp_path)
 def gathered_olm():
     own = [make(OLM_CONFIG, "cluster"), group("olm"), make(CSV, "packageserver", "olm")]
     return [*own, group("team"), PAY.resolved(installedCSV=PAY.csv_name)]
+
+
+def test_a_must_gather_has_all_of_olms_objects(tmp_path):
+    must_gather(tmp_path, gathered_olm())
+    assert (held(tmp_path), held(tmp_path, INSTALL_PLAN)) == (("whole", ["pay"]), ("whole", []))
+    assert held(tmp_path, CSV) == ("whole", ["packageserver"])
+    assert open_recording(tmp_path).get(CSV.ref(PAY.csv_name, "team")) is None
+
+
+def test_less_than_a_must_gather_is_whole_only_where_it_shows_that(tmp_path):
+    assert held(must_gather(tmp_path / "named", gathered_olm()[1:])) == ([], ["pay"])
+    in_one = [each for each in gathered_olm() if each["metadata"].get("namespace") != "olm"]
+    assert held(must_gather(tmp_path / "one", in_one)) == (["team"], ["pay"])
+    lost = {"components": {"refs": [SUBSCRIPTION.ref("ship", "team").document()]}}
+    cut = must_gather(tmp_path / "cut", [*gathered_olm(), make(OPERATOR, "ship.team", status=lost)])
+    assert held(cut) == (["olm"], ["pay"])
 
 
 def test_the_version_of_kubernetes_is_read(tmp_path):

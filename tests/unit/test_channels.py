@@ -98,8 +98,9 @@ def graph_in(folder, data, name="catalog.yaml"):
         _AS_YAML.encode("utf-16"),
         _AS_JSON.encode(),
         _AS_JSON.replace("\n", "\r\n").encode("utf-8-sig"),
+        _AS_JSON.encode("utf-16"),
     ],
-    ids=["CRLF and BOM", "comments", "UTF-16", "JSON stream", "JSON with CRLF and BOM"],
+    ids=["CRLF and BOM", "comments", "UTF-16", "JSON stream", "JSON with CRLF and BOM", "UTF-16 JSON"],
 )
 def test_a_catalog_as_people_save_it(tmp_path, data):
     clean = graph_in(tmp_path, _AS_YAML.encode())
@@ -116,8 +117,12 @@ def test_a_catalog_as_people_save_it(tmp_path, data):
         (b'{"a":' + b"[" * 200_000, "nested deeper"),
         (b"a: [", "not valid YAML"),
         (yaml.safe_dump_all(BLOBS[:-1]).encode(), "has no olm.bundle"),
+        (json.dumps(BLOBS).encode(), "holds a list"),
+        (b"schema: olm.package", "an olm.package has no name"),
+        (b"{schema: olm.channel, package: pay, name: 4.20}", "the name of an olm.channel is not text"),
+        (b"{schema: olm.package, name: pay, defaultChannel: 4.20}", "the defaultChannel .* is not text"),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_a_bad_catalog_is_refused_with_its_cause(tmp_path, data, cause):
     with pytest.raises(OlmError, match=cause):
@@ -157,3 +162,9 @@ def test_what_opm_would_not_read_is_no_part_of_a_catalog(tmp_path):
 def test_a_template_is_named_as_one(tmp_path, documents):
     with pytest.raises(OlmError, match=r"catalog\.yaml: this is a template"):
         graph_in(tmp_path, yaml.safe_dump_all(documents).encode())
+
+
+def test_an_unquoted_number_in_a_json_property_keeps_its_zero(tmp_path):
+    limit = '"properties": [{"type": "olm.maxOpenShiftVersion", "value": 4.20},'
+    entries = graph_in(tmp_path, _AS_JSON.replace('"properties": [', limit).encode())["pay"].entries
+    assert {each.traits.max_openshift for each in entries} == {"4.20"}

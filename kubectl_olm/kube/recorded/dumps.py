@@ -22,7 +22,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import Address
 from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.objects import Obj, dig, field_entries, is_object, labels_of, list_at, name_of
+from kubectl_olm.kube.objects import Obj, dig, field_entries, is_object, labels_of, list_at, map_at, name_of
 from kubectl_olm.kube.recorded.archives import Member, members_of
 from kubectl_olm.kube.recorded.cluster import RecordedCluster
 from kubectl_olm.kube.recorded.recorder import LOG_LINES
@@ -162,7 +162,7 @@ class _Dump(RecordedCluster):
                 continue
             if isinstance(value, dict) and value.keys() >= {"apiVersion", "items"} and "kind" not in value:
                 raise OlmError(f"{label} is cut short: a List in it has no kind", "take the dump again")
-            self.recording.add(objects := list(_objects_in(value)))
+            self.recording.add(objects := list(_objects_in(value, label)))
             self._has_objects |= bool(objects)
             api_version, kind = str(dig(value, "apiVersion")), str(dig(value, "kind"))
             if place and _is_filed_under(place, api_version, kind):
@@ -238,12 +238,17 @@ def _is_filed_under(place: _Place, api_version: str, kind: str) -> bool:
     return place.group == (api_version.rpartition("/")[0] or "core") and place.plural in plurals
 
 
-def _objects_in(value: Any) -> Iterator[Obj]:
+def _objects_in(value: Any, label: str) -> Iterator[Obj]:
     """The items of a list of one kind may not name it."""
-    if isinstance(value, list):  # as `jq .items` leaves them
-        return filter(is_object, value)
     kind = str(dig(value, "kind"))
+    if not (kind.endswith("List") and "items" in value):
+        yield from filter(is_object, value if isinstance(value, list) else [value])  # `jq .items` gives one
+        return
     shared = {"apiVersion": dig(value, "apiVersion"), "kind": kind.removesuffix("List")}
-    is_list = kind.endswith("List") and "items" in value
-    items = (shared | item for item in list_at(value, "items") if isinstance(item, dict))
-    return filter(is_object, items if is_list else [value])
+    for item in list_at(value, "items"):
+        if not is_object(obj := shared | map_at(item)):
+            message = (
+                f"{label}: an item of a List lacks its apiVersion, kind or name: {one_line(obj['kind'])}"
+            )
+            raise OlmError(message.removesuffix(": "), "take the dump again")
+        yield obj

@@ -21,7 +21,12 @@ from kubectl_olm.olm.channels.graph import Entry, Graph, Traits
 _SUFFIXES = (".yaml", ".yml", ".json")
 _IGNORE_FILE = ".indexignore"
 _TEMPLATES = ("olm.template.", "olm.semver", "olm.composite")
-_DEFINED_ONCE = ("olm.package", "olm.channel", "olm.bundle", "olm.deprecations")
+_NAMED_BY = {
+    "olm.package": ("name",),
+    "olm.channel": ("package", "name"),
+    "olm.bundle": ("package", "name"),
+    "olm.deprecations": ("package",),
+}
 
 
 class FileCatalog:
@@ -105,9 +110,12 @@ def _blobs_at(path: Path) -> Iterator[Obj]:
         schema = dig(value, "schema") or dig(value, "Schema")  # the manual's templates have capitals
         if schema == "olm.bundle" and "image" in value and "name" not in value:  # an older basic template
             raise _is_a_template(file)
+        if isinstance(value, list) and any(dig(each, "schema") for each in value):
+            raise OlmError(f"{file} holds a list, not a catalog's documents in a row", "use: jq '.[]'")
         if str(schema).startswith(_TEMPLATES):
             template = template or file
-        elif dig(value, "schema") in _DEFINED_ONCE:
+        elif str(dig(value, "schema")) in _NAMED_BY:
+            _check_names(value, file)
             key = schema, str(value.get("package") or ""), str(value.get("name") or "")
             what = one_line(f"{schema} {'/'.join(filter(None, key[1:]))}")
             if key in defined:
@@ -124,6 +132,16 @@ def _blobs_at(path: Path) -> Iterator[Obj]:
         raise OlmError(f"{path} is not a file-based catalog: no document there has one of its schemas")
 
 
+def _check_names(blob: Obj, file: Path) -> None:
+    """An unquoted channel 4.20 would be 4.2 by now. opm refuses these too."""
+    schema = blob["schema"]
+    for key in (*_NAMED_BY[schema], *(["defaultChannel"] if blob.get("defaultChannel") else [])):
+        if not blob.get(key):
+            raise OlmError(f"{file}: an {schema} has no {key}")
+        if not isinstance(blob[key], str):
+            raise OlmError(f"{file}: the {key} of an {schema} is not text: {one_line(blob[key])}", "quote it")
+
+
 def _is_a_template(file: Path) -> OlmError:
     return OlmError(
         f"{file}: this is a template, not a catalog", "make the catalog with 'opm alpha render-template'"
@@ -137,7 +155,8 @@ def _documents_at(path: Path) -> Iterator[tuple[Path, Any]]:
             is_catalog = file == path or file.suffix.lower() in _SUFFIXES
             try:
                 with file.open("rb") as stream:
-                    for value in read_values(stream, str(file), Budget.large()):
+                    # opm hands on a JSON property as it is written, so that 4.20 stays 4.20.
+                    for value in read_values(stream, str(file), Budget.large(), json_float=str):
                         is_catalog = is_catalog or bool(dig(value, "schema"))
                         yield file, value
             except OlmError:
