@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from benchmarks.big_cluster import big_cluster
+from benchmarks.dumps import dumps
 from benchmarks.fleet import fleet
 from benchmarks.measures import MEASURES, Bench
 from benchmarks.measuring import HEADER
@@ -27,13 +28,13 @@ REAL = (*REAL_MEASURES, real_upgrade.__name__)
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice([*PLAYED, *REAL]))
+@click.argument("names", nargs=-1, type=click.Choice([*PLAYED, *REAL, dumps.__name__]))
 @click.option("--pip", type=click.Path(path_type=Path), default=SCRIPTS, help="The bin folder of an install.")
 @click.option("--archive", type=click.Path(exists=True), help="A krew archive to measure as well.")
 @click.option("--rounds", default=5, show_default=True)
 def main(names, pip, archive, rounds):
     played, real = ([name for name in each if name in (names or each)] for each in (PLAYED, REAL))
-    programs, olm = binaries(notify=print), real and olm_programs(print)
+    programs, olm = (played or real) and binaries(notify=print), real and olm_programs(print)
     if real and not is_isolated():
         os.execvp(ISOLATED[0], [*ISOLATED, *sys.orig_argv])
     with tempfile.TemporaryDirectory() as name:
@@ -44,6 +45,8 @@ def main(names, pip, archive, rounds):
             builds["krew"] = scratch / "krew"
             shutil.unpack_archive(archive, builds["krew"], filter="data")
         print(releases.note, HEADER, sep="\n\n")
+        if not names or dumps.__name__ in names:
+            _show(dumps(builds, scratch))
         new_real_cluster = partial(running_real_cluster, programs, olm, releases.folder)
         if real_upgrade.__name__ in real:
             _show(real_upgrade(new_real_cluster, builds, min(rounds, 3)))
