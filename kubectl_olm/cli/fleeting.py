@@ -1,18 +1,16 @@
 """What every `fleet` command shares: its contexts, its children's commands, its signals and its ending."""
 
-import gc
-import importlib
 import io
 import json
 import os
 import signal
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 from urllib.parse import quote
 
 import click
@@ -27,38 +25,32 @@ from kubectl_olm.cli.output.fleets import tally
 from kubectl_olm.cli.session import Session, exit_with
 from kubectl_olm.fleet.children import Halt
 from kubectl_olm.fleet.contexts import matching
-from kubectl_olm.fleet.report import ClusterState, Report
+from kubectl_olm.fleet.report import ClusterState, Endpoint, Report
 from kubectl_olm.fleet.tasks import Member
 from kubectl_olm.fleet.waves import Access, Fleet
 from kubectl_olm.kube.finding import Finding
-from kubectl_olm.kube.objects import Obj
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.kube.live.credentials import LOGINS, Credentials, Outcome
+from kubectl_olm.kube.live.kubeconfig import choose
+from kubectl_olm.kube.objects import Obj, checksum
 
 _PASSED_ON = ("kubeconfig", "source", "namespace", "as", "as-uid", "request-timeout")
 _OURS = ("output", "verbose", "as-group", "read-catalog")
-# Imported once here, and not again in each child.
-_WARM = (
-    *("cli.commands.status", "cli.output.status", "cli.output.plans", "cli.output.progress"),
-    *("olm.health.expecting", "kube.live.api"),
-)
 
 
 @contextmanager
 def fleet_of(
-    session: Session, patterns: tuple[str, ...], parallel: int, *modules: str, logs: Path | None = None
+    session: Session, patterns: tuple[str, ...], parallel: int, logs: Path | None = None
 ) -> Iterator[Fleet]:
-    """Logs in to each context in turn. `modules` are those that the children will need."""
+    """Logs in to each context in turn."""
     if foreign := sorted(session.flags.keys() - {*_PASSED_ON, *_OURS}):
         raise click.UsageError(f"--{foreign[0]} is about one cluster; a fleet takes --contexts")
     words = (word.strip() for each in patterns for word in each.split(","))
     contexts = matching(session.context_names(), filter(None, words))
-    for name in (*_WARM, *modules):
-        importlib.import_module(f"kubectl_olm.{name}")
-    known_facts()
-    gc.freeze()  # or a child's collection would copy every page
+    LOGINS.are_unattended = not (os.isatty(0) or os.isatty(2))
+    logins = _Logins(session.flags)
     with ExitStack() as stack:
         plans = logs or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kubectl-olm-fleet-")))
-        access = Access(log_in=session.log_in, enter=partial(_enter, session, plans, logs))
+        access = Access(log_in=logins.log_in, entrance=partial(_entrance, logins, plans, logs))
         yield Fleet(contexts, access, parallel, FleetProgress(partial(log_of, logs) if logs else None))
 
 
@@ -66,16 +58,38 @@ def log_of(folder: Path, context: str, suffix: str = ".log") -> Path:
     return folder / f"{quote(context, safe='@')[-200:]}{suffix}"
 
 
-def _enter(session: Session, plans: Path, logs: Path | None, context: str) -> Member:
+class _Logins:
+    def __init__(self, flags: dict[str, Any]) -> None:
+        self.flags = flags
+        self.keys: dict[str, str] = {}  # each context's, in LOGINS
+
+    def log_in(self, context: str) -> Endpoint:
+        connection = choose(self.flags | {"context": context}, may_be_in_cluster=False)
+        credentials = Credentials(connection)
+        self.keys[context] = credentials.login_key
+        credentials.current()
+        return Endpoint(checksum(connection.cluster), checksum(connection.user))
+
+
+def _entrance(logins: _Logins, plans: Path, logs: Path | None, context: str) -> Callable[[], Member]:
+    """A child gets the login of its own context, and no other."""
+    own = {key: LOGINS.outcomes[key] for key in LOGINS.outcomes.keys() & {logins.keys[context]}}
+    return partial(_enter, logins.flags, own, plans, logs, context)
+
+
+def _enter(
+    given: dict[str, Any], login: dict[str, Outcome], plans: Path, logs: Path | None, context: str
+) -> Member:
+    LOGINS.outcomes, LOGINS.are_unattended = login, True
     log = os.open(
         log_of(logs, context) if logs else os.devnull, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600
     )
     for descriptor in (1, 2):
         os.dup2(log, descriptor)
-    flags = {name: session.flags[name] for name in _PASSED_ON if name in session.flags} | {"context": context}
+    flags = {name: given[name] for name in _PASSED_ON if name in given} | {"context": context}
     words = [f"--{name}={value}{'s' * (name == 'request-timeout')}" for name, value in flags.items()]
-    words += (f"--as-group={each}" for each in session.flags.get("as-group", ()))
-    cluster = Session(session.flags | {"context": context, "verbose": 0}).cluster
+    words += (f"--as-group={each}" for each in given.get("as-group", ()))
+    cluster = Session(given | {"context": context, "verbose": 0}).cluster
     return Member(context, cluster, partial(_document_of, words), log_of(plans, context, ".plan.yaml"))
 
 

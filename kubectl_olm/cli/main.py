@@ -46,7 +46,7 @@ _JOBS = {
     },
 }
 COMMANDS = tuple(name for commands in _JOBS.values() for name in commands)
-_INTERNAL = ("job", "rehearsal")
+_INTERNAL = ("job", "member", "rehearsal")
 # None that changes the cluster: what those print also goes into the record of runs.
 _MAY_SHOW_VALUES = ("status", "doctor", "plan", "render", "operator plan")
 _EPILOG = f"kubectl's flags (--context, -n, ...) work here too: see '{PROGRAM} --help'."

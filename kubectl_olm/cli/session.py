@@ -18,7 +18,7 @@ from kubectl_olm.cli.flags import GLOBALS
 from kubectl_olm.cli.output.console import Console, err, out
 from kubectl_olm.cli.output.documents import document_text
 from kubectl_olm.kube.finding import Finding
-from kubectl_olm.kube.objects import Obj, checksum, map_at
+from kubectl_olm.kube.objects import Obj, map_at
 
 if TYPE_CHECKING:
     from kubectl_olm.kube.cluster import ClusterReader
@@ -95,15 +95,6 @@ class Session:
         from kubectl_olm.kube.live.kubeconfig import context_names
 
         return context_names(self.flags)
-
-    def log_in(self, context: str) -> str:
-        """Returns what its kubeconfig says of the cluster, as a checksum."""
-        from kubectl_olm.kube.live.credentials import Credentials
-        from kubectl_olm.kube.live.kubeconfig import choose
-
-        connection = choose(self.flags | {"context": context}, may_be_in_cluster=False)
-        Credentials(connection).current()
-        return checksum(connection.cluster)
 
     @cached_property
     def source(self) -> "Source":

@@ -1,13 +1,14 @@
 """A child process for each context, a few at a time. They share nothing, so none can starve another.
 
-They are forked: the imports and the logins are then done once, and no credential leaves memory. That is
-safe because this process starts no thread.
+They are spawned, since macOS does not bear a fork without exec. Each gets its work, and with it its login,
+pickled through a pipe.
 """
 
 import os
 import pickle
 import select
 import signal
+import subprocess
 import threading
 import time
 from collections import deque
@@ -15,6 +16,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, NoReturn, TypeVar
+
+from kubectl_olm.base.ourselves import own_command
 
 T = TypeVar("T")
 _TICK = 0.2
@@ -30,41 +33,47 @@ class Halt:
 @dataclass
 class _Child:
     context: str
-    pid: int
+    process: subprocess.Popen[bytes]
     deadline: float
     halts: int = 0
 
     def signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, number)
+            os.killpg(self.process.pid, number)
 
 
 class Children(Generic[T]):
     def __init__(self, parallel: int, halt: Halt, on_tick: Callable[[list[str]], None]) -> None:
         self._parallel, self._halt, self._on_tick = parallel, halt, on_tick
-        self._lifeline = os.pipe()
 
     def run(
-        self, contexts: Iterable[str], work: Callable[[str], T], seconds: float, may_start: Callable[[], bool]
+        self,
+        contexts: Iterable[str],
+        work_for: Callable[[str], Callable[[], T]],
+        seconds: float,
+        may_start: Callable[[], bool],
     ) -> Iterator[tuple[str, T | None]]:
         """Yields each result as it comes; None for a child that died, or took more than `seconds`."""
         waiting, running = deque(contexts), dict[int, _Child]()
         try:
             while True:
                 while waiting and len(running) < self._parallel and not self._halt.times and may_start():
-                    running.update([self._start(waiting.popleft(), work, seconds)])
+                    context = waiting.popleft()
+                    process = _spawn(work_for(context))
+                    assert process.stdout
+                    running[process.stdout.fileno()] = _Child(context, process, time.monotonic() + seconds)
                 if not running:
                     return
                 self._on_tick([each.context for each in running.values()])
                 # All that have ended are told before another starts.
                 for pipe in select.select(list(running), [], [], _TICK)[0]:
-                    yield running[pipe].context, _collect(pipe, running.pop(pipe))
+                    yield running[pipe].context, _collect(running.pop(pipe))
                 for child in running.values():
                     self._enforce(child)
         finally:
-            for pipe, child in running.items():
+            for child in running.values():
                 child.signal(signal.SIGINT)
-                _collect(pipe, child)
+                _collect(child)
 
     def _enforce(self, child: _Child) -> None:
         if self._halt.times > 1 or time.monotonic() > child.deadline:
@@ -73,44 +82,53 @@ class Children(Generic[T]):
             child.halts = self._halt.times
             child.signal(signal.SIGINT)
 
-    def _start(self, context: str, work: Callable[[str], T], seconds: float) -> tuple[int, _Child]:
-        ours, theirs = os.pipe()
-        if not (pid := os.fork()):
-            self._be_a_child(theirs, lambda: work(context))
-        os.close(theirs)
-        with suppress(OSError):  # it does so too; whoever is first, no signal finds it without a group
-            os.setpgid(pid, 0)
-        return ours, _Child(context, pid, time.monotonic() + seconds)
 
-    def _be_a_child(self, pipe: int, work: Callable[[], T]) -> NoReturn:
-        """In a group of its own, so that only its parent decides what a Ctrl-C means."""
-
-        def stop_with_the_parent() -> None:
-            os.read(self._lifeline[0], 1)
-            os.kill(os.getpid(), signal.SIGINT)
-
-        try:
-            os.setpgid(0, 0)
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-            os.close(self._lifeline[1])
-            threading.Thread(target=stop_with_the_parent, daemon=True).start()
-            result = work()
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            with os.fdopen(pipe, "wb") as answer:
-                pickle.dump(result, answer)
-        finally:
-            os._exit(0)  # reads that nobody waits for must not hold it up
-
-
-def _collect(pipe: int, child: _Child) -> T | None:
+def _spawn(work: Callable[[], object]) -> subprocess.Popen[bytes]:
+    """In a session of its own: only its parent decides what a Ctrl-C means, and it has no terminal."""
+    order = pickle.dumps(work)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # inherited, until the child is ready
     try:
-        with os.fdopen(pipe, "rb") as answer:
-            result: T = pickle.load(answer)
-            return result
-    except (EOFError, pickle.UnpicklingError):
-        return None
+        process = subprocess.Popen(
+            [*own_command(), "member"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        )
     finally:
-        child.signal(signal.SIGKILL)  # such as a login plugin that it has left behind
-        os.waitpid(child.pid, 0)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    assert process.stdin
+    with suppress(BrokenPipeError):  # it has died, which _collect finds
+        process.stdin.write(order)
+        process.stdin.flush()
+    return process
+
+
+def be_a_child() -> NoReturn:
+    orders, answer = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1):
+        os.dup2(nothing, descriptor)
+    work = pickle.load(orders)
+
+    def stop_with_the_parent() -> None:
+        orders.read(1)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=stop_with_the_parent, daemon=True).start()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        result = work()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        with answer:
+            pickle.dump(result, answer)
+    finally:
+        os._exit(0)  # reads that nobody waits for must not hold it up
+
+
+def _collect(child: _Child) -> T | None:
+    assert child.process.stdout
+    with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError), child.process:
+        try:
+            result: T = pickle.load(child.process.stdout)
+            return result
+        finally:
+            child.signal(signal.SIGKILL)  # such as a login plugin that it has left behind
+    return None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import NamedTuple
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
@@ -28,13 +29,25 @@ class ClusterState(StrEnum):
         return self in (self.PLANNED, self.UPGRADED, self.UP_TO_DATE, self.HEALTHY)
 
 
+class Endpoint(NamedTuple):
+    """Checksums of a context's entries in the kubeconfig."""
+
+    cluster: str
+    user: str
+
+
+class Identity(NamedTuple):
+    uid: str  # of kube-system, which a clone has too
+    servers: frozenset[str]  # the holders of the API servers' Leases, which change at each start
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     context: str
     state: ClusterState
     version: str | None = None
     findings: tuple[Finding, ...] = ()
-    identity: str | None = None  # the UID of kube-system
+    identity: Identity | None = None
     steps: int | None = None
     run: str | None = None  # the one that is resumed, or has ended
     unwell: frozenset[str] = frozenset()  # its operators and catalogs that were, just after the run
@@ -66,17 +79,20 @@ def state_after(result: Obj) -> ClusterState:
     return ClusterState.PLANNED if result["steps"] else ClusterState.UP_TO_DATE
 
 
-def one_for_each_cluster(reports: Iterable[Report], places: Mapping[str, str]) -> list[Report]:
+def one_for_each_cluster(reports: Iterable[Report], endpoints: Mapping[str, Endpoint]) -> list[Report]:
     """Of several contexts for one cluster, the one that got furthest stands for all.
 
-    Where a cluster has not said who it is, what the kubeconfig says of it must do: that is in `places`.
+    An identity alone does not prove that, since clones share it. Nor does an address alone, since a gateway
+    may choose the cluster by who logs in.
     """
     reports = sorted(reports, key=lambda each: (-list(ClusterState).index(each.state), each.context))
-    identities = {places.get(each.context): each.identity for each in reports if each.identity}
-    alike: dict[str, list[Report]] = {}
+    identities = {endpoints[each.context]: each.identity for each in reports if each.identity}
+    alike: dict[object, list[Report]] = {}
     for each in reports:
-        place = places.get(each.context, each.context)
-        alike.setdefault(each.identity or identities.get(place) or place, []).append(each)
+        if endpoint := endpoints.get(each.context):
+            alike.setdefault((endpoint.cluster, identities.get(endpoint, endpoint.user)), []).append(each)
+        else:
+            alike[each.context] = [each]
 
     def merged(first: Report, *others: Report) -> Report:
         message = f"context {join(each.context for each in others)} is this same cluster, and counts once"

@@ -117,6 +117,10 @@ def carry_out(upgrade: Upgrade, planned: Report, member: Member) -> Report:
     if planned.run is None:
         checking = ["--no-image-check"] * (not upgrade.check_images)
         result = member.run("upgrade", f"--plan={member.plan_file}", *checking, *upgrade.run_words)
+        if any(each.code is Code.PLAN_STALE for each in findings_in(result)):
+            now = plan(upgrade, replace(member, plan_file=member.plan_file.with_suffix(".again.yaml")))
+            if now.state is ClusterState.UP_TO_DATE:  # as when another context has led to this cluster
+                return now
     elif (
         run := interrupted_upgrade(runs_in(read_history(member.cluster)), upgrade.tag)
     ) and run.id == planned.run:

@@ -106,6 +106,14 @@ def test_a_stopped_fleet_leaves_no_child_and_goes_on_when_run_again(small, tmp_p
     assert "will be resumed" in again.err
 
 
+def test_one_uid_at_two_addresses_may_be_a_clone_so_both_are_visited_in_turn(small, tmp_path):
+    with proxied(small.install("v0.28.0"), Faults()) as kubeconfig:
+        entries = {"a": entry_of(small.plane.kubeconfig), "b": entry_of(kubeconfig)}
+        result = small.report(*UPGRADE, "--canary=0", KUBECONFIG=write_fleet(tmp_path / "config", entries))
+    assert states(result) == {"a": ("upgraded", NEW), "b": ("up-to-date", NEW)}
+    assert small.states() == ["succeeded"]
+
+
 def test_a_canary_that_goes_bad_in_the_soak_is_rolled_back(small, tmp_path):
     config = write_fleet(tmp_path / "config", {"a": entry_of(small.install("v0.28.0").plane.kubeconfig)})
     process = small.start(*UPGRADE, "--soak=3s", "-o=json", KUBECONFIG=config)

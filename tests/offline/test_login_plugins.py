@@ -1,14 +1,17 @@
 """The server is a closed loopback port, so a login that works ends in "cannot reach"."""
 
+import fcntl
 import json
 import os
 import pty
 import sys
+import termios
+from functools import partial
 
 import pytest
 
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.kube.live import credentials
+from kubectl_olm.kube.live import credentials, login_plugin
 from kubectl_olm.kube.live.kubeconfig import choose
 from kubectl_olm.sandbox.processes import free_ports
 from tests.support.offline import olm
@@ -76,6 +79,33 @@ def test_one_that_must_ask_is_not_run_without_a_terminal(tmp_path):
     file = kubeconfig(tmp_path, interactiveMode="Always")
     assert "not a terminal" in olm("status", expect=1, KUBECONFIG=file).err
     assert calls(tmp_path) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_fleets_child_is_a_new_program_that_cannot_prompt_at_the_terminal(tmp_path):
+    """The token has expired by the time that the child needs it."""
+    expired = json.dumps(REPLY | {"status": {"token": "a", "expirationTimestamp": "2020-01-01T00:00:00Z"}})
+    script = f"""
+        if [ ! -e {tmp_path}/logged-in ]; then : > {tmp_path}/logged-in; echo '{expired}'; exit; fi
+        /bin/cat /proc/$PPID/cmdline > {tmp_path}/parent
+        read password < /dev/tty || exit 9
+    """
+    file = kubeconfig(tmp_path, command="/bin/sh", args=["-c", script])
+    ours, theirs = pty.openpty()
+    with os.fdopen(ours), os.fdopen(theirs) as terminal:
+        own_it = partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0)
+        settings = {"stdin": terminal, "start_new_session": True, "preexec_fn": own_it}
+        words = ("fleet", "status", "--contexts=c", "--timeout=30s")
+        result = olm(*words, expect=1, settings=settings, KUBECONFIG=file)
+    assert "the login plugin /bin/sh of context c failed with exit code 9" in result.out
+    assert (tmp_path / "parent").read_text().endswith("member\0")
+
+
+def test_one_that_waits_where_nobody_sees_it_is_ended(tmp_path, monkeypatch):
+    monkeypatch.setattr(credentials.LOGINS, "are_unattended", True)
+    monkeypatch.setattr(login_plugin, "_UNATTENDED_SECONDS", 0.1)
+    with pytest.raises(OlmError, match=r"of context c gave no answer .* a prompt that nobody sees"):
+        credentials_of(kubeconfig(tmp_path, command="/bin/sleep", args=["60"])).current()
 
 
 def test_it_is_told_the_cluster_if_it_asks(tmp_path):

@@ -9,7 +9,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.cli.output.console import out
 from kubectl_olm.cli.output.fleets import show_fleet
 from kubectl_olm.fleet.contexts import matching
-from kubectl_olm.fleet.report import ClusterState, Report, one_for_each_cluster
+from kubectl_olm.fleet.report import ClusterState, Endpoint, Identity, Report, one_for_each_cluster
 from kubectl_olm.fleet.waves import in_turn
 from kubectl_olm.kube.finding import error
 
@@ -23,15 +23,26 @@ def test_patterns():
             matching(NAMES, patterns)
 
 
-def test_a_cluster_counts_once_by_the_context_that_works():
+ONE, ITS_CLONE = Identity("uid", frozenset({"server-1"})), Identity("uid", frozenset({"server-2"}))
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "identity", "is_the_same"),
+    [
+        (Endpoint("address", "admin"), None, True),
+        (Endpoint("address", "reader"), ONE, True),
+        (Endpoint("another address", "admin"), ONE, False),
+        (Endpoint("address", "by a gateway"), ITS_CLONE, False),
+        (Endpoint("address", "by a gateway"), None, False),
+    ],
+)
+def test_two_contexts_count_once_only_where_that_is_certain(endpoint, identity, is_the_same):
     reports = [
-        Report(context="a-expired", state=ClusterState.UNREACHABLE),
-        Report(context="b-admin", state=ClusterState.HEALTHY, identity="1"),
-        Report(context="c-by-vpn", state=ClusterState.HEALTHY, identity="1"),
-        Report(context="d-other", state=ClusterState.UNREACHABLE),
+        Report(context="a", state=ClusterState.REFUSED, identity=identity),
+        Report(context="b", state=ClusterState.HEALTHY, identity=ONE),
     ]
-    places = {"a-expired": "x", "b-admin": "x", "c-by-vpn": "y", "d-other": "z"}
-    assert [each.context for each in one_for_each_cluster(reports, places)] == ["b-admin", "d-other"]
+    counted = one_for_each_cluster(reports, {"a": endpoint, "b": Endpoint("address", "admin")})
+    assert [each.context for each in counted] == (["b"] if is_the_same else ["a", "b"])
 
 
 def test_two_hundred_clusters_fit_a_screen():

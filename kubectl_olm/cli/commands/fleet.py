@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from kubectl_olm.fleet.tasks import Task
 
 _READ_SECONDS = 120
-_PLANNING = ("cli.commands.plan", "subjects.core.upgrade", "subjects.core.versions", "engine.running.execute")
 _contexts = click.option(
     "--contexts",
     "patterns",
@@ -46,15 +45,13 @@ def fleet() -> None:
     """
 
 
-def _look(
-    task: "Task", modules: tuple[str, ...], patterns: tuple[str, ...], parallel: int, timeout: float
-) -> None:
+def _look(task: "Task", patterns: tuple[str, ...], parallel: int, timeout: float) -> None:
     from kubectl_olm.cli.fleeting import finish, fleet_of, halting_on_signals, show_ending
     from kubectl_olm.cli.output.console import out
     from kubectl_olm.cli.output.fleets import show_fleet
     from kubectl_olm.cli.session import session
 
-    with session(clusters=[]) as current, fleet_of(current, patterns, parallel, *modules) as clusters:
+    with session(clusters=[]) as current, fleet_of(current, patterns, parallel) as clusters:
         with halting_on_signals(clusters.halt):
             reports = clusters.survey("Reading", task, timeout or float("inf"))
         if current.is_text:
@@ -77,7 +74,7 @@ def status(**given: Any) -> None:
     """
     from kubectl_olm.fleet import tasks
 
-    _look(tasks.status, (), **given)
+    _look(tasks.status, **given)
 
 
 @fleet.command()
@@ -94,7 +91,7 @@ def doctor(**given: Any) -> None:
     """
     from kubectl_olm.fleet import tasks
 
-    _look(tasks.doctor, ("doctor.examine",), **given)
+    _look(tasks.doctor, **given)
 
 
 @fleet.command()
@@ -116,7 +113,7 @@ def operators(**given: Any) -> None:
 
     places = click.get_current_context().meta.get(flags.GLOBALS, {}).get("read-catalog", ())
     words = tuple(f"--read-catalog={each}" for each in places)
-    _look(partial(tasks.operators, words=words), ("subjects.operator.listing",), **given)
+    _look(partial(tasks.operators, words=words), **given)
 
 
 @fleet.command()
@@ -148,7 +145,7 @@ def plan(
     from kubectl_olm.fleet.report import ClusterState
 
     wanted = tasks.Upgrade(tag=version, options=Options(**choices), is_for_real=False)
-    with session(clusters=[]) as current, fleet_of(current, patterns, parallel, *_PLANNING) as clusters:
+    with session(clusters=[]) as current, fleet_of(current, patterns, parallel) as clusters:
         current.source.load(version)
         with halting_on_signals(clusters.halt):
             reports = clusters.survey("Planning", partial(tasks.plan, wanted), timeout or float("inf"))
@@ -231,7 +228,7 @@ def upgrade(
     with session(clusters=[]) as current:
         current.source.load(version)
         folder, console = new_log_folder(logs), current.console
-        with fleet_of(current, patterns, parallel, *_PLANNING, logs=folder) as clusters:
+        with fleet_of(current, patterns, parallel, logs=folder) as clusters:
             with halting_on_signals(clusters.halt):
                 reports = clusters.survey("Planning", partial(tasks.plan, wanted), _READ_SECONDS)
             console.line()

@@ -16,8 +16,6 @@ _TAIL_BYTES = 400
 
 
 class FleetProgress(FleetEvents):
-    """It draws by hand: a display with a thread of its own would make forking unsafe."""
-
     def __init__(self, log_of: Callable[[str], Path] | None) -> None:
         """Only a command that keeps logs is long enough to be worth lines that stay."""
         self._log_of, self._title, self._total, self._started = log_of, "", 0, 0.0

@@ -26,8 +26,18 @@ class Credential:
     expires: float = math.inf
 
 
-# What each login plugin last gave, and until when that stands. A fleet's processes inherit it.
-_LOGINS: dict[str, tuple[Credential | OlmError, float]] = {}
+Outcome = tuple[Credential | OlmError, float]  # what a login plugin gave, and until when that stands
+
+
+@dataclass
+class Logins:
+    """Those of this process, which all its clients share."""
+
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    are_unattended: bool = False  # nobody would see a prompt
+
+
+LOGINS = Logins()
 
 
 class Credentials:
@@ -37,7 +47,7 @@ class Credentials:
         self._user = connection.user if connection.server.startswith("https://") else {}
         self._current: Credential | None = None
         shared = connection.cluster if dig(self._user, "exec", "provideClusterInfo") else None
-        self._login = checksum([self._user.get("exec"), shared])
+        self.login_key = checksum([self._user.get("exec"), shared])
         self._lock = threading.Lock()
 
     def current(self) -> Credential:
@@ -51,7 +61,7 @@ class Credentials:
         with self._lock:
             if self._current is credential:
                 self._current = None
-                _LOGINS.pop(self._login, None)
+                LOGINS.outcomes.pop(self.login_key, None)
         return any(key in self._user for key in ("exec", "auth-provider", "tokenFile"))
 
     def impersonation(self) -> list[tuple[str, str]]:
@@ -82,14 +92,14 @@ class Credentials:
         return self._from_exec_plugin() if "exec" in user and not pair else Credential(None, pair)
 
     def _from_exec_plugin(self) -> Credential:
-        if self._login not in _LOGINS or _LOGINS[self._login][1] <= time.time():
+        if self.login_key not in LOGINS.outcomes or LOGINS.outcomes[self.login_key][1] <= time.time():
             try:
-                token, pair, expires = log_in(self._user["exec"], self._connection.cluster)
+                token, pair, expires = log_in(self._connection, is_unattended=LOGINS.are_unattended)
                 credential = Credential(_bearer(token) if token else None, pair, expires or math.inf)
-                _LOGINS[self._login] = credential, credential.expires
+                LOGINS.outcomes[self.login_key] = credential, credential.expires
             except OlmError as problem:
-                _LOGINS[self._login] = problem, time.time() + _REMEMBER_FAILURE
-        if isinstance(outcome := _LOGINS[self._login][0], OlmError):
+                LOGINS.outcomes[self.login_key] = problem, time.time() + _REMEMBER_FAILURE
+        if isinstance(outcome := LOGINS.outcomes[self.login_key][0], OlmError):
             raise outcome
         return outcome
 

@@ -8,17 +8,20 @@ import subprocess
 from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
-from kubectl_olm.kube.live.kubeconfig import pem
+from kubectl_olm.kube.live.kubeconfig import Connection, pem
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 
 _GROUP = "client.authentication.k8s.io"
 _DEFAULT_MODES = {f"{_GROUP}/v1": None, f"{_GROUP}/v1beta1": "IfAvailable"}
 _SHARED = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
+_UNATTENDED_SECONDS = 15  # a plugin that waits for a browser does not tell us so
 
 
-def log_in(plugin: Obj, cluster: Obj) -> tuple[str, tuple[bytes, bytes] | None, float]:
+def log_in(connection: Connection, *, is_unattended: bool) -> tuple[str, tuple[bytes, bytes] | None, float]:
     """The token, the certificate with its key, and when they expire. Each is empty if there is none."""
+    plugin, cluster = connection.user["exec"], connection.cluster
     what, version = f"the login plugin {plugin.get('command')}", str(plugin.get("apiVersion"))
+    what += f" of context {connection.context}" if is_unattended else ""
     if version not in _DEFAULT_MODES:
         raise OlmError(f"{what} has apiVersion {version}", f"use {_GROUP}/v1 or v1beta1 in the kubeconfig")
     spec: Obj = {
@@ -27,7 +30,7 @@ def log_in(plugin: Obj, cluster: Obj) -> tuple[str, tuple[bytes, bytes] | None, 
     if plugin.get("provideClusterInfo"):
         spec["cluster"] = _cluster_info(cluster)
     request = {"apiVersion": version, "kind": "ExecCredential", "spec": spec}
-    output = _run(plugin, request, what)
+    output = _run(plugin, request, what, _UNATTENDED_SECONDS if is_unattended else None)
     try:
         reply = json.loads(output)
         expires = seconds_of(dig(reply, "status", "expirationTimestamp"))
@@ -59,7 +62,7 @@ def _cluster_info(cluster: Obj) -> Obj:
     return info | {"config": dig(next(extensions, None), "extension")}
 
 
-def _run(plugin: Obj, request: Obj, what: str) -> bytes:
+def _run(plugin: Obj, request: Obj, what: str, seconds: float | None) -> bytes:
     """Its stderr is ours, so that a prompt or a device code shows while it waits."""
     variables = {
         str(dig(each, "name")): str(map_at(each).get("value", "")) for each in list_at(plugin, "env")
@@ -69,7 +72,11 @@ def _run(plugin: Obj, request: Obj, what: str) -> bytes:
             [str(word) for word in (plugin.get("command"), *list_at(plugin, "args"))],
             stdin=None if request["spec"]["interactive"] else subprocess.DEVNULL,
             env=os.environ | variables | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
+            timeout=seconds,
         )
+    except subprocess.TimeoutExpired as problem:
+        message = f"{what} gave no answer within {seconds}s; it may wait at a prompt that nobody sees"
+        raise OlmError(message, "log in to that context with kubectl, then run this again") from problem
     except subprocess.CalledProcessError as problem:
         raise OlmError(f"{what} failed with exit code {problem.returncode}") from problem
     except FileNotFoundError as problem:
