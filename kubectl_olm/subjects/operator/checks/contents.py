@@ -1,6 +1,7 @@
 """What else differs between two versions' manifests."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join, one_line
@@ -8,7 +9,7 @@ from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
 from kubectl_olm.engine.planning.steps import write_step
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, Severity, error, warning
-from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
+from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import containers, deployment_specs, pod_specs
 from kubectl_olm.manifests.field_change import FieldChange
@@ -45,7 +46,9 @@ def field_changes(old: Bundle, new: Bundle) -> Iterator[tuple[Ref, list[FieldCha
         if ref in before and (
             found := [each for each in changes(before[ref], content) if each.path[0] == "spec"]
         ):
-            yield ref, list(write_step(REPLACE_CRD, content, found).changes)
+            is_live = kinds.CRD.matches(ref) or uid_of(old.csv)  # then it may have the admin's own values
+            told = [replace(each, public=(each.new,) if is_live else (each.old, each.new)) for each in found]
+            yield ref, list(write_step(REPLACE_CRD, content, told).changes)
 
 
 def _deployments(bundle: Bundle) -> Iterator[Obj]:
