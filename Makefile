@@ -4,6 +4,7 @@ READY := .venv/.ready
 TOOLS := $(CURDIR)/.tools
 FREEZER := $(TOOLS)/python
 RELEASED := 1f20ad0
+FIRST_WITH_OPERATORS := 353def9
 INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
 export KUBECTL_OLM_SOURCE
@@ -73,6 +74,8 @@ test-builds: krew wheel
 		$(BIN)/pipx install --quiet git+file://$(CURDIR)
 	! git cat-file -e $(RELEASED) || $(BIN)/pip install --quiet --no-deps --target $(INSTALLS)/released \
 		git+file://$(CURDIR)@$$(git rev-parse $(RELEASED))
+	! git cat-file -e $(FIRST_WITH_OPERATORS) || $(BIN)/pip install --quiet --no-deps --target $(INSTALLS)/operators \
+		git+file://$(CURDIR)@$$(git rev-parse $(FIRST_WITH_OPERATORS))
 	$(BIN)/pytest --quiet -rs tests/builds
 
 # Syncs what `render` writes with kustomize and Flux's library. Needs Go.
