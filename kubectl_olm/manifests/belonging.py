@@ -1,6 +1,7 @@
 """Which objects somebody would miss, and which a controller makes again."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.extensions import is_derived
@@ -34,12 +35,15 @@ def is_spared(obj: Obj) -> bool:
 def foreign_objects(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
     """The objects that are neither ours, nor made by a controller, nor on their way out."""
 
+    def goes_too(owner: Ref) -> bool:
+        """A listed owner is judged itself, or is gone and has left garbage. One of no namespace may stay."""
+        if owner.namespace and replace(owner, namespace="") in snapshot.objects:
+            return replace(owner, namespace="") in ours
+        return owner in ours or owner.kind in _WORKLOAD_OWNERS or snapshot.has_listed(owner)
+
     def is_foreign(ref: Ref, obj: Obj) -> bool:
-        # A listed owner is judged itself, or is gone and has left garbage.
-        owned = not is_spared(obj) and any(
-            each in ours or each.kind in _WORKLOAD_OWNERS or snapshot.has_listed(each)
-            for each in owner_refs(obj)
-        )
+        owners = owner_refs(obj)
+        owned = bool(owners) and all(map(goes_too, owners)) and not is_spared(obj)
         token = "kubernetes.io/service-account.name" in annotations_of(obj)
         built_in = ref.kind in _BOOKKEEPING or (ref.kind, ref.name) in _BUILT_IN
         return not (ref in ours or owned or token or built_in or is_deleting(obj) or is_derived(obj))

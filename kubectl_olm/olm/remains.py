@@ -59,7 +59,7 @@ def is_operator(ref: Ref) -> bool:
 
 
 def foreign_to_olm(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
-    """An operator counts whoever made it. Whatever else OLM's objects own is OLM's bookkeeping."""
+    """An operator counts whoever made it. What only OLM's objects own is judged with their dependents."""
     others = foreign_objects(snapshot, ours)
 
     def is_foreign(ref: Ref, obj: Obj) -> bool:
@@ -67,7 +67,7 @@ def foreign_to_olm(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
             return not (ref in ours or is_deleting(obj) or COPIED_FROM in labels_of(obj))
         is_bookkeeping = ref.group == OLM_GROUP and ref.kind in ("Operator", "OperatorCondition")
         return (
-            ref in others and not is_bookkeeping and all(each.group != OLM_GROUP for each in owner_refs(obj))
+            ref in others and not is_bookkeeping and {each.group for each in owner_refs(obj)} != {OLM_GROUP}
         )
 
     return {ref: obj for ref, obj in sorted(snapshot.objects.items()) if is_foreign(ref, obj)}

@@ -55,6 +55,7 @@ def test_the_charts_spelling_of_the_version_is_no_conflict(small):
 def test_after_the_advice_helm_can_upgrade_across_the_change_of_strategy(small):
     installed_by_helm(small)
     advice = small.report("plan", NEW, expect=1).finding("managed-elsewhere")["fix"]
+    assert "--force-conflicts" in advice
     ((command, _),) = commands_in(advice)
     paste(small, f"{command} --yes")
     assert have_crds_of(small, NEW)

@@ -32,6 +32,7 @@ _CONTENTS = (
         kinds.ROLE,
         kinds.ROLE_BINDING,
         kinds.RESOURCE_QUOTA,
+        kinds.VOLUME_CLAIM,
     ),
 )
 

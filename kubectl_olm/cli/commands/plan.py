@@ -39,7 +39,7 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
     from kubectl_olm.cli.output.plans import show_plan
     from kubectl_olm.cli.session import exit_with, plan_keys, session
     from kubectl_olm.engine.plan import Options
-    from kubectl_olm.engine.running.execute import with_permissions
+    from kubectl_olm.engine.running.execute import with_dependents, with_permissions
     from kubectl_olm.kube.finding import Severity
     from kubectl_olm.subjects.core.upgrade import ReleaseRequest, propose_release
     from kubectl_olm.subjects.core.versions import remember_planned
@@ -51,6 +51,8 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
         proposal = propose_release(current.readable, request)
         # Whoever plans may not be the one who runs it.
         proposal = with_permissions(current.readable, proposal, Severity.WARNING)
+        if not current.recorded:  # a snapshot does not list every kind
+            proposal = with_dependents(current.readable, proposal)
         if file:
             text = document_text(proposal.document(), "json" if file.suffix == ".json" else "yaml")
             try:

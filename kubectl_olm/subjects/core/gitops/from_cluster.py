@@ -9,6 +9,7 @@ from kubectl_olm.base.disclosure import chosen, settings_in
 from kubectl_olm.base.text import HIDDEN, count, values_are_shown, without_credentials
 from kubectl_olm.engine.actions.bookkeeping import STRIP_ANNOTATION
 from kubectl_olm.engine.plan import Options, Plan
+from kubectl_olm.engine.planning.dependents import can_be_orphaning
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.commands import kubectl
 from kubectl_olm.kube.finding import Finding, error, errors, warning
@@ -145,9 +146,13 @@ def _before_the_sync(plan: Plan, manager: str) -> Iterator[Chore]:
 
 
 def _after_the_sync(plan: Plan) -> Iterator[Chore]:
+    orphaning = {step.ref for step in plan.steps if can_be_orphaning(step, plan)}
     yield Chore(
         f"delete the {count(len(plan.deleted), 'object')} that the release no longer has",
-        [kubectl("delete", ref, "--ignore-not-found") for ref in sorted(plan.deleted)],
+        [
+            kubectl("delete", ref, "--ignore-not-found", *["--cascade=orphan"] * (ref in orphaning))
+            for ref in sorted(plan.deleted)
+        ],
     )
     yield Chore(
         "remove the finalizer that this older release never clears from each CSV",

@@ -61,8 +61,7 @@ def _other_owner(given: PreflightInput) -> Iterator[Finding]:
     live = [helm.without_helm_as_creator(obj) for ref in core if (obj := given.snapshot.get(ref))]
     for finding in managed_elsewhere(live, given.tag):
         is_helms = given.status.installation.managed_by == helm.HELM and not given.crds_only
-        advice = helm.upgrade_by_helm(given.goal, given.snapshot) if is_helms else None
-        yield replace(finding, fix=advice or finding.fix)
+        yield replace(finding, fix=helm.upgrade_by_helm(given.goal, given.snapshot)) if is_helms else finding
 
 
 def _old_kubernetes(given: PreflightInput) -> Iterator[Finding]:

@@ -36,8 +36,8 @@ def without_helm_as_creator(obj: Obj) -> Obj:
     return obj | {"metadata": obj["metadata"] | {"managedFields": entries}}
 
 
-def upgrade_by_helm(goal: Goal, snapshot: Snapshot) -> str | None:
-    """The advice, where Helm's upgrade alone would fail or leave old CRDs."""
+def upgrade_by_helm(goal: Goal, snapshot: Snapshot) -> str:
+    """The advice. Helm's upgrade alone may fail, or leave old CRDs."""
     commands = [
         each for ref, obj in goal.contents.items() if (each := recreate_patch(snapshot.get(ref), obj))
     ]
@@ -47,10 +47,9 @@ def upgrade_by_helm(goal: Goal, snapshot: Snapshot) -> str | None:
     if is_behind and not other_owner(without_helm_as_creator(live) for live, _ in crds if live):
         chores.append("upgrade the CRDs, which Helm never does")
         commands.append(f"kubectl olm upgrade {goal.to_version} --crds-only")
-    if not commands:
-        return None
+    first = f", but first {', and '.join(chores)}: {' && '.join(commands)}" if commands else ""
     return (
-        f"upgrade the Helm release, but first {', and '.join(chores)}: {' && '.join(commands)}\n"
+        f"upgrade the Helm release (Helm 4 needs --force-conflicts, since OLM rewrites its CSV){first}\n"
         "take it over from Helm with --allow managed-elsewhere"
     )
 
