@@ -14,8 +14,8 @@ from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP, SUBSC
 from kubectl_olm.olm.packages import install_modes
 from kubectl_olm.olm.v1 import extensions_of
 from kubectl_olm.readiness.edition import Edition
+from kubectl_olm.subjects.operator.chosen_approval import is_automatic
 from kubectl_olm.subjects.operator.parts import other_installs
-from kubectl_olm.subjects.operator.standing import is_automatic
 
 THE_MOVE = info(
     Code.OLM_V1,

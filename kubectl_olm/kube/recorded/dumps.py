@@ -228,7 +228,7 @@ def _is_as_filed(data: bytes, place: _Place) -> bool:
     if len(kinds_named) != 1 or not _is_filed_under(place, first.get("apiVersion", ""), kinds_named[0]):
         return False
     if not place.name:
-        return kinds_named[0].endswith("List")
+        return bool(kinds_named[0].endswith("List"))
     return bool(first.get("name") == place.name and first.get("namespace", "") == place.namespace)
 
 

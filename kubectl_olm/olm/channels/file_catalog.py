@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pathspec import GitIgnoreSpec
-
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
 from kubectl_olm.base.yaml_input import Budget, load_values, read_file, read_values
@@ -168,6 +166,8 @@ def _documents_at(path: Path) -> Iterator[tuple[Path, Any]]:
 
 def _not_ignored(folder: Path) -> Iterator[Path]:
     """An .indexignore is like a .gitignore: the nearest that says anything of a file decides."""
+    from pathspec import GitIgnoreSpec  # slow to import, and seldom needed
+
     files = [file for file in files_in(folder) if file.is_file()]
     rules = {
         file.parent: GitIgnoreSpec.from_lines(read_file(file).decode("utf-8-sig", "replace").splitlines())
