@@ -7,7 +7,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.bundles import PROPERTIES
-from kubectl_olm.olm.kinds import CATALOG, OPENSHIFT_NAMESPACE
+from kubectl_olm.olm.kinds import CATALOG, OPENSHIFT_NAMESPACE, SUBSCRIPTION
 from tests.support import judge
 from tests.support.cluster import OLM_OPERATOR
 from tests.support.custom_releases import beside, edited, in_namespace
@@ -154,6 +154,8 @@ def test_operators_on_openshift_are_not_refused(small, tmp_path):
     small.install("0.19.0", source=edited(small.source, "v0.25.0", tmp_path, as_openshift, as_tag="0.19.0"))
     small.add(namespace("team"), *Operator("etcd", "team").installed())
     assert [row["installed"] for row in small.report("operator", "list").json["items"]] == ["1.0.0"]
+    assert small.report("operator", "plan", "etcd", expect=1).codes("error") == ["wrong-catalog"]
+    small.api.patch(SUBSCRIPTION.ref("etcd", "team"), {"spec": {"sourceNamespace": OPENSHIFT_NAMESPACE}})
     assert small.report("operator", "plan", "etcd").json["hops"] == []
     assert small.report("operator", "uninstall", "etcd", "--dry-run").json["checks"]
 

@@ -14,7 +14,7 @@ from tests.support.bundles import bundle, catalog_text, series
 from tests.support.cluster import CATALOG_OPERATOR
 from tests.support.operators import make, namespace
 from tests.support.proxy import Faults
-from tests.support.subscription_stories import STORIES, edit
+from tests.support.subscription_stories import STORIES, VERSIONS, automatic, edit, listed
 from tests.support.teams import stand_in_teams
 
 
@@ -27,6 +27,18 @@ def teams(memory, tmp_path):
 @pytest.mark.parametrize("story", STORIES)
 def test_in_memory(teams, tmp_path, story):
     assert len(list(story(teams, tmp_path))) == 1
+
+
+@pytest.mark.parametrize("is_chosen_anew", [False, True])
+def test_a_snapshot_tells_of_a_held_approval_as_its_cluster_does(teams, memory, tmp_path, is_chosen_anew):
+    team, file = automatic(teams("etcd", *series("etcd", *VERSIONS))), str(tmp_path / "snapshot")
+    team.run("upgrade", "--to=1.1.0")
+    if is_chosen_anew:
+        edit(automatic(team), spec={"installPlanApproval": "Manual"})
+    memory.olm("snapshot", "--to", file, *team.flags)
+    saved = memory.report("operator", "list", "-n=etcd", "--snapshot", file)
+    assert saved.json == listed(team).json
+    assert ("left-manual" in saved.codes("warning")) != is_chosen_anew
 
 
 def offer(team, file, *bundles, catalog=None):
