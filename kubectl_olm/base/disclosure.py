@@ -29,7 +29,7 @@ _PLAIN_FIELD = re.compile(
     r"|terminationMessagePath|minAvailable|maxUnavailable|reason|component|fieldPath|maturity|publisher"
 )
 # Whoever writes these chooses their keys, so a key says nothing about its value.
-_FREE_MAPS = ("annotations", "data", "binaryData", "stringData", "options", "volumeAttributes")
+_FREE_MAPS = ("annotations", "data", "binaryData", "stringData", "options", "volumeAttributes", "inline")
 _COMMAND_LINES = ("command", "args")
 _NAME, _NUMBER = r"[a-z0-9][a-z0-9.-]*", r"[0-9]{1,5}(\.[0-9]+)?([a-zA-Z]{1,3}|%)?"
 # Variables, flags and annotations: a value must have the shape that goes with its name.

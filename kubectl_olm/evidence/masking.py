@@ -17,17 +17,23 @@ from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of
 from kubectl_olm.kube.recorded.recording import Recording
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.crd_safety.harms import verdicts_on
-from kubectl_olm.manifests.schema import child_schema
+from kubectl_olm.manifests.schema import OPEN, child_schema
 from kubectl_olm.olm.kinds import OLM_GROUP, OPERATOR_CONDITION, SUBSCRIPTION
 from kubectl_olm.olm.v1 import CLUSTER_EXTENSION
 from kubectl_olm.olm.versions.facts import known_facts
 
 _ENVELOPE = ("apiVersion", "kind", "metadata")
 _SHORTEST_ECHO = 8
+# Other groups under k8s.io, such as the Gateway API's, are of CRDs.
+_OF_KUBERNETES = re.compile(
+    r"[a-z]*|(admissionregistration|apiextensions|apiregistration|authentication|(rbac\.)?authorization"
+    r"|certificates|coordination|discovery|events|networking|node|resource|scheduling|storage)\.k8s\.io"
+)
 
 
 def is_operand(kind: Kind | Ref) -> bool:
-    return not (kind.is_built_in or kind.group.endswith(OLM_GROUP) or kind.group == CLUSTER_EXTENSION.group)
+    is_olms = kind.group.endswith(OLM_GROUP) or kind.group == CLUSTER_EXTENSION.group
+    return not (is_olms or _OF_KUBERNETES.fullmatch(kind.group))
 
 
 def without_secret_data(manifest: Obj) -> Obj:
@@ -60,6 +66,7 @@ class Masker:
         for crd in (*crds, *(each for each in published if each.get("kind") == kinds.CRD.name)):
             known = self._schemas[dig(crd, "spec", "group"), dig(crd, "spec", "names", "kind")]
             known += [each for each in schemas(crd).values() if each and each not in known]
+            known += [{OPEN: True}] if dig(crd, "spec", "preserveUnknownFields") else []
         variables = (each for obj in subscriptions for each in list_at(obj, "spec", "config", "env"))
         values = {
             str(each.get("value")) for each in variables if each != chosen(each, lambda *_: None, ["env"])
@@ -86,7 +93,7 @@ class Masker:
         if kinds.CONFIG_MAP.matches(ref) and ref.namespace == HISTORY_NAMESPACE:
             with suppress(KeyError, ValueError):
                 # A value that was lost could be guessed from the digest by which that was accepted.
-                run = map_at(json.loads(obj["data"]["run.json"])) | {"acceptedLosses": []}
+                run: Obj = map_at(json.loads(obj["data"]["run.json"])) | {"acceptedLosses": []}
                 kept["data"] = {"run.json": json.dumps(redact_value(run))}
         if OPERATOR_CONDITION.matches(ref):
             kept["spec"] = self._told(map_at(obj, "spec"))
@@ -105,7 +112,7 @@ class Masker:
                 for key, each in value.items()
             }
         if isinstance(value, list):
-            items = list(filter(None, (map_at(of, "items") for of in nodes)))
+            items = [map_at(of, "items") or {OPEN: True} for of in nodes]
             return [self._of_operand(each, field, items) for each in value]
         if is_harmless("", value) or any(value in (of.get("default"), *list_at(of, "enum")) for of in nodes):
             return value

@@ -97,8 +97,8 @@ class Copy:
     def _loadable(self, crd: Obj) -> Obj:
         """With no webhook, and with no schema if its objects hold stand-ins, which that might refuse."""
         spec = crd["spec"] | {"conversion": {"strategy": "None"}}
-        contents = (obj | {"metadata": {}} for obj in self._held(defined_kind(crd)))
-        if is_operand(defined_kind(crd)) and any(HIDDEN in str(each) for each in contents):
+        contents = (str({**obj, "metadata": None}) for obj in self._held(defined_kind(crd)))
+        if is_operand(defined_kind(crd)) and any(HIDDEN in each for each in contents):
             anything = {"openAPIV3Schema": {"type": "object", OPEN: True}}
             spec["versions"] = [
                 each | {"schema": anything, "selectableFields": []} for each in spec["versions"]

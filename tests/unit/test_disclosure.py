@@ -8,7 +8,11 @@ from hypothesis import strategies as st
 
 from kubectl_olm.base.disclosure import chosen, hidden, settings_in, stand_in
 from kubectl_olm.engine.planning import document
+from kubectl_olm.evidence.masking import Masker
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import Address
+from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.recorded.recording import Recording
 from kubectl_olm.manifests.crd_safety.harms import harms, verdicts_on
 from kubectl_olm.manifests.crd_safety.versions import transitions
 from kubectl_olm.manifests.field_change import path_text
@@ -56,6 +60,18 @@ def test_no_value_of_a_release_is_withheld(source):
     assert {tag: each for tag, each in withheld.items() if each} == {}
 
 
+@pytest.mark.parametrize("group", ["example.com", "gateway.networking.k8s.io"])
+def test_no_field_of_a_custom_resource_is_harmless_by_its_name(group):
+    definition = crd("Pay", group, {"size": {"type": "string", "enum": ["big"]}})
+    (recording := Recording(address=Address("memory", None, "default"), taken=0)).add([definition])
+    spec = {"size": "big", "username": "Tr0ub4dor", "rules": ["Tr0ub4dor"], "pin": 480713, "replicas": 3}
+    managed = {"managedFields": [{"fieldsV1": {"f:spec": {"f:rules": {'v:"Tr0ub4dor"': {}}}}}]}
+    mine = make(defined_kind(definition), "mine", "team", spec=spec, metadata=managed)
+    masked = Masker(recording, []).masked(mine)
+    assert masked["spec"] == spec | {"username": "***0", "rules": ["***0"], "pin": "***1"}
+    assert "Tr0ub4dor" not in str(masked)
+
+
 RULES = [
     *({"type": "string", key: rule} for key, rule in (("pattern", "^a"), ("maxLength", 3), ("enum", ["b"]))),
     {"type": "integer", "minimum": 5000},
@@ -69,7 +85,7 @@ def test_a_stand_in_breaks_the_rules_that_its_value_breaks(value, old, new):
     (transition,) = transitions(*(crd("Pay", "example.com", {"a": each}) for each in (old, new)))
     real, withheld = (
         list(harms({"spec": {"a": each}}, transition))
-        for each in (value, stand_in(0, verdicts_on(value, [new])))
+        for each in (value, stand_in(0, verdicts_on(value, [old, new])))
     )
     assert withheld == real
 

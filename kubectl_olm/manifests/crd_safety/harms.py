@@ -1,6 +1,6 @@
 """What a new schema does to one object."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -68,12 +68,13 @@ def _harms_of_value(path: FieldPath, value: Any, change: SchemaChange) -> Iterat
             yield Harm(effect, f"{change.keyword} of {path_text(change.path) or where}")
 
 
-def verdicts_on(value: Any, schemas: Iterable[Obj]) -> dict[str, list[str]]:
-    """How it breaks each rule of these schemas. A snapshot keeps this in the place of a withheld value."""
+def verdicts_on(value: Any, schemas: list[Obj]) -> dict[str, list[str]]:
+    """How it breaks each rule in which these schemas differ. A snapshot keeps this for a withheld value."""
     verdicts = {}
     for change in (SchemaChange((), key, {}, each) for each in schemas for key in _OF_SCALARS & each.keys()):
-        with suppress(CannotJudgeError):
-            verdicts[_rule_id(change)] = violations(value, change)
+        if any(each.get(change.keyword) != change.new[change.keyword] for each in schemas):
+            with suppress(CannotJudgeError):
+                verdicts[_rule_id(change)] = violations(value, change)
     return verdicts
 
 
