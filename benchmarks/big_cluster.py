@@ -54,11 +54,12 @@ def _add_copies(cluster):
     time.sleep(_REST_SECONDS)
 
 
-def _add_crds(cluster, number):
+def add_crds(cluster, number):
     crds = [operators.crd(f"Thing{index}", f"group{index}.example") for index in range(number)]
     list(workers.map(cluster.api.create, crds))
     eventually(lambda: cluster.get(Ref.of(crds[-1]))["status"].get("conditions"), 300)
     time.sleep(_REST_SECONDS)
+    return crds
 
 
 def _in_both_units(measure, ours, theirs, target):
@@ -99,7 +100,7 @@ def big_cluster(bench):
     yield from _beside_a_bare_twin(bench, reads)
 
     _add_operators(cluster, [0, *range(2, 100)])
-    _add_crds(cluster, 500)
+    add_crds(cluster, 500)
     with cluster.sandbox.pause:
         listing = [bench.kubectl(["get", "olm", "-A", "-o=yaml"]).run()] * 2
     hundred = timed(snapshot)

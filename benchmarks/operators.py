@@ -1,16 +1,23 @@
 """The operator commands, on OLM's real controllers and a real `opm serve`."""
 
 import json
-from itertools import pairwise, product
+from itertools import cycle, pairwise, product
 
-from benchmarks.measuring import Row
+from benchmarks.big_cluster import add_crds
+from benchmarks.measuring import Row, Sample
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.objects import name_of
+from kubectl_olm.kube.reader import workers
 from tests.support.bundles import catalog_text, series
 from tests.support.cluster import eventually
 from tests.support.operating import with_rights
+from tests.support.operator_controllers import owner_reference
+from tests.support.operators import make
 from tests.support.real_cluster import PATIENCE
 
 PACKAGES, VERSIONS = 250, 20
+CRDS, OBJECTS = 500, 5000
 _DESCRIPTION = "What the operator does, at the length that real ones say it. " * 100
 
 
@@ -62,27 +69,49 @@ def operator_plan(bench):
         yield Row.against_a_limit("`operator plan` memory", row.build, row.ours, 150, "megabytes")
 
 
-def hop(bench):
-    """Each side takes the next hop of one long channel."""
-    cluster, versions = (
-        bench.cluster,
-        [f"1.{minor}.0" for minor in range((bench.rounds + 1) * (len(bench.builds) + 1) + 2)],
-    )
-    _subscribed(bench, [each.edited(with_rights) for each in series("shop", *versions)])
+def _hops(bench, package):
+    """Each side takes the next hop of one long channel. The first round only fills caches."""
+    cluster, where = bench.cluster, f"-n={package}"
+    versions = [f"1.{minor}.0" for minor in range((bench.rounds + 1) * (len(bench.builds) + 1) + 2)]
+    _subscribed(bench, [each.edited(with_rights) for each in series(package, *versions)])
+    yield
     hops, samples = pairwise(versions), {name: [] for name in (*bench.builds, "kubectl")}
     for _, name in product(range(bench.rounds + 1), samples):
-        (old, new), plan = next(hops), name_of(cluster.pending_plan("shop", "shop"))
+        (old, new), plan = next(hops), name_of(cluster.pending_plan(package, package))
         by_hand = bench.kubectl(
-            ["patch", "-n=shop", f"installplan/{plan}", "--type=merge", '-p={"spec":{"approved":true}}'],
-            ["wait", "-n=shop", f"csv/shop.v{new}", "--for=create"],
-            ["wait", "-n=shop", f"csv/shop.v{new}", "--for=jsonpath={.status.phase}=Succeeded"],
-            ["wait", "-n=shop", f"csv/shop.v{old}", "--for=delete"],
+            ["patch", where, f"installplan/{plan}", "--type=merge", '-p={"spec":{"approved":true}}'],
+            ["wait", where, f"csv/{package}.v{new}", "--for=create"],
+            ["wait", where, f"csv/{package}.v{new}", "--for=jsonpath={.status.phase}=Succeeded"],
+            ["wait", where, f"csv/{package}.v{old}", "--for=delete"],
         )
-        ours = bench.plugin("olm", "operator", "upgrade", "shop", f"--to={new}", "--yes", "--soak=0s")
+        ours = bench.plugin("olm", "operator", "upgrade", package, f"--to={new}", "--yes", "--soak=0s")
         samples[name].append(ours.get(name, by_hand).run())
-    yield from (
-        Row("a hop", build, samples[build][1:], samples["kubectl"][1:], 1.3) for build in bench.builds
+    yield {name: taken[1:] for name, taken in samples.items()}
+
+
+def hop(bench):
+    _, samples = _hops(bench, "shop")
+    yield from (Row("a hop", build, samples[build], samples["kubectl"], 1.3) for build in bench.builds)
+
+
+def crowded_hop(bench):
+    """All that the plugin adds to OLM's own time, where it has the most to list."""
+    next(hops := _hops(bench, "crowd"))
+    api, crds = bench.cluster.api, add_crds(bench.cluster, CRDS)
+    for crd in crds:
+        api.learn(crd)
+    owners = [owner_reference(api.create(make(kinds.CONFIG_MAP, "owner", "crowd")))]
+    used = cycle([kinds.SECRET, kinds.CONFIG_MAP] * 25 + list(map(defined_kind, crds[:50])))
+    objects = (
+        make(kind, f"object-{number}", "crowd", metadata={"ownerReferences": owners})
+        for number, kind in zip(range(OBJECTS), used, strict=False)
     )
+    list(workers.map(api.create, objects))
+    samples = next(hops)
+    for build in bench.builds:
+        pairs = zip(samples[build], samples["kubectl"], strict=True)
+        added = [Sample(ours.seconds - theirs.seconds, 0) for ours, theirs in pairs]
+        yield Row.against_a_limit("added to a crowded hop", build, added, 3)
 
 
-REAL_MEASURES = {each.__name__: each for each in (hop, operator_plan)}
+REAL_MEASURES = {each.__name__: each for each in (hop, operator_plan, crowded_hop)}

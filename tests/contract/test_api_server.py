@@ -6,9 +6,10 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.actions.bookkeeping import entries_patch
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.errors import ApiError
-from kubectl_olm.kube.objects import field_entries, is_deleting, is_true, name_of, uid_of
+from kubectl_olm.kube.objects import field_entries, is_deleting, is_true, name_of, owners_of, uid_of
 from kubectl_olm.kube.ref import Ref
 from tests.support.cluster import eventually
+from tests.support.operator_controllers import owner_reference
 from tests.support.operators import crd, make, namespace
 
 TEXT = {"type": "string"}
@@ -111,6 +112,23 @@ def test_a_finalizer_holds_an_object_and_an_owner_takes_its_dependents_along(api
     api.patch(Ref.of(owner), {"metadata": {"finalizers": None}})
     eventually(lambda: api.get(MAP) is None)
     assert api.get(Ref.of(owner)) is None
+
+
+def test_a_dependent_goes_only_with_its_last_owner_and_not_if_it_is_orphaned(api):
+    first, second, third = (api.create(make(kinds.SECRET, name, "team")) for name in ("a", "b", "c"))
+    shared, orphan = (
+        Ref.of(api.create(make(kinds.CONFIG_MAP, name, "team", metadata={"ownerReferences": links})))
+        for name, links in (
+            ("shared", [owner_reference(first), owner_reference(second)]),
+            ("orphan", [owner_reference(third)]),
+        )
+    )
+    api.delete(Ref.of(first))
+    api.delete(Ref.of(third), propagationPolicy="Orphan")
+    eventually(lambda: owners_of(api.get(shared)) == [owner_reference(second)] and not api.get(Ref.of(third)))
+    api.delete(Ref.of(second))
+    eventually(lambda: api.get(shared) is None)
+    assert api.get(orphan) and not owners_of(api.get(orphan))
 
 
 def test_a_crd_drops_the_fields_that_it_lacks_and_a_holder_takes_all_that_it_holds(api):

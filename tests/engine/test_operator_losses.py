@@ -7,7 +7,15 @@ import pytest
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import annotations_of, owners_of
 from kubectl_olm.kube.ref import Ref
-from tests.support.loss_stories import IN_MEMORY, STORIES, RandomStory, resource_kind, two_versions
+from tests.support.loss_stories import (
+    IN_MEMORY,
+    STORIES,
+    RandomStory,
+    edits_named,
+    resource_kind,
+    two_versions,
+)
+from tests.support.memory.cluster import MemoryCluster
 from tests.support.operator_controllers import owner_reference
 from tests.support.proxy import Faults
 from tests.support.teams import stand_in_teams
@@ -31,8 +39,6 @@ def test_on_an_api_server(small, tmp_path, story):
 
 
 def test_whatever_is_gone_was_named_and_accepted(samples, tmp_path):
-    from tests.support.memory.cluster import MemoryCluster
-
     played = []
     for seed in range(int(os.environ.get("STORIES", "6"))):
         with stand_in_teams(MemoryCluster(samples), tmp_path) as teams:
@@ -91,6 +97,27 @@ def test_an_edit_after_the_question_stops_the_approval(teams):
     failed = team.run("upgrade", "--to=1.1.0", "--allow=edit-overwritten", expect=1, faults=late)
     assert "edit-overwritten" in failed.codes("error")
     assert (team.api.get(settings)["data"]["late"], team.versions()) == ("b", {"1.0.0": "Succeeded"})
+
+
+def test_a_failed_hop_is_rolled_back_with_its_data_unless_somebody_is_repairing_it(teams, memory):
+    team = teams("etcd", *two_versions("etcd"))
+    disk, deployment = team.own(kinds.VOLUME_CLAIM, "disk", team.csv("1.0.0")), team.ref(kinds.DEPLOYMENT)
+    memory.behaviour.crashing.add("example/etcd:1.1.0")
+    assert team.run("upgrade", "--to=1.1.0", expect=1).json["run"]["state"] == "rolled-back"
+    assert (team.survivors(disk), team.versions()) == ([disk], {"1.0.0": "Succeeded"})
+
+    class Repair(Faults):
+        def after(self, request):
+            if "1.1.0" in team.versions():
+                team.api.patch(deployment, {"metadata": {"labels": {"tried": "this"}}})
+
+    failed = team.run("upgrade", "--to=1.1.0", expect=1, faults=Repair())
+    assert (failed.json["run"]["state"], edits_named(failed)) == (
+        "failed",
+        {deployment: ["metadata.labels.tried"]},
+    )
+    team.run("rollback", "--allow=edit-overwritten")
+    assert team.versions() == {"1.0.0": "Succeeded"}
 
 
 def test_an_operator_that_takes_its_data_back_does_not_lose_it(teams):
