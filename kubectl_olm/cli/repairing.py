@@ -21,7 +21,7 @@ def repair(
     recheck = partial(diagnose_cluster, session.cluster, session.namespace, subscription)
 
     def proposal(found: Report) -> Proposal:
-        return propose_repairs(found.reader, found.findings, options)
+        return propose_repairs(found.reader, found.snapshot.packages, found.findings, options)
 
     first, findings = proposal(report), report.findings
     console.line()

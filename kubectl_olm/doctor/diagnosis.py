@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.base.text import join
+from kubectl_olm.base.text import join, some
 from kubectl_olm.doctor.causes import causes_of, csv_causes, with_symptoms
 from kubectl_olm.doctor.patience import is_being_changed, is_olm_rolling, softened
 from kubectl_olm.doctor.rules import olm_itself
@@ -27,9 +27,11 @@ from kubectl_olm.olm.health.components import status_of
 from kubectl_olm.olm.health.installation import own_csv, own_server
 from kubectl_olm.olm.health.packages_api import certificate_flaw
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGES_API, PACKAGESERVER, SUBSCRIPTION
+from kubectl_olm.olm.succession import heir_of, replaced_unasked
 from kubectl_olm.olm.versions.release import ReleaseFacts
 
 _MOST_EVIDENCE = 12
+_MOST_NAMED = 5
 # What any change of OLM passes through.
 _OF_A_ROLLOUT = (
     *(Code.MIXED_VERSIONS, Code.NOT_ROLLED_OUT, Code.PACKAGESERVER_NOT_READY, Code.PACKAGESERVER_STUCK),
@@ -139,8 +141,37 @@ def _together(
         found = [
             each for each in found if each.severity is Severity.ERROR or each.code is Code.APPROVAL_PENDING
         ]
-    merged = (with_call_obstacles(snapshot, each) for each in _merged([*of_olm, *found]))
+    merged = (
+        _with_consequence(snapshot, with_call_obstacles(snapshot, each))
+        for each in _merged([*of_olm, *found])
+    )
     return apply_overrides([*merged, *olm_itself.flapping(snapshot, csvs)])
+
+
+def _with_consequence(snapshot: Examination, finding: Finding) -> Finding:
+    """Whoever mends what holds up an upgrade sets that upgrade off."""
+    if finding.code is Code.NO_UPGRADE_PATH:
+        return finding
+    orphan = finding.ref and finding.code is Code.ORPHANED_CSV and snapshot.get(finding.ref)
+    heir = heir_of(snapshot, orphan) if orphan else None
+    chains = (
+        Chain(snapshot, snapshot.objects[ref])
+        for ref in finding.affects
+        if SUBSCRIPTION.matches(ref) and ref in snapshot.objects
+    )
+    replaced = [
+        csv
+        for chain in chains
+        if chain.package or len(chain.csv_names) > 1
+        for csv in replaced_unasked(chain, orphan if orphan and heir and heir.ref == chain.ref else None)
+    ]
+    if not replaced:
+        return finding
+    consequence = (
+        f"Once this is mended, OLM may replace {some(replaced, _MOST_NAMED)} without asking."
+        " Claims, Secrets and custom resources that only the old CSV owns are then deleted"
+    )
+    return replace(finding, message=f"{finding.message}. {consequence}")
 
 
 def _merged(findings: list[Finding]) -> Iterator[Finding]:

@@ -1,9 +1,11 @@
 import base64
+from functools import partial
 
 import pytest
 
 from kubectl_olm.base.clock import timestamp
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import is_deleting, owners_of, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import PACKAGES_API
 from kubectl_olm.sandbox import pki
@@ -11,7 +13,7 @@ from kubectl_olm.sandbox.behaviour import HANGS
 from tests.support import judge
 from tests.support.advice import follow
 from tests.support.cluster import OLM_OPERATOR, SERVER_CSV, eventually, writes
-from tests.support.operators import Operator, namespace
+from tests.support.operators import Operator, make, namespace
 
 CERTIFICATE = kinds.SECRET.ref("packageserver-service-cert", "olm")
 
@@ -104,6 +106,23 @@ def test_fix_cleans_up_for_a_stranded_finalizer_and_removes_only_that_one(small)
     small.olm("doctor", "--fix", "--yes")
     assert small.get(Ref.of(csv))["metadata"]["finalizers"] == ["example.com/theirs"]
     assert [bool(small.get(Ref.of(role))) for role in roles] == [False, True]
+
+
+def test_fix_spares_the_data_of_a_csv_that_it_lets_go(small):
+    csv = Operator("etcd").csv()
+    csv["metadata"]["finalizers"] = [judge.FINALIZER]
+    ref = Ref.of(live := small.install("v0.25.0").add(csv))
+    owner = {"apiVersion": live["apiVersion"], "kind": ref.kind, "name": ref.name, "uid": uid_of(live)}
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    owned = partial(make, name="data", namespace=ref.namespace, metadata={"ownerReferences": [owner]})
+    data = [Ref.of(small.add(each)) for each in (owned(kinds.SECRET), owned(kinds.VOLUME_CLAIM, spec=claim))]
+    small.api.delete(ref)
+    report = small.report("doctor", "--fix", "--yes")
+    assert small.get(ref) is None
+    assert [(is_deleting(each), owners_of(each)) for each in map(small.get, data) if each] == [
+        (False, [])
+    ] * 2
+    assert all(str(each) in report.finding("kept")["message"] for each in data)
 
 
 def test_fix_deletes_an_expired_certificate_and_a_rollback_brings_it_back(small):

@@ -3,11 +3,11 @@
 import pytest
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import uid_of
+from kubectl_olm.kube.objects import owners_of, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, SUBSCRIPTION
 from tests.support.access import READ, grant, rule
-from tests.support.cluster import eventually
+from tests.support.cluster import eventually, finished
 from tests.support.operators import (
     Operator,
     complaint,
@@ -96,3 +96,19 @@ def test_text_from_the_cluster_stays_text(healthy):
     healthy.add(ETCD.subscription(complaint("Odd", "Odd", "\x1b]0;title\x07\nerror: forged [red]x[/red]")))
     text = healthy.olm("doctor", expect=1).out
     assert r"\x1b]0;title\x07 error: forged [red]x[/red]" in text
+
+
+def test_fix_has_an_orphan_adopted_though_olm_overwrites_that_and_spares_its_data(healthy):
+    said = f"clusterserviceversion {ETCD.csv_name} exists and is not referenced by a subscription"
+    lost = ETCD.subscription(complaint("ResolutionFailed", "ConstraintsNotSatisfiable", said))
+    ref, csv = Ref.of(lost), healthy.add(lost, ETCD.deployment(), ETCD.csv())
+    owner = {"apiVersion": csv["apiVersion"], "kind": csv["kind"], "name": ETCD.csv_name, "uid": uid_of(csv)}
+    secret = Ref.of(healthy.add(make(kinds.SECRET, "data", "team", metadata={"ownerReferences": [owner]})))
+    fixing = healthy.start("doctor", "--fix", "--yes")
+    for status in ({"currentCSV": None, "installedCSV": None}, {"state": "AtLatestKnown", "conditions": []}):
+        eventually(lambda: healthy.get(ref)["status"].get("currentCSV") == ETCD.csv_name, 180)
+        assert fixing.poll() is None
+        healthy.api.patch(ref, {"status": status}, "status")
+    assert str(secret) in finished(fixing, 0).text
+    assert healthy.get(ref)["status"]["installedCSV"] == ETCD.csv_name
+    assert owners_of(healthy.get(secret)) == []  # an Automatic upgrade may follow at once

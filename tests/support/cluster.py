@@ -157,7 +157,7 @@ class Cluster:
 
     def break_packages_api(self, status):
         self.behaviour.packages_api_status = status
-        eventually(lambda: "FailedDiscoveryCheck" in str(self.get(PACKAGES_API)["status"]))
+        eventually(lambda: "FailedDiscoveryCheck" in str(self.get(PACKAGES_API)))
 
     def expire_lock(self):
         """Spares a test the wait for a dead run's Lease."""

@@ -69,6 +69,23 @@ def test_no_advice_deletes_what_an_object_owns_but_a_replica_sets_pods():
     assert cascading == {"replicaset"}
 
 
+@pytest.mark.parametrize(
+    ("name", "replaced"),
+    [
+        ("newly-required-field", "1.0.0"),  # the approved plan has failed
+        ("held-by-itself", "1.0.0"),  # the new CSV waits
+        ("stored-version", "1.1.0"),
+        ("api-not-served", None),  # a first install
+        ("no-edge", None),
+        ("orphan-adopted", None),  # at the channel's head
+    ],
+)
+def test_advice_that_lets_an_upgrade_go_on_says_what_goes_with_the_old_csv(name, replaced):
+    (finding,) = diagnose(replay(f"{name}-1-v0.31.0")[0], known_facts())
+    warned = re.findall(r"may replace \S+ \S+\.v(\S+) without asking. Claims, Secrets", finding.message)
+    assert warned == [replaced] * bool(replaced)
+
+
 def together(*names):
     snapshots = [replay(f"{name}-1-v0.31.0")[0] for name in names]
     objects = {ref: obj for each in snapshots for ref, obj in each.objects.items()}

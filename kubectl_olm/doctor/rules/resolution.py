@@ -4,25 +4,24 @@ OLM resolves a whole namespace at once and writes the same failure on every Subs
 rule names the culprit. The failure stays until OLM next resolves, so each also checks that it still holds.
 """
 
-import json
 import re
-from contextlib import suppress
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
-from kubectl_olm.doctor.advice import DATA_STAYS, remove_csv, resolve_again
+from kubectl_olm.doctor.advice import DATA_STAYS, REPAIR, remove_csv, resolve_again
 from kubectl_olm.doctor.logs import log_lines
 from kubectl_olm.doctor.rules.catalogs import why_not_serving
 from kubectl_olm.doctor.rules.subscriptions import field_finding
 from kubectl_olm.doctor.rules.unexplained import UNEXPLAINED
 from kubectl_olm.kube.commands import caution, describe, ways_out
 from kubectl_olm.kube.finding import Finding, error
-from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
+from kubectl_olm.kube.objects import list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.csvs import is_leaving, phase_of
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, PACKAGESERVER
+from kubectl_olm.olm.succession import heir_of
 
 _BAD_SOURCE = re.compile(r"(?:from source|using catalogsource) ([\w.-]+)/([\w.-]+)")
 _UNREFERENCED = re.compile(r"clusterserviceversion (\S+) exists and is not referenced by a subscription")
@@ -76,10 +75,10 @@ def orphaned_csv(chain: Chain) -> Finding | None:
         if not csv or is_leaving(csv) or snapshot.chain_of(ref) or ref.name == PACKAGESERVER:
             continue
         message = f"{ref} belongs to no Subscription, and blocks resolution in namespace {namespace}"
-        heirs = (each for each in chain.neighbours if not each.csvs and _is_of_package(csv, each))
-        heir = next(heirs, None)
+        heir = heir_of(snapshot, csv)
         fix = ways_out(
-            f"have {heir.ref} adopt it, and it keeps running: {resolve_again(heir, ref.name)}"
+            f"have {heir.ref} adopt it, and it keeps running. '{REPAIR}' does that, and sees that it holds;"
+            f" or by hand: {resolve_again(heir, ref.name)}"
             if heir
             else None,
             caution(f"stops that operator; {DATA_STAYS}", *remove_csv(snapshot, csv)),
@@ -91,18 +90,6 @@ def orphaned_csv(chain: Chain) -> Finding | None:
         )
         return None if is_new else finding
     return None
-
-
-def _is_of_package(csv: Obj, chain: Chain) -> bool:
-    package = chain.spec.get("name")
-    with suppress(ValueError):
-        properties = json.loads(annotations_of(csv).get("operatorframework.io/properties", ""))
-        for each in list_at(properties, "properties"):
-            if dig(each, "type") == "olm.package":
-                return bool(dig(each, "value", "packageName") == package)
-    return name_of(csv).startswith(f"{package}.") or bool(
-        chain.channel and name_of(csv) in chain.channel.csvs
-    )
 
 
 def unresolved(chain: Chain) -> Finding | None:

@@ -1,5 +1,6 @@
 """The action that makes OLM look at an object now, and not in some minutes."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from kubectl_olm.engine.actions.action import Action, Needs, permits
@@ -20,11 +21,19 @@ def reinstall(csv: Ref, cluster: ClusterWriter, *, dry_run: bool = False) -> Non
     cluster.patch(csv, {"status": status}, "status", dry_run=dry_run)
 
 
+def replaced_after(step: Step) -> list[Ref]:
+    """The CSVs that OLM deletes in the upgrades that the step sets off."""
+    return [CSV.ref(name, step.ref.namespace) for name in step.args.get("replaced", ())]
+
+
 class Nudge(Action):
     """A CSV is installed again. Any other object gets an annotation, and loses it at once."""
 
     name = "nudge"
     is_restorable = False
+
+    def removes(self, step: Step, plan: Plan) -> Collection[Ref]:
+        return replaced_after(step)
 
     def run(self, step: Step, context: RunContext) -> None:
         self._send(step.ref, context.cluster, dry_run=False)

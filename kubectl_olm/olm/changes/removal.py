@@ -1,16 +1,17 @@
 """The actions that delete OLM's objects and its finalizer."""
 
+from collections.abc import Collection
 from functools import partial
 
 from kubectl_olm.engine.actions.action import Action
 from kubectl_olm.engine.actions.prune import Prune
-from kubectl_olm.engine.plan import Operation, Step
+from kubectl_olm.engine.plan import Operation, Plan, Step
 from kubectl_olm.engine.running.context import RunContext
 from kubectl_olm.engine.running.waiting import Wait
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter, on_conflict
 from kubectl_olm.kube.errors import ignoring
-from kubectl_olm.kube.objects import Obj, field_entries, finalizers_of, labels_of
+from kubectl_olm.kube.objects import Obj, field_entries, finalizers_of, is_deleting, labels_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import UnknownError
@@ -58,6 +59,10 @@ def _is_revived(role: Obj | None) -> bool:
 class RemoveFinalizer(Action):
     name = "remove-finalizer"
     is_restorable = False
+
+    def removes(self, step: Step, plan: Plan) -> Collection[Ref]:
+        """A CSV that waits for its finalizer goes with it."""
+        return (step.ref,) if not step.all_matching and is_deleting(plan.before.get(step.ref)) else ()
 
     def run(self, step: Step, context: RunContext) -> None:
         refs = [step.ref]

@@ -50,7 +50,7 @@ class TendedByOlm(Subject):
 class OlmSubject(TendedByOlm):
     title = "OLM"
     where_to_look = "'kubectl olm status' shows each part's version and health"
-    actions = (
+    actions: tuple[Action, ...] = (
         *(STRIP_ANNOTATION, CONVERT_TO_SSA, REPLACE_CRD, APPLY, ROLL_DEPLOYMENT),
         *(REMOVE_FINALIZER, RESTORE_OWNERSHIP, OLM_PRUNE, NUDGE, WAIT),
     )

@@ -8,10 +8,12 @@ from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.engine.proposal import Proposal, proposal_from, read_for_proposal
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding
+from kubectl_olm.kube.objects import Obj, name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.normalize import without_server_fields
+from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.nudge import NUDGE
 from kubectl_olm.olm.changes.planning import plan_olm
@@ -20,10 +22,13 @@ from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.components import COMPONENT_NAMES
 from kubectl_olm.olm.health.installation import installation_of, own_csv
 from kubectl_olm.olm.health.other_owners import refuse_openshift
-from kubectl_olm.olm.kinds import DEFAULT_NAMESPACE
+from kubectl_olm.olm.kinds import CSV, DEFAULT_NAMESPACE, SUBSCRIPTION
 from kubectl_olm.olm.labels import CSV_FINALIZER
+from kubectl_olm.olm.packages import CatalogPackage
 from kubectl_olm.olm.remains import leftovers
+from kubectl_olm.olm.succession import heir_of, replaced_unasked
 from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.subjects.repair.adopt import ADOPT
 from kubectl_olm.subjects.repair.subject import REPAIR
 
 # By finding: the only kind that its repair may delete, and why that is safe.
@@ -34,21 +39,25 @@ _DELETIONS = {
 }
 
 
-def propose_repairs(reader: Reader, findings: Collection[Finding], options: Options) -> Proposal:
+def propose_repairs(
+    reader: Reader,
+    packages: tuple[CatalogPackage, ...] | None,
+    findings: Collection[Finding],
+    options: Options,
+) -> Proposal:
     """`reader` has what the doctor read to reach these findings."""
     refuse_openshift(reader.namespace)
     read_for_proposal(reader)
     baseline = Baseline(unhealthy_parts=COMPONENT_NAMES).document()
 
     def proposal(snapshot: Snapshot) -> Proposal:
-        return proposal_from(
-            reader.cluster, plan_olm(_goal(snapshot, findings), snapshot, options), baseline, snapshot
-        )
+        goal = _goal(Examination.of(snapshot, packages), findings)
+        return proposal_from(reader.cluster, plan_olm(goal, snapshot, options), baseline, snapshot)
 
     return reader.answer(proposal)
 
 
-def _goal(snapshot: Snapshot, findings: Collection[Finding]) -> Goal:
+def _goal(snapshot: Examination, findings: Collection[Finding]) -> Goal:
     version = installation_of(snapshot, known_facts()).version
     goal = Goal(
         subject=REPAIR,
@@ -69,13 +78,35 @@ def _goal(snapshot: Snapshot, findings: Collection[Finding]) -> Goal:
             reason = f"OLM made it for {ref.name}, and its finalizer would have deleted it"
             goal.steps += (Step(OLM_PRUNE, each, reason) for each in leftovers(snapshot, [ref]))
             goal.steps.append(Step(REMOVE_FINALIZER, ref, f"no controller will clear {CSV_FINALIZER}"))
+        elif finding.code == Code.ORPHANED_CSV:
+            goal.steps += _adoption(snapshot, snapshot.objects[ref])
     deletions = tuple(step.id for step in goal.steps)
     reason = "OLM would otherwise take minutes to look at it again"
     waiting = {
         ref for finding in findings for ref in _slow_to_notice(snapshot, finding)
     } - goal.contents.keys()
-    goal.steps += (Step(NUDGE, ref, reason, needs=deletions) for ref in sorted(waiting))
+    for ref in sorted(waiting):
+        args = _upgrades_in(snapshot, ref.namespace) if SUBSCRIPTION.matches(ref) else {}
+        goal.steps.append(Step(NUDGE, ref, reason, needs=deletions, args=args))
     return goal
+
+
+def _adoption(snapshot: Examination, csv: Obj) -> list[Step]:
+    """Of two orphans of one package, only the admin knows which is to stay."""
+    heir, name = heir_of(snapshot, csv), name_of(csv)
+    if not heir:
+        return []
+    others = (each for each in snapshot.all(CSV, heir.ref.namespace) if name_of(each) != name)
+    if any((rival := heir_of(snapshot, each)) and rival.ref == heir.ref for each in others):
+        return []
+    args = {"csv": name} | _upgrades_in(snapshot, heir.ref.namespace, replaced_unasked(heir, csv))
+    return [Step(ADOPT, heir.ref, f"{name} is of its package, and has no Subscription", args=args)]
+
+
+def _upgrades_in(snapshot: Examination, namespace: str, more: Iterable[Ref] = ()) -> Obj:
+    """OLM resolves a whole namespace, so a repair there sets off every upgrade that needs no approval."""
+    replaced = {*more, *(csv for chain in snapshot.chains(namespace) for csv in replaced_unasked(chain))}
+    return {"replaced": sorted(each.name for each in replaced)}
 
 
 def _slow_to_notice(snapshot: Snapshot, finding: Finding) -> Iterable[Ref]:

@@ -15,6 +15,7 @@ from kubectl_olm.olm.changes.subject import OlmSubject
 from kubectl_olm.olm.health.components import COMPONENT_NAMES
 from kubectl_olm.olm.health.packages_api import certificate_ref
 from kubectl_olm.olm.kinds import PACKAGES_API
+from kubectl_olm.subjects.repair.adopt import ADOPT
 
 
 def _api_answers(step: Step, context: RunContext) -> Wait:
@@ -23,6 +24,7 @@ def _api_answers(step: Step, context: RunContext) -> Wait:
 
 class Repair(OlmSubject):
     key = "repair"
+    actions = (*OlmSubject.actions, ADOPT)
     conditions: ClassVar = {"api-answers": _api_answers}
 
     def gates(self, checkpoint: Checkpoint, plan: Plan) -> list[Stage]:
