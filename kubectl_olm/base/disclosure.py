@@ -36,7 +36,7 @@ _NAME, _NUMBER = r"[a-z0-9][a-z0-9.-]*", r"[0-9]{1,5}(\.[0-9]+)?([a-zA-Z]{1,3}|%
 _SETTINGS = [
     (re.compile(name, re.IGNORECASE), re.compile(value, re.DOTALL))
     for name, value in {
-        r".*": r"|[Tt]rue|[Ff]alse|\$\([A-Z_]+\)",
+        r".*": r"|[Tt]rue|[Ff]alse|[0-9]{1,3}|\$\([A-Z_]+\)",
         r"v|.*(level|verbosity)": r"(?i:trace|debug|info|warn|warning|error|[0-9]{1,2})",
         r"go(memlimit|maxprocs|gc)|.*(\b|_)(port|timeout|interval|period|qps|burst|replicas)": _NUMBER,
         r".*image|related_image_.*": r"[\w.-]+(:[0-9]+)?(/[a-z0-9._-]+)+(:[\w.-]+)?(@sha256:[0-9a-f]+)?",

@@ -243,17 +243,13 @@ def _catalog_places(ctx: click.Context, param: click.Parameter, values: tuple[st
     _remember(ctx, param, values)
 
 
-read_catalog = _together(
-    click.option(
-        "--read-catalog",
-        multiple=True,
-        metavar="NAME=PATH|HOST:PORT",
-        expose_value=False,
-        callback=_catalog_places,
-        help="Read that CatalogSource from files or an address, not from its pod.",
-    ),
-    # One cluster of a fleet may lack a catalog that the others have.
-    click.option("--fleet-member", is_flag=True, hidden=True, expose_value=False, callback=_remember),
+read_catalog = click.option(
+    "--read-catalog",
+    multiple=True,
+    metavar="NAME=PATH|HOST:PORT",
+    expose_value=False,
+    callback=_catalog_places,
+    help="Read that CatalogSource from files or an address, not from its pod.",
 )
 
 

@@ -13,12 +13,12 @@ import click
 from kubectl_olm.base.clock import timestamp
 from kubectl_olm.base.errors import OlmError, as_error
 from kubectl_olm.base.text import one_line, showing_values
-from kubectl_olm.cli.catalog_names import refuse_unknown_catalogs
 from kubectl_olm.cli.flags import GLOBALS
 from kubectl_olm.cli.output.console import Console, err, out
 from kubectl_olm.cli.output.documents import document_text
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj, map_at
+from kubectl_olm.olm.channels.catalog_names import unknown_catalogs
 
 if TYPE_CHECKING:
     from kubectl_olm.kube.cluster import ClusterReader
@@ -115,9 +115,11 @@ class Session:
     @property
     def catalog_places(self) -> dict[str, str]:
         places = dict(each.split("=", 1) for each in self.flags.get("read-catalog", ()))
-        if places and not self.flags.get("fleet-member"):
+        if places:
             is_install = click.get_current_context().info_name == "install"
-            refuse_unknown_catalogs(self.readable, places, self.namespace, for_install=is_install)
+            unknown = unknown_catalogs(self.readable, places, self.namespace, for_install=is_install)
+            if unknown:
+                raise unknown[min(unknown)]
         return places
 
     def emit(self, document: Obj) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.history.run import State
-from kubectl_olm.kube.finding import Finding, errors, info
+from kubectl_olm.kube.finding import Finding, error, errors, info
 from kubectl_olm.kube.objects import Obj, dig
 
 
@@ -52,6 +52,7 @@ class Report:
     run: str | None = None  # the one that is resumed, or has ended
     unwell: frozenset[str] = frozenset()  # its operators and catalogs that were, just after the run
     operators: list[Obj] | None = field(default=None, compare=False)
+    unknown_catalogs: frozenset[str] = frozenset()  # of the names in --read-catalog
 
     def document(self) -> Obj:
         more = {"steps": self.steps, "run": self.run, "operators": self.operators}
@@ -65,6 +66,15 @@ class Report:
 
 def findings_in(document: Obj) -> tuple[Finding, ...]:
     return tuple(map(Finding.from_document, document["findings"]))
+
+
+def catalogs_of_no_cluster(reports: Iterable[Report]) -> list[Finding]:
+    """Among the clusters that answered."""
+    unknown = [each.unknown_catalogs for each in reports if each.operators is not None]
+    return [
+        error(Code.WRONG_CATALOG, f"--read-catalog names {name}, which is a catalog of no cluster")
+        for name in sorted(frozenset.intersection(*unknown) if unknown else ())
+    ]
 
 
 def state_after(result: Obj) -> ClusterState:

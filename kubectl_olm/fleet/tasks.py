@@ -14,6 +14,7 @@ from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Severity, error, errors, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.channels.catalog_names import unknown_catalogs
 from kubectl_olm.subjects.core.subject import ILLS
 from kubectl_olm.subjects.runs import interrupted_upgrade
 
@@ -60,14 +61,19 @@ def doctor(member: Member) -> Report:
     )
 
 
-def operators(member: Member, words: tuple[str, ...]) -> Report:
+def operators(member: Member, places: dict[str, str], namespace: str | None) -> Report:
+    """`places` are those of --read-catalog. One cluster may lack a catalog that the others have."""
     if (report := status(member)).state is ClusterState.UNREACHABLE:
         return report
+    unknown = frozenset(unknown_catalogs(member.cluster, places, namespace) if places else ())
+    words = (f"--read-catalog={name}={place}" for name, place in places.items() if name not in unknown)
     listed = member.run("operator", "list", *words)
     findings = (*errors(report.findings), *findings_in(listed))
     is_well = all(each["healthy"] for each in listed["items"]) and not errors(findings)
     state = report.state if is_well else ClusterState.UNHEALTHY
-    return replace(report, state=state, findings=findings, operators=listed["items"])
+    return replace(
+        report, state=state, findings=findings, operators=listed["items"], unknown_catalogs=unknown
+    )
 
 
 def plan(upgrade: Upgrade, member: Member) -> Report:

@@ -152,6 +152,10 @@ def test_doctor_and_operators(small, tmp_path):
     table = small.olm("fleet", "operators", "--contexts=a,b", expect=1, KUBECONFIG=config).out
     assert re.search(r"^pay +stable +1.0.0 +- +yes +1 +a$", table, re.M), table
     assert "kubectl olm doctor --context=b" in table
+    misspelt = small.report(
+        "fleet", "operators", "--contexts=a", "--read-catalog=x=y", expect=1, KUBECONFIG=config
+    )
+    assert (misspelt.codes("error"), states(misspelt)) == (["wrong-catalog"], {"a": ("healthy", NEW)})
 
 
 def test_logins_come_first_and_one_at_a_time_and_a_silent_cluster_holds_up_no_other(reading, tmp_path):

@@ -47,9 +47,11 @@ def fleet() -> None:
 
 def _look(task: "Task", patterns: tuple[str, ...], parallel: int, timeout: float) -> None:
     from kubectl_olm.cli.fleeting import finish, fleet_of, halting_on_signals, show_ending
-    from kubectl_olm.cli.output.console import out
+    from kubectl_olm.cli.output.console import err, out
+    from kubectl_olm.cli.output.findings import show_findings
     from kubectl_olm.cli.output.fleets import show_fleet
     from kubectl_olm.cli.session import session
+    from kubectl_olm.fleet.report import catalogs_of_no_cluster
 
     with session(clusters=[]) as current, fleet_of(current, patterns, parallel) as clusters:
         with halting_on_signals(clusters.halt):
@@ -57,7 +59,8 @@ def _look(task: "Task", patterns: tuple[str, ...], parallel: int, timeout: float
         if current.is_text:
             show_fleet(out, reports, in_full=wants_all())
             show_ending(current, reports, ["doctor"])
-    finish(current, reports)
+    show_findings(err, misspelt := catalogs_of_no_cluster(reports))
+    finish(current, reports, *misspelt)
 
 
 @fleet.command()
@@ -111,9 +114,9 @@ def operators(**given: Any) -> None:
 
     from kubectl_olm.fleet import tasks
 
-    places = click.get_current_context().meta.get(flags.GLOBALS, {}).get("read-catalog", ())
-    words = tuple(f"--read-catalog={each}" for each in places)
-    _look(partial(tasks.operators, words=words), **given)
+    common = click.get_current_context().meta.get(flags.GLOBALS, {})
+    places = dict(each.split("=", 1) for each in common.get("read-catalog", ()))
+    _look(partial(tasks.operators, places=places, namespace=common.get("namespace")), **given)
 
 
 @fleet.command()

@@ -12,9 +12,9 @@ from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.kinds import CATALOG, SUBSCRIPTION
 
 
-def refuse_unknown_catalogs(
-    cluster: ClusterReader, names: Iterable[str], namespace: str | None, *, for_install: bool
-) -> None:
+def unknown_catalogs(
+    cluster: ClusterReader, names: Iterable[str], namespace: str | None, *, for_install: bool = False
+) -> dict[str, OlmError]:
     """A name is a CatalogSource's, or one that a Subscription gives. Only an install can need another."""
     reader = Reader(cluster, lenient=True)
     has_all_catalogs = reader.items(CATALOG).result()
@@ -26,7 +26,9 @@ def refuse_unknown_catalogs(
         *(Chain(seen, each).catalog_ref for each in seen.held(SUBSCRIPTION)),
     }
     if not has_all_catalogs and (for_install or not known):
-        return
-    for name in sorted(set(names) - {each for ref in known for each in (ref.name, ref.path)}):
-        fix = f"name one of these: {some(sorted(ref.path for ref in known), 10)}" if known else None
-        raise OlmError(f"--read-catalog names {name}, which is no catalog here", fix, code=Code.WRONG_CATALOG)
+        return {}
+    fix = f"name one of these: {some(sorted(ref.path for ref in known), 10)}" if known else None
+    return {
+        name: OlmError(f"--read-catalog names {name}, which is no catalog here", fix, code=Code.WRONG_CATALOG)
+        for name in sorted(set(names) - {each for ref in known for each in (ref.name, ref.path)})
+    }
