@@ -173,7 +173,7 @@ def plant_in_an_operator(cluster, folder):
     }
     bundles = [bundle("pay"), *series("pay", "1.0.0", "1.1.0", fields=fields)[1:]]
     (folder / "catalog.json").write_text(catalog_text(bundles, inline=True))
-    cluster.behaviour.packages = [operators.package("pay", stable="1.1.0")]
+    cluster.behaviour.packages = [operators.package("pay", stable="1.0.0")]
 
 
 @pytest.fixture
@@ -222,6 +222,7 @@ def test_no_canary_leaves_the_cluster(olm, small, tmp_path):
 
     texts = outputs(READING)
     assert [each for each in ("DB", "--token ***", "pay-1") if each not in "".join(texts.values())] == []
+    olm(f"snapshot --to=snapshot.gz {_CATALOG}")  # again, since doctor's findings turn on ages
     for words in ("doctor", "doctor pay", "plan v0.31.0 --reset", "operator plan pay --diff"):
         live = olm(f"{words} -o json" + f" {_CATALOG}" * words.startswith("operator"))
         assert judge.differences(live.json, olm(f"{words} -o json --snapshot=snapshot.gz").json) == [], words

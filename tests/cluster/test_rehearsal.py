@@ -66,7 +66,9 @@ def test_the_copy_is_faithful_dials_nobody_and_can_be_kept(cluster, tmp_path):
             "get", "-n=olm", "deploy/olm-operator", "-o=yaml", "--show-managed-fields", there
         )
         (copy,), original = judge.documents(printed), cluster.get(OLM_OPERATOR)
-        assert judge.content(copy) == judge.content(original)
+        withheld = copy["metadata"]["annotations"][judge.LAST_APPLIED]
+        original["metadata"]["annotations"][judge.LAST_APPLIED] = withheld
+        assert (withheld[:3], judge.content(copy)) == ("***", judge.content(original))
         assert {each["manager"] for each in judge.managers(copy)} == {
             "kubectl-client-side-apply",
             "kubectl-set",
