@@ -8,11 +8,11 @@ import pytest
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.live.api import PAGE_SIZE
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.kinds import CATALOG, OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.olm.kinds import CATALOG, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
 from tests.support.advice import commands_in, follow
 from tests.support.bundles import bundle, catalog_text, series
 from tests.support.cluster import CATALOG_OPERATOR
-from tests.support.operators import make, namespace
+from tests.support.operators import Operator, make, namespace
 from tests.support.proxy import Faults
 from tests.support.subscription_stories import STORIES, VERSIONS, automatic, edit, listed
 from tests.support.teams import stand_in_teams
@@ -95,6 +95,29 @@ def test_a_catalog_that_olm_does_not_find_is_an_error(teams, memory, place, why)
     edit(team, spec={"sourceNamespace": place})
     for verb in ("plan", "upgrade"):
         assert why in team.run(verb, "--to=head", expect=1).finding("wrong-catalog")["message"]
+
+
+def test_a_neighbour_that_cannot_be_resolved_stops_all_but_the_plan_that_waits(teams, memory, tmp_path):
+    team = teams("etcd", *(bundles := series("etcd", *VERSIONS)))
+    offer(team, tmp_path / "more.json", *bundles, bundle("lodger", channels=("fast",)))
+    lodger = Operator("lodger", "etcd", catalog="etcd")
+    spec, status = {"sourceNamespace": "etcd"}, dict.fromkeys(("currentCSV", "installedCSV"), lodger.csv_name)
+    memory.add(lodger.subscription(spec=spec, **status))
+    blocked = team.run("plan", expect=1).finding("resolution-failed")
+    assert (blocked["object"]["name"], "move it to channel fast" in blocked["fix"]) == ("lodger", True)
+    assert team.run("plan", "--to=1.1.0").finding("resolution-failed")["severity"] == "warning"
+
+
+def test_a_plan_from_a_former_catalog_is_replaced(teams, memory, tmp_path):
+    team = teams("etcd", *(bundles := series("etcd", "1.0.0", "1.1.0")))
+    memory.add(make(CATALOG, "other", "etcd", spec={"sourceType": "grpc"}))
+    offer(team, tmp_path / "other.json", *bundles, catalog="other")
+    edit(team, spec={"source": "other"})
+    assert "install-plan-stale" in team.run("upgrade", "--to=1.1.0").codes("warning")
+    plans = [each for each in memory.api.items(INSTALL_PLAN, "etcd") if "etcd.v1.1.0" in str(each["spec"])]
+    assert [(each["status"]["catalogSources"], each["spec"]["approved"]) for each in plans] == [
+        (["other"], True)
+    ]
 
 
 def interrupt(team):
