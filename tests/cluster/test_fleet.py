@@ -155,7 +155,8 @@ def test_doctor_and_operators(small, tmp_path):
     misspelt = small.report(
         "fleet", "operators", "--contexts=a", "--read-catalog=x=y", expect=1, KUBECONFIG=config
     )
-    assert (misspelt.codes("error"), states(misspelt)) == (["wrong-catalog"], {"a": ("healthy", NEW)})
+    assert misspelt.codes("error") == ["wrong-catalog"]
+    assert [each["name"] for each in misspelt.json["clusters"][0]["operators"]] == ["pay", "ship"]
 
 
 def test_logins_come_first_and_one_at_a_time_and_a_silent_cluster_holds_up_no_other(reading, tmp_path):
