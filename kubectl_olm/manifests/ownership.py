@@ -168,12 +168,17 @@ def our_share(live: Obj, content: Obj) -> Obj:
 def owning_entries(live: Obj, path: FieldPath) -> list[Obj]:
     """The entries that own a field, a part of it, or the indivisible value that it is in."""
 
-    def owns(fields: Obj, rest: FieldPath) -> bool:
+    def depth(fields: Obj, rest: FieldPath) -> int:
+        """How far along the path the entry's last field is; negative if it leaves the path."""
         if not rest or not fields:
-            return True
-        return any(owns(child, rest[1:]) for key, child in fields.items() if _tree_key(key) == rest[0])
+            return len(path) - len(rest)
+        along = (depth(child, rest[1:]) for key, child in fields.items() if _tree_key(key) == rest[0])
+        return max(along, default=-1)
 
-    return [entry for entry in field_entries(live) if entry.get("fieldsV1") and owns(entry["fieldsV1"], path)]
+    # Whoever made a map still owns it once all its keys are others'. That looks like an indivisible value.
+    depths = [(depth(each["fieldsV1"], path), each) for each in field_entries(live) if each.get("fieldsV1")]
+    deepest = max([0, *(reached for reached, _ in depths)])
+    return [entry for reached, entry in depths if reached == deepest]
 
 
 def _tree_key(key: str) -> str:

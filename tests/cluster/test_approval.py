@@ -34,7 +34,7 @@ def test_a_plan_and_its_run_as_pages(small):
 
 
 def test_an_operators_plan_as_a_page(small, tmp_path):
-    small.install("v0.31.0").add(*operators.Operator("pay").installed())
+    small.install("v0.31.0").add(*operators.Operator("pay").installed(), manager="olm")
     (tmp_path / "catalog.json").write_text(catalog_text(series("pay", "1.0.0", "1.1.0"), inline=True))
     page = small.olm(
         "operator", "plan", "pay", f"--read-catalog=operatorhubio-catalog={tmp_path}", "-o=markdown"

@@ -141,12 +141,13 @@ class Cluster:
     def get(self, ref):
         return self.api.get(ref)
 
-    def add(self, *objects):
+    def add(self, *objects, manager=None):
         """Creates objects with the status that they are given."""
+        api = self.plane.api(manager) if manager else self.api
         for obj in objects:
-            made = self.api.apply({key: value for key, value in obj.items() if key != "status"})
+            made = api.apply({key: value for key, value in obj.items() if key != "status"})
             if "status" in obj:
-                made = self.api.patch(Ref.of(obj), {"status": obj["status"]}, "status")
+                made = api.patch(Ref.of(obj), {"status": obj["status"]}, "status")
         return made
 
     def remove(self, *objects):

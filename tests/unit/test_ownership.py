@@ -1,6 +1,7 @@
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import LAST_APPLIED
 from kubectl_olm.manifests import ownership
+from kubectl_olm.manifests.ownership import owning_entries
 from tests.support.operators import make
 
 
@@ -46,3 +47,12 @@ def test_a_default_that_nobody_owns_is_claimed_so_that_it_can_go():
     live = owned_by(strategy={"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%"}})
     (ours,) = ownership.claiming(live, owned_by(strategy={"type": "Recreate"}))
     assert ours["fieldsV1"] == {"f:spec": {"f:strategy": {"f:rollingUpdate": {}}}}
+
+
+def test_the_maker_of_a_map_does_not_own_a_key_that_another_has_taken():
+    made, taken = (
+        {"manager": name, "fieldsV1": {"f:data": keys}} for name, keys in (("a", {}), ("b", {"f:key": {}}))
+    )
+    assert owning_entries({"metadata": {"managedFields": [made, taken]}}, ("data", "key")) == [taken]
+    assert owning_entries({"metadata": {"managedFields": [made]}}, ("data", "key")) == [made]
+    assert owning_entries({"metadata": {"managedFields": [taken]}}, ("data", "other")) == []

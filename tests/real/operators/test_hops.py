@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -45,6 +46,15 @@ def spec_of(cluster, name):
     return spec["channel"], spec["installPlanApproval"]
 
 
+def verdicts_of(dry_run):
+    """By action. The checkpoint is left out, since it cannot be checked on a cluster's first run."""
+    verdicts = defaultdict(set)
+    for each in dry_run.json["checks"]:
+        verdicts[each["id"].partition(":")[0]].add(each["passed"])
+    verdicts.pop("checkpoint", None)
+    return verdicts
+
+
 def automatic(real):
     """It stops at --to, says that it is left Manual, and is Automatic again at the head."""
     first, *later = series("automatic", "1.0.0", "1.1.0", "1.2.0")
@@ -54,7 +64,7 @@ def automatic(real):
     yield
     with real.writing_nothing():
         dry_run = operator(real, "upgrade", "automatic", "--channel=fast", "--dry-run")
-    assert all(each["passed"] is not False for each in dry_run.json["checks"])
+    assert verdicts_of(dry_run) == {"hold": {True}, "track": {True}}
     done = operator(real, "upgrade", "automatic", "--channel=fast", "--to=1.1.0", "--soak=2s")
     assert "stays at 1.1.0" in done.finding("left-manual")["message"]
     real.pending_plan("automatic", "automatic")
@@ -117,10 +127,10 @@ def dropped(real):
             in operator(real, "rollback", "dropped", expect=1).finding("data-loss")["message"]
         )
     real.api.patch(Ref.of(mine), {"spec": {"colour": None}})
-    assert all(
-        each["passed"] is not False
-        for each in operator(real, "rollback", "dropped", "--dry-run").json["checks"]
-    )
+    verdicts = verdicts_of(operator(real, "rollback", "dropped", "--dry-run"))
+    assert verdicts == {
+        each: {True} for each in ("replace-crd", "remove-csv", "restore", "track", "wait", "prune")
+    }
     operator(real, "rollback", "dropped")
     assert_runs(real, "dropped", "1.0.0", "dropped")
     assert real.api.patch(Ref.of(mine), {"spec": {"size": "small"}})["metadata"]["uid"] == uid_of(mine)
@@ -135,7 +145,7 @@ def dropped(real):
         planned_csvs(real.pending_plan("dropped", "dropped"))["dropped.v1.1.0"].replaces == "dropped.v1.0.0"
     )
 
-    operator(real, "upgrade", "dropped", "--to=1.1.0")
+    operator(real, "upgrade", "dropped", "--to=1.1.0", "--allow=edit-overwritten")  # the account's annotation
     operator(real, "uninstall", "dropped", "--delete-operands", "--delete-crds")
     assert real.get(shipped) is None
     operator(real, "rollback", "dropped")
@@ -172,7 +182,10 @@ def refused_halfway(real):
         probe,
     )
     yield
-    failed = operator(real, "upgrade", "halfway", "--to=1.1.0", "--timeout=25s", expect=1)
+    refused = operator(real, "upgrade", "halfway", "--to=1.1.0", expect=1)
+    assert "house rules" in refused.finding("dry-run-refused")["evidence"][0]
+    words = ("--to=1.1.0", "--timeout=25s", "--allow=dry-run-refused")
+    failed = operator(real, "upgrade", "halfway", *words, expect=1)
     assert "house rules" in failed.finding("timed-out")["message"]
     assert failed.json["run"]["rollbackSteps"][0]["id"].startswith("withdraw:")
     assert_runs(real, "halfway", "1.0.0", "halfway")

@@ -74,6 +74,8 @@ def as_olm_writes(cluster: ClusterReader, bundle: Bundle, namespace: str) -> dic
             marks = {key: obj["metadata"][key] for key in obj["metadata"].keys() & {"labels", "annotations"}}
             identity = ref.bare_object()
             content = {key: value for key, value in obj.items() if key not in ("status", "stringData")}
+            if kinds.SECRET.matches(ref):
+                content.setdefault("type", "Opaque")
             if texts := map_at(obj, "stringData"):
                 encoded = {key: base64.b64encode(str(text).encode()).decode() for key, text in texts.items()}
                 content["data"] = map_at(obj, "data") | encoded
