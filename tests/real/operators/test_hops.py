@@ -304,7 +304,7 @@ def refusals(real):
     )
     limited = operator(real, "plan", "refusals", "-n=refusals", "--as=reader")
     assert hops_of(limited) == [("1.1.0", None)]
-    assert set(limited.codes("warning")) == {"path-unknown", "cannot-read"}
+    assert set(limited.codes("warning")) == {"path-unknown", "cannot-read", "permission-denied"}
     (row,) = operator(real, "list", "-n=refusals", "--as=reader").json["items"]
     assert (row["installed"], row["next"], row["holds"]) == ("1.0.0", "1.1.0", ["approval"])
     folder = real.registry.catalogs[real.catalog_image(*bundles)]
