@@ -17,6 +17,7 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.csvs import is_leaving, phase_of
+from kubectl_olm.olm.health.accounts import missing_account
 
 
 class LinkKind(StrEnum):
@@ -55,6 +56,7 @@ _INSTALLING: tuple[tuple[LinkKind, Callable[[Chain], Finding | None]], ...] = (
 )
 _STARTING: tuple[tuple[LinkKind, Callable[[Examination, Obj], Finding | None]], ...] = (
     (LinkKind.GROUP, groups.unsupported_mode),
+    (LinkKind.CSV, missing_account),
     (LinkKind.CSV, csvs.changed_selector),
     (LinkKind.CSV, csvs.refused_install),
     (LinkKind.CSV, upgrades.held_upgrade),
@@ -62,6 +64,8 @@ _STARTING: tuple[tuple[LinkKind, Callable[[Examination, Obj], Finding | None]], 
     (LinkKind.PODS, csvs.failing_pods),
     (LinkKind.CSV, csvs.not_succeeded),
 )
+# OLM may call a CSV Succeeded for minutes after these have gone wrong.
+_AT_ANY_PHASE = (missing_account, csvs.failing_pods)
 # These say only that something is amiss; a failed plan, a second copy or the OperatorGroups say why.
 _VAGUE = (Code.RESOLUTION_FAILED, Code.CSV_NOT_SUCCEEDED, Code.REQUIREMENTS_NOT_MET)
 
@@ -101,7 +105,7 @@ def _running_causes(chain: Chain) -> list[Cause]:
 def csv_causes(snapshot: Examination, csv: Obj) -> list[Cause]:
     """One that is being replaced leaves the reporting to its successor, but for its pods."""
     is_stuck = phase_of(csv) != "Succeeded" and not is_leaving(csv)
-    rules = (each for each in _STARTING if is_stuck or each[0] is LinkKind.PODS)
+    rules = (each for each in _STARTING if is_stuck or each[1] in _AT_ANY_PHASE)
     return [
         replace(each, csv=Ref.of(csv)) for each in _first((link, rule(snapshot, csv)) for link, rule in rules)
     ]

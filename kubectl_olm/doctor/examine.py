@@ -11,6 +11,7 @@ from kubectl_olm.base.text import count, join
 from kubectl_olm.doctor.diagnosis import diagnose, diagnose_one
 from kubectl_olm.doctor.patience import is_in_motion
 from kubectl_olm.doctor.rules.catalogs import is_serving
+from kubectl_olm.doctor.rules.namespaces import remaining_crds
 from kubectl_olm.doctor.trace import Link, trace
 from kubectl_olm.engine.history.run import Run
 from kubectl_olm.engine.history.store import read_runs, runs_in
@@ -125,6 +126,11 @@ def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[Catal
         read_why_down(reader, snapshot)
         # With the API up, not being allowed to read its certificate is no gap worth a word.
         reader.get(certificate_ref(snapshot.namespace), record_failure=not is_answering(snapshot))
+    remaining = [ref for each in snapshot.held(kinds.NAMESPACE) for ref in remaining_crds(each)]
+    if remaining:
+        reader.get(*remaining)
+        for crd in filter(None, map(reader.snapshot().get, remaining)):
+            reader.cluster.learn(crd)  # a dump has no discovery
     chains = snapshot.chains(hint)
     suspects = [chain for chain in chains if chain.ref.name == focus or not chain.is_settled]
     _read_closely(reader, snapshot, suspects)

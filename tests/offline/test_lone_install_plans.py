@@ -25,6 +25,7 @@ def unfinished_plan(name):
         ("newly-required-field-2", "install-plan-failed", "spec.tier"),
         ("api-not-served-1", "install-plan-failed", "ServiceMonitor"),
         ("stored-version-1", "crd-stored-version", "drops version v1"),
+        ("conversion-webhook-gone-1", "conversion-broken", "Service conversion-webhook-gone/former"),
     ],
 )
 def test_its_failure_is_explained(tmp_path, name, code, words):

@@ -27,5 +27,5 @@ def test_a_snapshot_says_what_its_cluster_says_and_a_dump_nothing_false(name, tm
     told = cluster.report("doctor", "--snapshot", str(dump), expect=None)
     assert "cannot-read" in told.codes("warning")
     # Where the cause is in a log, or is that something is absent, a dump can show only the symptom.
-    symptoms = {"csv-not-succeeded", "resolution-failed", "crash-loop", "unpack-failed"}
+    symptoms = {"csv-not-succeeded", "resolution-failed", "crash-loop", "unpack-failed", "pods-refused"}
     assert set(told.codes("error")) <= {expected.code, *symptoms}

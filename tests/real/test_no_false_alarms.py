@@ -11,11 +11,13 @@ from kubectl_olm.base.clock import timestamp
 from kubectl_olm.doctor.examine import diagnose_cluster
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import errors
+from kubectl_olm.kube.objects import labels_of
 from kubectl_olm.olm.health.packages_api import certificate_ref
 from kubectl_olm.olm.kinds import OPERATOR_GROUP
 from tests.support.advice import follow
 from tests.support.bundles import bundle
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR, SERVER_CSV, eventually
+from tests.support.mesh import add_proxy, injecting
 from tests.support.operators import make
 from tests.support.real_cluster import PATIENCE
 
@@ -72,6 +74,15 @@ def test_an_upgrade_of_olm_by_hand(real):
         assert is_quiet(real)
 
 
+def take_packageservers_port(pod):
+    """As a proxy does, which also answers the probes."""
+    if labels_of(pod).get("app") != "packageserver":
+        return []
+    server = {key: value for key, value in pod["spec"]["containers"][0].items() if not key.endswith("Probe")}
+    server["command"] = [word.replace("5443", "5444") for word in server["command"]]
+    return [{"op": "replace", "path": "/spec/containers/0", "value": server}, add_proxy("-")]
+
+
 def test_advice_about_olm_itself(real):
     def only(code):
         def findings():
@@ -88,6 +99,13 @@ def test_advice_about_olm_itself(real):
     real.api.patch(CATALOG_OPERATOR, {"spec": {"replicas": 0}})
     follow(real, only("not-rolled-out"))
     assert is_quiet(real)
+
+    with injecting(real, "olm", take_packageservers_port):
+        real.kubectl("delete", "pods", "-n", "olm", "-l", "app=packageserver")
+        finding = only("packages-api-unreachable")
+        assert "the sidecar istio-proxy" in finding["message"]
+        follow(real, finding)
+        assert is_quiet(real)
 
     # packageserver dies of this certificate, so its CSV waits in Installing, and does not look at the Secret.
     certificate = certificate_ref("olm")

@@ -5,6 +5,7 @@ cluster.subscribe("etcd", starting="1.0.0", approval="Manual")
 cluster.approve("etcd").running("etcd", "1.0.0")
 """
 
+import threading
 from contextlib import contextmanager
 
 from kubectl_olm.kube import kinds
@@ -23,7 +24,15 @@ class RealCluster(Cluster):
     def __init__(self, sandbox, source, registry):
         super().__init__(sandbox, source)
         self.registry, self._operators = registry, source.parent / "operators"
-        self.orphaned = set()
+        self.orphaned = set()  # the CSVs for whose sake `doctor --fix` was run
+        self.one_run_at_a_time = threading.Lock()
+        self._scene = set()  # the Subscriptions that a test has made, until an `operator` command runs
+
+    def start(self, *words, **variables):
+        """What an `operator` command leaves behind is the product's to answer for."""
+        if "operator" in words:
+            self._scene.clear()
+        return super().start(*words, **variables)
 
     def published(self, package, version):
         return read_bundle(self._operators / "bundles" / package / version)
@@ -67,7 +76,7 @@ class RealCluster(Cluster):
     def subscribe(self, package, namespace="operators", *, starting=None, approval="Automatic", **more):
         spec = {"name": package, "source": "test", "sourceNamespace": "olm", "installPlanApproval": approval}
         spec |= {"startingCSV": f"{package}.v{starting}"} if starting else {}
-        self.add(make(SUBSCRIPTION, package, namespace, spec=spec | more))
+        self._scene.add(Ref.of(self.add(make(SUBSCRIPTION, package, namespace, spec=spec | more))))
         return self
 
     def subscription(self, package, namespace="operators"):
@@ -96,15 +105,22 @@ class RealCluster(Cluster):
         ref = CSV.ref(f"{package}.v{version}", namespace)
         eventually(lambda: dig(self.get(ref), "status", "phase") == "Succeeded", PATIENCE)
         eventually(lambda: not self._is_installing(namespace), PATIENCE)
-        self._mend_lost_status(package, ref)
+        subscription = SUBSCRIPTION.ref(package, namespace)
+
+        def is_known():
+            if _has_lost_status(self.get(subscription)):
+                self.run_doctor_fix(ref)
+            return not _has_lost_status(self.get(subscription))
+
+        if subscription in self._scene:
+            eventually(is_known, PATIENCE)
         return self.get(ref)
 
-    def _mend_lost_status(self, package, csv):
-        """A busy OLM overwrites a Subscription's status with an older one, which orphans the CSV."""
-        subscription = self.subscription(package, csv.namespace)
-        if subscription and not {"currentCSV", "installedCSV"} & map_at(subscription, "status").keys():
-            self.api.patch(Ref.of(subscription), {"status": {"currentCSV": csv.name}}, "status")
-            self.orphaned.add(csv)
+    def run_doctor_fix(self, orphan):
+        """As a user does when a busy OLM has orphaned a CSV, by overwriting its Subscription's status."""
+        self.orphaned.add(orphan)
+        with self.one_run_at_a_time:
+            self.olm("doctor", "--fix", "--yes", "-n", orphan.namespace, expect=None)
 
     def _is_installing(self, namespace):
         plans = self.api.items(INSTALL_PLAN, namespace)
@@ -116,6 +132,10 @@ class RealCluster(Cluster):
 
     def packages(self):
         return set(map(name_of, self.api.items(PACKAGE, "olm")))
+
+
+def _has_lost_status(subscription):
+    return bool(subscription) and not {"currentCSV", "installedCSV"} & map_at(subscription, "status").keys()
 
 
 @contextmanager

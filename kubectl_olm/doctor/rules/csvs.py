@@ -1,6 +1,5 @@
 """Why a CSV does not succeed."""
 
-import shlex
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
@@ -99,13 +98,12 @@ def _supply(snapshot: Examination, csv: Ref, unmet: list[Obj]) -> str:
     chain, lacking = snapshot.chain_of(csv), {each.get("kind") for each in unmet}
     if CSV.name in lacking:
         return "upgrade Kubernetes, or take a version of the operator that suits it"
-    if not chain or lacking != {kinds.SERVICE_ACCOUNT.name} or phase_of(chain.install_plan) == "Installing":
+    has_lost_rights = lacking == {kinds.SERVICE_ACCOUNT.name} and all(
+        each.get("status") != "NotPresent" for each in unmet
+    )
+    if not chain or not has_lost_rights or phase_of(chain.install_plan) == "Installing":
         return f"provide what is missing; {describe(csv)}"
-    if any(each.get("status") != "NotPresent" for each in unmet):
-        return ways_out("restore its roles and bindings as they were", replace_with(chain, csv.name))
-    create = ["kubectl", "create", "serviceaccount", "-n", csv.namespace]
-    commands = [shlex.join([*create, one_line(each.get("name"))]) for each in unmet]
-    return f"OLM makes it only once; make it again: {' && '.join([*commands, install_again(csv)])}"
+    return ways_out("restore its roles and bindings as they were", replace_with(chain, csv.name))
 
 
 def not_succeeded(snapshot: Examination, csv: Obj) -> Finding | None:

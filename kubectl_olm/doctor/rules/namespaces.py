@@ -36,10 +36,16 @@ _MOST_NAMED = 10
 
 def orphaned_finalizers(snapshot: Snapshot, only: str | None) -> Iterator[Finding]:
     for namespace in snapshot.held(kinds.NAMESPACE):
-        if only in (None, name_of(namespace)) and is_true(namespace, "NamespaceFinalizersRemaining"):
-            remaining = str(condition(namespace, "NamespaceContentRemaining").get("message"))
-            crds = (snapshot.get(kinds.CRD.ref(name)) for name in _REMAINING.findall(remaining))
+        if only in (None, name_of(namespace)):
+            crds = map(snapshot.get, remaining_crds(namespace))
             yield from filter(None, (_finding(snapshot, namespace, crd) for crd in crds if crd))
+
+
+def remaining_crds(namespace: Obj) -> list[Ref]:
+    """Those whose objects a Terminating namespace still holds, if finalizers keep it waiting."""
+    remaining = str(condition(namespace, "NamespaceContentRemaining").get("message"))
+    names = _REMAINING.findall(remaining) if is_true(namespace, "NamespaceFinalizersRemaining") else ()
+    return [kinds.CRD.ref(name) for name in names]
 
 
 def _finding(snapshot: Snapshot, namespace: Obj, crd: Obj) -> Finding | None:

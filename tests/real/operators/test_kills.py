@@ -30,7 +30,7 @@ def strike(cluster, words, number, moment, recovery, mine):
         assert result.codes("error") in ([], ["no-run"]), result.text
     runs = cluster.report("history", "--all").json["runs"]
     assert {run["state"] for run in runs} <= {"succeeded", "rolled-back"}
-    has_hopped = any(run["state"] == "succeeded" for run in runs)
+    has_hopped = any(run["state"] == "succeeded" and run["subject"] != "repair" for run in runs)
     assert_runs(cluster, "pay", "1.1.0" if has_hopped else "1.0.0")
     assert cluster.get(Ref.of(mine)) == mine
     if has_hopped:

@@ -1,17 +1,13 @@
 """Catalogs, and resolution."""
 
-import base64
-import json
-
-from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import annotations_of, dig, name_of
+from kubectl_olm.kube.objects import dig, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, INSTALL_PLAN, PACKAGE, SUBSCRIPTION
 from kubectl_olm.olm.labels import UPDATE_POD_LABEL
-from kubectl_olm.sandbox.tls_server import serving
 from tests.real.stuck.team import on_every_release
 from tests.support.cluster import eventually
-from tests.support.operators import make, namespace, pod_spec
+from tests.support.mesh import add_proxy, injecting
+from tests.support.operators import make, namespace
 from tests.support.real_cluster import PATIENCE
 
 
@@ -56,38 +52,9 @@ def dead_catalog_beside(team):
     team.cluster.remove(dead)
 
 
-def _inject(target, body):
-    request = json.loads(body)["request"]
-    change = {
-        "op": "add",
-        "path": "/spec/containers/0",
-        "value": pod_spec("example/proxy:1", "istio-proxy")["containers"][0],
-    }
-    is_wanted = annotations_of(request["object"]).get("sidecar.istio.io/inject") != "false"
-    changes = base64.b64encode(json.dumps([change] * is_wanted).encode()).decode()
-    response = {"uid": request["uid"], "allowed": True, "patchType": "JSONPatch", "patch": changes}
-    return 200, {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
-
-
 def sidecar(team):
     """OLM#2343"""
-    plane = team.cluster.plane
-    with serving(("127.0.0.1", 0), plane.serving_files, _inject) as port:
-        authority = base64.b64encode(plane.authority.certificate_pem).decode()
-        hook = {
-            "name": "mesh.example.com",
-            "clientConfig": {"url": f"https://127.0.0.1:{port}", "caBundle": authority},
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": team.name}},
-            "rules": [
-                {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}
-            ],
-        }
-        team.cluster.add(make(kinds.MUTATING_WEBHOOK, team.name, webhooks=[hook]))
-        probe = make(kinds.POD, "probe", team.name, spec=pod_spec("example/probe:1"))
-        eventually(lambda: team.api.get(kinds.SERVICE_ACCOUNT.ref("default", team.name)))
-        eventually(lambda: "istio-proxy" in str(team.api.create(probe, dry_run=True)))
+    with injecting(team.cluster, team.name, lambda pod: [add_proxy("0")]):
         _catalog(team)
         team.is_told("catalog-sidecar", "container istio-proxy")
         team.follow().subscribe().running()
@@ -171,11 +138,27 @@ def orphan_adopted(team):
     team.offer(team.bundle(), team.bundle("1.1.0")).running("1.1.0")
 
 
+def status_overwritten(team):
+    """What a busy OLM does by itself now and then: it writes back the status from before the install."""
+
+    def overwrite():
+        fields = ("currentCSV", "installedCSV", "installPlanRef", "installplan", "state")
+        team.api.patch(team.ref, {"status": dict.fromkeys(fields)}, "status")
+
+    team.before_upgrade(team.bundle(), team.bundle("1.1.0")).cluster.pending_plan(team.name, team.name)
+    with team.keeping_data_of(team.csv(), team.deployment):
+        assert "may replace" not in team.is_told("orphaned-csv", "doctor --fix", meanwhile=overwrite).message
+        team.api.patch(team.ref, {"spec": {"installPlanApproval": "Automatic"}})
+        team.is_told("orphaned-csv", f"may replace {team.csv()} without asking")
+        team.cluster.run_doctor_fix(team.csv())
+        team.running("1.1.0")
+        eventually(lambda: not team.api.get(team.csv()), PATIENCE)
+
+
 def orphan_deleted(team):
     _orphan(team)
-    resource = team.add_resource()
-    team.follow(drastic=True).running()
-    assert team.api.get(resource)
+    with team.keeping_data_of(team.csv(), team.deployment):
+        team.follow(drastic=True).running()
 
 
 @on_every_release
@@ -192,11 +175,10 @@ def missing_dependency(team):
 
 def no_edge(team):
     """k8ssandra/cass-operator#859"""
-    resource = team.offer().subscribe().running().add_resource()
-    team.offer(team.bundle("1.2.0"))
+    team.offer(team.bundle(webhook=True)).subscribe().running().offer(team.bundle("1.2.0", webhook=True))
     team.is_told("no-upgrade-path", "never reach 1.2.0", "no edge leads from 1.0.0", severity="warning")
-    team.follow(drastic=True).running("1.2.0")
-    assert team.api.get(resource)
+    with team.keeping_data_of(team.csv(), team.deployment):
+        team.follow(drastic=True).running("1.2.0")
 
 
 def way_to_the_head_overwritten(team):

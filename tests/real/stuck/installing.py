@@ -1,8 +1,10 @@
 """Unpacking, approval, InstallPlans and OperatorGroups."""
 
 import json
+from dataclasses import replace
 
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import annotations_of, is_true, name_of
 from kubectl_olm.kube.ref import Ref
@@ -96,6 +98,14 @@ def automatic_too_late(team):
     team.follow().running()
 
 
+def upgrade_unapproved(team):
+    team.before_upgrade(team.bundle(), team.bundle("1.1.0"))
+    team.is_told(
+        "approval-pending", f"operator upgrade {team.name} -n {team.name} --to 1.1.0", severity="warning"
+    )
+    team.follow().running("1.1.0")
+
+
 def rolled_back_by_hand(team):
     team.behaviour.crashing.add(f"example/{team.name}:1.1.0")
     team.before_upgrade(team.bundle(), team.bundle("1.1.0")).approve().is_told("image-out-of-step")
@@ -164,6 +174,34 @@ def storage_version_dropped(team):
     team.before_upgrade(team.bundle(), team.bundle("1.1.0", _versions("v2"))).approve()
     assert commands_in(team.is_told("crd-stored-version", "by way of a bundle that has v1").fix) == []
     team.close()
+
+
+def conversion_webhook_gone(team):
+    """An earlier install has left its CRD and an object, and taken the conversion webhook with it."""
+
+    def convert(spec, others):
+        _versions("v1beta1", "v1")(spec, others)
+        hook = {"type": "ConversionWebhook", "conversionCRDs": [team.crd.name], "rules": []}
+        spec["webhookdefinitions"][0] |= hook
+        spec["install"]["spec"]["permissions"] = [{"serviceAccountName": "runner", "rules": []}]
+
+    made = team.bundle(edit=convert, webhook=True, modes=["AllNamespaces"])
+    service = {"name": "former", "namespace": team.name, "path": "/convert"}
+    webhook = {"clientConfig": {"service": service}, "conversionReviewVersions": ["v1"]}
+    (left,) = made.others
+    team.cluster.add(
+        left | {"spec": left["spec"] | {"conversion": {"strategy": "Webhook", "webhook": webhook}}}
+    )
+    eventually(lambda: team.api.kind_of(defined_kind(left).ref("mine", team.name)), PATIENCE)
+    resource = team.add_resource(size=1)
+    before = team.api.get(resource)
+    team.api.patch(team.group, {"spec": {"targetNamespaces": None}})
+    team.offer(made).subscribe()
+    assert team.is_told("conversion-broken", f"no Service {team.name}/former", "must stay").ref == team.crd
+    team.follow().running()
+    assert team.api.get(team.crd)["spec"]["conversion"]["strategy"] == "Webhook"
+    assert team.api.get(resource) == before
+    assert team.api.get(replace(resource, version="v1beta1"))["spec"] == {"size": 1}
 
 
 @on_every_release
@@ -277,6 +315,7 @@ def overlapping_copies(team):
         finding = team.is_told("second-copy", "InterOperatorGroupOwnerConflict")
         assert finding.ref.namespace == rival.name
         assert apart.name not in finding.message + finding.fix
+        assert f"kubectl olm operator uninstall {team.name} -n {rival.name}" in finding.fix
         team.follow().is_well()
 
 

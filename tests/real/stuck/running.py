@@ -1,6 +1,7 @@
 """CSVs and their pods."""
 
 import time
+from functools import partial
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import name_of
@@ -23,9 +24,12 @@ def changed_selector(team):
             "labels"
         ] = labels
 
-    with team.before_upgrade(team.bundle(), team.bundle("1.1.0", relabel)).undisturbed():
-        assert team.approve().is_told("selector-changed", "field is immutable").ref == team.deployment
-    team.follow(drastic=True).running("1.1.0")
+    team.before_upgrade(team.bundle(), team.bundle("1.1.0", relabel))
+    with team.keeping_data_of(team.deployment):
+        with team.undisturbed():
+            assert team.approve().is_told("selector-changed", "field is immutable").ref == team.deployment
+        team.follow(drastic=True).running("1.1.0")
+    eventually(lambda: len(list(team.api.items(kinds.POD, team.name, f"name={team.name}"))) == 1, PATIENCE)
 
 
 @on_every_release
@@ -148,35 +152,51 @@ def _with_rights(account):
     return edit
 
 
-def _losing(team, kind, labels=""):
-    """OLM makes it again if it runs the plan twice, and checks requirements only when the CSV changes."""
-
-    def lose():
-        for obj in team.api.items(kind, team.name if kind.namespaced else "", labels):
-            if name_of(obj) != "default":
-                team.api.delete(Ref.of(obj))
-        team.api.patch(team.csv(), {"metadata": {"annotations": {"looked-at": str(time.time_ns())}}})
-
-    return lose
+def _delete_all(team, kind, labels=""):
+    """OLM makes them again if it runs the plan twice, so a case repeats this."""
+    for obj in team.api.items(kind, team.name if kind.namespaced else "", labels):
+        if name_of(obj) != "default":
+            team.api.delete(Ref.of(obj))
 
 
-@on_every_release
 def account_deleted(team):
-    """OLM#1174, instana/instana-agent-operator#85"""
+    """OLM#1174, instana/instana-agent-operator#85. Nothing makes OLM look at the CSV again."""
     team.offer(team.bundle(edit=_with_rights("runner"))).subscribe().running()
-    team.is_told(
-        "requirements-not-met", "ServiceAccount runner", meanwhile=_losing(team, kinds.SERVICE_ACCOUNT)
-    )
+    lose = partial(_delete_all, team, kinds.SERVICE_ACCOUNT)
+    team.is_told("account-missing", f"ServiceAccount {team.name}/runner", meanwhile=lose)
+    team.follow().running()
+
+
+def account_never_made(team):
+    """The pods name an account that the bundle neither ships nor gives permissions."""
+    team.offer(team.bundle(edit=lambda spec, others: pod_in(spec).update(serviceAccountName="runner")))
+    team.subscribe().is_told("account-missing", f"ServiceAccount {team.name}/runner", after="pods-refused")
     team.follow().running()
 
 
 def binding_deleted(team):
     """OLM#2869"""
-    resource = team.offer(team.bundle(edit=_with_rights("runner"))).subscribe().running().add_resource()
-    lose = _losing(team, kinds.CLUSTER_ROLE_BINDING, f"olm.owner={team.csv().name}")
-    team.is_told("requirements-not-met", "ServiceAccount runner", "nodes", meanwhile=lose)
-    team.follow(drastic=True).running()
-    assert team.api.get(resource)
+
+    def lose_and_resync():
+        """OLM checks requirements at its next resync, minutes away. An annotation brings that forward."""
+        _delete_all(team, kinds.CLUSTER_ROLE_BINDING, f"olm.owner={team.csv().name}")
+        team.api.patch(team.csv(), {"metadata": {"annotations": {"resync": str(time.time_ns())}}})
+
+    team.offer(team.bundle(edit=_with_rights("runner"))).subscribe().running()
+    with team.keeping_data_of(team.csv(), team.deployment):
+        team.is_told("requirements-not-met", "ServiceAccount runner", "nodes", meanwhile=lose_and_resync)
+        team.follow(drastic=True).running()
+
+
+def finalizers_left(team):
+    """The operator is removed first, and its custom resource's namespace later."""
+    resource = team.offer().subscribe().running().add_resource()
+    team.api.patch(resource, {"metadata": {"finalizers": ["example.com/clean-up"]}})
+    team.close()
+    team.api.delete(place := kinds.NAMESPACE.ref(team.name))
+    assert team.is_told("finalizers-orphaned", "example.com/clean-up", str(resource)).affects == (resource,)
+    team.follow(drastic=True)
+    eventually(lambda: not team.api.get(place), PATIENCE)
 
 
 @on_every_release

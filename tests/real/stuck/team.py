@@ -9,8 +9,8 @@ from kubectl_olm.doctor.examine import diagnose_cluster
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.finding import errors
-from kubectl_olm.kube.objects import dig, is_deleting, is_true, uid_of
-from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.objects import is_deleting, is_true, owners_of, uid_of
+from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.olm.kinds import CATALOG, CSV, OPERATOR_GROUP, SUBSCRIPTION
 from tests.support.advice import commands_in, looks_in, paste
 from tests.support.bundles import bundle
@@ -18,8 +18,6 @@ from tests.support.cluster import eventually
 from tests.support.operators import make
 from tests.support.real_cluster import PATIENCE
 from tests.support.recordings import Expected, record
-
-_FIXING = threading.Lock()  # one run at a time
 
 
 class Doctor:
@@ -106,6 +104,35 @@ class Team:
         yield
         assert before == pods() != set()
 
+    @contextmanager
+    def keeping_data_of(self, *owners):
+        """Each owner gets a claim, a Secret and a custom resource, and all of them must outlast it."""
+        claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        contents = {
+            kinds.VOLUME_CLAIM: {"spec": claim},
+            kinds.SECRET: {},
+            defined_kind(self.api.get(self.crd)): {},
+        }
+        made = []
+        for owner, (kind, fields) in product(owners, contents.items()):
+            link = owner.document() | {"uid": uid_of(self.api.get(owner))}
+            del link["namespace"]
+            name, metadata = f"of-{owner.kind.lower()}", {"ownerReferences": [link]}
+            made.append(self.cluster.add(make(kind, name, owner.namespace, metadata=metadata, **fields)))
+        yield
+
+        def is_settled():
+            """The garbage collector has no reference to a former owner left to act on."""
+            live = [self.api.get(Ref.of(each)) for each in made]
+            assert [uid_of(each) for each in live if not is_deleting(each)] == list(map(uid_of, made))
+            return all(
+                uid_of(self.api.get(ref)) == link["uid"]
+                for each in live
+                for ref, link in zip(owner_refs(each), owners_of(each), strict=True)
+            )
+
+        eventually(is_settled, PATIENCE)
+
     def is_told(self, code, *words, severity="error", after=None, meanwhile=None):
         """Waits until that is the only finding. No new error but `after` may come on the way."""
         expected = Expected(code, severity, list(words))
@@ -121,13 +148,11 @@ class Team:
         (command,) = (each for each, has_caution in commands_in(finding.fix) if has_caution == drastic)
         followed.append(drastic)
         if command.startswith("kubectl olm"):
-            with _FIXING:
-                paste(self.cluster, f"{command} --yes -n {self.name}")
+            where = "" if " -n " in command else f" -n {self.name}"
+            with self.cluster.one_run_at_a_time:
+                paste(self.cluster, f"{command} --yes{where}" + " --soak=0s" * (" upgrade " in command))
         else:
-            stale = self._plan_name()
             paste(self.cluster, command)
-            if '"installedCSV":null' in command and "startingCSV" in command:
-                eventually(lambda: self._plans_anew(stale), PATIENCE)
         return self
 
     def is_well(self):
@@ -144,7 +169,10 @@ class Team:
                 meanwhile()
             report = self._doctor.next_report()
             findings = list(filter(self._is_ours, report.findings))
-            if code != "orphaned-csv" and self._mends("orphaned-csv", findings):
+            orphans = [each.ref for each in findings if each.code == "orphaned-csv" and code != each.code]
+            for csv in orphans:
+                self.cluster.run_doctor_fix(csv)
+            if orphans:
                 assert time.monotonic() < deadline, findings
                 continue
             wrong = [each.message for each in errors(findings) if each.code not in allowed]
@@ -152,21 +180,6 @@ class Team:
             if is_reached(findings):
                 return report, findings
             assert time.monotonic() < deadline, f"not {code}, but {findings}"
-
-    def _plan_name(self):
-        return dig(self.api.get(self.ref), "status", "installPlanRef", "name")
-
-    def _plans_anew(self, stale):
-        """If the old status is back, this runs the doctor again, as the manual says."""
-        name = self._plan_name()
-        if name and name == stale:
-            self._mends("csv-missing", filter(self._is_ours, self._doctor.next_report().findings))
-        return name not in (None, stale)
-
-    def _mends(self, code, findings):
-        """A busy OLM overwrites a Subscription's status with an older one, whoever has just written it."""
-        fixes = (commands_in(each.fix) for each in findings if each.code == code)
-        return [paste(self.cluster, command) for fix in fixes for command, drastic in fix if not drastic]
 
     def _is_ours(self, finding):
         refs = filter(None, (finding.ref, *finding.affects))
