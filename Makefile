@@ -3,8 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 TOOLS := $(CURDIR)/.tools
 FREEZER := $(TOOLS)/python
-RELEASED := 1f20ad0
-FIRST_WITH_OPERATORS := 353def9
+RELEASED := 1f20ad0 353def9
 INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
 export KUBECTL_OLM_SOURCE
@@ -72,10 +71,10 @@ test-builds: krew wheel
 	GOBIN=$(TOOLS) go install sigs.k8s.io/krew/cmd/krew@v0.4.3
 	PIPX_HOME=$(INSTALLS)/git PIPX_BIN_DIR=$(INSTALLS)/git/bin PIPX_MAN_DIR=$(INSTALLS)/git/man \
 		$(BIN)/pipx install --quiet git+file://$(CURDIR)
-	! git cat-file -e $(RELEASED) || $(BIN)/pip install --quiet --no-deps --target $(INSTALLS)/released \
-		git+file://$(CURDIR)@$$(git rev-parse $(RELEASED))
-	! git cat-file -e $(FIRST_WITH_OPERATORS) || $(BIN)/pip install --quiet --no-deps --target $(INSTALLS)/operators \
-		git+file://$(CURDIR)@$$(git rev-parse $(FIRST_WITH_OPERATORS))
+	for commit in $(RELEASED); do \
+		! git cat-file -e $$commit || $(BIN)/pip install --quiet --no-deps --target $(INSTALLS)/$$commit \
+			git+file://$(CURDIR)@$$(git rev-parse $$commit) || exit; \
+	done
 	$(BIN)/pytest --quiet -rs tests/builds
 
 # Syncs what `render` writes with kustomize and Flux's library. Needs Go.

@@ -1,4 +1,4 @@
-"""This plugin takes up what the released one has left. `make test-builds` installs that one."""
+"""This plugin takes up what the released ones have left. `make test-builds` installs those."""
 
 from contextlib import contextmanager
 from functools import partial
@@ -8,26 +8,29 @@ import pytest
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
 from tests.support import judge
+from tests.support.bundles import series
 from tests.support.cluster import SERVER, SERVER_CSV, eventually
 from tests.support.environment import ROOT
+from tests.support.operating import with_rights
 from tests.support.operators import make
+from tests.support.subscription_stories import approval, automatic
+from tests.support.teams import stand_in_teams
 
-RELEASED = ROOT / "build/installs/released"
 OLD, MIDDLE, NEW = "v0.20.0", "v0.25.0", "v0.31.0"
 
 
 @pytest.fixture
 def released(small, monkeypatch):
-    """Within it, `kubectl olm` is the released plugin."""
-    if not RELEASED.is_dir():
-        pytest.skip("this clone lacks the released commit")
+    """Within it, `kubectl olm` is the plugin of that commit."""
     usual = small.environment
 
     @contextmanager
-    def using():
+    def using(commit):
+        if not (folder := ROOT / "build/installs" / commit).is_dir():
+            pytest.skip(f"this clone lacks commit {commit}")
         with monkeypatch.context() as patch:
-            patch.setattr(small, "environment", partial(usual, PYTHONPATH=RELEASED))
-            assert "--all" not in small.olm("history", "--help").out
+            patch.setattr(small, "environment", partial(usual, PYTHONPATH=folder))
+            assert "--crds-only" not in small.olm("upgrade", "--help").out
             yield
 
     return using
@@ -40,7 +43,7 @@ def test_its_finished_run_its_interrupted_run_and_its_saved_plan(small, released
     eventually(lambda: judge.LAST_APPLIED not in str(small.get(SERVER)["spec"]))
     small.settle()
     before = judge.state(small, OLD, NEW)
-    with released():
+    with released("1f20ad0"):
         small.olm("upgrade", MIDDLE, "--yes")
         assert small.kill(("upgrade", NEW, "--yes"), "deployments/olm-operator #1")
         listed = small.report("history").json["runs"]
@@ -55,23 +58,64 @@ def test_its_finished_run_its_interrupted_run_and_its_saved_plan(small, released
         small.from_elsewhere("rollback", "--yes")
     judge.assert_restored(small, before, OLD, NEW)
 
-    with released():
+    with released("1f20ad0"):
         small.olm("plan", NEW, "--out", tmp_path / "plan.yaml")
     small.olm("upgrade", "--plan", tmp_path / "plan.yaml", "--yes")
     judge.assert_fresh(small, NEW)
 
     # In a team, somebody still has the older plugin.
-    with released():
+    with released("1f20ad0"):
         small.from_elsewhere("rollback", "--yes")
     judge.assert_restored(small, before, OLD, NEW)
     assert small.states() == ["rolled-back"] * 3
 
 
 def test_its_interrupted_uninstall_is_guarded_too(small, released):
-    with released():
+    with released("1f20ad0"):
         assert small.install(NEW).kill(("uninstall", "--yes"), "deployments/olm-operator #1")
     theirs = Ref.of(small.add(make(kinds.SECRET, "theirs", "operators")))
 
     assert small.report("resume", "--yes", expect=1).codes("error") == ["namespace-not-empty"]
     small.api.delete(theirs)
     assert "OLM is removed" in small.olm("resume", "--yes").out
+
+
+def test_an_operators_finished_hop_interrupted_hop_and_removal(small, released, tmp_path):
+    with stand_in_teams(small, tmp_path) as teams:
+        team = teams(
+            "etcd", *(each.edited(with_rights) for each in series("etcd", "1.0.0", "1.1.0", "1.2.0"))
+        )
+
+        def running():
+            settings = small.get(team.ref(kinds.CONFIG_MAP, "etcd-settings"))
+            return team.versions(), settings["data"]["version"]
+
+        with released("353def9"):
+            team.run("upgrade", "--to=1.1.0")
+            waiting = Ref.of(team.waiting_plan())
+            words = ("operator", "upgrade", "etcd", "--to=head", "--yes", "--soak=0s", *automatic(team).flags)
+            assert small.kill(words, f"{waiting.name} #1")
+        assert approval(team) == ("Manual", None), "only the earlier plugin keeps no record of the choice"
+
+        small.from_elsewhere("resume", "--yes")
+        assert (running(), approval(team)[0]) == (({"1.2.0": "Succeeded"}, "1.2.0"), "Automatic")
+        for version in ("1.1.0", "1.0.0"):
+            team.run("rollback")
+            assert running() == ({version: "Succeeded"}, version)
+
+        with released("353def9"):
+            team.run("uninstall")
+        team.run("rollback")
+        assert running() == ({"1.0.0": "Succeeded"}, "1.0.0")
+
+
+def test_olms_finished_and_interrupted_upgrades(small, released):
+    before = judge.state(small.install("v0.20.0"), "v0.20.0", "v0.31.0")
+    with released("353def9"):
+        small.olm("upgrade", "v0.25.0", "--yes")
+        assert small.kill(("upgrade", "v0.31.0", "--yes"), "deployments/olm-operator #1")
+    small.from_elsewhere("resume", "--yes")
+    judge.assert_fresh(small, "v0.31.0")
+    for _ in range(2):
+        small.from_elsewhere("rollback", "--yes")
+    judge.assert_restored(small, before, "v0.20.0", "v0.31.0")

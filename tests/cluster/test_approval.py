@@ -6,7 +6,7 @@ from tests.support.bundles import catalog_text, series
 
 def test_a_plan_and_its_run_as_pages(small):
     small.install("v0.25.0").kubectl("annotate", "namespace/olm", "note=[click](http://a.example) @all")
-    page = small.olm("plan", "v0.31.0", "-o", "markdown", "--diff").out
+    page = small.olm("plan", "v0.31.0", "-o", "markdown", "--diff", "--show-values").out
     sections = [line for line in page.splitlines() if line.startswith("#")]
     assert sections[1:] == [
         f"## {each}" for each in ("What changes", "What restarts", "Risks", "Notes", "The way back", "Next")

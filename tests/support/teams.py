@@ -1,6 +1,9 @@
 """One operator in a namespace of its name, on OLM's real controllers or on their stand-in."""
 
+import os
+import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from kubectl_olm.kube import kinds
@@ -74,6 +77,18 @@ class Team:
             )
 
         return self.eventually(look)
+
+
+def play(subtests, chosen, *arguments):
+    """Up to its `yield` a story only prepares, and all do that at once. A cluster has one run at a time."""
+    wanted = os.environ.get("CASE", "")
+    stories = {each.__name__: each(*arguments) for each in chosen if re.search(wanted, each.__name__)}
+    with ThreadPoolExecutor() as threads:
+        prepared = {name: threads.submit(next, story) for name, story in stories.items()}
+        for name, story in stories.items():
+            with subtests.test(name):
+                prepared[name].result()
+                next(story, None)
 
 
 def real_teams(real):

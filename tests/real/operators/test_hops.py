@@ -1,10 +1,7 @@
 """Made-up operators. Each story has a package and a namespace of its name, and they share a cluster."""
 
 import json
-import os
-import re
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -22,6 +19,7 @@ from tests.support.cluster import eventually, finished
 from tests.support.operating import add_resource, assert_runs, hops_of, operator, with_rights
 from tests.support.operators import LONG_AGO, complaint, crd, make
 from tests.support.real_cluster import PATIENCE
+from tests.support.teams import play
 
 TEXT = {"type": "string"}
 
@@ -375,16 +373,4 @@ _CASES = [
 
 @pytest.mark.parametrize(("group", "release"), _CASES)
 def test_stories(real, subtests, group, release):
-    """Up to its `yield` a story only prepares, and all do that at once. A cluster has one run at a time."""
-    real.install(release)
-    stories = {
-        each.__name__: each(real)
-        for each in _GROUPS[group]
-        if re.search(os.environ.get("CASE", ""), each.__name__)
-    }
-    with ThreadPoolExecutor() as threads:
-        prepared = {name: threads.submit(next, story) for name, story in stories.items()}
-        for name, story in stories.items():
-            with subtests.test(name):
-                prepared[name].result()
-                next(story, None)
+    play(subtests, _GROUPS[group], real.install(release))

@@ -1,8 +1,6 @@
 """What a hop, its rollback and a removal must not lose, on OLM's real controllers."""
 
 import os
-import re
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -24,7 +22,7 @@ from tests.support.loss_stories import (
 )
 from tests.support.operators import make
 from tests.support.real_cluster import PATIENCE
-from tests.support.teams import real_teams
+from tests.support.teams import play, real_teams
 
 
 def unlisted(teams):
@@ -58,30 +56,16 @@ def unlisted(teams):
     assert team.survivors(mine) == [mine]
 
 
-def _play(real, subtests, chosen):
-    teams = real_teams(real)
-    stories = {
-        each.__name__: each(teams) for each in chosen if re.search(os.environ.get("CASE", ""), each.__name__)
-    }
-    with ThreadPoolExecutor() as threads:
-        prepared = {name: threads.submit(next, story) for name, story in stories.items()}
-        for name, story in stories.items():
-            with subtests.test(name):
-                prepared[name].result()
-                next(story, None)
-
-
 def test_nothing_is_lost_unasked(real, subtests):
-    _play(
-        real.install("v0.31.0"), subtests, [*(each for each in STORIES if each is not unconverted), unlisted]
-    )
+    chosen = [*(each for each in STORIES if each is not unconverted), unlisted]
+    play(subtests, chosen, real_teams(real.install("v0.31.0")))
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("release", RELEASES)
 def test_nothing_is_lost_on_any_release(real, subtests, release):
     chosen = [unconverted] if release == "v0.31.0" else [each for each in STORIES if each is not unsupported]
-    _play(real.install(release), subtests, chosen)
+    play(subtests, chosen, real_teams(real.install(release)))
 
 
 @pytest.mark.thorough

@@ -1,8 +1,5 @@
 """Subscriptions, their neighbours and their catalogs, on OLM's real controllers."""
 
-import os
-import re
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -18,7 +15,7 @@ from tests.support.cluster import CATALOG_OPERATOR, eventually
 from tests.support.operating import assert_runs, operator
 from tests.support.real_cluster import PATIENCE
 from tests.support.subscription_stories import STORIES, edit
-from tests.support.teams import real_teams
+from tests.support.teams import play, real_teams
 
 
 def crowded(real):
@@ -86,31 +83,17 @@ def bridged(real):
     assert_runs(real, "bridged", "2.0.0", "bridged")
 
 
-def _play(subtests, chosen, *arguments):
-    stories = {
-        each.__name__: each(*arguments)
-        for each in chosen
-        if re.search(os.environ.get("CASE", ""), each.__name__)
-    }
-    with ThreadPoolExecutor() as threads:
-        prepared = {name: threads.submit(next, story) for name, story in stories.items()}
-        for name, story in stories.items():
-            with subtests.test(name):
-                prepared[name].result()
-                next(story, None)
-
-
 @pytest.mark.parametrize(
     "release", [pytest.param(each, marks=[pytest.mark.thorough] * (each != "v0.31.0")) for each in RELEASES]
 )
 def test_a_plan_promises_only_what_olm_does(real, subtests, release):
-    _play(subtests, (crowded, moved, skipped), real.install(release))
+    play(subtests, (crowded, moved, skipped), real.install(release))
 
 
 @pytest.mark.thorough
 def test_approvals_owners_and_advice(real, subtests, tmp_path):
-    _play(subtests, STORIES, real_teams(real.install("v0.31.0")), tmp_path)
-    _play(subtests, [bridged], real)
+    play(subtests, STORIES, real_teams(real.install("v0.31.0")), tmp_path)
+    play(subtests, [bridged], real)
 
 
 @pytest.mark.thorough
