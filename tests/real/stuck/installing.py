@@ -50,7 +50,11 @@ def bundle_image_late(team):
 
 
 def unpack_job_gone(team):
-    team.api.delete(_fail_to_unpack(team))
+    job = _fail_to_unpack(team)
+    # Until OLM has seen the failure, it looks every few seconds, and would make the Job again.
+    eventually(lambda: "BundleUnpackFailed" in str(team.api.get(team.ref)["status"]), PATIENCE)
+    team.is_told("unpack-failed")
+    team.api.delete(job)
     team.is_told("unpack-waiting", severity="warning")
     team.follow().running()
 
