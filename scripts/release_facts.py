@@ -14,7 +14,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import Image, pod_specs
 from kubectl_olm.olm.controllers import Controller, controllers, main_container
 from kubectl_olm.olm.versions.fields import FIELDS_FILE, digests_of
-from kubectl_olm.subjects.core.releases.source import Source
+from kubectl_olm.subjects.olm_release.releases.source import Source
 
 FACTS = Path(__file__).parent.parent / "kubectl_olm/olm/versions/facts.toml"
 MARKER = "# Everything below is written by scripts/release_facts.py.\n"

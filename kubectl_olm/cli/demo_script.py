@@ -15,7 +15,7 @@ from kubectl_olm.sandbox.binaries import binaries
 from kubectl_olm.sandbox.by_hand import install_by_hand
 from kubectl_olm.sandbox.samples import write_samples
 from kubectl_olm.sandbox.sandbox import Sandbox, running_sandbox
-from kubectl_olm.subjects.core.releases.source import GITHUB, Source
+from kubectl_olm.subjects.olm_release.releases.source import GITHUB, Source
 
 _OLD, _NEW, _BROKEN = "v0.20.0", "v0.31.0", "v0.46.0"
 

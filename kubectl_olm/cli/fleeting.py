@@ -23,15 +23,15 @@ from kubectl_olm.cli.output.console import err
 from kubectl_olm.cli.output.fleet_progress import FleetProgress
 from kubectl_olm.cli.output.fleets import tally
 from kubectl_olm.cli.session import Session, exit_with
-from kubectl_olm.fleet.children import Halt
-from kubectl_olm.fleet.contexts import matching
-from kubectl_olm.fleet.report import ClusterState, Endpoint, Report
-from kubectl_olm.fleet.tasks import Member
-from kubectl_olm.fleet.waves import Access, Fleet
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.live.credentials import LOGINS, Credentials, Outcome
 from kubectl_olm.kube.live.kubeconfig import choose
 from kubectl_olm.kube.objects import Obj, checksum
+from kubectl_olm.workflows.fleet.children import Halt
+from kubectl_olm.workflows.fleet.contexts import matching
+from kubectl_olm.workflows.fleet.report import ClusterState, Endpoint, Report
+from kubectl_olm.workflows.fleet.tasks import Member
+from kubectl_olm.workflows.fleet.waves import Access, Fleet
 
 _PASSED_ON = ("kubeconfig", "source", "namespace", "as", "as-uid", "request-timeout")
 _OURS = ("output", "verbose", "as-group", "read-catalog")

@@ -15,7 +15,7 @@ from kubectl_olm.cli.session import Session
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube.finding import Finding, Severity, error
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.subjects.operator.journey import Journey
+from kubectl_olm.subjects.operators.journey import Journey
 
 
 def run_in_turn(

@@ -17,7 +17,7 @@ from kubectl_olm.kube.finding import Finding, errors, warning
 from kubectl_olm.kube.objects import Obj
 
 if TYPE_CHECKING:
-    from kubectl_olm.subjects.core.gitops.from_cluster import Rendering
+    from kubectl_olm.subjects.olm_release.gitops.from_cluster import Rendering
 
 
 def deliver(

@@ -13,19 +13,19 @@ import click
 from kubectl_olm.base.clock import timestamp
 from kubectl_olm.base.errors import OlmError, as_error
 from kubectl_olm.base.text import one_line, showing_values
+from kubectl_olm.catalogs.catalog_names import unknown_catalogs
 from kubectl_olm.cli.flags import GLOBALS
 from kubectl_olm.cli.output.console import Console, err, out
 from kubectl_olm.cli.output.documents import document_text
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj, map_at
-from kubectl_olm.olm.channels.catalog_names import unknown_catalogs
 
 if TYPE_CHECKING:
+    from kubectl_olm.catalogs.catalog_reader import CatalogReader
     from kubectl_olm.kube.cluster import ClusterReader
     from kubectl_olm.kube.live.api import Api
     from kubectl_olm.kube.recorded.cluster import RecordedCluster
-    from kubectl_olm.olm.channels.catalog_reader import CatalogReader
-    from kubectl_olm.subjects.core.releases.source import Source
+    from kubectl_olm.subjects.olm_release.releases.source import Source
 
 
 _OF_A_MISSHAPEN_OBJECT = (TypeError, AttributeError, KeyError, IndexError, ValueError)
@@ -99,7 +99,7 @@ class Session:
     @cached_property
     def source(self) -> "Source":
         from kubectl_olm.cli.output.progress import download_progress
-        from kubectl_olm.subjects.core.releases.source import GITHUB, Source
+        from kubectl_olm.subjects.olm_release.releases.source import GITHUB, Source
 
         return Source(
             self.flags.get("source") or os.environ.get("KUBECTL_OLM_SOURCE") or GITHUB, download_progress
@@ -107,7 +107,7 @@ class Session:
 
     @cached_property
     def catalogs(self) -> "CatalogReader":
-        from kubectl_olm.olm.channels.catalog_reader import RECORDED_AS, CatalogReader
+        from kubectl_olm.catalogs.catalog_reader import RECORDED_AS, CatalogReader
 
         recorded = map_at(self.recorded.recording.extras, RECORDED_AS) if self.recorded else None
         return CatalogReader(self.readable, self.catalog_places, recorded)

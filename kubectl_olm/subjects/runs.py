@@ -16,8 +16,8 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.health.other_owners import refuse_openshift
 from kubectl_olm.olm.locate import locate
-from kubectl_olm.subjects.core.subject import CORE
-from kubectl_olm.subjects.operator.subject import KEY_PREFIX, OperatorSubject
+from kubectl_olm.subjects.olm_release.subject import CORE
+from kubectl_olm.subjects.operators.subject import KEY_PREFIX, OperatorSubject
 from kubectl_olm.subjects.repair.subject import REPAIR
 
 _SUBJECTS = {subject.key: subject for subject in (CORE, REPAIR)}

@@ -18,7 +18,7 @@ from kubectl_olm.kube.objects import dig
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import pod_specs
 from kubectl_olm.olm.kinds import CATALOG
-from kubectl_olm.subjects.core.subject import CORE
+from kubectl_olm.subjects.olm_release.subject import CORE
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR
 from tests.support.memory.cluster import MemoryCluster
 from tests.support.operators import Operator, make

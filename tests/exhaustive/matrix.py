@@ -9,7 +9,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.sandbox.binaries import DEFAULT_KUBERNETES, binaries
 from kubectl_olm.sandbox.by_hand import age_crds
-from kubectl_olm.subjects.core.releases.source import Source
+from kubectl_olm.subjects.olm_release.releases.source import Source
 from tests.exhaustive.shards import FAILED, isolated_releases, run_all, sampled
 from tests.support import judge
 from tests.support.operators import cert_manager_crds

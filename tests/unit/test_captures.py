@@ -12,8 +12,8 @@ from kubectl_olm.olm.changes.removal import REMOVE_FINALIZER
 from kubectl_olm.olm.changes.roll import ROLL_DEPLOYMENT
 from kubectl_olm.olm.health.installation import installation_of
 from kubectl_olm.olm.versions.facts import known_facts
-from kubectl_olm.subjects.core.releases.source import Source
-from kubectl_olm.subjects.core.target.goal import release_goal
+from kubectl_olm.subjects.olm_release.releases.source import Source
+from kubectl_olm.subjects.olm_release.target.goal import release_goal
 from tests.support.snapshots import snapshot_of
 
 pytestmark = pytest.mark.shared_material

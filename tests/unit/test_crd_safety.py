@@ -14,7 +14,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import FailedRead, Read, Snapshot
 from kubectl_olm.manifests.crd_safety import crd_findings, narrowings
 from kubectl_olm.manifests.schema import without_unknown_fields
-from kubectl_olm.subjects.core.releases.source import Source
+from kubectl_olm.subjects.olm_release.releases.source import Source
 from tests.support.memory.api import MemoryApi
 from tests.support.operators import crd, make
 from tests.support.snapshots import snapshot_of

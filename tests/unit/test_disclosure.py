@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from kubectl_olm.base.disclosure import chosen, hidden, settings_in, stand_in
 from kubectl_olm.engine.planning import document
-from kubectl_olm.evidence.masking import Masker
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import Address
 from kubectl_olm.kube.crds import defined_kind
@@ -18,7 +17,8 @@ from kubectl_olm.manifests.crd_safety.versions import transitions
 from kubectl_olm.manifests.field_change import path_text
 from kubectl_olm.manifests.merge import changes
 from kubectl_olm.manifests.normalize import content_hash
-from kubectl_olm.subjects.core.releases.source import Source
+from kubectl_olm.snapshots.masking import Masker
+from kubectl_olm.subjects.olm_release.releases.source import Source
 from tests.support.cluster import OLM_OPERATOR
 from tests.support.operators import crd, make
 

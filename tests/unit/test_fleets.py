@@ -8,10 +8,10 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.cli.output.console import out
 from kubectl_olm.cli.output.fleets import show_fleet
-from kubectl_olm.fleet.contexts import matching
-from kubectl_olm.fleet.report import ClusterState, Endpoint, Identity, Report, one_for_each_cluster
-from kubectl_olm.fleet.waves import in_turn
 from kubectl_olm.kube.finding import error
+from kubectl_olm.workflows.fleet.contexts import matching
+from kubectl_olm.workflows.fleet.report import ClusterState, Endpoint, Identity, Report, one_for_each_cluster
+from kubectl_olm.workflows.fleet.waves import in_turn
 
 NAMES = ["prod-1", "prod-2", "test", "odd[1]"]
 

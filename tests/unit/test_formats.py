@@ -9,9 +9,9 @@ from kubectl_olm.engine.history.formats import decode_checkpoint, decode_run, en
 from kubectl_olm.engine.planning.document import SCHEMA_FILE, read_plan
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.olm.kinds import SUBSCRIPTION
-from kubectl_olm.subjects.core.subject import CORE
-from kubectl_olm.subjects.operator.baseline import Before
-from kubectl_olm.subjects.operator.subject import OperatorSubject
+from kubectl_olm.subjects.olm_release.subject import CORE
+from kubectl_olm.subjects.operators.baseline import Before
+from kubectl_olm.subjects.operators.subject import OperatorSubject
 from tests.support.environment import ROOT
 
 CHECKPOINT = (ROOT / "tests/formats/checkpoint-1.json.gz").read_bytes()

@@ -3,8 +3,8 @@ import pytest
 from kubectl_olm.engine.plan import Operation, Options
 from kubectl_olm.engine.planning.planner import Goal, plan_toward
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.subjects.core.subject import CORE
-from kubectl_olm.subjects.core.target.old_servers import fit_to_server
+from kubectl_olm.subjects.olm_release.subject import CORE
+from kubectl_olm.subjects.olm_release.target.old_servers import fit_to_server
 from tests.support.operators import crd
 from tests.support.snapshots import snapshot_of
 

@@ -12,7 +12,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.changes.removal import OLM_PRUNE
 from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
 from kubectl_olm.sandbox.samples import sample_files
-from kubectl_olm.subjects.core.subject import CORE
+from kubectl_olm.subjects.olm_release.subject import CORE
 from tests.support.cluster import CATALOG_OPERATOR, DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV
 from tests.support.operators import make
 

@@ -11,8 +11,8 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.health.components import status_of
 from kubectl_olm.olm.versions.facts import known_facts
 from kubectl_olm.sandbox.samples import sample_files
-from kubectl_olm.subjects.core.preflight.checks import PreflightInput, preflight
-from kubectl_olm.subjects.core.subject import CORE
+from kubectl_olm.subjects.olm_release.preflight.checks import PreflightInput, preflight
+from kubectl_olm.subjects.olm_release.subject import CORE
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR
 from tests.support.operators import LONG_AGO, Operator, make, pod_spec
 from tests.support.snapshots import installed, olm_with

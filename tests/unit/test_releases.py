@@ -3,8 +3,8 @@ import pytest
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.yaml_input import load_documents, read_file
 from kubectl_olm.olm.versions.tags import as_tag
-from kubectl_olm.subjects.core.releases.parse import parse_release
-from kubectl_olm.subjects.core.releases.source import FILES, Source
+from kubectl_olm.subjects.olm_release.releases.parse import parse_release
+from kubectl_olm.subjects.olm_release.releases.source import FILES, Source
 from scripts import release_facts
 
 

@@ -12,7 +12,7 @@ from kubectl_olm.engine.plan import Operation, Plan, Step
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import kubectl
 from kubectl_olm.manifests.field_change import FieldChange
-from kubectl_olm.subjects.core.subject import CORE
+from kubectl_olm.subjects.olm_release.subject import CORE
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.rehearsal.vetting import vetted
-from kubectl_olm.subjects.core.releases.source import Source
+from kubectl_olm.subjects.olm_release.releases.source import Source
+from kubectl_olm.workflows.rehearsal.vetting import vetted
 from tests.support.operators import make
 
 FOREIGN = {

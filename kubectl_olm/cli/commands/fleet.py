@@ -9,7 +9,7 @@ from kubectl_olm.cli.completion import complete_contexts
 from kubectl_olm.cli.output.console import wants_all
 
 if TYPE_CHECKING:
-    from kubectl_olm.fleet.tasks import Task
+    from kubectl_olm.workflows.fleet.tasks import Task
 
 _READ_SECONDS = 120
 _contexts = click.option(
@@ -51,7 +51,7 @@ def _look(task: "Task", patterns: tuple[str, ...], parallel: int, timeout: float
     from kubectl_olm.cli.output.findings import show_findings
     from kubectl_olm.cli.output.fleets import show_fleet
     from kubectl_olm.cli.session import session
-    from kubectl_olm.fleet.report import catalogs_of_no_cluster
+    from kubectl_olm.workflows.fleet.report import catalogs_of_no_cluster
 
     with session(clusters=[]) as current, fleet_of(current, patterns, parallel) as clusters:
         with halting_on_signals(clusters.halt):
@@ -75,7 +75,7 @@ def status(**given: Any) -> None:
     Examples:
       kubectl olm fleet status --contexts 'prod-*'
     """
-    from kubectl_olm.fleet import tasks
+    from kubectl_olm.workflows.fleet import tasks
 
     _look(tasks.status, **given)
 
@@ -92,7 +92,7 @@ def doctor(**given: Any) -> None:
     Examples:
       kubectl olm fleet doctor --contexts '*'
     """
-    from kubectl_olm.fleet import tasks
+    from kubectl_olm.workflows.fleet import tasks
 
     _look(tasks.doctor, **given)
 
@@ -112,7 +112,7 @@ def operators(**given: Any) -> None:
     """
     from functools import partial
 
-    from kubectl_olm.fleet import tasks
+    from kubectl_olm.workflows.fleet import tasks
 
     common = click.get_current_context().meta.get(flags.GLOBALS, {})
     places = dict(each.split("=", 1) for each in common.get("read-catalog", ()))
@@ -144,8 +144,8 @@ def plan(
     from kubectl_olm.cli.output.fleets import fleet_page, show_fleet
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.plan import Options
-    from kubectl_olm.fleet import tasks
-    from kubectl_olm.fleet.report import ClusterState
+    from kubectl_olm.workflows.fleet import tasks
+    from kubectl_olm.workflows.fleet.report import ClusterState
 
     wanted = tasks.Upgrade(tag=version, options=Options(**choices), is_for_real=False)
     with session(clusters=[]) as current, fleet_of(current, patterns, parallel) as clusters:
@@ -216,9 +216,9 @@ def upgrade(
     from kubectl_olm.cli.output.findings import show_finding, show_findings
     from kubectl_olm.cli.output.fleets import show_fleet
     from kubectl_olm.cli.session import session
-    from kubectl_olm.fleet import tasks
-    from kubectl_olm.fleet.waves import in_turn
     from kubectl_olm.kube.finding import Finding, error
+    from kubectl_olm.workflows.fleet import tasks
+    from kubectl_olm.workflows.fleet.waves import in_turn
 
     run_flags, options = split_flags(given)
     wanted = tasks.Upgrade(

@@ -19,8 +19,8 @@ def images(version: str, image_mirrors: tuple[tuple[str, str], ...]) -> None:
     """
     from kubectl_olm.cli.output.console import err, out
     from kubectl_olm.cli.session import session
-    from kubectl_olm.subjects.core.releases.images import release_images
-    from kubectl_olm.subjects.core.target.mirrors import rewritten
+    from kubectl_olm.subjects.olm_release.releases.images import release_images
+    from kubectl_olm.subjects.olm_release.target.mirrors import rewritten
 
     with session(items=[]) as current:
         uses = release_images(current.source.load(version))

@@ -30,10 +30,10 @@ def job(
     from kubectl_olm.cli.output.findings import show_finding
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.plan import Options
-    from kubectl_olm.fleet.in_cluster import is_worth_another_pod, job_proposer, termination_message
     from kubectl_olm.kube.finding import Finding
-    from kubectl_olm.subjects.core.gitops.job import FAILED
-    from kubectl_olm.subjects.core.upgrade import ReleaseRequest
+    from kubectl_olm.subjects.olm_release.gitops.job import FAILED
+    from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest
+    from kubectl_olm.workflows.fleet.in_cluster import is_worth_another_pod, job_proposer, termination_message
 
     reason = f"Job {uid}"
     run_flags = RunFlags(dry_run=False, yes=True, timeout=timeout, no_rollback=False, reason=reason)

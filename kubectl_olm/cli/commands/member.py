@@ -1,6 +1,6 @@
 import click
 
-from kubectl_olm.fleet.children import be_a_child
+from kubectl_olm.workflows.fleet.children import be_a_child
 
 
 @click.command(hidden=True)

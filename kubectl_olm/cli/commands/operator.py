@@ -6,7 +6,7 @@ from kubectl_olm.cli import flags
 from kubectl_olm.cli.completion import complete_operators
 
 if TYPE_CHECKING:
-    from kubectl_olm.subjects.operator.path import Destination
+    from kubectl_olm.subjects.operators.path import Destination
 
 _name = click.argument("name", shell_complete=complete_operators)
 _to = click.option("--to", metavar="VERSION", help="Stop at this version. [default: head]")
@@ -21,7 +21,7 @@ _soak = click.option(
 
 
 def _destination(version: str | None, channel: str | None) -> "Destination":
-    from kubectl_olm.subjects.operator.path import Destination
+    from kubectl_olm.subjects.operators.path import Destination
 
     return Destination(
         version=None if version in (None, "head") else str(version).removeprefix("v"), channel=channel or None
@@ -65,7 +65,7 @@ def list_() -> None:
     from kubectl_olm.cli.output.findings import show_findings
     from kubectl_olm.cli.output.operators import show_operators
     from kubectl_olm.cli.session import session
-    from kubectl_olm.subjects.operator.listing import list_operators
+    from kubectl_olm.subjects.operators.listing import list_operators
 
     with session(items=[]) as current:
         rows, findings = list_operators(current.readable, current.catalogs, current.namespace)
@@ -109,8 +109,8 @@ def plan(
     from kubectl_olm.engine.plan import Options
     from kubectl_olm.engine.proposal import cluster_of
     from kubectl_olm.kube.finding import errors
-    from kubectl_olm.subjects.operator.route import plan_route
-    from kubectl_olm.subjects.operator.standing import find_subscription
+    from kubectl_olm.subjects.operators.route import plan_route
+    from kubectl_olm.subjects.operators.standing import find_subscription
 
     with session(**_route_keys(name)) as current:
         ref = find_subscription(current.readable, name, current.namespace)
@@ -178,11 +178,11 @@ def upgrade(name: str, to: str | None, channel: str | None, soak: float, **given
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.proposal import cluster_of
     from kubectl_olm.kube.finding import errors
-    from kubectl_olm.subjects.operator.chosen_approval import chose_automatic
-    from kubectl_olm.subjects.operator.hop import HopRequest
-    from kubectl_olm.subjects.operator.journey import Journey
-    from kubectl_olm.subjects.operator.route import plan_route
-    from kubectl_olm.subjects.operator.standing import find_subscription
+    from kubectl_olm.subjects.operators.chosen_approval import chose_automatic
+    from kubectl_olm.subjects.operators.hop import HopRequest
+    from kubectl_olm.subjects.operators.journey import Journey
+    from kubectl_olm.subjects.operators.route import plan_route
+    from kubectl_olm.subjects.operators.standing import find_subscription
 
     run_flags, options = split_flags(given)
     if run_flags.yes and not (to or run_flags.dry_run):
@@ -231,7 +231,7 @@ def rollback(name: str, **given: Any) -> None:
 
     from kubectl_olm.cli.confirm import confirm_and_run, emit_and_exit, split_flags
     from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.subjects.operator.recovery import rollback_of, subject_to_roll_back
+    from kubectl_olm.subjects.operators.recovery import rollback_of, subject_to_roll_back
 
     run_flags, options = split_flags(given)
     with session(**plan_keys()) as current:
@@ -282,9 +282,9 @@ def install(
     from kubectl_olm.cli.output.progress import Lines
     from kubectl_olm.cli.session import plan_keys, session
     from kubectl_olm.olm.kinds import SUBSCRIPTION
-    from kubectl_olm.subjects.operator.hop import HopRequest
-    from kubectl_olm.subjects.operator.install import choose, propose_subscription
-    from kubectl_olm.subjects.operator.journey import Journey
+    from kubectl_olm.subjects.operators.hop import HopRequest
+    from kubectl_olm.subjects.operators.install import choose, propose_subscription
+    from kubectl_olm.subjects.operators.journey import Journey
 
     run_flags, options = split_flags(given)
     with session(**plan_keys(version)) as current:
@@ -323,8 +323,8 @@ def uninstall(name: str, *, delete_operands: bool, delete_crds: bool, **given: A
 
     from kubectl_olm.cli.confirm import confirm_and_run, emit_and_exit, split_flags
     from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.subjects.operator.standing import find_subscription
-    from kubectl_olm.subjects.operator.uninstall import Removal, propose_removal
+    from kubectl_olm.subjects.operators.standing import find_subscription
+    from kubectl_olm.subjects.operators.uninstall import Removal, propose_removal
 
     run_flags, options = split_flags(given)
     with session(**plan_keys()) as current:

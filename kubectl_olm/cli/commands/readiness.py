@@ -30,8 +30,8 @@ def readiness(kubernetes: tuple[int, int] | None, *, olm_v1: bool) -> None:
     from kubectl_olm.cli.output.plans import show_cluster
     from kubectl_olm.cli.output.readiness import show_readiness
     from kubectl_olm.cli.session import exit_with, session
+    from kubectl_olm.doctor.readiness.report import check_readiness
     from kubectl_olm.engine.proposal import cluster_of
-    from kubectl_olm.readiness.report import check_readiness
 
     with session(operators=[]) as current:
         report = check_readiness(

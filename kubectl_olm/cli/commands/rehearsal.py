@@ -5,6 +5,6 @@ import click
 def rehearsal() -> None:
     """The process that 'rehearse' starts."""
     from kubectl_olm.cli.output.progress import Phases
-    from kubectl_olm.rehearsal.process import be_the_process
+    from kubectl_olm.workflows.rehearsal.process import be_the_process
 
     be_the_process(Phases())

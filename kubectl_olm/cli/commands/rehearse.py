@@ -28,9 +28,9 @@ def rehearse(version: str, timeout: float | None, *, keep: bool, stand_ins: bool
     from kubectl_olm.cli.session import exit_with, session
     from kubectl_olm.engine.plan import Options
     from kubectl_olm.kube.finding import errors
-    from kubectl_olm.rehearsal.order import Result
-    from kubectl_olm.rehearsal.prepare import Rehearsal, Staging
-    from kubectl_olm.subjects.core.upgrade import ReleaseRequest
+    from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest
+    from kubectl_olm.workflows.rehearsal.order import Result
+    from kubectl_olm.workflows.rehearsal.prepare import Rehearsal, Staging
 
     with session(**{"from": None, "to": version, "upgraded": False, "rolledBack": False}) as current:
         request = ReleaseRequest(

@@ -51,11 +51,11 @@ def render(
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.plan import Options
     from kubectl_olm.olm.versions.facts import known_facts
-    from kubectl_olm.subjects.core.gitops.from_cluster import render_from
-    from kubectl_olm.subjects.core.gitops.job import DEFAULT_IMAGE, job_objects
-    from kubectl_olm.subjects.core.gitops.render import rendered
-    from kubectl_olm.subjects.core.releases.relocate import relocated
-    from kubectl_olm.subjects.core.upgrade import ReleaseRequest
+    from kubectl_olm.subjects.olm_release.gitops.from_cluster import render_from
+    from kubectl_olm.subjects.olm_release.gitops.job import DEFAULT_IMAGE, job_objects
+    from kubectl_olm.subjects.olm_release.gitops.render import rendered
+    from kubectl_olm.subjects.olm_release.releases.relocate import relocated
+    from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest
 
     options = Options(**choices)
     for is_wrong, complaint in (

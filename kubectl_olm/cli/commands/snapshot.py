@@ -32,8 +32,8 @@ def snapshot(file: Path, *, no_logs: bool, no_custom_resources: bool) -> None:
     from kubectl_olm.cli.output.plans import show_cluster
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.proposal import cluster_of
-    from kubectl_olm.evidence.capture import Scope, capture
-    from kubectl_olm.evidence.handout import contents_of, gaps_of, handout, write_snapshot
+    from kubectl_olm.snapshots.capture import Scope, capture
+    from kubectl_olm.snapshots.handout import contents_of, gaps_of, handout, write_snapshot
 
     with session(file=None) as current:
         scope = Scope(namespace=current.namespace, logs=not no_logs, custom_resources=not no_custom_resources)

@@ -25,7 +25,7 @@ def uninstall(**given: Any) -> None:
 
     from kubectl_olm.cli.confirm import confirm_and_run, emit_and_exit, split_flags
     from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.subjects.core.uninstall import propose_uninstall
+    from kubectl_olm.subjects.olm_release.uninstall import propose_uninstall
 
     run_flags, options = split_flags(given)
     with session(**plan_keys()) as current:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from kubectl_olm.base.text import count, join
 from kubectl_olm.cli.output.console import err, escaped
-from kubectl_olm.fleet.report import ClusterState, Report
-from kubectl_olm.fleet.waves import FleetEvents
+from kubectl_olm.workflows.fleet.report import ClusterState, Report
+from kubectl_olm.workflows.fleet.waves import FleetEvents
 
 _MOST_ROWS = 12
 _TAIL_BYTES = 400

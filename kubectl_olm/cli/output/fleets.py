@@ -9,8 +9,8 @@ from kubectl_olm.base.text import count, join, some
 from kubectl_olm.cli.output.console import Console
 from kubectl_olm.cli.output.findings import show_finding
 from kubectl_olm.cli.output.markdown import Page
-from kubectl_olm.fleet.report import ClusterState, Report
 from kubectl_olm.kube.finding import Finding, Severity
+from kubectl_olm.workflows.fleet.report import ClusterState, Report
 
 _NAMED, _VARIANTS = 3, 2
 _PARTICULARS = re.compile(r"\S+://\S+|\S*-[a-z0-9]{5}\b|\b[0-9]+\b(?!\.)")  # addresses, pods' names, counts

@@ -14,7 +14,7 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 
 if TYPE_CHECKING:
-    from kubectl_olm.subjects.core.gitops.from_cluster import Chore, Rendering
+    from kubectl_olm.subjects.olm_release.gitops.from_cluster import Chore, Rendering
 
 BEFORE, AFTER = "before-sync.sh", "after-sync.sh"
 _HEADER = "# Written by kubectl olm render. Put your own changes in kustomization.yaml.\n"

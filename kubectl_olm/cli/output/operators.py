@@ -8,8 +8,8 @@ from kubectl_olm.cli.output.graphs import drawing
 from kubectl_olm.cli.output.plans import show_changes, show_cluster, show_plan_findings
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj, name_of
-from kubectl_olm.subjects.operator.listing import Row
-from kubectl_olm.subjects.operator.route import Route
+from kubectl_olm.subjects.operators.listing import Row
+from kubectl_olm.subjects.operators.route import Route
 
 WAY_BACK = {True: "can be undone", False: "ONE-WAY", None: "checked when its turn comes"}
 

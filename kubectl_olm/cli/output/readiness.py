@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from kubectl_olm.cli.output.console import Console
 from kubectl_olm.cli.output.findings import show_finding, show_findings
-from kubectl_olm.readiness.kubernetes import dotted
-from kubectl_olm.readiness.report import Readiness
+from kubectl_olm.doctor.readiness.kubernetes import dotted
+from kubectl_olm.doctor.readiness.report import Readiness
 
 _READY = {True: "yes", False: "NO", None: "unknown"}
 

@@ -7,8 +7,8 @@ from kubectl_olm.cli.output.findings import show_findings
 from kubectl_olm.engine.plan import Plan
 from kubectl_olm.kube.finding import apply_overrides
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.rehearsal.order import Result
-from kubectl_olm.rehearsal.process import KEPT_HOURS
+from kubectl_olm.workflows.rehearsal.order import Result
+from kubectl_olm.workflows.rehearsal.process import KEPT_HOURS
 
 _VERDICTS = {
     (True, True): "the upgrade and its rollback both worked on the copy.",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
+from kubectl_olm.catalogs.bundles import planned_csvs
 from kubectl_olm.doctor.advice import install_anew, operator_command, resolve_again, run_again
 from kubectl_olm.doctor.patience import PATIENCE, softened
 from kubectl_olm.doctor.rules.webhooks import broken_conversion
@@ -16,7 +17,6 @@ from kubectl_olm.kube.health.evidence import events_of, quoted
 from kubectl_olm.kube.objects import Obj, condition, dig, list_at, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.bundles import planned_csvs
 from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION

@@ -14,7 +14,7 @@ from kubectl_olm.engine.history.lock import DURATION
 from kubectl_olm.engine.running import executor
 from kubectl_olm.sandbox.behaviour import Behaviour
 from kubectl_olm.sandbox.samples import sample_files
-from kubectl_olm.subjects.core.releases.source import Source
+from kubectl_olm.subjects.olm_release.releases.source import Source
 from tests.support.cluster import Result
 from tests.support.interrupting import Writes
 from tests.support.memory.api import MemoryApi

@@ -1,0 +1,145 @@
+"""Finds the way to each catalog, and asks it nothing twice."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import one_line
+from kubectl_olm.catalogs.graph import CatalogContents, Entry, Graph, Requirement, Traits
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.errors import ApiError, NotRecordedError
+from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true, list_at, map_at
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.labels import CATALOG_LABEL
+
+T = TypeVar("T")
+
+RECORDED_AS = "catalogs"  # among the extras of a snapshot
+_PORT = 50051
+_ADDRESS = re.compile(r"(\[[0-9a-fA-F:]+\]|[\w.-]+):[0-9]+")
+
+
+class CatalogUnreadableError(OlmError):
+    """The cluster's catalog is out of reach. One that the admin has named raises a plain error instead."""
+
+    def __init__(self, catalog: Ref, why: str) -> None:
+        super().__init__(f"catalog {catalog.path} could not be read ({why})")
+        self.why = why
+
+
+class CatalogReader:
+    def __init__(
+        self, cluster: ClusterReader, places: Mapping[str, str], recorded: Obj | None = None
+    ) -> None:
+        """`places` has a path or an address, by a catalog's NAME or NAMESPACE/NAME.
+
+        With `recorded`, which `record` has made, no pod or address of the cluster is ever dialled.
+        """
+        self._cluster, self._places, self._recorded = cluster, places, recorded
+        self._manifests: dict[tuple[Ref, str], list[Obj]] = {}
+        self._sources: dict[Ref, CatalogContents] = {}
+        self._graphs: dict[tuple[Ref, str], Graph | None] = {}
+        self._supplies: dict[Ref, set[Traits]] = {}
+        self._failures: dict[Ref, CatalogUnreadableError] = {}
+
+    @property
+    def failures(self) -> list[OlmError]:
+        return [self._failures[catalog] for catalog in sorted(self._failures)]
+
+    def graphs(self, catalog: Ref, packages: Collection[str]) -> dict[str, Graph | None]:
+        """None for a package that it lacks."""
+        if new := {name for name in packages if (catalog, name) not in self._graphs}:
+            found = self._ask(catalog, lambda source: source.graphs(new))
+            self._graphs |= {(catalog, name): found.get(name) for name in new}
+        return {name: self._graphs[catalog, name] for name in packages}
+
+    def supplies(self, catalog: Ref) -> set[Traits]:
+        if catalog not in self._supplies:
+            self._supplies[catalog] = self._ask(catalog, lambda source: set(source.supplies()))
+        return self._supplies[catalog]
+
+    def manifests(self, catalog: Ref, entry: Entry) -> list[Obj]:
+        if (catalog, entry.name) not in self._manifests:
+            self._manifests[catalog, entry.name] = self._ask(catalog, lambda source: source.manifests(entry))
+        return self._manifests[catalog, entry.name]
+
+    def record(self, masked: Callable[[Obj], Obj]) -> Obj:
+        """Of each catalog: the packages asked about and what meets their needs, or why it is unreadable."""
+        from kubectl_olm.catalogs.file_catalog import bundle_blob, package_blobs
+
+        def manifests_of(catalog: Ref, name: str) -> list[Obj]:
+            return list(map(masked, self._manifests.get((catalog, name), ())))
+
+        blobs: dict[Ref, list[Obj]] = {
+            catalog: [] for catalog in (*self._supplies, *(key[0] for key in self._graphs))
+        }
+        needs: set[Requirement] = set()
+        for (catalog, package), graph in self._graphs.items():
+            blobs[catalog] += package_blobs(package, graph, partial(manifests_of, catalog)) if graph else ()
+            needs.update(*(each.traits.requires for each in (graph.entries if graph else ())))
+        for catalog, supplies in self._supplies.items():
+            blobs[catalog] += (bundle_blob("", each) for each in supplies if any(map(each.meets, needs)))
+        failures = {catalog.path: {"failure": problem.why} for catalog, problem in self._failures.items()}
+        return failures | {catalog.path: {"blobs": each} for catalog, each in blobs.items()}
+
+    def _ask(self, catalog: Ref, question: Callable[[CatalogContents], T]) -> T:
+        if catalog in self._failures:
+            raise self._failures[catalog]
+        place = self._places.get(catalog.path) or self._places.get(catalog.name)
+        try:
+            if catalog not in self._sources:
+                self._sources[catalog] = _at(place) if place else self._in_cluster(catalog)
+            return question(self._sources[catalog])
+        except OlmError as problem:
+            if place:
+                raise OlmError(f"--read-catalog {catalog.name}={place}: {problem}", problem.fix) from problem
+            why = problem.reason if isinstance(problem, ApiError) else problem.message
+            self._failures[catalog] = CatalogUnreadableError(catalog, why)
+            raise self._failures[catalog] from problem
+
+    def _in_cluster(self, catalog: Ref) -> CatalogContents:
+        if self._recorded is not None:
+            return _as_recorded(catalog, map_at(self._recorded, catalog.path))
+        for pod in self._cluster.items(kinds.POD, catalog.namespace, f"{CATALOG_LABEL}={catalog.name}"):
+            if is_true(pod, "Ready") and not is_deleting(pod):
+                return _served(partial(self._through, Ref.of(pod)))
+        address = str(dig(self._cluster.get(catalog), "spec", "address") or "")
+        if not _ADDRESS.fullmatch(address):
+            raise OlmError("it has no ready pod")
+        return _served(lambda: nullcontext(f"dns:///{address}"))
+
+    @contextmanager
+    def _through(self, pod: Ref) -> Iterator[str]:
+        with self._cluster.forwarded(pod, _PORT) as socket:
+            yield f"unix:{socket}"
+
+
+def _at(place: str) -> CatalogContents:
+    if _ADDRESS.fullmatch(place) and not Path(place).exists():
+        return _served(lambda: nullcontext(f"dns:///{place}"))
+    from kubectl_olm.catalogs.file_catalog import FileCatalog
+
+    return FileCatalog.at(Path(place).expanduser())
+
+
+def _as_recorded(catalog: Ref, recorded: Obj) -> CatalogContents:
+    from kubectl_olm.catalogs.file_catalog import FileCatalog
+
+    if "blobs" not in recorded:
+        raise OlmError(one_line(recorded.get("failure") or NotRecordedError.REASON))
+    return FileCatalog(
+        catalog.path, lambda: (each for each in list_at(recorded, "blobs") if dig(each, "schema"))
+    )
+
+
+def _served(dial: Callable[[], AbstractContextManager[str]]) -> CatalogContents:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it would log to our stderr
+    from kubectl_olm.catalogs.grpc_catalog import GrpcCatalog
+
+    return GrpcCatalog(dial)

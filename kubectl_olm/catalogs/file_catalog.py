@@ -1,0 +1,214 @@
+"""A file-based catalog: a folder of YAML and JSON files, or one file such as `opm render` writes."""
+
+import base64
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import one_line
+from kubectl_olm.base.yaml_input import Budget, load_values, read_file, read_values
+from kubectl_olm.catalogs.graph import Entry, Graph, Traits
+from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
+from kubectl_olm.kube.recorded.archives import files_in
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_IGNORE_FILE = ".indexignore"
+_TEMPLATES = ("olm.template.", "olm.semver", "olm.composite")
+_NAMED_BY = {
+    "olm.package": ("name",),
+    "olm.channel": ("package", "name"),
+    "olm.bundle": ("package", "name"),
+    "olm.deprecations": ("package",),
+}
+
+
+class FileCatalog:
+    """A CatalogContents, whose methods are described there."""
+
+    def __init__(self, path: object, blobs: Callable[[], Iterable[Obj]]) -> None:
+        self._path, self._blobs = path, blobs
+        self._kept: dict[str, list[Obj]] = defaultdict(list)  # by package
+
+    @classmethod
+    def at(cls, path: Path) -> "FileCatalog":
+        return cls(path, partial(_blobs_at, path))
+
+    def graphs(self, packages: Collection[str]) -> dict[str, Graph]:
+        for blob in self._blobs():
+            package = blob.get("name" if blob["schema"] == "olm.package" else "package")
+            if isinstance(package, str) and package in packages:
+                self._kept[package].append(blob)
+        return {name: self._graph(name) for name in packages if name in self._kept}
+
+    def supplies(self) -> Iterator[Traits]:
+        bundles = (blob for blob in self._blobs() if blob["schema"] == "olm.bundle")
+        return (Traits.of(list_at(blob, "properties")) for blob in bundles)
+
+    def manifests(self, entry: Entry) -> list[Obj]:
+        properties = list_at(self._named(entry.traits.package, "olm.bundle")[entry.name], "properties")
+        try:
+            texts = [
+                base64.b64decode(str(dig(each, "value", "data") or ""))
+                for each in properties
+                if dig(each, "type") == "olm.bundle.object"
+            ]
+        except ValueError as problem:
+            raise OlmError(f"{self._path}: a manifest of {entry.name} is not base64") from problem
+        name = f"{self._path}, {entry.name}"
+        return [obj for text in texts for obj in load_values(text, name, last_key_wins=True)]
+
+    def _named(self, package: str, schema: str) -> dict[str, Obj]:
+        return {str(blob.get("name")): blob for blob in self._kept[package] if blob["schema"] == schema}
+
+    def _graph(self, package: str) -> Graph:
+        bundles = self._named(package, "olm.bundle")
+        notes = {
+            (str(dig(each, "reference", "schema")), str(dig(each, "reference", "name") or "")): str(
+                dig(each, "message")
+            )
+            for blob in self._named(package, "olm.deprecations").values()
+            for each in list_at(blob, "entries")
+        }
+
+        def entry(channel: str, edges: Obj) -> Entry:
+            if (name := str(edges.get("name"))) not in bundles:
+                raise OlmError(
+                    one_line(f"{self._path}: channel {channel} lists {name}, which has no olm.bundle")
+                )
+            return Entry(
+                name=name,
+                channel=channel,
+                traits=replace(Traits.of(list_at(bundles[name], "properties")), package=package),
+                replaces=str(edges.get("replaces") or ""),
+                skips=tuple(map(str, list_at(edges, "skips"))),
+                skip_range=str(edges.get("skipRange") or ""),
+                deprecation=notes.get(("olm.bundle", name), ""),
+            )
+
+        channels = self._named(package, "olm.channel").items()
+        return Graph(
+            default_channel=str(dig(self._named(package, "olm.package"), package, "defaultChannel") or ""),
+            entries=tuple(
+                entry(name, map_at(each)) for name, blob in channels for each in list_at(blob, "entries")
+            ),
+            deprecations={name: note for (schema, name), note in notes.items() if schema != "olm.bundle"},
+        )
+
+
+def _blobs_at(path: Path) -> Iterator[Obj]:
+    """Like opm, it refuses what is defined twice, and passes over a template that lies beside a catalog."""
+    defined: dict[tuple[str, str, str], Path] = {}
+    template = None
+    for file, value in _documents_at(path):
+        schema = dig(value, "schema") or dig(value, "Schema")  # the manual's templates have capitals
+        if schema == "olm.bundle" and "image" in value and "name" not in value:  # an older basic template
+            raise _is_a_template(file)
+        if isinstance(value, list) and any(dig(each, "schema") for each in value):
+            raise OlmError(f"{file} holds a list, not a catalog's documents in a row", "use: jq '.[]'")
+        if str(schema).startswith(_TEMPLATES):
+            template = template or file
+        elif str(dig(value, "schema")) in _NAMED_BY:
+            _check_names(value, file)
+            key = schema, str(value.get("package") or ""), str(value.get("name") or "")
+            what = one_line(f"{schema} {'/'.join(filter(None, key[1:]))}")
+            if key in defined:
+                where = f"in {file}" if file == defined[key] else f"in {defined[key]} and in {file}"
+                raise OlmError(f"{what} is defined twice, {where}", "remove one; opm refuses it too")
+            entries = Counter(str(dig(each, "name")) for each in list_at(value, "entries"))
+            if schema == "olm.channel" and (twice := [name for name in entries if entries[name] > 1]):
+                raise OlmError(f"{file}: {what} lists {one_line(twice[0])} twice")
+            defined[key] = file
+            yield value
+    if template and not defined:
+        raise _is_a_template(template)
+    if not defined:
+        raise OlmError(f"{path} is not a file-based catalog: no document there has one of its schemas")
+
+
+def _check_names(blob: Obj, file: Path) -> None:
+    """An unquoted channel 4.20 would be 4.2 by now. opm refuses these too."""
+    schema = blob["schema"]
+    for key in (*_NAMED_BY[schema], *(["defaultChannel"] if blob.get("defaultChannel") else [])):
+        if not blob.get(key):
+            raise OlmError(f"{file}: an {schema} has no {key}")
+        if not isinstance(blob[key], str):
+            raise OlmError(f"{file}: the {key} of an {schema} is not text: {one_line(blob[key])}", "quote it")
+
+
+def _is_a_template(file: Path) -> OlmError:
+    return OlmError(
+        f"{file}: this is a template, not a catalog", "make the catalog with 'opm alpha render-template'"
+    )
+
+
+def _documents_at(path: Path) -> Iterator[tuple[Path, Any]]:
+    """opm reads a file whatever its suffix. One with another suffix may also be a README, and is no error."""
+    try:
+        for file in _not_ignored(path) if path.is_dir() else [path]:
+            is_catalog = file == path or file.suffix.lower() in _SUFFIXES
+            try:
+                with file.open("rb") as stream:
+                    # opm hands on a JSON property as it is written, so that 4.20 stays 4.20.
+                    for value in read_values(stream, str(file), Budget.large(), json_float=str):
+                        is_catalog = is_catalog or bool(dig(value, "schema"))
+                        yield file, value
+            except OlmError:
+                if is_catalog:
+                    raise
+    except OSError as problem:
+        raise OlmError(f"cannot read {problem.filename or path}: {problem.strerror}") from problem
+
+
+def _not_ignored(folder: Path) -> Iterator[Path]:
+    """An .indexignore is like a .gitignore: the nearest that says anything of a file decides."""
+    from pathspec import GitIgnoreSpec  # slow to import, and seldom needed
+
+    files = [file for file in files_in(folder) if file.is_file()]
+    rules = {
+        file.parent: GitIgnoreSpec.from_lines(read_file(file).decode("utf-8-sig", "replace").splitlines())
+        for file in files
+        if file.name == _IGNORE_FILE
+    }
+    for file in files:
+        verdicts = (rules[at].check_file(file.relative_to(at)).include for at in file.parents if at in rules)
+        if file.name != _IGNORE_FILE and not next((each for each in verdicts if each is not None), False):
+            yield file
+
+
+def bundle_blob(name: str, traits: Traits, manifests: Iterable[Obj] = ()) -> Obj:
+    texts = (base64.b64encode(json.dumps(obj).encode()).decode() for obj in manifests)
+    objects = [{"type": "olm.bundle.object", "value": {"data": text}} for text in texts]
+    return {
+        "schema": "olm.bundle",
+        "package": traits.package,
+        "name": name,
+        "properties": traits.properties() + objects,
+    }
+
+
+def package_blobs(package: str, graph: Graph, manifests_of: Callable[[str], list[Obj]]) -> Iterator[Obj]:
+    """What FileCatalog reads as this graph again."""
+    yield {"schema": "olm.package", "name": package, "defaultChannel": graph.default_channel}
+    for channel in graph.channels:
+        edges = [
+            {"name": each.name, "replaces": each.replaces, "skips": each.skips, "skipRange": each.skip_range}
+            for each in graph.entries_of(channel)
+        ]
+        yield {"schema": "olm.channel", "package": package, "name": channel, "entries": edges}
+    bundles = {each.name: each for each in graph.entries}
+    yield from (bundle_blob(name, each.traits, manifests_of(name)) for name, each in bundles.items())
+    notes = {
+        ("olm.channel" if name else "olm.package", name): note for name, note in graph.deprecations.items()
+    }
+    notes |= {("olm.bundle", name): each.deprecation for name, each in bundles.items()}
+    entries = [
+        {"reference": {"schema": schema, "name": name}, "message": note}
+        for (schema, name), note in notes.items()
+        if note
+    ]
+    yield {"schema": "olm.deprecations", "package": package, "entries": entries}

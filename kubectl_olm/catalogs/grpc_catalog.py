@@ -1,0 +1,150 @@
+"""A catalog as its pod serves it. The API has no filter, so all of it streams past."""
+
+import json
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import Any
+
+import grpc
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import one_line
+from kubectl_olm.catalogs.graph import (
+    MAX_OPENSHIFT,
+    Entry,
+    Graph,
+    Gvk,
+    PackageRange,
+    Traits,
+    max_openshift_of,
+)
+from kubectl_olm.kube.objects import Obj, dig
+
+_SECONDS = 120  # for one call
+_LARGEST_MESSAGE = 64 * 2**20
+# The fields that are used, by their numbers in operator-registry's API. Each is text, or of the named type.
+_MESSAGES = {
+    "Deprecation": {1: "message"},
+    "Gvk": {1: "group", 2: "version", 3: "kind"},
+    "Property": {1: "type", 2: "value"},
+    "Request": {1: "package", 2: "channel", 3: "csv"},
+    "Channel": {1: "name", 3: "deprecation Deprecation"},
+    "Package": {2: "channels[] Channel", 3: "default_channel", 4: "deprecation Deprecation"},
+    "Manifests": {5: "objects[]"},
+    "Bundle": {
+        **{1: "name", 2: "package", 3: "channel", 7: "provided[] Gvk", 8: "required[] Gvk", 9: "version"},
+        **{10: "skip_range", 11: "dependencies[] Property", 12: "properties[] Property", 13: "replaces"},
+        **{14: "skips[]", 15: "deprecation Deprecation"},
+    },
+}
+
+
+class GrpcCatalog:
+    """A CatalogContents, whose methods are described there."""
+
+    def __init__(self, dial: Callable[[], AbstractContextManager[str]]) -> None:
+        self._dial = dial
+
+    def graphs(self, packages: Collection[str]) -> dict[str, Graph]:
+        entries: dict[str, list[Entry]] = {}
+        with self._connected() as channel:
+            for bundle in _bundles(channel):
+                if bundle.package in packages:
+                    entries.setdefault(bundle.package, []).append(_entry(bundle))
+            return {name: _graph(channel, name, entries[name]) for name in entries}
+
+    def supplies(self) -> Iterator[Traits]:
+        with self._connected() as channel:
+            yield from map(_traits, _bundles(channel))
+
+    def manifests(self, entry: Entry) -> list[Obj]:
+        place = {"package": entry.traits.package, "channel": entry.channel, "csv": entry.name}
+        with self._connected() as channel:
+            return list(map(json.loads, _call(channel, "GetBundle", "Manifests", **place).objects))
+
+    @contextmanager
+    def _connected(self) -> Iterator[grpc.Channel]:
+        options = [("grpc.max_receive_message_length", _LARGEST_MESSAGE), ("grpc.enable_http_proxy", 0)]
+        try:
+            with self._dial() as target, grpc.insecure_channel(target, options) as channel:
+                yield channel
+        except grpc.RpcError as problem:
+            is_silent = problem.code() is grpc.StatusCode.UNAVAILABLE
+            raise OlmError("it does not answer" if is_silent else one_line(problem.details())) from problem
+        except (DecodeError, ValueError, RecursionError) as problem:
+            raise OlmError("it does not answer like a catalog") from problem
+
+
+def _bundles(channel: grpc.Channel) -> Iterator[Any]:
+    method: grpc.UnaryStreamMultiCallable[bytes, bytes] = channel.unary_stream("/api.Registry/ListBundles")
+    return map(_message("Bundle").FromString, method(b"", timeout=_SECONDS))
+
+
+def _call(channel: grpc.Channel, method: str, reply: str, /, **request: str) -> Any:
+    body = _message("Request")(**request).SerializeToString()
+    return _message(reply).FromString(channel.unary_unary(f"/api.Registry/{method}")(body, timeout=_SECONDS))
+
+
+def _graph(channel: grpc.Channel, name: str, entries: list[Entry]) -> Graph:
+    package = _call(channel, "GetPackage", "Package", package=name)
+    notes = {"": package.deprecation.message} | {
+        each.name: each.deprecation.message for each in package.channels
+    }
+    return Graph(default_channel=package.default_channel, entries=tuple(entries), deprecations=notes)
+
+
+def _entry(bundle: Any) -> Entry:
+    return Entry(
+        name=bundle.name,
+        channel=bundle.channel,
+        traits=_traits(bundle),
+        replaces=bundle.replaces,
+        skips=tuple(bundle.skips),
+        skip_range=bundle.skip_range,
+        deprecation=bundle.deprecation.message,
+    )
+
+
+def _traits(bundle: Any) -> Traits:
+    """From the fields that both SQLite and file-based catalogs fill."""
+    packages = (json.loads(each.value) for each in bundle.dependencies if each.type == "olm.package")
+    ranges = (PackageRange(str(dig(each, "packageName")), str(dig(each, "version"))) for each in packages)
+    others = {each.type for each in bundle.properties}
+    return Traits(
+        package=bundle.package,
+        version=bundle.version,
+        provides=frozenset(Gvk(each.group, each.kind, each.version) for each in bundle.provided),
+        requires=frozenset(
+            [*(Gvk(each.group, each.kind, each.version) for each in bundle.required), *ranges]
+        ),
+        is_barred="olm.deprecated" in others,
+        has_constraint="olm.constraint" in others,
+        max_openshift=max_openshift_of(
+            each.value for each in bundle.properties if each.type == MAX_OPENSHIFT
+        ),
+    )
+
+
+@cache
+def _message(name: str) -> Any:
+    file, kinds = (
+        descriptor_pb2.FileDescriptorProto(name="catalog", syntax="proto3"),
+        descriptor_pb2.FieldDescriptorProto,
+    )
+    for message, fields in _MESSAGES.items():
+        described = file.message_type.add(name=message)
+        for number, text in fields.items():
+            word, _, nested = text.partition(" ")
+            described.field.add(
+                name=word.removesuffix("[]"),
+                number=number,
+                label=kinds.LABEL_REPEATED if word.endswith("[]") else kinds.LABEL_OPTIONAL,
+                type=kinds.TYPE_MESSAGE if nested else kinds.TYPE_STRING,
+                type_name=nested or None,
+            )
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))

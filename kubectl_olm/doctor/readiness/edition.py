@@ -1,0 +1,72 @@
+"""One version of an operator, as far as it can be seen."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from kubectl_olm.catalogs.bundles import PROPERTIES, Bundle, traits_of, version_of
+from kubectl_olm.catalogs.graph import Traits
+from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
+from kubectl_olm.kube.ref import Ref
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edition:
+    version: str
+    bundle: Bundle
+    traits: Traits
+    manifests: tuple[Ref, ...] | None  # None where only its CSV is known
+    has_broken_properties: bool = False  # OLM cannot parse the annotation that it keeps them in
+
+    @classmethod
+    def installed(cls, csv: Obj, plans: Iterable[Obj]) -> "Edition":
+        """Only its InstallPlan remembers in which API versions its manifests were written."""
+        steps = (step for plan in plans for step in list_at(plan, "status", "plan"))
+        refs = tuple(
+            Ref(
+                *(
+                    str(dig(step, "resource", key) or "")
+                    for key in ("kind", "namespace", "name", "group", "version")
+                )
+            )
+            for step in steps
+            if step.get("resolving") == name_of(csv)
+        )
+        return cls(
+            version=version_of(csv),
+            bundle=Bundle(csv),
+            traits=_traits(csv, traits_of(csv)),
+            manifests=refs or None,
+            has_broken_properties=not _is_property_list(annotations_of(csv).get(PROPERTIES, "{}")),
+        )
+
+    @classmethod
+    def offered(cls, bundle: Bundle, listed: Traits | None) -> "Edition":
+        """A catalog lists properties that the manifests need not repeat."""
+        return cls(
+            version=version_of(bundle.csv),
+            bundle=bundle,
+            traits=_traits(bundle.csv, listed),
+            manifests=tuple(map(Ref.of, bundle.objects)),
+        )
+
+
+def _is_property_list(text: str) -> bool:
+    try:
+        noted = json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(noted, dict | None) and isinstance(dig(noted, "properties"), list | None)
+
+
+def _traits(csv: Obj, listed: Traits | None) -> Traits:
+    """OLM takes olm.maxOpenShiftVersion only from what it has noted, or would note from the catalog."""
+    noted = traits_of(csv)
+    declared = Traits.of_text(f'{{"properties": {annotations_of(csv).get("olm.properties")}}}')
+    every = (noted, declared, listed or Traits())
+    return replace(
+        noted,
+        requires=frozenset().union(*(each.requires for each in every)),
+        has_constraint=any(each.has_constraint for each in every),
+        max_openshift=(listed or declared).max_openshift,
+    )

@@ -1,0 +1,97 @@
+"""Whether one version of an operator would work on a newer Kubernetes."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import join, one_line
+from kubectl_olm.catalogs.bundles import PROPERTIES
+from kubectl_olm.catalogs.graph import Gvk
+from kubectl_olm.doctor.readiness.edition import Edition
+from kubectl_olm.doctor.readiness.removed_apis import REMOVED_KINDS, REMOVED_RESOURCES
+from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.objects import dig, list_at, map_at
+from kubectl_olm.subjects.operators.checks.fit import depends_on_its_version
+from kubectl_olm.subjects.operators.checks.permissions import rights_of
+
+Minor = tuple[int, int]
+_OPENSHIFT_LAG = 13  # OpenShift 4.19 is Kubernetes 1.32
+_LAST_OF_4 = 23  # OpenShift 4.23 and 5.0 are one release
+# What OLM's tolerant parser takes for a version, with no patch number but 0 and no pre-release.
+_MAX_OPENSHIFT = re.compile(r"v?([0-9]{1,19})(?:\.([0-9]{1,19})(?:\.0+(?:\+[0-9A-Za-z.-]+)?)?)?")
+
+
+def minor_of(text: object) -> Minor | None:
+    parts = re.match(r"v?([0-9]{1,3})\.([0-9]{1,3})(?![0-9])", str(text))
+    return (int(parts[1]), int(parts[2])) if parts else None
+
+
+def dotted(minor: Minor) -> str:
+    return f"{minor[0]}.{minor[1]}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Move:
+    present: Minor | None
+    target: Minor
+    is_openshift: bool
+
+    def brings(self, minor: Minor) -> bool:
+        return (self.present or (0, 0)) < minor <= self.target
+
+
+def kubernetes_findings(edition: Edition, move: Move) -> list[Finding]:
+    return [*_manifests(edition, move), *_permissions(edition, move), *_bounds(edition, move)]
+
+
+def _manifests(edition: Edition, move: Move) -> Iterator[Finding]:
+    native = (Gvk.of(map_at(each)) for each in list_at(edition.bundle.csv, "spec", "nativeAPIs"))
+    used = {(f"{each.group}/{each.version}", each.kind) for each in native}
+    used |= {
+        (ref.api_version, ref.kind) for ref in edition.manifests or () if depends_on_its_version(ref.kind)
+    }
+    gone = [
+        f"{kind} in {api} (gone in {dotted(minor)})"
+        for api, kind in sorted(used)
+        if (minor := REMOVED_KINDS.get((api, kind))) and minor <= move.target
+    ]
+    if gone:
+        yield error(Code.API_REMOVED, f"its manifests use {join(gone)}")
+    if edition.manifests is None and any(map(move.brings, REMOVED_KINDS.values())):
+        message = "its InstallPlan is gone or cannot be read, so the APIs of its manifests are unknown"
+        yield warning(Code.MANIFESTS_UNKNOWN, message)
+
+
+def _permissions(edition: Edition, move: Move) -> Iterator[Finding]:
+    """A right to an API that is gone already harms nobody, but shows what its code was written for."""
+    granted = {(right.group, right.resource) for right in rights_of(edition.bundle, watches_all=False)}
+    for (group, resource), (minor, heir) in REMOVED_RESOURCES.items():
+        has_heir = granted & {(heir, resource), (heir, "*"), ("*", resource), ("*", "*")}
+        if (group, resource) in granted and minor <= move.target and not (heir and has_heir):
+            message = f"its permissions name {resource}.{group} (gone in {dotted(minor)})"
+            message += f", and not {resource}.{heir}" if heir else ""
+            yield (error if move.brings(minor) else warning)(Code.API_REMOVED, message)
+
+
+def _bounds(edition: Edition, move: Move) -> Iterator[Finding]:
+    least = dig(edition.bundle.csv, "spec", "minKubeVersion")
+    if (minor_of(least) or move.target) > move.target:
+        yield error(Code.KUBERNETES_UNSUPPORTED, f"its minKubeVersion is {one_line(least)}")
+    if move.is_openshift and (block := _openshift_block(edition, move.target)):
+        yield error(Code.KUBERNETES_UNSUPPORTED, block)
+
+
+def _openshift_block(edition: Edition, kubernetes: Minor) -> str | None:
+    """Why OLM would set Upgradeable=False on the way to the OpenShift that has this Kubernetes."""
+    if edition.has_broken_properties:
+        return f"OLM cannot parse its annotation {PROPERTIES}, which blocks every minor upgrade of OpenShift"
+    if not (text := edition.traits.max_openshift):
+        return None
+    stated = f"its olm.maxOpenShiftVersion is {one_line(text)}"
+    if not (parts := _MAX_OPENSHIFT.fullmatch(text.strip())):
+        return f"{stated}; anything but one MAJOR.MINOR blocks every minor upgrade of OpenShift"
+    most, minor = (int(parts[1]), int(parts[2] or 0)), kubernetes[1] - _OPENSHIFT_LAG
+    needed = (4, minor) if minor <= _LAST_OF_4 else (5, minor - _LAST_OF_4)
+    is_enough = ((5, 0) if most == (4, _LAST_OF_4) else most) >= needed
+    return None if is_enough else f"{stated}, which blocks OpenShift {dotted(needed)}"

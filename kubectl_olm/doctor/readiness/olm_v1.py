@@ -1,0 +1,75 @@
+"""Whether OLM v1 can run an operator, and what would change. As of operator-controller v1.11.0."""
+
+from collections.abc import Iterator
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import count, join, one_line
+from kubectl_olm.doctor.readiness.edition import Edition
+from kubectl_olm.kube.finding import Finding, error, info, warning
+from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of, namespace_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.chain import Chain
+from kubectl_olm.olm.groups import targets_of
+from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.olm.packages import install_modes
+from kubectl_olm.olm.v1 import extensions_of
+from kubectl_olm.subjects.operators.chosen_approval import is_automatic
+from kubectl_olm.subjects.operators.parts import other_installs
+
+THE_MOVE = info(
+    Code.OLM_V1,
+    "this only reads; the move itself is the work of OLM's own tool, which is not released yet",
+    None,
+    "see https://github.com/operator-framework/library-olm",
+)
+
+
+def bundle_findings(edition: Edition) -> Iterator[Finding]:
+    spec, traits = map_at(edition.bundle.csv, "spec"), edition.traits
+    if "AllNamespaces" not in install_modes(spec):
+        message = "it lacks the install mode AllNamespaces; only OLM v1's experimental profile has others"
+        yield error(Code.V1_UNSUPPORTED, message)
+    if needs := [*sorted(map(str, traits.requires)), *["an olm.constraint"] * traits.has_constraint]:
+        yield error(Code.V1_UNSUPPORTED, one_line(f"it depends on {join(needs)}; OLM v1 has no dependencies"))
+    if list_at(spec, "apiservicedefinitions", "owned"):
+        yield error(Code.V1_UNSUPPORTED, "it owns an APIService")
+    if hooks := list_at(spec, "webhookdefinitions"):
+        message = f"its {count(len(hooks), 'webhook')} would need OLM v1.6.0 or later, and cert-manager"
+        yield warning(Code.V1_DIFFERS, message)
+
+
+def install_findings(snapshot: Snapshot, csv: Obj, chain: Chain | None) -> Iterator[Finding]:
+    """What comes from how it is installed here, whichever version runs."""
+    namespace = namespace_of(csv)
+    for targets in map(targets_of, snapshot.all(OPERATOR_GROUP, namespace)[:1]):
+        if targets != [""]:
+            message = f"it watches {join(targets) or 'nothing'}, "
+            message += "and would watch all namespaces, with rights in each"
+            yield warning(Code.V1_DIFFERS, one_line(message))
+    twins = [each for each in other_installs(snapshot.held(CSV), [csv]) if namespace_of(each) != namespace]
+    if twins:
+        message = f"it is also installed as {join(Ref.of(each).path for each in twins)}; OLM v1 runs one copy"
+        yield error(Code.V1_UNSUPPORTED, one_line(message))
+    if list_at(snapshot.get(OPERATOR_CONDITION.ref(name_of(csv), namespace)), "spec", "conditions"):
+        yield warning(Code.V1_DIFFERS, "it reports through an OperatorCondition, which OLM v1 does not offer")
+    if chain is None:
+        is_known = snapshot.knows(SUBSCRIPTION, namespace)
+        message = "it has no Subscription; OLM v1 installs only from a catalog"
+        yield (
+            error(Code.V1_UNSUPPORTED, message)
+            if is_known
+            else warning(Code.CANNOT_READ, "its Subscription is unknown")
+        )
+        return
+    if settings := sorted(map_at(chain.spec, "config")):
+        message = f"its spec.config ({join(settings)}) would be lost, outside OLM v1's experimental profile"
+        yield warning(Code.V1_DIFFERS, one_line(message))
+    if (catalog := snapshot.get(chain.catalog_ref)) and not dig(catalog, "spec", "image"):
+        yield error(Code.V1_UNSUPPORTED, f"{chain.catalog_ref} is no image, and OLM v1's catalogs are")
+    elif snapshot.why_unknown(chain.catalog_ref):
+        yield warning(Code.CANNOT_READ, f"{chain.catalog_ref} could not be read, and may be no image")
+    if not is_automatic(chain.subscription):
+        yield warning(Code.V1_DIFFERS, "OLM v1 has no Manual approval; pin its version instead")
+    for ref in extensions_of(snapshot, chain.package_name):
+        yield warning(Code.OLM_V1, f"OLM v1 runs it already, as {ref}, beside this Subscription", ref)

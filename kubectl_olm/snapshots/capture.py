@@ -1,0 +1,139 @@
+"""Reads all that the reading commands need: broadly, and then by running them on the recorder."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.catalogs.bundles import owned_crds
+from kubectl_olm.catalogs.catalog_reader import CatalogReader
+from kubectl_olm.doctor.examine import diagnose_cluster
+from kubectl_olm.engine.plan import Options
+from kubectl_olm.engine.proposal import read_for_proposal
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.objects import Obj, dig, is_true, map_at, name_of, namespace_of
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.reads import API_SERVER_ENDPOINTS, read_custom_resources
+from kubectl_olm.kube.recorded.recorder import LOG_LINES, Recorder
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.workloads import containers
+from kubectl_olm.olm.chain import Chain, Examination
+from kubectl_olm.olm.health.components import own_pods
+from kubectl_olm.olm.health.installation import crd_refs
+from kubectl_olm.olm.health.report import read_olm, read_status
+from kubectl_olm.olm.kinds import (
+    CSV,
+    DEFAULT_NAMESPACE,
+    OLM_KINDS,
+    OPERATOR_CONDITION,
+    PACKAGE,
+    SUBSCRIPTION,
+)
+from kubectl_olm.olm.v1 import CLUSTER_EXTENSION
+from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.snapshots.masking import is_operand
+from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
+from kubectl_olm.subjects.olm_release.upgrade import ARM_NODES
+from kubectl_olm.subjects.operators.path import Destination, read_graphs
+from kubectl_olm.subjects.operators.route import plan_route
+
+_EVERYWHERE = (
+    *(*OLM_KINDS, OPERATOR_CONDITION, PACKAGE, CLUSTER_EXTENSION, kinds.NAMESPACE),
+    *(kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, kinds.PRIORITY_CLASS, kinds.RUNTIME_CLASS),
+    *(kinds.VALIDATING_WEBHOOK, kinds.MUTATING_WEBHOOK),
+    *(kinds.ADMISSION_POLICY, kinds.POLICY_BINDING, kinds.MUTATING_POLICY),
+)
+_BESIDE_OPERATORS = (
+    *(kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD, kinds.EVENT),
+    *(kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING),
+)
+_BESIDE_OLM = (kinds.NETWORK_POLICY, kinds.SERVICE, kinds.JOB, kinds.RESOURCE_QUOTA, kinds.LIMIT_RANGE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    namespace: str | None = None  # for one who may not list everywhere
+    logs: bool = True
+    custom_resources: bool = True
+    catalogs: bool = True
+
+
+def capture(live: ClusterReader, places: Mapping[str, str], scope: Scope) -> tuple[Recorder, CatalogReader]:
+    """Nothing is masked yet. `places` are those of --read-catalog."""
+    recorder = Recorder(
+        live, lambda kind: scope.custom_resources or not is_operand(kind), with_logs=scope.logs
+    )
+    recorder.discover(_apis_down(recorder))
+    reader = Reader(recorder, lenient=True)
+    _read_broadly(reader, scope.namespace)
+    read_status(recorder, scope.namespace)
+    diagnose_cluster(recorder, scope.namespace, None)
+    catalogs = CatalogReader(recorder, places)
+    if scope.catalogs:
+        _plan_each_operator(recorder, catalogs, reader.snapshot().held(SUBSCRIPTION))
+    recorder.recording.taken = live.now()
+    return recorder, catalogs
+
+
+def _apis_down(recorder: Recorder) -> set[str]:
+    reader = Reader(recorder, lenient=True)
+    services = reader.snapshot([reader.items(kinds.API_SERVICE)]).held(kinds.API_SERVICE)
+    specs = (map_at(each, "spec") for each in services if not is_true(each, "Available"))
+    down = {f"{spec.get('group')}/{spec.get('version')}" for spec in specs}
+    return down | ({PACKAGE.api_version} if recorder.why_no_answer(PACKAGE.api_version) else set())
+
+
+def _read_broadly(reader: Reader, hint: str | None) -> None:
+    read_for_proposal(reader)
+    reader.get(*API_SERVER_ENDPOINTS)
+    reader.items(kinds.NODE, labels=ARM_NODES)
+    lists = {kind: reader.items(kind, cached=kind == CSV) for kind in _EVERYWHERE}
+    read_olm(reader, hint)
+    home, facts = reader.namespace or hint or DEFAULT_NAMESPACE, known_facts()
+    inventory = inventory_refs(facts, home)
+    olms = {ref.namespace for ref in inventory} - {""}
+    near = {*olms, hint or home, reader.cluster.address.namespace}
+    for kind in (kind for kind, future in lists.items() if kind.namespaced and not future.result()):
+        reader.items_within(kind, near)
+    snapshot = reader.snapshot()
+    for namespace in {
+        *olms,
+        *(namespace_of(each) for kind in (SUBSCRIPTION, CSV) for each in snapshot.held(kind)),
+    }:
+        for kind in (*_BESIDE_OPERATORS, *(_BESIDE_OLM if namespace in olms else ())):
+            reader.items(kind, namespace)
+    crds = [
+        *crd_refs(facts),
+        *(kinds.CRD.ref(name) for csv in snapshot.held(CSV) for name in owned_crds(csv)),
+    ]
+    reader.get(*inventory, *crds, *_policy_parameters(snapshot.held(kinds.ADMISSION_POLICY), reader, olms))
+    snapshot = reader.snapshot()
+    read_custom_resources(reader, snapshot.held(kinds.CRD))
+    for pod in own_pods(snapshot):
+        reader.log(Ref.of(pod), containers(pod["spec"])[0]["name"], LOG_LINES)
+    reader.snapshot()
+
+
+def _policy_parameters(policies: list[Obj], reader: Reader, namespaces: set[str]) -> Iterator[Ref]:
+    """Those that a binding names, and the CRDs of their kinds. A Secret is never read for this."""
+    parameters = {name_of(each): map_at(each, "spec", "paramKind") for each in policies}
+    for binding in reader.snapshot().held(kinds.POLICY_BINDING):
+        named, of = map_at(binding, "spec", "paramRef"), parameters.get(dig(binding, "spec", "policyName"))
+        if of and named.get("name") and of["kind"] != kinds.SECRET.name:
+            with suppress(OlmError):
+                if kind := reader.cluster.kind_of(Ref.make(of["apiVersion"], of["kind"], "")):
+                    places = [named["namespace"]] if named.get("namespace") else namespaces
+                    yield from (kind.ref(named["name"], each) for each in places)
+                    yield from [] if kind.is_built_in else [kinds.CRD.ref(kind.resource)]
+
+
+def _plan_each_operator(recorder: Recorder, catalogs: CatalogReader, subscriptions: list[Obj]) -> None:
+    """Into each channel, so that whatever such a plan reads is on record."""
+    operators = [Chain(Examination(objects={}, reads={}), each) for each in subscriptions]
+    graphs = read_graphs(catalogs, operators)
+    for operator in operators:
+        graph = graphs.get((operator.catalog_ref, operator.package_name))
+        for channel in {None, *(graph.channels if graph else ())} - {operator.spec.get("channel") or ""}:
+            with suppress(OlmError):
+                plan_route(recorder, catalogs, operator.ref, Destination(channel=channel), Options())

@@ -1,0 +1,73 @@
+"""A release as manifests that Argo CD or Flux can own without a lasting difference."""
+
+import copy
+from collections.abc import Iterator
+
+import networkx as nx
+
+from kubectl_olm.engine.plan import Options
+from kubectl_olm.engine.planning.skipping import skipped_refs
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import is_holder
+from kubectl_olm.kube.objects import Obj, annotations_of, list_at
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.workloads import containers, deployment_specs, pod_specs
+from kubectl_olm.manifests.graph import build_graph
+from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
+from kubectl_olm.olm.changes.order import EDGE_RULES
+from kubectl_olm.olm.kinds import CSV, OLM_GROUP
+from kubectl_olm.olm.versions.release import Release, ReleaseFacts
+from kubectl_olm.olm.versions.tags import older
+from kubectl_olm.subjects.olm_release.target.mirrors import images_of, rewritten, with_images
+
+
+def rendered(release: Release, facts: ReleaseFacts, options: Options) -> Iterator[Obj]:
+    """In the order of their sync waves."""
+    skipped = skipped_refs(options.skip, release.objects)
+    gone = {ref.name for ref in skipped if kinds.NAMESPACE.matches(ref)}
+    objects = {
+        ref: obj for ref, obj in release.objects.items() if ref not in skipped and ref.namespace not in gone
+    }
+    crds = [obj for ref, obj in release.objects.items() if kinds.CRD.matches(ref)]
+    for wave, refs in enumerate(nx.topological_generations(build_graph(objects, EDGE_RULES))):
+        for ref in sorted(refs):
+            obj = without_unknown_fields(objects[ref], schema_for(crds, ref))
+            mirrored = {
+                label: rewritten(image, options.image_mirrors) or image
+                for label, image in images_of(obj).items()
+            }
+            obj = _as_stored(
+                copy.deepcopy(with_images(obj, mirrored)),
+                null_timestamps=older(release.tag, facts.null_timestamp_until),
+            )
+            yield for_syncing(obj, wave)
+
+
+def for_syncing(obj: Obj, wave: int) -> Obj:
+    """Pruning a CRD or a namespace would delete every operator, or every checkpoint."""
+    is_kept = is_holder(Ref.of(obj))
+    options = ["ServerSideApply=true", *["Prune=false", "Delete=false"] * is_kept]
+    # On a first sync, OLM's own kinds are not served yet.
+    options += ["SkipDryRunOnMissingResource=true"] * obj["apiVersion"].startswith(OLM_GROUP)
+    marks = {"argocd.argoproj.io/sync-wave": str(wave), "argocd.argoproj.io/sync-options": ",".join(options)}
+    marks |= {"kustomize.toolkit.fluxcd.io/prune": "disabled"} if is_kept else {}
+    return obj | {"metadata": obj["metadata"] | {"annotations": annotations_of(obj) | marks}}
+
+
+def _as_stored(obj: Obj, *, null_timestamps: bool) -> Obj:
+    obj.pop("status", None)
+    obj["metadata"].pop("creationTimestamp", None)
+    for port in (
+        port for pod in pod_specs(obj) for each in containers(pod) for port in list_at(each, "ports")
+    ):
+        port.setdefault("protocol", "TCP")
+    if obj["kind"] == CSV.name:
+        # OLM writes a CSV back through Go's types, and its list of deployments is owned as a whole.
+        obj["spec"]["version"] = str(obj["spec"]["version"]).removeprefix("v")
+        for spec in deployment_specs(obj).values():
+            spec.setdefault("strategy", {})
+            if null_timestamps:
+                spec["template"].setdefault("metadata", {})["creationTimestamp"] = None
+            for container in containers(spec["template"]["spec"]):
+                container.setdefault("resources", {})
+    return obj

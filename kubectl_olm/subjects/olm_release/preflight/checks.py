@@ -1,0 +1,260 @@
+"""Checks of a release against a cluster. Each is one function."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import count, join
+from kubectl_olm.engine.planning.planner import Goal
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.commands import kubectl
+from kubectl_olm.kube.crds import defining
+from kubectl_olm.kube.finding import Finding, Severity, error, warning
+from kubectl_olm.kube.objects import (
+    Obj,
+    dig,
+    is_deleting,
+    labels_of,
+    list_at,
+    map_at,
+    name_of,
+    namespace_of,
+    selects,
+)
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import containers, deployment_specs, pod_specs
+from kubectl_olm.manifests.pod_security import ENFORCE, LEVELS, level_of, violations
+from kubectl_olm.olm.controllers import Controller, controllers
+from kubectl_olm.olm.health.installation import own_controllers, own_image
+from kubectl_olm.olm.health.other_owners import managed_elsewhere
+from kubectl_olm.olm.health.status import Status
+from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, PACKAGESERVER
+from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.versions.release import Problem, ReleaseFacts
+from kubectl_olm.olm.versions.tags import older
+from kubectl_olm.subjects.olm_release.preflight import network
+from kubectl_olm.subjects.olm_release.target import helm
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreflightInput:
+    snapshot: Snapshot
+    status: Status
+    goal: Goal
+    tag: str
+    facts: ReleaseFacts
+    crds_only: bool = False
+
+    def problem(self, code: Code) -> Problem | None:
+        return self.facts.problems_of(self.tag).get(code)
+
+    def wanted(self, kind: kinds.Kind) -> list[Obj]:
+        return [obj for ref, obj in self.goal.contents.items() if kind.matches(ref)]
+
+
+def _other_owner(given: PreflightInput) -> Iterator[Finding]:
+    # A tool that only adjusts the default catalog, say, does not own OLM.
+    core = (ref for ref, obj in given.goal.contents.items() if pod_specs(obj) or kinds.CRD.matches(ref))
+    live = [helm.without_helm_as_creator(obj) for ref in core if (obj := given.snapshot.get(ref))]
+    for finding in managed_elsewhere(live, given.tag):
+        is_helms = given.status.installation.managed_by == helm.HELM and not given.crds_only
+        yield replace(finding, fix=helm.upgrade_by_helm(given.goal, given.snapshot)) if is_helms else finding
+
+
+def _old_kubernetes(given: PreflightInput) -> Iterator[Finding]:
+    if given.snapshot.kubernetes:
+        yield from given.facts.too_old(given.snapshot.kubernetes, given.tag)
+
+
+def _unserved_kinds(given: PreflightInput) -> Iterator[Finding]:
+    unserved = [
+        ref
+        for ref in given.goal.contents
+        if (ref.api_version, ref.kind) in given.snapshot.unserved
+        and not defining(given.wanted(kinds.CRD), ref)
+    ]
+    if unserved:
+        problem = given.problem(Code.KIND_NOT_SERVED)
+        message = f"the cluster does not serve kinds that {given.tag} needs: "
+        message += join(f"{ref} ({ref.api_version})" for ref in unserved)
+        fix = f"use {problem.instead}; {problem.summary}" if problem else "install what provides them first"
+        yield error(Code.KIND_NOT_SERVED, message, unserved[0], fix)
+
+
+def _known_bad(given: PreflightInput) -> Iterator[Finding]:
+    if problem := given.problem(Code.KNOWN_BAD_RELEASE):
+        yield error(
+            problem.code,
+            f"{given.tag}: {problem.summary}",
+            None,
+            f"use {problem.instead}, or --allow {problem.code}",
+        )
+
+
+def _arm_nodes(given: PreflightInput) -> Iterator[Finding]:
+    problem = given.problem(Code.NO_ARM_UNPACK)
+    arm = [
+        Ref.of(node)
+        for node in given.snapshot.held(kinds.NODE)
+        if "arm" in str(labels_of(node).get("kubernetes.io/arch"))
+    ]
+    flags = (
+        list_at(each, "args")
+        for obj in given.wanted(kinds.DEPLOYMENT)
+        for each in containers(pod_specs(obj)[0])
+    )
+    if (
+        problem
+        and arm
+        and not any(
+            "-opmImage" in word and "upstream-opm-builder" not in word for args in flags for word in args
+        )
+    ):
+        message = (
+            f"{given.tag}: {problem.summary}, so bundles will fail to unpack"
+            f" on arm64 nodes such as {arm[0].name}"
+        )
+        yield warning(
+            problem.code,
+            message,
+            arm[0],
+            f"use {problem.instead}, or give catalog-operator an --opmImage for ARM",
+        )
+
+
+def _downgrade(given: PreflightInput) -> Iterator[Finding]:
+    installation = given.status.installation
+    newest = max(installation.versions or installation.crd_versions[:1], key=Version, default=None)
+    if newest and older(given.tag, newest):
+        fix = "'kubectl olm rollback' undoes the last run; to go down regardless, --allow downgrade"
+        yield error(Code.DOWNGRADE, f"{given.tag} is older than the installed {newest}", None, fix)
+
+
+def _being_deleted(given: PreflightInput) -> Iterator[Finding]:
+    for ref in given.goal.contents:
+        if (kinds.NAMESPACE.matches(ref) or kinds.CRD.matches(ref)) and is_deleting(given.snapshot.get(ref)):
+            fix = "wait until it is gone; if it is stuck, kubectl olm doctor says why"
+            yield error(Code.BEING_DELETED, f"{ref} is being deleted", ref, fix)
+
+
+def _pod_security(given: PreflightInput) -> Iterator[Finding]:
+    for namespace in given.wanted(kinds.NAMESPACE):
+        ref, level = Ref.of(namespace), level_of(namespace)
+        ours = {each: obj for each, obj in given.goal.contents.items() if each.namespace == ref.name}
+        specs = [(each, spec) for each, obj in ours.items() for spec in pod_specs(obj)]
+        current = level_of(given.snapshot.get(ref))
+        if LEVELS.index(level) > LEVELS.index(current):
+            pods = (pod for pod in given.snapshot.all(kinds.POD, ref.name) if _outlives_the_plan(pod, ours))
+            specs += [(Ref.of(pod), pod["spec"]) for pod in pods]
+        rejected = {each: found for each, spec in specs if (found := violations(spec, level))}
+        if rejected:
+            message = (
+                f"{ref} would enforce the Pod Security level {level},"
+                " which rejects these when they next start: "
+            )
+            message += "; ".join(f"{each} ({join(found)})" for each, found in rejected.items())
+            keep = kubectl("label", ref, f"{ENFORCE}=privileged", "--overwrite")
+            fix = (
+                f"make them comply; or keep a lower level: {keep},"
+                " then --on-conflict keep; or --allow pod-security"
+            )
+            yield Finding(Code.POD_SECURITY, Severity.ERROR, message, ref, fix, affects=tuple(rejected))
+
+
+def _outlives_the_plan(pod: Obj, ours: dict[Ref, Obj]) -> bool:
+    labels = labels_of(pod)
+    selectors = (map_at(spec, "selector") for obj in ours.values() for spec in deployment_specs(obj).values())
+    catalog = ours.get(CATALOG.ref(str(labels.get(CATALOG_LABEL)), namespace_of(pod)))
+    remade = (
+        catalog is not None and dig(catalog, "spec", "grpcPodConfig", "securityContextConfig") != "legacy"
+    )
+    over = dig(pod, "status", "phase") in ("Succeeded", "Failed") or is_deleting(pod)
+    return not (over or remade or any(selects(selector, labels) for selector in selectors))
+
+
+def _network(given: PreflightInput) -> Iterator[Finding]:
+    problem = given.problem(Code.API_SERVER_PORT)
+    yield from network.cut_off(
+        given.snapshot, given.goal.contents, given.tag, problem.instead if problem else None
+    )
+    yield from network.voided(given.snapshot, given.goal.contents)
+
+
+def _installs_in_flight(given: PreflightInput) -> Iterator[Finding]:
+    def in_phase(kind: kinds.Kind, *phases: str) -> list[Ref]:
+        return [Ref.of(obj) for obj in given.snapshot.all(kind) if dig(obj, "status", "phase") in phases]
+
+    plans = in_phase(INSTALL_PLAN, "Planning", "Installing")
+    csvs = [
+        ref
+        for ref in in_phase(CSV, "InstallReady", "Installing", "Replacing")
+        if ref not in given.goal.contents
+    ]
+    if plans or csvs:
+        # Under a broken OLM they cannot finish, and the upgrade may be the cure.
+        severity = Severity.ERROR if plans and given.status.healthy else Severity.WARNING
+        message = (
+            f"operator installs are under way, and restarting OLM may interrupt them: {join(plans + csvs)}"
+        )
+        fix = "wait for them; kubectl olm doctor says if they are stuck; or --allow install-in-flight"
+        yield Finding(
+            Code.INSTALL_IN_FLIGHT, severity, message, (plans + csvs)[0], fix, affects=tuple(plans + csvs)
+        )
+
+
+def _operators_disturbed(given: PreflightInput) -> Iterator[Finding]:
+    """Each olm-operator hashes a Deployment in its own way, so a new one takes them all for changed."""
+    running, wanted = own_controllers(given.snapshot), controllers(given.goal.contents.values())
+    if own_image(running.get(Controller.OLM)) == own_image(wanted.get(Controller.OLM)):
+        return
+    csvs = [csv for csv in given.snapshot.all(CSV) if name_of(csv) != PACKAGESERVER]
+    serving = [
+        Ref.of(csv).path
+        for csv in csvs
+        if list_at(csv, "spec", "webhookdefinitions")
+        or list_at(csv, "spec", "apiservicedefinitions", "owned")
+    ]
+    if csvs:
+        refs = tuple(map(Ref.of, csvs))
+        message = f"the new OLM may reinstall {count(len(refs), 'operator')}, and the run waits for each that"
+        message += f" works now: {join(ref.path for ref in refs)}"
+        yield Finding(Code.OPERATORS_REINSTALLED, Severity.INFO, message, affects=refs)
+    if serving:
+        message = "these serve webhooks or APIs, so their pods may restart, with new certificates: "
+        yield warning(Code.OPERATORS_RESTARTED, message + join(serving))
+
+
+def _already_unhealthy(given: PreflightInput) -> Iterator[Finding]:
+    for finding in given.status.findings if given.status.installation.installed else ():
+        if finding.severity is Severity.ERROR:
+            own_code = finding.code in (Code.MIXED_VERSIONS, Code.HALF_INSTALLED)
+            message = finding.message if own_code else f"OLM is unhealthy already: {finding.message}"
+            yield warning(finding.code if own_code else Code.ALREADY_UNHEALTHY, message, finding.ref)
+
+
+_CHECKS: tuple[Callable[[PreflightInput], Iterator[Finding]], ...] = (
+    _other_owner,
+    _old_kubernetes,
+    _unserved_kinds,
+    _known_bad,
+    _arm_nodes,
+    _downgrade,
+    _being_deleted,
+    _pod_security,
+    _network,
+    _installs_in_flight,
+    _operators_disturbed,
+    _already_unhealthy,
+)
+
+
+# New CRDs restart nothing, so these do not apply to them alone.
+_OF_THE_CONTROLLERS = (_known_bad, _arm_nodes, _network, _installs_in_flight, _operators_disturbed)
+
+
+def preflight(given: PreflightInput) -> list[Finding]:
+    checks = (check for check in _CHECKS if not (given.crds_only and check in _OF_THE_CONTROLLERS))
+    return [finding for check in checks for finding in check(given)]

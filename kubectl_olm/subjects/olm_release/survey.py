@@ -1,0 +1,61 @@
+"""What an upgrade and an uninstall both find out first."""
+
+from contextlib import suppress
+
+from packaging.version import Version
+
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.engine.proposal import read_for_proposal
+from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.objects import dig
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.changes.baseline import Baseline
+from kubectl_olm.olm.health.components import catalog_component, components_of
+from kubectl_olm.olm.health.other_owners import refuse_openshift
+from kubectl_olm.olm.health.report import read_olm
+from kubectl_olm.olm.health.status import Installation
+from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGES_API, PACKAGESERVER
+from kubectl_olm.olm.versions.release import Release
+from kubectl_olm.subjects.olm_release.releases.source import Source
+
+
+def start_reading(cluster: ClusterReader, hint: str | None) -> Reader:
+    """Refuses OpenShift before anything is downloaded. The caller must report the reads that fail."""
+    reader = Reader(cluster, lenient=True)
+    read_for_proposal(reader)
+    reader.items(CSV, cached=True)
+    reader.items(CATALOG)
+    read_olm(reader, hint)
+    refuse_openshift(reader.namespace)
+    return reader
+
+
+def baseline_of(snapshot: Snapshot) -> Baseline:
+    working = (Ref.of(csv) for csv in snapshot.all(CSV) if dig(csv, "status", "phase") == "Succeeded")
+    return Baseline(
+        unhealthy_parts=tuple(part.name for part in components_of(snapshot) if not part.ready),
+        ready_catalogs=tuple(Ref.of(each) for each in snapshot.all(CATALOG) if catalog_component(each).ready),
+        working_operators=tuple(
+            ref for ref in working if ref != CSV.ref(PACKAGESERVER, snapshot.namespace or "")
+        ),
+        had_packages_api=snapshot.get(PACKAGES_API) is not None,
+    )
+
+
+def installed_releases(source: Source, installation: Installation, target: Release | None) -> list[Release]:
+    """Empty unless the running version's own files can be had."""
+    tags = (
+        sorted(installation.versions, key=Version)
+        or list(installation.crd_versions if not installation.signals else ())[-3:]
+    )
+    releases = {target.tag: target} if target and target.tag in tags else {}
+    for tag in set(tags) - releases.keys():
+        with suppress(OlmError):
+            releases[tag] = source.load(tag)
+    return (
+        [releases[tag] for tag in tags if tag in releases]
+        if installation.version in (None, *releases)
+        else []
+    )

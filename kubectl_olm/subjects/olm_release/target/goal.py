@@ -1,0 +1,222 @@
+"""The goal of install and upgrade: a release, with the admin's changes carried over."""
+
+from collections.abc import Iterator, Sequence
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import join
+from kubectl_olm.engine.plan import Operation, Options, Step
+from kubectl_olm.engine.planning.planner import Goal, live_unless_deleting
+from kubectl_olm.engine.planning.skipping import skipped_refs
+from kubectl_olm.engine.planning.steps import takeover_steps
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import is_holder
+from kubectl_olm.kube.finding import Finding, error, info, warning
+from kubectl_olm.kube.objects import Obj, dig, labels_of, map_at, name_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import pod_specs
+from kubectl_olm.manifests.field_change import FieldChange
+from kubectl_olm.manifests.merge import local_edits
+from kubectl_olm.manifests.ownership import installers
+from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
+from kubectl_olm.olm.changes.cleanup import finalizer_in_play, finalizer_removal
+from kubectl_olm.olm.changes.removal import OLM_PRUNE
+from kubectl_olm.olm.health.installation import VERSION_LABEL, goes_without_packageserver
+from kubectl_olm.olm.health.status import Installation
+from kubectl_olm.olm.kinds import CATALOG, CSV, DEFAULT_NAMESPACE, OPERATOR_GROUP, PACKAGESERVER
+from kubectl_olm.olm.versions.fields import PublishedFields
+from kubectl_olm.olm.versions.release import Release, ReleaseFacts
+from kubectl_olm.subjects.olm_release.releases.relocate import possible_refs
+from kubectl_olm.subjects.olm_release.subject import CORE
+from kubectl_olm.subjects.olm_release.target.local_changes import LocalEditMerger
+from kubectl_olm.subjects.olm_release.target.mirrors import Mirrors, images_of
+from kubectl_olm.subjects.olm_release.target.old_servers import fit_to_server
+from kubectl_olm.subjects.olm_release.target.optional import optional_refs
+from kubectl_olm.subjects.olm_release.target.presumed_base import PresumedBase
+
+
+def inventory_refs(facts: ReleaseFacts, namespace: str, version: str | None = None) -> list[Ref]:
+    """What an OLM may consist of when its files are not at hand."""
+    names = (ref for ref, span in facts.inventory.items() if version is None or version in span)
+    return [each for ref in names for each in possible_refs(ref, DEFAULT_NAMESPACE, namespace)]
+
+
+def release_goal(
+    snapshot: Snapshot,
+    installation: Installation,
+    target: Release,
+    bases: Sequence[Release],
+    facts: ReleaseFacts,
+    options: Options,
+) -> Goal:
+    """`target` and `bases`, the installed releases, are already in OLM's namespace."""
+    operation = Operation.UPGRADE if installation.signals else Operation.INSTALL
+    goal = Goal(
+        subject=CORE,
+        operation=operation,
+        from_version=installation.version,
+        to_version=target.tag,
+        namespace=target.namespace,
+        checksums=target.checksums,
+    )
+    blind = not bases and installation.installed
+    old = {ref for base in bases for ref in base.objects}
+    if blind:
+        old = set(inventory_refs(facts, target.namespace, installation.version))
+    live = {ref: obj for ref in {*old, *target.objects} if (obj := live_unless_deleting(snapshot, ref))}
+    fields = PublishedFields(installation.versions, facts) if blind else None
+    mirrors = Mirrors(live, target, bases, facts, options.image_mirrors, fields)
+    left_out = _left_out(goal, snapshot, target, bases, old, live, mirrors, options)
+    if options.crds_only:
+        left_out |= {ref for ref in {*target.objects, *live} if not kinds.CRD.matches(ref)}
+        goal.findings = [each for each in goal.findings if each.ref and kinds.CRD.matches(each.ref)]
+        message = f"only the CRDs go to {target.tag}; the rest of OLM is left to "
+        goal.findings.append(info(Code.SKIPPED, message + (installation.managed_by or "you")))
+    merger = LocalEditMerger(installation.version, target.tag, installers(live.values()), options)
+
+    def bases_of(ref: Ref, wanted: Obj, schema: Obj | None) -> list[Obj]:
+        if fields is None:
+            return [_with_version_of(live[ref], each) for each in _bases_of(ref, bases, mirrors, schema)]
+        nearest = _with_version_of(live[ref], without_unknown_fields(mirrors.base(ref, wanted), schema))
+        base, findings = PresumedBase(fields, merger, target.namespace).of(live[ref], nearest, schema)
+        goal.findings += findings
+        return [base]
+
+    for ref in (each for each in target.objects if each not in left_out):
+        wanted = without_unknown_fields(mirrors.target(ref, live.get(ref)), _schema(target, ref))
+        if ref in live:
+            schema = schema_for(snapshot.held(kinds.CRD), ref)
+            wanted, findings = merger.carry(live[ref], bases_of(ref, wanted, schema), wanted, schema)
+            goal.findings += findings
+            if kinds.CRD.matches(ref):
+                published = [each.objects[ref] for each in (*bases, target) if ref in each.objects]
+                goal.findings += merger.of_crd(live[ref], published, facts)
+            goal.steps += () if options.crds_only else takeover_steps(live[ref], merger.installers)
+        elif not installation.installed or ref not in old:
+            goal.why_missing[ref] = f"{'new in' if installation.installed else 'part of'} {target.tag}"
+        goal.contents[ref] = wanted
+    fit_to_server(goal, snapshot)
+    for ref in sorted(live.keys() - target.objects.keys() - left_out):
+        schema = schema_for(snapshot.held(kinds.CRD), ref)
+        _drop(goal, ref, local_edits(live[ref], bases_of(ref, ref.bare_object(), schema), schema), merger)
+    if options.crds_only:
+        return goal
+    if not facts.clears_finalizer(target.tag) and finalizer_in_play(snapshot):
+        goal.steps.append(finalizer_removal(target.namespace, f"{target.tag} never clears"))
+    if blind and installation.signals:
+        message = (
+            f"the files of the installed release ({installation.version or 'unknown version'}) are not at"
+            " hand, so any value that no such release is known to have is taken for yours"
+        )
+        fix = "give a --source that has that release too; for a Job, render it with --installed"
+        goal.findings.append(warning(Code.BASE_UNKNOWN, message, None, fix))
+    goal.findings += _mirrored_images(goal, target)
+    goal.findings += _unmirrored_images(goal, target, live) if mirrors.holds_olm else ()
+    return goal
+
+
+def _schema(release: Release, ref: Ref) -> Obj | None:
+    return schema_for((obj for each, obj in release.objects.items() if kinds.CRD.matches(each)), ref)
+
+
+def _bases_of(ref: Ref, bases: Sequence[Release], mirrors: Mirrors, live_schema: Obj | None) -> list[Obj]:
+    """An object that no installed release has is the admin's own, field for field."""
+    found = [
+        without_unknown_fields(
+            without_unknown_fields(mirrors.base(ref, base.objects[ref]), _schema(base, ref)), live_schema
+        )
+        for base in bases
+        if ref in base.objects
+    ]
+    return found or [ref.bare_object()]
+
+
+def _with_version_of(live: Obj, base: Obj) -> Obj:
+    """The version that a CSV claims is no local change, however a chart spells it."""
+    if not CSV.matches(Ref.of(live)):
+        return base
+    labels = labels_of(base) | {VERSION_LABEL: labels_of(live).get(VERSION_LABEL)}
+    metadata = base["metadata"] | {
+        "labels": {key: value for key, value in labels.items() if value is not None}
+    }
+    version = dig(live, "spec", "version")
+    spec = {key: value for key, value in map_at(base, "spec").items() if key != "version"}
+    return base | {"metadata": metadata, "spec": spec | ({"version": version} if version else {})}
+
+
+def _left_out(
+    goal: Goal,
+    snapshot: Snapshot,
+    target: Release,
+    bases: Sequence[Release],
+    old: set[Ref],
+    live: dict[Ref, Obj],
+    mirrors: Mirrors,
+    options: Options,
+) -> set[Ref]:
+    optional = optional_refs(target.objects, live)
+    server = CSV.ref(PACKAGESERVER, target.namespace)
+    skipped = skipped_refs(options.skip, {*target.objects, *live})
+    for ref in sorted(skipped & target.objects.keys()):
+        needed = (
+            ref in live
+            if ref == server
+            else pod_specs(target.objects[ref]) or not (ref in optional or ref in live)
+        )
+        if needed:
+            message = f"OLM {target.tag} cannot run without its {ref}"
+            goal.findings.append(error(Code.SKIP_NEEDED, message, ref, "leave out that --skip"))
+        else:
+            goal.findings.append(info(Code.SKIPPED, f"{ref} is left out (--skip)", ref))
+    expected = {ref for ref in old & target.objects.keys() if all(ref in base.objects for base in bases)}
+    missing = expected - live.keys() - skipped
+    # Where OLM cannot work without what is missing, its install broke off, and all of that is finished.
+    if goes_without_packageserver(snapshot):
+        missing &= {*optional, server, *filter(OPERATOR_GROUP.matches, missing)}
+    elif not missing <= optional:
+        missing = set(filter(CATALOG.matches, missing)) if mirrors.holds_olm else set()
+    if goal.from_version and not options.reset:
+        for ref in sorted(missing):
+            message = f"{ref} was removed from this install, and stays away"
+            goal.findings.append(
+                info(Code.STAYS_AWAY, message, ref, "--reset brings it back, and drops ALL local changes")
+            )
+        skipped |= missing
+    gone = {ref.name for ref in skipped if kinds.NAMESPACE.matches(ref) and ref not in live}
+    return skipped | {ref for ref in target.objects if ref.namespace in gone}
+
+
+def _drop(goal: Goal, ref: Ref, edits: list[FieldChange], merger: LocalEditMerger) -> None:
+    if is_holder(ref):
+        message = f"{ref} is not part of {goal.to_version}; it stays,"
+        message += " since deleting it would delete what it holds"
+        goal.findings.append(info(Code.NOT_PRUNED, message, ref))
+        return
+    goal.steps.append(Step(OLM_PRUNE, ref, f"{goal.to_version} no longer has it"))
+    # A label or an annotation means nothing without its object.
+    if own := [each for each in edits if each.new is not None and each.path[0] != "metadata"]:
+        goal.findings.append(
+            merger.lost(ref, f"{ref} is not part of {goal.to_version}, and would be deleted", own)
+        )
+
+
+def _mirrored_images(goal: Goal, target: Release) -> Iterator[Finding]:
+    published = {image.repository for obj in target.objects.values() for image in images_of(obj).values()}
+    moved = {
+        str(image): name_of(obj)
+        for ref, obj in goal.contents.items()
+        for label, image in images_of(obj).items()
+        if image.repository not in published and label in images_of(target.objects[ref])
+    }
+    if moved:
+        fix = f"kubectl olm images {target.tag} --image-mirror FROM=TO prints the pairs to copy"
+        yield info(Code.MIRROR_IMAGES, f"your mirror must hold: {join(sorted(moved))}", None, fix)
+
+
+def _unmirrored_images(goal: Goal, target: Release, live: dict[Ref, Obj]) -> Iterator[Finding]:
+    for ref, obj in goal.contents.items():
+        for label, image in images_of(obj).items():
+            if image == images_of(target.objects[ref]).get(label) and label not in images_of(live.get(ref)):
+                message = f"OLM's images come from a mirror, but {ref} would newly pull {image}"
+                fix = f"say where it is with --image-mirror {image.repository}=TO; or --allow off-mirror"
+                yield error(Code.OFF_MIRROR, message, ref, fix)

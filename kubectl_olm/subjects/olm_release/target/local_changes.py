@@ -1,0 +1,115 @@
+"""Carries what the admin changed on one object over to the target release."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import some
+from kubectl_olm.engine.plan import Options
+from kubectl_olm.kube.crds import fingerprint
+from kubectl_olm.kube.extensions import controller_managers
+from kubectl_olm.kube.finding import Finding, Severity, error, info, warning
+from kubectl_olm.kube.objects import FIELD_MANAGER, Obj
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.manifests.field_change import FieldChange
+from kubectl_olm.manifests.merge import Merged, changes, local_edits, merge
+from kubectl_olm.manifests.ownership import owning_entries
+from kubectl_olm.olm.versions.release import ReleaseFacts
+from kubectl_olm.subjects.olm_release.target.old_servers import without_rules
+
+_NAMED = 5
+
+
+@dataclass(frozen=True)
+class LocalEditMerger:
+    source: str | None
+    target: str
+    installers: set[str]
+    options: Options
+
+    def carry(
+        self, live: Obj, bases: Sequence[Obj], target: Obj, schema: Obj | None
+    ) -> tuple[Obj, list[Finding]]:
+        ref, findings = Ref.of(live), []
+        edits = local_edits(live, bases, schema)
+        if stopped := [each for each in edits if each.path[-1] == "replicas" and each.new == 0]:
+            findings.append(warning(Code.SCALED_TO_ZERO, f"{ref} is scaled to 0, and will be started", ref))
+        edits = [each for each in edits if each not in stopped]
+        merged = merge(target, edits, lambda edit: self._wins(live, edit))
+        if not self.options.reset:
+            return merged.content, [*findings, *self._report(live, merged)]
+        if dropped := [*merged.kept, *(each.edit for each in merged.conflicts)]:
+            message = (
+                f"--reset drops local changes on {ref}: {'; '.join(dict.fromkeys(map(_described, dropped)))}"
+            )
+            findings.append(warning(Code.LOCAL_CHANGE_DROPPED, message, ref))
+        return target, findings
+
+    def of_crd(self, live: Obj, published: Sequence[Obj], facts: ReleaseFacts) -> Iterator[Finding]:
+        """A CRD's spec is not merged. `published` are the installed releases' CRDs, then the target's."""
+        edits = _spec_changes(published[0], live)
+        if not (edits and all(_spec_changes(without_rules(each), without_rules(live)) for each in published)):
+            return
+        on_record = facts.crd_fingerprints
+        is_of_no_release = fingerprint(published[0]) in on_record and fingerprint(live) not in on_record
+        if (self.source and is_of_no_release) or any(self.editors(live, each) for each in edits):
+            yield self.lost(
+                Ref.of(live), f"{Ref.of(live)} differs from the release's, and would be replaced", edits
+            )
+
+    def lost(self, ref: Ref, cause: str, edits: Sequence[FieldChange]) -> Finding:
+        places = [each.where for each in edits]
+        message = f"{cause}, along with your changes at {some(places, _NAMED)}"
+        if self.options.reset:
+            return warning(Code.LOCAL_CHANGE_DROPPED, message, ref)
+        fix = f"keep it with --skip {ref.kind}/{ref.path}, or give them up with --allow edit-overwritten"
+        lost = tuple(f"{ref} at {each}" for each in places)
+        return replace(error(Code.EDIT_OVERWRITTEN, message, ref, fix), lost=lost)
+
+    def editors(self, live: Obj, edit: FieldChange) -> list[Obj]:
+        settled = (*self.installers, *controller_managers(), FIELD_MANAGER)
+        return [entry for entry in owning_entries(live, edit.path) if entry.get("manager") not in settled]
+
+    def _is_a_controllers(self, live: Obj, edit: FieldChange) -> bool:
+        """An autoscaler's replicas, say. An image never is: keeping it would undo the upgrade."""
+        return "image" not in edit.path[-1].lower() and any(
+            not entry["manager"].startswith("kubectl")
+            and (entry["operation"] == "Apply" or entry.get("subresource"))
+            for entry in self.editors(live, edit)
+        )
+
+    def _wins(self, live: Obj, edit: FieldChange) -> bool:
+        choice = self.options.on_conflict
+        return choice == "keep" or (choice is None and self._is_a_controllers(live, edit))
+
+    def _report(self, live: Obj, merged: Merged) -> Iterator[Finding]:
+        ref = Ref.of(live)
+        for conflict in merged.conflicts:
+            told = replace(conflict, edit=replace(conflict.edit, public=(conflict.edit.old, conflict.theirs)))
+            message = f"{ref}, {told.describe(self.source or 'the installed release', self.target)}"
+            if conflict.edit in merged.kept:
+                yield info(Code.CONFLICT, f"{message}; the cluster's value stays", ref)
+            elif self.options.on_conflict:
+                yield warning(Code.CONFLICT, f"{message}; the release's value wins", ref)
+            else:
+                yield error(
+                    Code.CONFLICT, message, ref, "choose with --on-conflict keep or --on-conflict release"
+                )
+        for edit in merged.kept:
+            if edit.path[-1] == "image" and "containers" in edit.path and edit.old:
+                message = f"{ref} keeps your image {edit.new}, so it does not run the build of {self.target}"
+                yield warning(Code.CUSTOM_IMAGE, message, ref)
+        if merged.kept:
+            message = f"kept on {ref}: {'; '.join(map(_described, merged.kept))}"
+            yield Finding(Code.LOCAL_CHANGE, Severity.INFO, message, ref)
+
+
+def _spec_changes(old: Obj, new: Obj) -> list[FieldChange]:
+    return [each for each in changes(old, new) if each.path[0] == "spec"]
+
+
+def _described(edit: FieldChange) -> str:
+    where = edit.where.replace("spec.template.spec.", "").replace("spec.install.spec.", "")
+    if edit.new is None:
+        return f"{where} removed"
+    return where if edit.path[-1].startswith("[{") else f"{where} = {edit.shown(edit.new)}"

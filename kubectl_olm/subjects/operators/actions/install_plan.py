@@ -1,0 +1,95 @@
+"""The actions on an InstallPlan."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import one_line
+from kubectl_olm.catalogs.bundles import Bundle, planned_bundle, planned_csvs
+from kubectl_olm.engine.actions.action import Action
+from kubectl_olm.engine.actions.prune import Prune
+from kubectl_olm.engine.plan import Plan, Step
+from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.finding import Finding, Severity, error
+from kubectl_olm.kube.objects import Obj, dig, uid_of
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import UnknownError
+from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
+from kubectl_olm.subjects.operators.checks.crds import operator_crd_findings, read_objects_at_risk
+from kubectl_olm.subjects.operators.checks.live_objects import LiveObjects
+
+
+class Approve(Action):
+    name = "approve"
+    is_restorable = False
+
+    def step(self, ref: Ref, reason: str, spared: Iterable[Ref]) -> Step:
+        """`spared` are the objects that OLM hands to the new CSVs."""
+        return Step(self, ref, reason, args={"spared": [each.document() for each in sorted(spared)]})
+
+    def removes(self, step: Step, plan: Plan) -> Collection[Ref]:
+        planned = planned_csvs(plan.before.get(step.ref)).values()
+        return [CSV.ref(each.replaces, step.ref.namespace) for each in planned if each.replaces]
+
+    def guard(self, step: Step, plan: Plan, reader: Reader) -> Iterator[Finding]:
+        """OLM would not notice a field that a new CRD prunes, nor an edit that it overwrites."""
+        install_plan = reader.current(step.ref)
+        if install_plan is None or dig(install_plan, "spec", "approved"):
+            return
+        reader.items(SUBSCRIPTION, step.ref.namespace)
+        for chain in Examination.of(reader.snapshot()).chains(step.ref.namespace)[:1]:
+            for former in chain.former_catalogs(install_plan):
+                message = f"{step.ref} is from catalog {former.path}, which its Subscription has left"
+                fix = "roll this run back, and upgrade again"
+                yield error(Code.INSTALL_PLAN_STALE, one_line(message), step.ref, fix)
+        for name, planned in planned_csvs(install_plan).items():
+            if (bundle := planned_bundle(reader, install_plan, name)) is None:
+                raise UnknownError(f"the manifests of {name} can no longer be read", code=Code.CANNOT_READ)
+            old = reader.current(CSV.ref(planned.replaces, step.ref.namespace)) if planned.replaces else None
+            objects = LiveObjects(reader.cluster, step.ref.namespace, Bundle(old) if old else None, bundle)
+            yield from (
+                *objects.edits(),
+                *(replace(each, severity=Severity.ERROR) for each in objects.gaps()),
+            )
+            reader.get(*map(kinds.CRD.ref, crds := bundle.crds))
+            live = {each: crd for each in crds if (crd := reader.current(kinds.CRD.ref(each)))}
+            read_objects_at_risk(reader, live, live, crds)
+            for each, crd in live.items():
+                yield from (
+                    found
+                    for found in operator_crd_findings(reader.snapshot(), crd, crd, crds[each])
+                    if found.losses
+                )
+
+    def run(self, step: Step, context: RunContext) -> None:
+        shown = context.plan.before[step.ref]
+
+        def approve(live: Obj | None) -> Obj:
+            if live is None or uid_of(live) != uid_of(shown) or planned_csvs(live) != planned_csvs(shown):
+                raise OlmError("it is no longer the plan that was checked", code=Code.CHANGED_MEANWHILE)
+            unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
+            return context.cluster.patch(step.ref, {"metadata": unchanged, "spec": {"approved": True}})
+
+        context.update(step.ref, approve)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        cluster.patch(step.ref, {"spec": {"approved": True}}, dry_run=True)
+
+
+class Withdraw(Prune):
+    """It goes before anything is written, where a plain prune goes after."""
+
+    name = "withdraw"
+    deletes = False
+    is_restorable = False
+
+    def guard(self, step: Step, plan: Plan, reader: Reader) -> Iterator[Finding]:
+        return iter(())
+
+
+APPROVE, WITHDRAW = Approve(), Withdraw()

@@ -1,0 +1,135 @@
+"""The actions that steer OLM through a Subscription."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from kubectl_olm.base.clock import timestamp
+from kubectl_olm.engine.actions.action import Action, Needs, permits
+from kubectl_olm.engine.plan import Plan, Step
+from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.errors import ignoring
+from kubectl_olm.kube.finding import Finding
+from kubectl_olm.kube.kinds import Kind
+from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
+from kubectl_olm.kube.permission import Permission
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.csvs import phase_of
+from kubectl_olm.olm.kinds import INSTALL_PLAN
+from kubectl_olm.subjects.operators.checks.readiness import owner_findings
+from kubectl_olm.subjects.operators.chosen_approval import (
+    is_automatic,
+    record_of_choice,
+    was_made_manual_by_others,
+)
+from kubectl_olm.subjects.operators.standing import Operator
+
+_CALM_SECONDS = 2.0  # for a write that OLM had under way to land
+
+
+class SetSubscription(Action):
+    is_restorable = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def step(self, ref: Ref, reason: str, **spec: str | None) -> Step:
+        return Step(self, ref, reason, args=spec)
+
+    def run(self, step: Step, context: RunContext) -> None:
+        self._write(step, context.cluster, dry_run=False)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        with ignoring(404):  # an earlier step restores it
+            self._write(step, cluster, dry_run=True)
+
+    def _write(self, step: Step, cluster: ClusterWriter, *, dry_run: bool) -> None:
+        """The approval and the record of the user's choice change together. A later choice of theirs wins."""
+        live, spec = cluster.get(step.ref), dict(step.args)
+        change, approval = {"spec": spec}, spec.get("installPlanApproval")
+        if approval == "Automatic":
+            change["metadata"] = record_of_choice(None)
+            if live and was_made_manual_by_others(live):
+                del spec["installPlanApproval"]
+        elif approval and is_automatic(live):
+            change["metadata"] = record_of_choice("Automatic")
+        cluster.patch(step.ref, change, dry_run=dry_run)
+
+
+class Track(Action):
+    """Makes a Subscription know the CSV that runs. A busy OLM overwrites its status with an older one."""
+
+    name = "track"
+    is_restorable = False
+
+    def step(self, ref: Ref, csv: str | None, reason: str, *, afresh: bool = False) -> Step:
+        """`afresh` also drops the InstallPlan that waits, so that OLM resolves again."""
+        return Step(self, ref, reason, args={"csv": csv, "afresh": afresh})
+
+    def run(self, step: Step, context: RunContext) -> None:
+        cluster, csv, calm_at = context.cluster, step.args["csv"], 0.0
+        must_write = step.args["afresh"]
+
+        def look() -> str | None:
+            nonlocal calm_at, must_write
+            operator = Operator.read(Reader(cluster), step.ref)
+            if must_write or _is_astray(operator, csv):
+                _start_over(cluster, operator, csv)
+                calm_at, must_write = cluster.clock.monotonic() + _CALM_SECONDS, False
+            return "OLM may still overwrite its status" if cluster.clock.monotonic() < calm_at else None
+
+        context.waiter.poll(step.ref, look)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        with ignoring(404):
+            cluster.patch(step.ref, {"status": {"currentCSV": step.args["csv"]}}, "status", dry_run=True)
+
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+        deleting = Permission(INSTALL_PLAN.group, INSTALL_PLAN.plural, "delete", step.ref.namespace)
+        return permits(step, replace(kind, plural=f"{kind.plural}/status"), "patch") | {deleting: ()}
+
+
+def _is_astray(operator: Operator, csv: str | None) -> bool:
+    """While it knows no CSV, OLM plans a fresh install, which would stand beside the one that runs."""
+    if csv is None or operator.has_foreign_plan:
+        return operator.has_lost_plan or operator.has_foreign_plan
+    is_fresh = operator.pending is not None and not operator.pending.replaces
+    return not operator.csvs or is_fresh or operator.has_lost_plan
+
+
+def _start_over(cluster: ClusterWriter, operator: Operator, csv: str | None) -> None:
+    chosen, dropped = operator.status.get("currentCSV"), set()
+    for plan in cluster.items(INSTALL_PLAN, operator.ref.namespace):
+        is_open = phase_of(plan) == "Failed" or not dig(plan, "spec", "approved")
+        if is_open and chosen in list_at(plan, "spec", "clusterServiceVersionNames"):
+            cluster.delete(Ref.of(plan))
+            dropped.add(name_of(plan))
+    point_at(cluster, operator.subscription, csv)
+    for other in operator.neighbours:  # they would wait for that plan for ever
+        if (
+            other.ref != operator.ref
+            and other.awaits_csv
+            and dig(other.status, "installPlanRef", "name") in dropped
+        ):
+            point_at(cluster, other.subscription, next(map(name_of, other.csvs), None))
+
+
+def point_at(cluster: ClusterWriter, subscription: Obj, csv: str | None) -> None:
+    """A dependency's keeps its plan's name: without one, OLM points it back at its first CSV."""
+    forgotten = (
+        () if "olm.generated-by" in annotations_of(subscription) else ("installPlanRef", "installplan")
+    )
+    status = {"currentCSV": csv, "installedCSV": csv, "state": None, **dict.fromkeys(forgotten)}
+    cluster.patch(
+        Ref.of(subscription), {"status": status | {"lastUpdated": timestamp(cluster.now())}}, "status"
+    )
+
+
+HOLD, RELEASE, TRACK = SetSubscription("hold"), SetSubscription("release"), Track()
+
+
+def owner_findings_for(steps: Iterable[Step], subscription: Obj) -> Iterator[Finding]:
+    """Its status is OLM's, whoever manages the rest."""
+    edits_it = any(step.ref == Ref.of(subscription) and step.action is not TRACK for step in steps)
+    return owner_findings(subscription, edits_it=edits_it)

@@ -1,0 +1,181 @@
+"""The first run of an install: a place that suits the operator, and a Subscription that waits."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import count, join, one_line
+from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
+from kubectl_olm.engine.history.lock import OURS
+from kubectl_olm.engine.plan import Operation
+from kubectl_olm.engine.proposal import Proposal
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
+from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.objects import Obj, dig, map_at, name_of, namespace_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.catalogs import CatalogScope
+from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.groups import modes_needed_by, targets_of
+from kubectl_olm.olm.kinds import OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.olm.packages import CatalogPackage, install_modes, matching, read_packages, the_only
+from kubectl_olm.olm.v1 import read_extensions, run_by_v1
+from kubectl_olm.subjects.operators.baseline import Before
+from kubectl_olm.subjects.operators.checks.assessment import labelled
+from kubectl_olm.subjects.operators.checks.fit import mode_findings
+from kubectl_olm.subjects.operators.chosen_approval import as_manual
+from kubectl_olm.subjects.operators.hop import (
+    HopRequest,
+    automatic_neighbours,
+    goal_for,
+    operator_reader,
+    proposed,
+)
+from kubectl_olm.subjects.operators.neighbours import blockers_among
+from kubectl_olm.subjects.operators.path import Destination
+from kubectl_olm.subjects.operators.standing import command
+
+_WATCHES = {"own": "OwnNamespace", "all": "AllNamespaces"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    package: CatalogPackage
+    channel: str
+    csv: str
+    version: str | None  # None if only OLM can tell
+    modes: tuple[str, ...]  # its install modes; empty if only its InstallPlan will tell
+    head_modes: tuple[str, ...]
+    is_head: bool
+
+
+def choose(
+    cluster: ClusterReader,
+    catalogs: CatalogReader,
+    name: str,
+    namespace: str,
+    catalog: str | None,
+    to: Destination,
+) -> Choice:
+    offers = read_packages(cluster, namespace, "", name) or read_packages(cluster, namespace, "")
+    package = the_only(matching(list(offers), name, catalog))
+    channels = {each.name: each for each in package.channels}
+    if (channel := channels.get(to.channel or package.default_channel)) is None:
+        raise OlmError(
+            f"package {name} has no channel {to.channel}; it has {join(channels)}", code=Code.WRONG_CHANNEL
+        )
+    head = Choice(
+        package=package,
+        channel=channel.name,
+        csv=channel.csvs[0],
+        version=channel.version,
+        modes=channel.modes,
+        head_modes=channel.modes,
+        is_head=True,
+    )
+    if to.version in (None, channel.version):
+        return head
+    try:
+        graph = catalogs.graphs(package.catalog, [name])[name]
+    except CatalogUnreadableError:
+        graph = None
+    # A startingCSV may name any entry of the channel, even one that no upgrade would stop at.
+    offered = graph.entries_of(channel.name) if graph else ()
+    entries = {each.version: each for each in offered if not each.traits.is_barred}
+    csvs = {version: each.name for version, each in entries.items()} or channel.versions
+    if to.version not in csvs:
+        message = f"channel {channel.name} has no version {to.version} that OLM installs; it has {join(csvs)}"
+        raise OlmError(one_line(message, 2000), code=Code.WRONG_STARTING_CSV)
+    modes: tuple[str, ...] = ()
+    with suppress(CatalogUnreadableError):
+        for obj in catalogs.manifests(package.catalog, entries[to.version]) if entries else ():
+            modes += install_modes(map_at(obj, "spec"))
+    return replace(head, csv=csvs[to.version], version=to.version, modes=modes, is_head=False)
+
+
+def propose_subscription(
+    cluster: ClusterWriter, catalogs: CatalogReader, choice: Choice, request: HopRequest, watch: str | None
+) -> Proposal:
+    ref = request.subscription
+    reader, place = operator_reader(cluster, ref.namespace), kinds.NAMESPACE.ref(ref.namespace)
+    reader.get(place)
+    read_extensions(reader)
+    for kind in (SUBSCRIPTION, OPERATOR_GROUP):
+        reader.items(kind)
+    snapshot = reader.snapshot().strict()
+    goal = goal_for(ref, Operation.PREPARE, None, None)
+    for each in snapshot.all(SUBSCRIPTION, ref.namespace):
+        if ref.name in (name_of(each), dig(each, "spec", "name")):
+            fix = f"to change its version: {command('operator plan', Ref.of(each))}"
+            raise OlmError(f"{Ref.of(each)} exists already", fix, code=Code.ALREADY_INSTALLED)
+    if snapshot.lacks(place):
+        goal.contents[place] = place.bare_object()
+    groups = snapshot.all(OPERATOR_GROUP, ref.namespace)
+    group = groups[0] if groups else _new_group(ref, choice, watch)
+    if not groups:
+        goal.contents[Ref.of(group)] = group
+        goal.why_missing[Ref.of(group)] = (
+            f"its operators watch {'all namespaces' if targets_of(group) == [''] else 'this namespace only'}"
+        )
+    created = tuple(goal.contents)
+    subscription = choice.package.subscription(ref.namespace)
+    subscription["spec"] |= {
+        "channel": choice.channel,
+        "startingCSV": choice.csv,
+        "installPlanApproval": "Automatic" if request.was_automatic else "Manual",
+    }
+    goal.contents[ref] = as_manual(subscription)
+    goal.why_missing[ref] = (
+        f"{choice.csv} of channel {choice.channel} in catalog {choice.package.catalog.path}"
+    )
+    goal.findings = [
+        *_place_findings(snapshot, groups, group, choice, watch),
+        *filter(None, [automatic_neighbours(snapshot, ref)]),
+        *run_by_v1(snapshot, choice.package.name),
+    ]
+    scope = CatalogScope(cluster)
+    if why := scope.why_unusable(choice.package.catalog, ref.namespace, group):
+        goal.findings.append(error(Code.WRONG_CATALOG, one_line(why), ref))
+    goal.findings += blockers_among(Examination.of(snapshot).chains(ref.namespace), group, catalogs, scope)
+    before = Before(subscription=None, created=created, was_automatic=request.was_automatic)
+    return proposed(reader, goal, before, request.options)
+
+
+def _new_group(ref: Ref, choice: Choice, watch: str | None) -> Obj:
+    """The narrowest that suits this version and, if it can, the channel's head."""
+    modes = {*choice.modes} & {*choice.head_modes} or {*(choice.modes or choice.head_modes)}
+    is_own = watch == "own" or (watch is None and "OwnNamespace" in modes)
+    metadata = {"name": ref.name, "namespace": ref.namespace, "labels": OURS}
+    spec = {"spec": {"targetNamespaces": [ref.namespace]}} if is_own else {}
+    return {
+        "apiVersion": OPERATOR_GROUP.api_version,
+        "kind": OPERATOR_GROUP.name,
+        "metadata": metadata,
+        **spec,
+    }
+
+
+def _place_findings(
+    snapshot: Snapshot, groups: list[Obj], group: Obj, choice: Choice, watch: str | None
+) -> Iterator[Finding]:
+    ref, needed = Ref.of(group), modes_needed_by(group)
+    if len(groups) > 1:
+        message = (
+            f"namespace {ref.namespace} has {count(len(groups), 'OperatorGroup')}, and OLM needs exactly one"
+        )
+        yield error(Code.TOO_MANY_OPERATOR_GROUPS, message, ref, "kubectl olm doctor")
+    elif watch and needed != {_WATCHES[watch]}:
+        yield error(Code.CONFLICT, f"{ref} selects {join(sorted(needed))}, against --watch {watch}", ref)
+    if choice.modes:
+        yield from labelled(mode_findings(choice.modes, group), choice.csv)
+    ours = set(targets_of(group))
+    for other in snapshot.all(SUBSCRIPTION):
+        theirs = {
+            name for each in snapshot.all(OPERATOR_GROUP, namespace_of(other)) for name in targets_of(each)
+        }
+        if dig(other, "spec", "name") == choice.package.name and ("" in ours | theirs or ours & theirs):
+            message = f"{Ref.of(other)} watches the same namespaces, and OLM would fail one of the two"
+            yield error(Code.SECOND_COPY, message, Ref.of(other))

@@ -1,0 +1,211 @@
+"""`operator plan`: the hops, each with what can be told of it now."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import join, one_line
+from kubectl_olm.catalogs.bundles import Bundle, planned_bundle, traits_of
+from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
+from kubectl_olm.catalogs.graph import Traits
+from kubectl_olm.engine.plan import API_VERSION, Options
+from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, error, errors, info, warning
+from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.catalogs import CatalogScope
+from kubectl_olm.olm.health.components import failed_read_findings
+from kubectl_olm.subjects.operators.checks.approval import assess_approval
+from kubectl_olm.subjects.operators.checks.assessment import Assessment, Assessor, labelled
+from kubectl_olm.subjects.operators.checks.fit import hold_findings
+from kubectl_olm.subjects.operators.checks.readiness import owner_findings, state_findings
+from kubectl_olm.subjects.operators.chosen_approval import chose_automatic, is_held_at_manual, stays_manual
+from kubectl_olm.subjects.operators.neighbours import blockers_among
+from kubectl_olm.subjects.operators.path import Course, Destination, Hop, course_of
+from kubectl_olm.subjects.operators.standing import Operator
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    operator: Operator
+    course: Course
+    to: str | None
+    assessments: tuple[Assessment, ...]  # one for each hop
+    findings: tuple[Finding, ...]
+    is_managed_elsewhere: bool = False  # so that an upgrade would be refused
+
+    @property
+    def legs(self) -> list[tuple[str | None, Hop, Assessment]]:
+        """Each hop, with the version that it starts from."""
+        starts = [self.operator.version, *(hop.version for hop in self.course.hops)]
+        return list(zip(starts, self.course.hops, self.assessments, strict=False))
+
+    @property
+    def has_work(self) -> bool:
+        operator, course = self.operator, self.course
+        return course.leads_on_from(operator) or course.releases(operator) or operator.has_foreign_plan
+
+    @property
+    def edits_subscription(self) -> bool:
+        operator, course = self.operator, self.course
+        return operator.is_automatic or course.releases(operator) or course.channel != operator.channel_name
+
+    @property
+    def needs_resolution(self) -> bool:
+        """Whether OLM has yet to make an InstallPlan on the way."""
+        return not (self.course.is_whole and all(is_pending(self.operator, hop) for hop in self.course.hops))
+
+    def document(self) -> Obj:
+        hops = [
+            {
+                "from": start,
+                "to": hop.version,
+                "reversible": checked.is_reversible,
+                "channel": hop.channel or None,
+            }
+            for start, hop, checked in self.legs
+        ]
+        return {
+            "apiVersion": API_VERSION,
+            "kind": "OperatorPlan",
+            "name": self.operator.ref.name,
+            "namespace": self.operator.ref.namespace,
+            "from": self.operator.version,
+            "to": self.to,
+            "hops": hops,
+            "findings": [each.document() for each in self.findings],
+        }
+
+
+def plan_route(
+    cluster: ClusterReader,
+    catalogs: CatalogReader,
+    ref: Ref,
+    to: Destination,
+    options: Options,
+    *,
+    diff: bool = False,
+    will_run: bool = False,
+) -> Route:
+    """Another owner of the Subscription is an error only if the route `will_run`."""
+    reader, scope = Reader(cluster, ref.namespace, lenient=True), CatalogScope(cluster)
+    operator = Operator.read(reader, ref)
+    course = course_of(operator, catalogs, cluster, to, scope)
+    if (
+        not (course.is_whole or course.hops)
+        and course.channel == operator.channel_name
+        and _is_at_rest(operator)
+    ):
+        unreachable = error(Code.NO_UPGRADE_PATH, f"OLM offers no hop from {operator.version}", ref)
+        course = replace(
+            course, is_whole=True, findings=(*course.findings, *[unreachable] * bool(to.version))
+        )
+    assessments = tuple(_assessments(reader, catalogs, operator, course, diff=diff))
+    findings = [*course.findings, *(each for checked in assessments for each in checked.findings)]
+    end = course.hops[-1].version if course.hops else operator.version
+    route = Route(
+        operator=operator,
+        course=course,
+        to=to.version or (end if course.is_whole else course.head),
+        assessments=assessments,
+        findings=(),
+    )
+    others = [each for each in operator.neighbours if each.ref != ref]
+    blockers = list(blockers_among(others, operator.group, catalogs, scope))
+    findings += (  # a blocker says the same as OLM's complaint, and names the cause
+        each for each in state_findings(operator) if not (blockers and each.code is Code.RESOLUTION_FAILED)
+    )
+    findings += _as_errors_if(blockers, blocks=route.needs_resolution)
+    if route.has_work:
+        owners = apply_overrides(
+            owner_findings(operator.subscription, edits_it=route.edits_subscription), options.allow
+        )
+        route = replace(route, is_managed_elsewhere=bool(errors(owners)))
+        findings += _as_errors_if(owners, blocks=will_run)
+    if errors(apply_overrides(findings, options.allow)) or not route.has_work:
+        findings += [stays_manual(ref, operator.version)] * is_held_at_manual(operator.subscription)
+    elif chose_automatic(operator.subscription) and course.goes_on:
+        findings.append(stays_manual(ref, route.to))
+    if course.hops:
+        findings += reader.answer(partial(_before_the_first_hop, operator, course))
+    if any(gap.is_unrecorded for gap in reader.snapshot().failed_reads):
+        findings += failed_read_findings(reader.snapshot())
+    return replace(route, findings=apply_overrides(findings, options.allow))
+
+
+def _as_errors_if(findings: Iterable[Finding], *, blocks: bool) -> list[Finding]:
+    return [each if blocks else replace(each, severity=Severity.WARNING) for each in findings]
+
+
+def _is_at_rest(operator: Operator) -> bool:
+    return operator.is_settled and operator.status.get("state") == "AtLatestKnown"
+
+
+def _before_the_first_hop(operator: Operator, course: Course, snapshot: Snapshot) -> list[Finding]:
+    findings = list(hold_findings(snapshot, operator.csv)) if operator.csv else []
+    if operator.pending and not is_pending(operator, course.hops[0]):
+        message = f"its InstallPlan for {operator.pending.traits.version} is stale; an upgrade replaces it"
+        findings.append(info(Code.INSTALL_PLAN_STALE, message, operator.ref))
+    return findings
+
+
+def is_pending(operator: Operator, hop: Hop) -> bool:
+    return bool(
+        operator.pending and (operator.pending.name, operator.channel_name) == (hop.name, hop.channel)
+    )
+
+
+def _assessments(
+    reader: Reader, catalogs: CatalogReader, operator: Operator, course: Course, *, diff: bool
+) -> Iterator[Assessment]:
+    assessor, old = Assessor(reader, operator.group, diff=diff), None
+    traits, is_blind = traits_of(operator.csv) if operator.csv else Traits(), False
+    for hop in course.hops:
+        is_first = hop is course.hops[0]
+        if is_first and is_pending(operator, hop):
+            checked, new = assess_approval(reader, assessor, operator, operator.unfinished_plan or {})
+        else:
+            new = None if is_blind else _bundle_in_catalog(catalogs, operator, hop)
+            checked = Assessment(findings=(), is_reversible=None)
+            if new:
+                checked = assessor.assess(
+                    assessor.installed(operator.csv, new) if is_first else old, new, hop.version
+                )
+            told = _by_traits(traits, hop, operator, is_read=bool(new))
+            checked = replace(checked, findings=(*labelled(told, hop.version), *checked.findings))
+        yield checked
+        old, is_blind = new, new is None
+        traits = hop.entry.traits if hop.entry else traits
+
+
+def bundles_on(
+    reader: Reader, catalogs: CatalogReader, operator: Operator, course: Course
+) -> Iterator[tuple[Hop, Bundle | None]]:
+    for hop in course.hops:
+        if is_pending(operator, hop):
+            yield hop, planned_bundle(reader, operator.unfinished_plan or {}, hop.name)
+        else:
+            yield hop, _bundle_in_catalog(catalogs, operator, hop)
+
+
+def _bundle_in_catalog(catalogs: CatalogReader, operator: Operator, hop: Hop) -> Bundle | None:
+    with suppress(CatalogUnreadableError):
+        bundle = hop.entry and Bundle.of(catalogs.manifests(operator.catalog_ref, hop.entry))
+        return bundle if bundle and bundle.is_whole else None
+    return None
+
+
+def _by_traits(old: Traits, hop: Hop, operator: Operator, *, is_read: bool) -> Iterator[Finding]:
+    """What the graph alone tells."""
+    new, present = hop.entry.traits if hop.entry else old, list(map(traits_of, operator.other_csvs))
+    gained = new.requires - old.requires
+    if needs := sorted(str(need) for need in gained if not any(each.meets(need) for each in present)):
+        yield warning(Code.NEW_DEPENDENCIES, one_line(f"needs {join(needs)}, so OLM will install more"))
+    known = {(each.group, each.kind) for each in old.provides}
+    added = sorted(each for each in new.provides - old.provides if (each.group, each.kind) in known)
+    if added and not is_read:
+        yield warning(Code.MANIFESTS_UNKNOWN, one_line(f"may be one-way, since it adds {join(added)}"))
