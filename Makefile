@@ -17,16 +17,14 @@ test: lint
 	$(BIN)/pytest --numprocesses=3 --dist=worksteal --quiet
 
 test-fast: $(READY)
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet -m 'not control_plane and not real_releases and not shared_material' \
-		tests/engine tests/contract tests/unit
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet -m 'not (control_plane or slow or real_releases or shared_material)'
 
 # These mostly wait for OLM, so there are more workers than cores. ONLY=WORD picks tests, as pytest -k does.
 # SHORT=1 leaves out those marked thorough.
 test-real: $(READY)
-	$(BIN)/pytest --real --numprocesses=5 --dist=worksteal --quiet -rs -k '$(ONLY)' $(if $(SHORT),-m 'not thorough') \
-		tests/real tests/contract/test_controllers.py tests/contract/test_stuck_packageserver.py
+	$(BIN)/pytest --real --numprocesses=5 --dist=worksteal --quiet -rs -k '$(ONLY)' $(if $(SHORT),-m 'not thorough')
 
-# Records the stuck operators of tests/real/stuck anew, for the rules' fast tests.
+# Records the stuck operators of tests/doctor/real/stuck anew, for the rules' fast tests.
 record: $(READY)
 	rm -rf tests/recordings
 	RECORD=1 $(MAKE) test-real ONLY=stuck_operators
@@ -36,7 +34,7 @@ programs: $(READY)
 	$(BIN)/python -c 'from kubectl_olm.sandbox.real.programs import olm_programs; olm_programs(print)'
 
 shell: $(READY)
-	$(BIN)/python -m tests.real.shell $(OLM)
+	$(BIN)/python -m tests.support.shell $(OLM)
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.support", "tests.exhaustive", "tests.real.stuck")
+pytest.register_assert_rewrite("tests.support", "tests.exhaustive", "tests.doctor.real.stuck")

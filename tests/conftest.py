@@ -27,7 +27,14 @@ def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="run OLM's real controllers; needs --numprocesses")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    def belongs(item):
+        """The contract tests that take `olm` run on both the real controllers and the stand-ins."""
+        return ("olm" in item.fixturenames and item.path.parent.name == "contract") or (
+            "real" in item.fixturenames
+        ) == config.option.real
+
+    items[:] = filter(belongs, items)
     for item in items:
         if "programs" in item.fixturenames or "api-server" in item.name:
             item.add_marker("control_plane")
