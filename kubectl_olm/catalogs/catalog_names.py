@@ -8,8 +8,8 @@ from kubectl_olm.base.text import some
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.kinds import CATALOG, SUBSCRIPTION
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 
 def unknown_catalogs(
@@ -20,10 +20,10 @@ def unknown_catalogs(
     has_all_catalogs = reader.items(CATALOG).result()
     if not reader.items(SUBSCRIPTION).result():
         reader.items(SUBSCRIPTION, namespace or cluster.address.namespace)
-    seen = Examination.of(reader.snapshot())
+    seen = OlmSnapshot.of(reader.snapshot())
     known = {
         *map(Ref.of, seen.held(CATALOG)),
-        *(Chain(seen, each).catalog_ref for each in seen.held(SUBSCRIPTION)),
+        *(Operator(seen, each).catalog_ref for each in seen.held(SUBSCRIPTION)),
     }
     if not has_all_catalogs and (for_install or not known):
         return {}

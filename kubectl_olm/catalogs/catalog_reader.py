@@ -10,13 +10,14 @@ from typing import TypeVar
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
-from kubectl_olm.catalogs.graph import CatalogContents, Entry, Graph, Requirement, Traits
+from kubectl_olm.catalogs.graph import CatalogContents, Entry, Graph
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.properties import Requirement, Traits
 
 T = TypeVar("T")
 

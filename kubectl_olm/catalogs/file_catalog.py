@@ -12,9 +12,10 @@ from typing import Any
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
 from kubectl_olm.base.yaml_input import Budget, load_values, read_file, read_values
-from kubectl_olm.catalogs.graph import Entry, Graph, Traits
+from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.kube.recorded.archives import files_in
+from kubectl_olm.olm.properties import Traits
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _IGNORE_FILE = ".indexignore"

@@ -12,16 +12,9 @@ from google.protobuf.message import DecodeError
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
-from kubectl_olm.catalogs.graph import (
-    MAX_OPENSHIFT,
-    Entry,
-    Graph,
-    Gvk,
-    PackageRange,
-    Traits,
-    max_openshift_of,
-)
+from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.kube.objects import Obj, dig
+from kubectl_olm.olm.properties import MAX_OPENSHIFT, Gvk, PackageRange, Traits, max_openshift_of
 
 _SECONDS = 120  # for one call
 _LARGEST_MESSAGE = 64 * 2**20

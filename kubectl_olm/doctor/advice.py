@@ -8,14 +8,14 @@ from kubectl_olm.kube.commands import caution, kubectl, patch
 from kubectl_olm.kube.objects import Obj, is_owned_by
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.csvs import own_deployments
+from kubectl_olm.olm.operators import Operator
 
 REPAIR = "kubectl olm doctor --fix"
 DATA_STAYS = "its CRDs, their objects and all else that it owns stay"
 
 
-def operator_command(verb: str, chain: Chain, *more: str) -> str:
+def operator_command(verb: str, chain: Operator, *more: str) -> str:
     """One of our own, which first checks what would be lost."""
     return shlex.join(["kubectl", "olm", "operator", verb, chain.ref.name, "-n", chain.ref.namespace, *more])
 
@@ -24,7 +24,7 @@ def run_again(plan: Ref) -> str:
     return patch(plan, status={"phase": "Installing"})
 
 
-def resolve_again(chain: Chain, installed: str | None) -> str:
+def resolve_again(chain: Operator, installed: str | None) -> str:
     """A Subscription that refers to an InstallPlan waits for it, even once it is gone."""
     forgotten = dict.fromkeys(("installPlanRef", "installplan", "state"))
     return patch(chain.ref, status={"currentCSV": installed, "installedCSV": installed, **forgotten})
@@ -51,7 +51,7 @@ def remove_csv(snapshot: Snapshot, csv: Obj) -> list[str]:
     return [delete_alone(Ref.of(csv)), *(command for stop in stops for command in stop)]
 
 
-def install_anew(chain: Chain, name: str) -> str:
+def install_anew(chain: Operator, name: str) -> str:
     """Removes whatever CSVs it has. Without `startingCSV`, OLM would then jump to the channel's head.
 
     The spec is changed only once they are gone: while one exists, that makes OLM resolve, and then
@@ -61,6 +61,6 @@ def install_anew(chain: Chain, name: str) -> str:
     return " && ".join([*removals, patch(chain.ref, spec={"startingCSV": name}), resolve_again(chain, None)])
 
 
-def replace_with(chain: Chain, name: str) -> str:
+def replace_with(chain: Operator, name: str) -> str:
     consequence = f"stops the operator until OLM has installed {one_line(name)}; {DATA_STAYS}"
     return caution(consequence, install_anew(chain, name))

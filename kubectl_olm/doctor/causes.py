@@ -15,9 +15,9 @@ from kubectl_olm.doctor.rules.duplicates import DuplicateInstalls
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.csvs import is_leaving, phase_of
 from kubectl_olm.olm.health.accounts import missing_account
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 
 class LinkKind(StrEnum):
@@ -39,7 +39,7 @@ class Cause:
 
 
 # Within a table the first rule to speak wins: the later ones would report its symptoms.
-_CHOOSING: tuple[tuple[LinkKind, Callable[[Chain], Finding | None]], ...] = (
+_CHOOSING: tuple[tuple[LinkKind, Callable[[Operator], Finding | None]], ...] = (
     (LinkKind.CATALOG, resolution.unreadable_catalog),
     (LinkKind.CATALOG, resolution.own_catalog),
     (LinkKind.PACKAGE, resolution.wrong_field),
@@ -47,14 +47,14 @@ _CHOOSING: tuple[tuple[LinkKind, Callable[[Chain], Finding | None]], ...] = (
     (LinkKind.RESOLUTION, resolution.unresolved),
     (LinkKind.RESOLUTION, upgrades.no_path),
 )
-_INSTALLING: tuple[tuple[LinkKind, Callable[[Chain], Finding | None]], ...] = (
+_INSTALLING: tuple[tuple[LinkKind, Callable[[Operator], Finding | None]], ...] = (
     (LinkKind.CSV, plans.missing_csv),
     (LinkKind.UNPACK, unpacking.unpack_failure),
     (LinkKind.PLAN, plans.awaiting_approval),
     (LinkKind.PLAN, plans.failed_plan),
     (LinkKind.PLAN, plans.missing_plan),
 )
-_STARTING: tuple[tuple[LinkKind, Callable[[Examination, Obj], Finding | None]], ...] = (
+_STARTING: tuple[tuple[LinkKind, Callable[[OlmSnapshot, Obj], Finding | None]], ...] = (
     (LinkKind.GROUP, groups.unsupported_mode),
     (LinkKind.CSV, missing_account),
     (LinkKind.CSV, csvs.changed_selector),
@@ -70,17 +70,17 @@ _AT_ANY_PHASE = (missing_account, csvs.failing_pods)
 _VAGUE = (Code.RESOLUTION_FAILED, Code.CSV_NOT_SUCCEEDED, Code.REQUIREMENTS_NOT_MET)
 
 
-def causes_of(chain: Chain, copies: DuplicateInstalls) -> list[Cause]:
+def causes_of(chain: Operator, copies: DuplicateInstalls) -> list[Cause]:
     causes = _own_causes(chain, copies)
     if not causes and not chain.is_installed:
         # While a CSV is being replaced, OLM resolves nothing else in its namespace.
-        upgrading = filter(None, map(chain.snapshot.chain_of, resolution.unreferenced_csvs(chain)))
+        upgrading = filter(None, map(chain.snapshot.operator_of, resolution.unreferenced_csvs(chain)))
         held_by = (cause for other in upgrading for cause in _own_causes(other, copies))
         causes = [Cause(LinkKind.RESOLUTION, each.finding) for each in held_by]
     return causes or _first([(LinkKind.RESOLUTION, unexplained.anything_else(chain))])
 
 
-def _own_causes(chain: Chain, copies: DuplicateInstalls) -> list[Cause]:
+def _own_causes(chain: Operator, copies: DuplicateInstalls) -> list[Cause]:
     causes = _first((link, rule(chain)) for link, rule in _CHOOSING)
     running = _running_causes(chain)
     if group := groups.group_finding(chain.snapshot, chain.ref.namespace):
@@ -95,14 +95,14 @@ def _own_causes(chain: Chain, copies: DuplicateInstalls) -> list[Cause]:
     return causes + of_install + running
 
 
-def _running_causes(chain: Chain) -> list[Cause]:
+def _running_causes(chain: Operator) -> list[Cause]:
     causes = [cause for csv in chain.csvs for cause in csv_causes(chain.snapshot, csv)]
     if (old := upgrades.waits_for(chain)) and causes[-1:] and causes[-1].csv == Ref.of(old):
         return [replace(causes[-1], finding=upgrades.with_blocked_upgrade(causes[-1].finding, chain, old))]
     return causes
 
 
-def csv_causes(snapshot: Examination, csv: Obj) -> list[Cause]:
+def csv_causes(snapshot: OlmSnapshot, csv: Obj) -> list[Cause]:
     """One that is being replaced leaves the reporting to its successor, but for its pods."""
     is_stuck = phase_of(csv) != "Succeeded" and not is_leaving(csv)
     rules = (each for each in _STARTING if is_stuck or each[1] in _AT_ANY_PHASE)

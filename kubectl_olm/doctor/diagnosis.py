@@ -21,12 +21,12 @@ from kubectl_olm.kube.objects import Obj, map_at, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.catalogs import global_catalog_namespace
-from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.components import status_of
 from kubectl_olm.olm.health.installation import own_csv, own_server
 from kubectl_olm.olm.health.packages_api import certificate_flaw
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGES_API, PACKAGESERVER, SUBSCRIPTION
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.succession import heir_of, replaced_unasked
 from kubectl_olm.olm.versions.release import ReleaseFacts
 
@@ -39,8 +39,8 @@ _OF_A_ROLLOUT = (
 )
 
 
-def diagnose(snapshot: Examination, facts: ReleaseFacts, namespace: str | None = None) -> tuple[Finding, ...]:
-    chains, own = snapshot.chains(namespace), CSV.ref(PACKAGESERVER, snapshot.namespace or "")
+def diagnose(snapshot: OlmSnapshot, facts: ReleaseFacts, namespace: str | None = None) -> tuple[Finding, ...]:
+    chains, own = snapshot.operators(namespace), CSV.ref(PACKAGESERVER, snapshot.namespace or "")
     catalogs = [each for each in snapshot.all(CATALOG) if _is_in_reach(snapshot, each, namespace)]
     subscribed = {Ref.of(csv) for chain in chains for csv in chain.csvs}
     csvs = [csv for csv in snapshot.all(CSV, namespace) if Ref.of(csv) != own]
@@ -53,7 +53,7 @@ def diagnose(snapshot: Examination, facts: ReleaseFacts, namespace: str | None =
     return _together(snapshot, olm_findings(snapshot, facts), found, csvs)
 
 
-def diagnose_one(chain: Chain, facts: ReleaseFacts) -> tuple[Finding, ...]:
+def diagnose_one(chain: Operator, facts: ReleaseFacts) -> tuple[Finding, ...]:
     """One operator, and what it depends on: other operators, their catalogs, and OLM."""
     snapshot, chains = chain.snapshot, [chain]
     for each in chains:  # which grows meanwhile
@@ -76,7 +76,7 @@ def diagnose_one(chain: Chain, facts: ReleaseFacts) -> tuple[Finding, ...]:
     )
 
 
-def olm_findings(snapshot: Examination, facts: ReleaseFacts) -> list[Finding]:
+def olm_findings(snapshot: OlmSnapshot, facts: ReleaseFacts) -> list[Finding]:
     findings, csv = list(status_of(snapshot, facts).findings), own_csv(snapshot)
     remains = [
         *olm_itself.dead_api_services(snapshot),
@@ -121,7 +121,7 @@ def _is_in_reach(snapshot: Snapshot, catalog: Obj, namespace: str | None) -> boo
     return None in (namespace, shared) or namespace_of(catalog) in (namespace, shared)
 
 
-def _of_chains(snapshot: Examination, chains: list[Chain]) -> Iterator[Finding]:
+def _of_chains(snapshot: OlmSnapshot, chains: list[Operator]) -> Iterator[Finding]:
     copies = DuplicateInstalls(snapshot)
     for chain in chains:
         yield from (replace(cause.finding, affects=(chain.ref,)) for cause in causes_of(chain, copies))
@@ -134,7 +134,7 @@ def _of_catalogs(snapshot: Snapshot, catalogs: Iterable[Obj]) -> Iterator[Findin
 
 
 def _together(
-    snapshot: Examination, of_olm: list[Finding], found: list[Finding], csvs: list[Obj]
+    snapshot: OlmSnapshot, of_olm: list[Finding], found: list[Finding], csvs: list[Obj]
 ) -> tuple[Finding, ...]:
     """Under a broken OLM, an operator that merely waits is no news."""
     if errors(of_olm):
@@ -148,14 +148,14 @@ def _together(
     return apply_overrides([*merged, *olm_itself.flapping(snapshot, csvs)])
 
 
-def _with_consequence(snapshot: Examination, finding: Finding) -> Finding:
+def _with_consequence(snapshot: OlmSnapshot, finding: Finding) -> Finding:
     """Whoever mends what holds up an upgrade sets that upgrade off."""
     if finding.code is Code.NO_UPGRADE_PATH:
         return finding
     orphan = finding.ref and finding.code is Code.ORPHANED_CSV and snapshot.get(finding.ref)
     heir = heir_of(snapshot, orphan) if orphan else None
     chains = (
-        Chain(snapshot, snapshot.objects[ref])
+        Operator(snapshot, snapshot.objects[ref])
         for ref in finding.affects
         if SUBSCRIPTION.matches(ref) and ref in snapshot.objects
     )

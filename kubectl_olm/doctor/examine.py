@@ -26,13 +26,13 @@ from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.reads import read_events, read_evidence
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.installation import own_controllers
 from kubectl_olm.olm.health.packages_api import certificate_ref, is_answering, read_why_down
 from kubectl_olm.olm.health.report import read_olm
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.packages import CatalogPackage, read_packages
 from kubectl_olm.olm.reads import read_run_time_objects
 from kubectl_olm.olm.versions.facts import known_facts
@@ -46,7 +46,7 @@ _FEW_PACKAGES = 20  # beyond that, one list of all is quicker
 @dataclass(frozen=True)
 class Report:
     reader: Reader  # has all that was read, for a repair to build on
-    snapshot: Examination
+    snapshot: OlmSnapshot
     findings: tuple[Finding, ...]
     scope: str
     chain: Link | None = None
@@ -71,17 +71,17 @@ def _look(cluster: ClusterReader, namespace: str | None, name: str | None) -> Re
     with suppress(OlmError):  # a team's admin may not read them, and needs no word of that
         runs = tuple(runs_in(history.snapshot()))
     return reader.answer(
-        lambda snapshot: _report(reader, Examination.of(snapshot, packages, runs), namespace, name)
+        lambda snapshot: _report(reader, OlmSnapshot.of(snapshot, packages, runs), namespace, name)
     )
 
 
-def _report(reader: Reader, snapshot: Examination, namespace: str | None, name: str | None) -> Report:
+def _report(reader: Reader, snapshot: OlmSnapshot, namespace: str | None, name: str | None) -> Report:
     if name is None:
         catalogs, subscriptions = snapshot.all(CATALOG), snapshot.all(SUBSCRIPTION, namespace)
         scope = f"OLM, {count(len(catalogs), 'catalog')} and {count(len(subscriptions), 'Subscription')}"
         scope += f" in namespace {namespace}" if namespace else ""
         return Report(reader, snapshot, diagnose(snapshot, known_facts(), namespace), scope)
-    chain = Chain(snapshot, _subscription(snapshot, name, namespace, reader.cluster.address.namespace))
+    chain = Operator(snapshot, _subscription(snapshot, name, namespace, reader.cluster.address.namespace))
     return Report(reader, snapshot, diagnose_one(chain, known_facts()), f"OLM and {chain.ref}", trace(chain))
 
 
@@ -119,7 +119,7 @@ def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[Catal
     read_olm(reader, hint)
     for kind in (kind for kind, future in lists.items() if not future.result()):
         reader.items_within(kind, {home, reader.namespace or home})
-    snapshot = Examination.of(reader.snapshot())
+    snapshot = OlmSnapshot.of(reader.snapshot())
     if not lists[SUBSCRIPTION].result():
         reader.items(INSTALL_PLAN, hint or "", record_failure=False)
     if snapshot.namespace:
@@ -131,7 +131,7 @@ def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[Catal
         reader.get(*remaining)
         for crd in filter(None, map(reader.snapshot().get, remaining)):
             reader.cluster.learn(crd)  # a dump has no discovery
-    chains = snapshot.chains(hint)
+    chains = snapshot.operators(hint)
     suspects = [chain for chain in chains if chain.ref.name == focus or not chain.is_settled]
     _read_closely(reader, snapshot, suspects)
     packages = _packages(reader.cluster, chains, home) if is_answering(snapshot) else None
@@ -140,10 +140,10 @@ def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[Catal
     return packages
 
 
-def _packages(cluster: ClusterReader, chains: list[Chain], home: str) -> tuple[CatalogPackage, ...] | None:
+def _packages(cluster: ClusterReader, chains: list[Operator], home: str) -> tuple[CatalogPackage, ...] | None:
     """A public catalog's whole list is megabytes, so it is read only to suggest another name."""
     names = {str(chain.spec.get("name")) for chain in chains}
-    if len(names) > _FEW_PACKAGES or any(each.complaint("ResolutionFailed") for each in chains):
+    if len(names) > _FEW_PACKAGES or any(each.failed_condition("ResolutionFailed") for each in chains):
         names = {""}
     with suppress(ApiError):
         lists = workers.map(partial(read_packages, cluster, "", home), names)
@@ -151,7 +151,7 @@ def _packages(cluster: ClusterReader, chains: list[Chain], home: str) -> tuple[C
     return None
 
 
-def _read_closely(reader: Reader, snapshot: Examination, suspects: list[Chain]) -> None:
+def _read_closely(reader: Reader, snapshot: OlmSnapshot, suspects: list[Operator]) -> None:
     csvs = [csv for csv in snapshot.all(CSV) if phase_of(csv) != "Succeeded"]
     stalled = [each for each in snapshot.held(kinds.DEPLOYMENT) if not rollout_of(snapshot, each).done]
     for namespace in {*map(namespace_of, csvs + stalled), *(chain.ref.namespace for chain in suspects)}:

@@ -9,8 +9,8 @@ from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.health.installation import own_controllers
+from kubectl_olm.olm.operators import Operator
 
 _LINES = 5
 # Writes that are retried, copies of events, and a controller that waits for every CSV's Deployment.
@@ -48,6 +48,6 @@ def logged_about(snapshot: Snapshot, namespace: str, names: Collection[str]) -> 
     return tuple(dict.fromkeys(grave or lines))[-_LINES:]
 
 
-def log_lines(chain: Chain) -> tuple[str, ...]:
+def log_lines(chain: Operator) -> tuple[str, ...]:
     plans = [name_of(chain.install_plan)] if chain.install_plan else []
     return logged_about(chain.snapshot, chain.ref.namespace, [chain.ref.name, *chain.csv_names, *plans])

@@ -14,10 +14,10 @@ from kubectl_olm.kube.reads import read_evidence
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import FailedRead
 from kubectl_olm.olm.catalogs import catalog_state
-from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.health.components import failed_read_findings, failures_of
 from kubectl_olm.olm.health.report import read_olm
 from kubectl_olm.olm.kinds import CATALOG, PACKAGE
+from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.packages import CatalogPackage, read_packages
 from kubectl_olm.olm.versions.facts import known_facts
 
@@ -61,7 +61,7 @@ def _why_not(cluster: ClusterReader, problem: ApiError) -> OlmError:
     read_olm(reader, None)
     read_evidence(reader, reader.answer(failures_of).values())
     for finding in errors(
-        reader.answer(lambda snapshot: olm_findings(Examination.of(snapshot), known_facts()))
+        reader.answer(lambda snapshot: olm_findings(OlmSnapshot.of(snapshot), known_facts()))
     ):
         return RefusedError(replace(finding, message=f"the packages API is down: {finding.message}"))
     return OlmError(f"the packages API is down: {problem}", "kubectl olm doctor", code=Code.PACKAGES_API_DOWN)

@@ -8,13 +8,13 @@ from kubectl_olm.kube.finding import Finding, Severity
 from kubectl_olm.kube.health.rollout import rollout_of
 from kubectl_olm.kube.objects import Obj, dig, field_entries, labels_of
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.csvs import phase_of, unwell_for
 from kubectl_olm.olm.health.components import failures_of
 from kubectl_olm.olm.health.installation import own_controllers, own_csv, own_server
 from kubectl_olm.olm.health.packageserver import current_server
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.operators import OlmSnapshot
 
 PATIENCE = 45.0  # seconds; a healthy CSV passes through Pending and Failed, but does not stay there
 _JUST_NOW = 30.0
@@ -26,12 +26,12 @@ def softened(finding: Finding, *, passing: bool = True) -> Finding:
     return replace(finding, severity=Severity.WARNING, message=f"{finding.message} (this may pass)")
 
 
-def is_being_changed(snapshot: Examination) -> bool:
+def is_being_changed(snapshot: OlmSnapshot) -> bool:
     """By a run of ours, which judges the outcome itself."""
     return any(run.state is State.RUNNING for run in snapshot.runs)
 
 
-def is_passing(snapshot: Examination, csv: Obj) -> bool:
+def is_passing(snapshot: OlmSnapshot, csv: Obj) -> bool:
     return unwell_for(snapshot, csv) < PATIENCE or is_being_changed(snapshot)
 
 

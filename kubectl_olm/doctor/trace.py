@@ -15,9 +15,9 @@ from kubectl_olm.kube.health.rollout import pods_of, rollout_of
 from kubectl_olm.kube.objects import Obj, is_true, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.catalogs import catalog_state
-from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.csvs import deployments_of, own_deployments, phase_of
 from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
+from kubectl_olm.olm.operators import Operator
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Link:
     children: tuple["Link", ...] = ()
 
 
-def trace(chain: Chain) -> Link:
+def trace(chain: Operator) -> Link:
     copies = DuplicateInstalls(chain.snapshot)
     causes = causes_of(chain, copies)
     relations = [Link(f"required by {ref}", "ok") for ref in required_by(chain)]
@@ -48,7 +48,7 @@ def _state(causes: Iterable[Cause]) -> str | None:
 
 
 class _Tracer:
-    def __init__(self, chain: Chain, causes: list[Cause]) -> None:
+    def __init__(self, chain: Operator, causes: list[Cause]) -> None:
         self._chain, self._snapshot, self._causes = chain, chain.snapshot, causes
 
     def links(self) -> Iterator[Link]:
@@ -65,7 +65,9 @@ class _Tracer:
             works=bool(chain.csv_names or chain.channel),
         )
         chosen = f"chose {chain.csv_names[0]}" if chain.csv_names else "nothing chosen"
-        is_held = not chain.is_installed and chain.complaint("ResolutionFailed") and not chain.install_plan
+        is_held = (
+            not chain.is_installed and chain.failed_condition("ResolutionFailed") and not chain.install_plan
+        )
         yield self._link(
             self._at(LinkKind.RESOLUTION), "resolution", chosen, works=bool(chain.csv_names) and not is_held
         )

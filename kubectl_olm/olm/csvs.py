@@ -4,7 +4,7 @@ from itertools import takewhile
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import patch
-from kubectl_olm.kube.objects import Obj, is_deleting, list_at, map_at, namespace_of
+from kubectl_olm.kube.objects import Obj, dig, is_deleting, list_at, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import deployment_specs
@@ -50,3 +50,11 @@ def own_deployments(snapshot: Snapshot, csv: Obj) -> list[Obj]:
     """Two versions of an operator name the same Deployment, and it runs one of them."""
     live = filter(None, deployments_of(snapshot, csv).values())
     return [each for each in live if olm_owner(each) in (None, Ref.of(csv))]
+
+
+def version_of(csv: Obj) -> str:
+    return str(dig(csv, "spec", "version") or name_of(csv)).removeprefix("v")
+
+
+def owned_crds(csv: Obj | None) -> set[str]:
+    return {str(dig(each, "name")) for each in list_at(csv, "spec", "customresourcedefinitions", "owned")}

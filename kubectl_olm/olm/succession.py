@@ -5,16 +5,16 @@ from contextlib import suppress
 
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.chain import Chain, Examination
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 
-def heir_of(snapshot: Examination, csv: Obj) -> Chain | None:
+def heir_of(snapshot: OlmSnapshot, csv: Obj) -> Operator | None:
     """A Subscription to the CSV's package that has no CSV of its own."""
-    chains = snapshot.chains(namespace_of(csv))
+    chains = snapshot.operators(namespace_of(csv))
     return next((each for each in chains if not each.csvs and _is_of_package(csv, each)), None)
 
 
-def _is_of_package(csv: Obj, chain: Chain) -> bool:
+def _is_of_package(csv: Obj, chain: Operator) -> bool:
     package = chain.spec.get("name")
     with suppress(ValueError):
         properties = json.loads(annotations_of(csv).get("operatorframework.io/properties", ""))
@@ -26,7 +26,7 @@ def _is_of_package(csv: Obj, chain: Chain) -> bool:
     )
 
 
-def replaced_unasked(chain: Chain, adopted: Obj | None = None) -> list[Ref]:
+def replaced_unasked(chain: Operator, adopted: Obj | None = None) -> list[Ref]:
     """Once nothing holds OLM up, it deletes these. Where the channel is not known, it may."""
     csvs = list(map(Ref.of, [adopted] if adopted else chain.csvs))
     if not csvs:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.catalogs.bundles import owned_crds
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
 from kubectl_olm.doctor.examine import diagnose_cluster
 from kubectl_olm.engine.plan import Options
@@ -18,7 +17,7 @@ from kubectl_olm.kube.reads import API_SERVER_ENDPOINTS, read_custom_resources
 from kubectl_olm.kube.recorded.recorder import LOG_LINES, Recorder
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import containers
-from kubectl_olm.olm.chain import Chain, Examination
+from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.health.components import own_pods
 from kubectl_olm.olm.health.installation import crd_refs
 from kubectl_olm.olm.health.report import read_olm, read_status
@@ -30,6 +29,7 @@ from kubectl_olm.olm.kinds import (
     PACKAGE,
     SUBSCRIPTION,
 )
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.v1 import CLUSTER_EXTENSION
 from kubectl_olm.olm.versions.facts import known_facts
 from kubectl_olm.snapshots.masking import is_operand
@@ -130,7 +130,7 @@ def _policy_parameters(policies: list[Obj], reader: Reader, namespaces: set[str]
 
 def _plan_each_operator(recorder: Recorder, catalogs: CatalogReader, subscriptions: list[Obj]) -> None:
     """Into each channel, so that whatever such a plan reads is on record."""
-    operators = [Chain(Examination(objects={}, reads={}), each) for each in subscriptions]
+    operators = [Operator(OlmSnapshot(objects={}, reads={}), each) for each in subscriptions]
     graphs = read_graphs(catalogs, operators)
     for operator in operators:
         graph = graphs.get((operator.catalog_ref, operator.package_name))

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.file_catalog import FileCatalog
-from kubectl_olm.catalogs.graph import Entry, Graph, Traits
-from kubectl_olm.catalogs.ranges import includes
+from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.catalogs.resolver import hops_from
+from kubectl_olm.olm.properties import Traits
+from kubectl_olm.olm.ranges import includes
 from tests.support.channels import random_package
 
 

@@ -16,7 +16,7 @@ def test_a_snapshot_says_what_its_cluster_says_and_a_dump_nothing_false(name, tm
     examination, expected, _ = replay(name)
     cluster, file, dump = Replayed(examination), tmp_path / "snapshot.gz", tmp_path / "dump.json"
     cluster.olm("snapshot", "--to", str(file))
-    chains = [("doctor", each.ref.name, "-n", each.ref.namespace) for each in examination.chains()]
+    chains = [("doctor", each.ref.name, "-n", each.ref.namespace) for each in examination.operators()]
     for words in [("doctor",), *chains, ("status",), ("packages",), ("operator", "list"), ("readiness",)]:
         live, saved = (cluster.report(*words, *more, expect=None) for more in ((), ("--snapshot", str(file))))
         assert (saved.code, saved.json) == (live.code, live.json), words

@@ -3,7 +3,7 @@
 from functools import cache
 
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.operators import OlmSnapshot
 from tests.support.memory.cluster import MemoryCluster
 from tests.support.memory.fields import merged
 
@@ -23,7 +23,7 @@ class _Everything(dict):
 
 def snapshot_of(objects, namespace="olm", **more):
     """Of a cluster that holds these objects and no others."""
-    return Examination(
+    return OlmSnapshot(
         objects={Ref.of(obj): obj for obj in objects}, reads=_Everything(), namespace=namespace, **more
     )
 

@@ -109,8 +109,8 @@ def plan(
     from kubectl_olm.engine.plan import Options
     from kubectl_olm.engine.proposal import cluster_of
     from kubectl_olm.kube.finding import errors
+    from kubectl_olm.olm.subscriptions import find_subscription
     from kubectl_olm.subjects.operators.route import plan_route
-    from kubectl_olm.subjects.operators.standing import find_subscription
 
     with session(**_route_keys(name)) as current:
         ref = find_subscription(current.readable, name, current.namespace)
@@ -178,11 +178,11 @@ def upgrade(name: str, to: str | None, channel: str | None, soak: float, **given
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.proposal import cluster_of
     from kubectl_olm.kube.finding import errors
-    from kubectl_olm.subjects.operators.chosen_approval import chose_automatic
+    from kubectl_olm.olm.approval import chose_automatic
+    from kubectl_olm.olm.subscriptions import find_subscription
     from kubectl_olm.subjects.operators.hop import HopRequest
     from kubectl_olm.subjects.operators.journey import Journey
     from kubectl_olm.subjects.operators.route import plan_route
-    from kubectl_olm.subjects.operators.standing import find_subscription
 
     run_flags, options = split_flags(given)
     if run_flags.yes and not (to or run_flags.dry_run):
@@ -323,7 +323,7 @@ def uninstall(name: str, *, delete_operands: bool, delete_crds: bool, **given: A
 
     from kubectl_olm.cli.confirm import confirm_and_run, emit_and_exit, split_flags
     from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.subjects.operators.standing import find_subscription
+    from kubectl_olm.olm.subscriptions import find_subscription
     from kubectl_olm.subjects.operators.uninstall import Removal, propose_removal
 
     run_flags, options = split_flags(given)

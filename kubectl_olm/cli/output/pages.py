@@ -13,8 +13,8 @@ from kubectl_olm.engine.plan import Plan
 from kubectl_olm.kube.finding import Finding, Severity, errors, warning
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.route import Route
-from kubectl_olm.subjects.operators.standing import command
 
 _RESTARTS = (Code.OPERATORS_REINSTALLED, Code.OPERATORS_RESTARTED)
 _NO_WAY_BACK = (Code.ROLLBACK_LIMITED, Code.ONE_WAY)

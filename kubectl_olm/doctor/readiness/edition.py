@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from kubectl_olm.catalogs.bundles import PROPERTIES, Bundle, traits_of, version_of
-from kubectl_olm.catalogs.graph import Traits
+from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.csvs import version_of
+from kubectl_olm.olm.properties import PROPERTIES, Traits, traits_of
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.catalogs.bundles import PROPERTIES
-from kubectl_olm.catalogs.graph import Gvk
 from kubectl_olm.doctor.readiness.edition import Edition
 from kubectl_olm.doctor.readiness.removed_apis import REMOVED_KINDS, REMOVED_RESOURCES
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import dig, list_at, map_at
+from kubectl_olm.olm.properties import PROPERTIES, Gvk
 from kubectl_olm.subjects.operators.checks.fit import depends_on_its_version
 from kubectl_olm.subjects.operators.checks.permissions import rights_of
 

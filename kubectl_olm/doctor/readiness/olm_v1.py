@@ -9,12 +9,12 @@ from kubectl_olm.kube.finding import Finding, error, info, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.chain import Chain
+from kubectl_olm.olm.approval import is_automatic
 from kubectl_olm.olm.groups import targets_of
 from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.packages import install_modes
 from kubectl_olm.olm.v1 import extensions_of
-from kubectl_olm.subjects.operators.chosen_approval import is_automatic
 from kubectl_olm.subjects.operators.parts import other_installs
 
 THE_MOVE = info(
@@ -39,7 +39,7 @@ def bundle_findings(edition: Edition) -> Iterator[Finding]:
         yield warning(Code.V1_DIFFERS, message)
 
 
-def install_findings(snapshot: Snapshot, csv: Obj, chain: Chain | None) -> Iterator[Finding]:
+def install_findings(snapshot: Snapshot, csv: Obj, chain: Operator | None) -> Iterator[Finding]:
     """What comes from how it is installed here, whichever version runs."""
     namespace = namespace_of(csv)
     for targets in map(targets_of, snapshot.all(OPERATOR_GROUP, namespace)[:1]):

@@ -8,7 +8,6 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
-from kubectl_olm.catalogs.graph import Traits
 from kubectl_olm.doctor.readiness import olm_v1
 from kubectl_olm.doctor.readiness.edition import Edition
 from kubectl_olm.doctor.readiness.kubernetes import Minor, Move, dotted, kubernetes_findings
@@ -31,13 +30,15 @@ from kubectl_olm.olm.kinds import (
     OPERATOR_GROUP,
     SUBSCRIPTION,
 )
+from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.properties import Traits
+from kubectl_olm.olm.subscriptions import command, read_subscriptions
 from kubectl_olm.olm.v1 import read_extensions
 from kubectl_olm.olm.versions.facts import known_facts
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
 from kubectl_olm.subjects.operators.listing import unsubscribed_csvs, what_is_left_out
 from kubectl_olm.subjects.operators.path import Destination, course_of, read_graphs
 from kubectl_olm.subjects.operators.route import bundles_on
-from kubectl_olm.subjects.operators.standing import Operator, command, read_subscriptions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,14 +18,14 @@ from kubectl_olm.kube.health.rollout import rollout_of
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import deployment_specs
-from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.csvs import deployments_of, install_again, own_deployments, phase_of, troubles_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
+from kubectl_olm.olm.operators import OlmSnapshot
 
 _LOOPS = 3
 
 
-def changed_selector(snapshot: Examination, csv: Obj) -> Finding | None:
+def changed_selector(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     said = [quoted(each) for each in troubles_of(csv) if "field is immutable" in str(each.get("message"))]
     for ref, live in deployments_of(snapshot, csv).items() if said else ():
         if live and dig(live, "spec", "selector") != deployment_specs(csv)[ref.name].get("selector"):
@@ -37,7 +37,7 @@ def changed_selector(snapshot: Examination, csv: Obj) -> Finding | None:
     return None
 
 
-def refused_install(snapshot: Examination, csv: Obj) -> Finding | None:
+def refused_install(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     ref, status = Ref.of(csv), map_at(csv, "status")
     if not str(status.get("reason")).endswith("ComponentFailedNoRetry"):
         return None
@@ -46,11 +46,11 @@ def refused_install(snapshot: Examination, csv: Obj) -> Finding | None:
     return error(Code.INSTALL_REFUSED, message, ref, fix, warnings_of(snapshot, ref))
 
 
-def failing_pods(snapshot: Examination, csv: Obj) -> Finding | None:
+def failing_pods(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     ref = Ref.of(csv)
     for deployment in own_deployments(snapshot, csv):
         if finding := stalled_deployment(snapshot, deployment):
-            chain = snapshot.chain_of(ref)
+            chain = snapshot.operator_of(ref)
             configured = (
                 chain
                 and chain.spec.get("config")
@@ -64,7 +64,7 @@ def failing_pods(snapshot: Examination, csv: Obj) -> Finding | None:
     return None
 
 
-def unmet_requirements(snapshot: Examination, csv: Obj) -> Finding | None:
+def unmet_requirements(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     ref, required = Ref.of(csv), list_at(csv, "status", "requirementStatus")
     unmet = [each for each in required if each.get("status") not in ("Present", "Satisfied")]
     if not unmet or dig(csv, "status", "reason") not in ("RequirementsNotMet", "RequirementsUnknown"):
@@ -94,8 +94,8 @@ def _requirement(unmet: Obj) -> str:
     )
 
 
-def _supply(snapshot: Examination, csv: Ref, unmet: list[Obj]) -> str:
-    chain, lacking = snapshot.chain_of(csv), {each.get("kind") for each in unmet}
+def _supply(snapshot: OlmSnapshot, csv: Ref, unmet: list[Obj]) -> str:
+    chain, lacking = snapshot.operator_of(csv), {each.get("kind") for each in unmet}
     if CSV.name in lacking:
         return "upgrade Kubernetes, or take a version of the operator that suits it"
     has_lost_rights = lacking == {kinds.SERVICE_ACCOUNT.name} and all(
@@ -106,7 +106,7 @@ def _supply(snapshot: Examination, csv: Ref, unmet: list[Obj]) -> str:
     return ways_out("restore its roles and bindings as they were", replace_with(chain, csv.name))
 
 
-def not_succeeded(snapshot: Examination, csv: Obj) -> Finding | None:
+def not_succeeded(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     ref, status, troubles = Ref.of(csv), map_at(csv, "status"), troubles_of(csv)
     has_failed = [each for each in troubles if each.get("phase") == "Failed"]
     absent = [each.name for each in deployments_of(snapshot, csv) if snapshot.lacks(each)]
@@ -126,13 +126,13 @@ def not_succeeded(snapshot: Examination, csv: Obj) -> Finding | None:
     return error(Code.CSV_NOT_SUCCEEDED, message, ref, describe(ref), evidence)
 
 
-def _rests(snapshot: Examination, status: Obj) -> bool:
+def _rests(snapshot: OlmSnapshot, status: Obj) -> bool:
     is_unseen = blames_its_group(status) or status.get("message") == "requirements not yet checked"
     has_stopped = status.get("phase") in ("Pending", "Failed") and not is_unseen
     return has_stopped and snapshot.since(status.get("lastTransitionTime")) > PATIENCE
 
 
-def _loops(snapshot: Examination, csv: Obj, failures: list[Obj]) -> bool:
+def _loops(snapshot: OlmSnapshot, csv: Obj, failures: list[Obj]) -> bool:
     """Pods that are starting are a new attempt, and have rules of their own."""
     repeats = len({each.get("lastTransitionTime") for each in failures}) >= _LOOPS
     timed_out = any(each.get("reason") == "InstallCheckFailed" for each in failures)

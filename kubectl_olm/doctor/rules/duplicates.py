@@ -13,10 +13,10 @@ from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.csvs import own_deployments, phase_of, troubles_of
 from kubectl_olm.olm.groups import targets_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_GROUP
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 _GENERATED_BY = "olm.generated-by"
 _CONFLICTS = (
@@ -34,7 +34,7 @@ def _crds(csvs: list[Obj], relation: str) -> set[str]:
     }
 
 
-def required_by(chain: Chain) -> list[Ref]:
+def required_by(chain: Operator) -> list[Ref]:
     """The operators whose dependency made OLM create this Subscription."""
     snapshot, namespace = chain.snapshot, chain.ref.namespace
     plan_name = annotations_of(chain.subscription).get(_GENERATED_BY)
@@ -58,7 +58,7 @@ def required_by(chain: Chain) -> list[Ref]:
     ]
 
 
-def described(chain: Chain) -> str:
+def described(chain: Operator) -> str:
     origin = "pulled in as a dependency" if _is_generated(chain) else "subscribed to directly"
     if requirers := required_by(chain):
         origin = f"required by {join(requirers)}"
@@ -66,28 +66,28 @@ def described(chain: Chain) -> str:
     return f"{what} ({chain.ref}, from catalog {chain.catalog_ref.path}, {origin})"
 
 
-def _is_generated(chain: Chain) -> bool:
+def _is_generated(chain: Operator) -> bool:
     return _GENERATED_BY in annotations_of(chain.subscription)
 
 
 class DuplicateInstalls:
-    def __init__(self, snapshot: Examination) -> None:
+    def __init__(self, snapshot: OlmSnapshot) -> None:
         self._snapshot = snapshot
 
     @cached_property
-    def _by_mark(self) -> dict[str, list[Chain]]:
+    def _by_mark(self) -> dict[str, list[Operator]]:
         index = defaultdict(list)
-        for chain in self._snapshot.chains():
+        for chain in self._snapshot.operators():
             for mark in _marks(chain):
                 index[mark].append(chain)
         return index
 
-    def of(self, chain: Chain) -> list[Chain]:
+    def of(self, chain: Operator) -> list[Operator]:
         """The same package, or another that owns the same CRDs, where their namespaces overlap."""
         others = {each.ref: each for mark in _marks(chain) for each in self._by_mark.get(mark, ())}
         return [others[ref] for ref in sorted(others) if ref != chain.ref and _overlap(chain, others[ref])]
 
-    def finding(self, chain: Chain) -> Finding | None:
+    def finding(self, chain: Operator) -> Finding | None:
         """There must also be a sign that they clash."""
         clashes = [
             each for csv in chain.csvs for each in troubles_of(csv) if each.get("reason") in _CONFLICTS
@@ -112,15 +112,15 @@ class DuplicateInstalls:
         )
 
 
-def _runs(chain: Chain) -> bool:
+def _runs(chain: Operator) -> bool:
     return any(phase_of(csv) == "Succeeded" or own_deployments(chain.snapshot, csv) for csv in chain.csvs)
 
 
-def _is_needed(chain: Chain) -> bool:
+def _is_needed(chain: Operator) -> bool:
     return _is_generated(chain) or bool(required_by(chain))
 
 
-def _keep_one(extra: Chain, copies: list[Chain]) -> str:
+def _keep_one(extra: Operator, copies: list[Operator]) -> str:
     if _is_needed(extra):
         return (
             f"OLM pulls a dependency into each namespace that lacks it, so install what requires {extra.ref}"
@@ -148,7 +148,7 @@ def _keep_one(extra: Chain, copies: list[Chain]) -> str:
     return f"remove {extra.ref}, which runs nothing of its own: {' && '.join(removals)}"
 
 
-def _overlap(one: Chain, other: Chain) -> bool:
+def _overlap(one: Operator, other: Operator) -> bool:
     """OLM counts a group's own namespace among its targets."""
     reaches = [
         {each.ref.namespace}.union(*map(targets_of, each.snapshot.all(OPERATOR_GROUP, each.ref.namespace)))
@@ -157,5 +157,5 @@ def _overlap(one: Chain, other: Chain) -> bool:
     return any("" in reach for reach in reaches) or not reaches[0].isdisjoint(reaches[1])
 
 
-def _marks(chain: Chain) -> set[str]:
+def _marks(chain: Operator) -> set[str]:
     return {f"package {chain.spec.get('name')}", *_crds(chain.csvs, "owned")}

@@ -11,16 +11,16 @@ from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj, annotations_of, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.csvs import install_again
 from kubectl_olm.olm.groups import modes_needed_by
 from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
+from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.packages import install_modes
 
 _OLMS_OWN = ("olm-operators", "global-operators", "openshift-cluster-monitoring")
 
 
-def group_finding(snapshot: Examination, namespace: str) -> Finding | None:
+def group_finding(snapshot: OlmSnapshot, namespace: str) -> Finding | None:
     """Counted, since OLM often says nothing about it."""
     groups = snapshot.all(OPERATOR_GROUP, namespace)
     if len(groups) == 1 or not snapshot.knows(OPERATOR_GROUP, namespace):
@@ -53,10 +53,10 @@ def group_finding(snapshot: Examination, namespace: str) -> Finding | None:
     )
 
 
-def _make_group(snapshot: Examination, namespace: str) -> str:
+def _make_group(snapshot: OlmSnapshot, namespace: str) -> str:
     """The narrowest that suits every operator there."""
     modes = [install_modes(map_at(csv, "spec")) for csv in snapshot.all(CSV, namespace)]
-    modes = modes or [chain.channel.modes if chain.channel else () for chain in snapshot.chains(namespace)]
+    modes = modes or [chain.channel.modes if chain.channel else () for chain in snapshot.operators(namespace)]
     own = all("OwnNamespace" in each for each in modes)
     group = {
         "apiVersion": OPERATOR_GROUP.api_version,
@@ -69,7 +69,7 @@ def _make_group(snapshot: Examination, namespace: str) -> str:
     return f"for operators that watch {reach}: echo '{text}' | kubectl create -n {namespace} -f -"
 
 
-def unsupported_mode(snapshot: Examination, csv: Obj) -> Finding | None:
+def unsupported_mode(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     ref, groups = Ref.of(csv), snapshot.all(OPERATOR_GROUP, namespace_of(csv))
     supported = install_modes(map_at(csv, "spec"))
     if len(groups) != 1 or not supported:
@@ -79,7 +79,7 @@ def unsupported_mode(snapshot: Examination, csv: Obj) -> Finding | None:
         return None
     message = f"{group} selects {' and '.join(sorted(needed))}"
     message += f", but {ref} supports only the install modes {one_line(join(supported))}"
-    chain = snapshot.chain_of(ref)
+    chain = snapshot.operator_of(ref)
     shares = any(each not in (chain.csvs if chain else [csv]) for each in snapshot.all(CSV, ref.namespace))
     fix = "install it in a namespace of its own, with an OperatorGroup that suits it"
     if not shares and group.name not in _OLMS_OWN:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line, some
-from kubectl_olm.catalogs.bundles import owned_crds
 from kubectl_olm.doctor.patience import PATIENCE
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import caution, patch, ways_out
@@ -26,6 +25,7 @@ from kubectl_olm.kube.objects import (
 )
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.kinds import CSV, OLM_GROUP
 
 _REMAINING = re.compile(r"([a-z0-9-]+\.[a-z0-9.-]+) has \d+ resource instances")

@@ -16,7 +16,6 @@ from kubectl_olm.kube.health.pods import container_states, has_crashed
 from kubectl_olm.kube.objects import Obj, condition, dig, finalizers_of, is_deleting, is_true, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.controllers import Controller
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.components import own_pods
@@ -24,6 +23,7 @@ from kubectl_olm.olm.health.installation import own_controllers, own_csv, own_im
 from kubectl_olm.olm.kinds import CSV, PACKAGES_API
 from kubectl_olm.olm.labels import CSV_FINALIZER, olm_owner
 from kubectl_olm.olm.locate import could_search
+from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.versions.release import ReleaseFacts
 
 _RECENT_SECONDS = 1800
@@ -104,7 +104,7 @@ def restarting(snapshot: Snapshot) -> Iterator[Finding]:
                 yield warning(Code.FLAPPING, message, ref, f"see: {kubectl('logs', ref, '--previous')}")
 
 
-def flapping(snapshot: Examination, csvs: list[Obj]) -> Iterator[Finding]:
+def flapping(snapshot: OlmSnapshot, csvs: list[Obj]) -> Iterator[Finding]:
     """Each change of OLM has it install every CSV again, so the time of our own runs does not count."""
     attempts = [each for run in snapshot.runs for each in run.all_attempts]
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.catalogs.bundles import planned_csvs
 from kubectl_olm.doctor.advice import install_anew, operator_command, resolve_again, run_again
 from kubectl_olm.doctor.patience import PATIENCE, softened
 from kubectl_olm.doctor.rules.webhooks import broken_conversion
@@ -17,9 +16,10 @@ from kubectl_olm.kube.health.evidence import events_of, quoted
 from kubectl_olm.kube.objects import Obj, condition, dig, list_at, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.csvs import phase_of
+from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
+from kubectl_olm.olm.operators import Operator
 
 _DATA_LOSS = re.compile(r'risk of data loss updating \\?"?([\w.-]*\w)\W*new CRD removes version (\w+)')
 _INVALID_RESOURCE = re.compile(
@@ -29,7 +29,7 @@ _INVALID_RESOURCE = re.compile(
 _RETRYING = "retrying execution due to error"
 
 
-def awaiting_approval(chain: Chain) -> Finding | None:
+def awaiting_approval(chain: Operator) -> Finding | None:
     plan = chain.install_plan
     if not plan or phase_of(plan) != "RequiresApproval" or dig(plan, "spec", "approved"):
         return None
@@ -48,7 +48,7 @@ def awaiting_approval(chain: Chain) -> Finding | None:
     return warning(Code.APPROVAL_PENDING, message, ref, fix)
 
 
-def _approval(chain: Chain, plan: Obj) -> str:
+def _approval(chain: Operator, plan: Obj) -> str:
     """OLM deletes the CSV that an upgrade replaces, with all that it owns, so that is checked first."""
     for each in chain.neighbours:
         hop = planned_csvs(plan).get(str(each.status.get("currentCSV")))
@@ -63,8 +63,8 @@ def _was_removed(snapshot: Snapshot, csv: Ref) -> bool:
     return snapshot.lacks(csv) and (planned or bool(events_of(snapshot, csv)))
 
 
-def plan_failure(chain: Chain) -> str:
-    plan, complaint = chain.install_plan, chain.complaint("InstallPlanFailed")
+def plan_failure(chain: Operator) -> str:
+    plan, complaint = chain.install_plan, chain.failed_condition("InstallPlanFailed")
     if plan:
         return _failure_of(plan)
     return quoted(complaint) if complaint and not chain.is_installed else ""
@@ -78,7 +78,7 @@ def _failure_of(plan: Obj) -> str:
     return one_line(dig(plan, "status", "message")) if is_retrying else ""
 
 
-def failed_plan(chain: Chain) -> Finding | None:
+def failed_plan(chain: Operator) -> Finding | None:
     plan, said = chain.install_plan, plan_failure(chain)
     if not said:
         return None
@@ -144,7 +144,7 @@ def _stored_version(snapshot: Snapshot, plan: Ref, ref: Ref, dropped: str, retry
     return error(Code.CRD_STORED_VERSION, message, ref, fix, [said])
 
 
-def missing_csv(chain: Chain) -> Finding | None:
+def missing_csv(chain: Operator) -> Finding | None:
     name = chain.status.get("installedCSV")
     ref = CSV.ref(str(name), chain.ref.namespace)
     if not name or chain.csvs or not chain.snapshot.lacks(ref):
@@ -159,7 +159,7 @@ def missing_csv(chain: Chain) -> Finding | None:
     return error(Code.CSV_MISSING, message, chain.ref, fix)
 
 
-def missing_plan(chain: Chain) -> Finding | None:
+def missing_plan(chain: Operator) -> Finding | None:
     """OLM collects old InstallPlans, so one is missed only while its CSV is not there."""
     name, namespace = dig(chain.status, "installPlanRef", "name"), chain.ref.namespace
     awaited = (
@@ -170,6 +170,6 @@ def missing_plan(chain: Chain) -> Finding | None:
         return None
     message = f"{chain.ref} waits for InstallPlan {one_line(name)}, which no longer exists"
     fix = f"have OLM make another: {resolve_again(chain, next(map(name_of, chain.csvs), None))}"
-    if chain.complaint("InstallPlanMissing"):
+    if chain.failed_condition("InstallPlanMissing"):
         return error(Code.INSTALL_PLAN_MISSING, message, chain.ref, fix)
     return warning(Code.INSTALL_PLAN_MISSING, f"{message}. OLM has not noticed that yet", chain.ref, fix)

@@ -18,9 +18,9 @@ from kubectl_olm.kube.commands import caution, describe, ways_out
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import list_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.csvs import is_leaving, phase_of
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, PACKAGESERVER
+from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.succession import heir_of
 
 _BAD_SOURCE = re.compile(r"(?:from source|using catalogsource) ([\w.-]+)/([\w.-]+)")
@@ -36,11 +36,11 @@ _PASSING = re.compile(
 )
 
 
-def said_by_resolver(chain: Chain) -> str:
-    return str(chain.complaint("ResolutionFailed").get("message") or "")
+def said_by_resolver(chain: Operator) -> str:
+    return str(chain.failed_condition("ResolutionFailed").get("message") or "")
 
 
-def unreadable_catalog(chain: Chain) -> Finding | None:
+def unreadable_catalog(chain: Operator) -> Finding | None:
     """Any broken catalog in reach stops resolution, not only the Subscription's own."""
     for one, other in _BAD_SOURCE.findall(said_by_resolver(chain)):
         # Releases differ in whether the name or the namespace comes first.
@@ -52,27 +52,27 @@ def unreadable_catalog(chain: Chain) -> Finding | None:
     return None
 
 
-def own_catalog(chain: Chain) -> Finding | None:
+def own_catalog(chain: Operator) -> Finding | None:
     catalog = chain.snapshot.get(chain.catalog_ref)
     return why_not_serving(chain.snapshot, catalog) if catalog else None
 
 
-def wrong_field(chain: Chain) -> Finding | None:
+def wrong_field(chain: Operator) -> Finding | None:
     blamed = _SUBSCRIPTION.findall(said_by_resolver(chain))
     suspects = [chain, *(each for each in chain.neighbours if each.ref.name in blamed)]
     return next(filter(None, (field_finding(each, said_by_resolver(each)) for each in suspects)), None)
 
 
-def unreferenced_csvs(chain: Chain) -> list[Ref]:
+def unreferenced_csvs(chain: Operator) -> list[Ref]:
     return [CSV.ref(name, chain.ref.namespace) for name in _UNREFERENCED.findall(said_by_resolver(chain))]
 
 
-def orphaned_csv(chain: Chain) -> Finding | None:
+def orphaned_csv(chain: Operator) -> Finding | None:
     """OLM also says this of a CSV that is being replaced, or that a plan has only just made."""
     snapshot, namespace = chain.snapshot, chain.ref.namespace
     for ref in unreferenced_csvs(chain):
         csv = snapshot.get(ref)
-        if not csv or is_leaving(csv) or snapshot.chain_of(ref) or ref.name == PACKAGESERVER:
+        if not csv or is_leaving(csv) or snapshot.operator_of(ref) or ref.name == PACKAGESERVER:
             continue
         message = f"{ref} belongs to no Subscription, and blocks resolution in namespace {namespace}"
         heir = heir_of(snapshot, csv)
@@ -92,7 +92,7 @@ def orphaned_csv(chain: Chain) -> Finding | None:
     return None
 
 
-def unresolved(chain: Chain) -> Finding | None:
+def unresolved(chain: Operator) -> Finding | None:
     """Where the rules before it have found the cause gone, the failure is only waiting to be cleared."""
     said, namespace = said_by_resolver(chain), chain.ref.namespace
     present = {each.ref.name for each in chain.neighbours}

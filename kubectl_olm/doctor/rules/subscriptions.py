@@ -13,8 +13,8 @@ from kubectl_olm.kube.finding import Finding, Severity, error
 from kubectl_olm.kube.objects import dig
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.catalogs import global_catalog_namespace
-from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.kinds import CATALOG
+from kubectl_olm.olm.operators import Operator
 
 _TYPO = 0.85  # any other package would be another operator
 _NOT_FOUND = {
@@ -25,7 +25,7 @@ _NOT_FOUND = {
 }
 
 
-def field_finding(chain: Chain, said: str) -> Finding | None:
+def field_finding(chain: Operator, said: str) -> Finding | None:
     """`said` is the resolver's failure. The packages API lags behind a catalog, so it alone is no proof."""
     if finding := _no_such_catalog(chain):
         return finding if said or not chain.is_installed else replace(finding, severity=Severity.WARNING)
@@ -68,7 +68,7 @@ def field_finding(chain: Chain, said: str) -> Finding | None:
     return softened(finding, passing=is_fresh and not existing)
 
 
-def _existing(chain: Chain, field: str) -> list[str] | None:
+def _existing(chain: Operator, field: str) -> list[str] | None:
     packages, package, channel = chain.snapshot.packages, chain.package, chain.channel
     if packages is None:
         return None
@@ -81,12 +81,12 @@ def _existing(chain: Chain, field: str) -> list[str] | None:
     }[field]
 
 
-def _serves(chain: Chain, catalog: Ref) -> bool:
+def _serves(chain: Operator, catalog: Ref) -> bool:
     shared = global_catalog_namespace(chain.snapshot)
     return shared is None or catalog.namespace in (shared, chain.ref.namespace)
 
 
-def _no_such_catalog(chain: Chain) -> Finding | None:
+def _no_such_catalog(chain: Operator) -> Finding | None:
     snapshot, ref = chain.snapshot, chain.catalog_ref
     if _serves(chain, ref) and not snapshot.lacks(ref):
         return None
@@ -110,6 +110,6 @@ def _no_such_catalog(chain: Chain) -> Finding | None:
     return error(Code.WRONG_CATALOG, message, chain.ref, fix)
 
 
-def _use_catalog(chain: Chain, catalog: Ref) -> str:
+def _use_catalog(chain: Operator, catalog: Ref) -> str:
     source = {"source": catalog.name, "sourceNamespace": catalog.namespace}
     return f"if you trust catalog {catalog.path}, take it from there: {patch(chain.ref, spec=source)}"

@@ -7,8 +7,8 @@ from kubectl_olm.kube.commands import describe
 from kubectl_olm.kube.finding import Finding, Severity, error, warning
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.objects import list_at
-from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.kinds import CSV
+from kubectl_olm.olm.operators import Operator
 
 UNEXPLAINED = ", and no rule knows why. OLM says"
 _EXPLAINED_ELSEWHERE = (
@@ -18,12 +18,12 @@ _EXPLAINED_ELSEWHERE = (
 _SLOW_SECONDS = 300
 
 
-def anything_else(chain: Chain) -> Finding | None:
+def anything_else(chain: Operator) -> Finding | None:
     if chain.is_settled:  # its InstallPlan was not read, and each read on demand runs all rules again
         return None
     snapshot, ref, plan = chain.snapshot, chain.ref, chain.install_plan
     evidence = (*warnings_of(snapshot, ref), *log_lines(chain))
-    for state in chain.complaints:
+    for state in chain.failed_conditions:
         if state.get("type") not in _EXPLAINED_ELSEWHERE:
             report = warning if "Deprecated" in state["type"] or chain.is_installed else error
             message = f"{ref} reports {one_line(state['type'])}"
@@ -32,7 +32,7 @@ def anything_else(chain: Chain) -> Finding | None:
     if chain.is_installed or not snapshot.knows(CSV, ref.namespace):
         return None
     said = [
-        *chain.complaints,
+        *chain.failed_conditions,
         *(each for each in list_at(plan, "status", "conditions") if each.get("status") == "False"),
     ]
     conditions = [f"condition: {one_line(each.get('type'))}, {quoted(each)}" for each in said]

@@ -14,23 +14,23 @@ from kubectl_olm.kube.health.pods import failure_of
 from kubectl_olm.kube.objects import Obj, condition, dig, is_true, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.chain import Chain
 from kubectl_olm.olm.csvs import phase_of
+from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.unpacking import pods_of_job, unfinished_unpack_jobs
 
 
-def unpack_complaint(chain: Chain) -> Obj:
+def unpack_complaint(chain: Operator) -> Obj:
     """On the Subscription from v0.25.0, and on the InstallPlan before."""
     plan = chain.install_plan
     lookups = list_at(plan, "status", "bundleLookups")
     said = [
         each for lookup in lookups for each in list_at(lookup, "conditions") if each.get("status") == "True"
     ]
-    said += map(chain.complaint, ("BundleUnpackFailed", "BundleLookupFailed", "BundleUnpacking"))
+    said += map(chain.failed_condition, ("BundleUnpackFailed", "BundleLookupFailed", "BundleUnpacking"))
     return max(filter(None, said), key=lambda each: "Failed" in each["type"], default={})
 
 
-def unpack_jobs(chain: Chain) -> dict[str, Obj]:
+def unpack_jobs(chain: Operator) -> dict[str, Obj]:
     """By bundle image. Nothing ties a Job to a Subscription, so it is matched as closely as can be."""
     snapshot, lookups = chain.snapshot, list_at(chain.install_plan, "status", "bundleLookups")
     places = {each.catalog_ref.namespace for each in chain.neighbours}
@@ -43,12 +43,12 @@ def unpack_jobs(chain: Chain) -> dict[str, Obj]:
     if images := {each.get("path") for each in lookups} & jobs.keys():
         return {image: jobs[image] for image in sorted(images)}
     packages = {str(each.spec.get("name")) for each in chain.neighbours}
-    foreign = {str(each.spec.get("name")) for each in snapshot.chains()} - packages if jobs else set()
+    foreign = {str(each.spec.get("name")) for each in snapshot.operators()} - packages if jobs else set()
     named = {image: job for image, job in jobs.items() if any(name in image for name in packages)}
     return named or {image: job for image, job in jobs.items() if not any(name in image for name in foreign)}
 
 
-def unpack_failure(chain: Chain) -> Finding | None:
+def unpack_failure(chain: Operator) -> Finding | None:
     complaint, snapshot = unpack_complaint(chain), chain.snapshot
     has_failed = "Failed" in complaint.get("type", "")
     jobs = unpack_jobs(chain) if complaint else {}

@@ -13,14 +13,14 @@ from kubectl_olm.kube.commands import caution, patch, ways_out
 from kubectl_olm.kube.finding import Finding, warning
 from kubectl_olm.kube.objects import Obj, dig, map_at, name_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.chain import Chain, Examination
 from kubectl_olm.olm.csvs import is_leaving, phase_of
 from kubectl_olm.olm.kinds import OPERATOR_CONDITION
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 _RESOLVE_SECONDS = 15
 
 
-def held_upgrade(snapshot: Examination, csv: Obj) -> Finding | None:
+def held_upgrade(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     ref, status = Ref.of(csv), map_at(csv, "status")
     if status.get("reason") != "OperatorConditionNotUpgradeable":
         return None
@@ -43,14 +43,14 @@ def held_upgrade(snapshot: Examination, csv: Obj) -> Finding | None:
     return warning(Code.UPGRADE_HELD, message, ref, fix)
 
 
-def waits_for(chain: Chain) -> Obj | None:
+def waits_for(chain: Operator) -> Obj | None:
     """OLM replaces only a CSV that has succeeded, so a broken one holds up the version that might cure it."""
     new, old = [*chain.csvs, None, None][:2]
     is_blocked = old and phase_of(new) == "Pending" and not is_leaving(old) and phase_of(old) != "Succeeded"
     return old if is_blocked else None
 
 
-def with_blocked_upgrade(finding: Finding, chain: Chain, old: Obj) -> Finding:
+def with_blocked_upgrade(finding: Finding, chain: Operator, old: Obj) -> Finding:
     release = patch(Ref.of(old), status={"phase": "Replacing", "reason": "BeingReplaced"})
     return replace(
         finding,
@@ -59,7 +59,7 @@ def with_blocked_upgrade(finding: Finding, chain: Chain, old: Obj) -> Finding:
     )
 
 
-def no_path(chain: Chain) -> Finding | None:
+def no_path(chain: Operator) -> Finding | None:
     """OLM reads AtLatestKnown both at the head and where no edge leads on."""
     channel, snapshot = chain.channel, chain.snapshot
     if not (channel and chain.is_settled and chain.status.get("state") == "AtLatestKnown"):

@@ -2,10 +2,10 @@
 
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.csvs import is_leaving, phase_of
 from kubectl_olm.olm.health.status import OperatorCount
 from kubectl_olm.olm.kinds import CSV, PACKAGESERVER, SUBSCRIPTION
+from kubectl_olm.olm.operators import OlmSnapshot
 
 
 def read_operators(reader: Reader) -> None:
@@ -13,11 +13,11 @@ def read_operators(reader: Reader) -> None:
         reader.items(kind, cached=True, record_failure=False)
 
 
-def count_operators(snapshot: Examination) -> OperatorCount | None:
+def count_operators(snapshot: OlmSnapshot) -> OperatorCount | None:
     """One that waits for the approval of an upgrade is well. None if they may not be listed."""
     if not (snapshot.knows(CSV) and snapshot.knows(SUBSCRIPTION)):
         return None
-    chains = snapshot.chains()
+    chains = snapshot.operators()
     subscribed = {Ref.of(csv) for chain in chains for csv in chain.csvs}
     newest = {chain.ref: next(iter(chain.csvs), None) for chain in chains}
     newest |= {

@@ -14,7 +14,6 @@ from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, Severity, warning
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_evidence
-from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.health.components import failures_of, status_of
 from kubectl_olm.olm.health.installation import crd_refs
 from kubectl_olm.olm.health.operators import count_operators, read_operators
@@ -22,6 +21,7 @@ from kubectl_olm.olm.health.packages_api import read_why_down
 from kubectl_olm.olm.health.status import Status
 from kubectl_olm.olm.kinds import CATALOG
 from kubectl_olm.olm.locate import locate
+from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.reads import read_health
 from kubectl_olm.olm.v1 import V1_CRD
 from kubectl_olm.olm.versions.facts import known_facts
@@ -45,7 +45,7 @@ def read_status(cluster: ClusterReader, hint: str | None) -> tuple[Status, Run |
     read_why_down(reader, reader.snapshot())
     read_evidence(reader, reader.answer(failures_of).values())
     status = reader.answer(lambda snapshot: status_of(snapshot, known_facts()))
-    status = replace(status, operators=count_operators(Examination.of(reader.snapshot())))
+    status = replace(status, operators=count_operators(OlmSnapshot.of(reader.snapshot())))
     try:
         runs = unfinished_runs(runs_in(history.snapshot()))
     except OlmError as problem:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
-from kubectl_olm.catalogs.bundles import planned_bundle, planned_csvs
+from kubectl_olm.catalogs.bundles import planned_bundle
 from kubectl_olm.engine.actions.wait import SOAK, WAIT
 from kubectl_olm.engine.history.formats import UnreadableRunError
 from kubectl_olm.engine.history.run import latest_in_effect
@@ -24,7 +24,10 @@ from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.approval import is_automatic
+from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
+from kubectl_olm.olm.operators import Operator
 from kubectl_olm.subjects.operators.actions.conversion import READ_VERSIONS
 from kubectl_olm.subjects.operators.actions.install_plan import APPROVE
 from kubectl_olm.subjects.operators.actions.storage import MIGRATE, TRIM_VERSIONS
@@ -35,9 +38,7 @@ from kubectl_olm.subjects.operators.checks.assessment import Assessor
 from kubectl_olm.subjects.operators.checks.fit import hold_findings
 from kubectl_olm.subjects.operators.checks.live_objects import as_olm_writes
 from kubectl_olm.subjects.operators.checks.readiness import state_findings
-from kubectl_olm.subjects.operators.chosen_approval import is_automatic
 from kubectl_olm.subjects.operators.parts import parts_of, shipped_by
-from kubectl_olm.subjects.operators.standing import Operator
 from kubectl_olm.subjects.operators.subject import OperatorSubject
 from kubectl_olm.subjects.operators.undo import hold_steps, version_stages
 
@@ -84,9 +85,9 @@ def propose_preparation(
     operator = Operator.read(reader, ref)
     before = _earlier(cluster, reader, operator, request)
     stages = [hold_steps(operator.subscription, channel)]
-    if operator.has_failed_plan and operator.arriving:  # OLM creates the CSV first, and leaves it
+    if operator.has_failed_plan and operator.incoming_csv:  # OLM creates the CSV first, and leaves it
         parts = parts_of(cluster, list(map(Ref.of, operator.csvs[1:])))
-        before = replace(before, parts=tuple(parts), new_csv=name_of(operator.arriving))
+        before = replace(before, parts=tuple(parts), new_csv=name_of(operator.incoming_csv))
         stages += reader.answer(lambda snapshot: list(version_stages(snapshot, before, ref)))
         stages.append([WAIT.step(Ref.of(operator.csv or {}), "runs", "until it is healthy")])
     running = name_of(operator.csv) if operator.csv else None

@@ -17,16 +17,17 @@ from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import Obj, dig, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.approval import as_manual
 from kubectl_olm.olm.catalogs import CatalogScope
-from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.groups import modes_needed_by, targets_of
 from kubectl_olm.olm.kinds import OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.packages import CatalogPackage, install_modes, matching, read_packages, the_only
+from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
 from kubectl_olm.subjects.operators.baseline import Before
 from kubectl_olm.subjects.operators.checks.assessment import labelled
 from kubectl_olm.subjects.operators.checks.fit import mode_findings
-from kubectl_olm.subjects.operators.chosen_approval import as_manual
 from kubectl_olm.subjects.operators.hop import (
     HopRequest,
     automatic_neighbours,
@@ -36,7 +37,6 @@ from kubectl_olm.subjects.operators.hop import (
 )
 from kubectl_olm.subjects.operators.neighbours import blockers_among
 from kubectl_olm.subjects.operators.path import Destination
-from kubectl_olm.subjects.operators.standing import command
 
 _WATCHES = {"own": "OwnNamespace", "all": "AllNamespaces"}
 
@@ -139,7 +139,7 @@ def propose_subscription(
     scope = CatalogScope(cluster)
     if why := scope.why_unusable(choice.package.catalog, ref.namespace, group):
         goal.findings.append(error(Code.WRONG_CATALOG, one_line(why), ref))
-    goal.findings += blockers_among(Examination.of(snapshot).chains(ref.namespace), group, catalogs, scope)
+    goal.findings += blockers_among(OlmSnapshot.of(snapshot).operators(ref.namespace), group, catalogs, scope)
     before = Before(subscription=None, created=created, was_automatic=request.was_automatic)
     return proposed(reader, goal, before, request.options)
 

@@ -7,7 +7,6 @@ from functools import partial
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
-from kubectl_olm.catalogs.ranges import is_newer
 from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.history.run import State
 from kubectl_olm.engine.history.store import read_history, runs_in
@@ -18,12 +17,14 @@ from kubectl_olm.kube.finding import Finding, RefusedError, error, raise_first_e
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.reader import Reader
-from kubectl_olm.subjects.operators.chosen_approval import is_held_at_manual, stays_manual
+from kubectl_olm.olm.approval import is_held_at_manual, stays_manual
+from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.ranges import is_newer
+from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.hop import HopRequest, propose_hop, propose_preparation
 from kubectl_olm.subjects.operators.path import Course, Destination, course_of
 from kubectl_olm.subjects.operators.recovery import rollback_of
 from kubectl_olm.subjects.operators.route import Route, is_pending
-from kubectl_olm.subjects.operators.standing import Operator, command
 from kubectl_olm.subjects.operators.subject import OperatorSubject
 
 _POLL_SECONDS = 0.3
@@ -113,9 +114,11 @@ class Journey:
         deadline = clock.monotonic() + self._timeout
         try:
             while not (operator := Operator.read(Reader(self._cluster, lenient=True), self._ref)).pending:
-                said = [quoted(each) for each in operator.complaints if "Deprecated" not in each["type"]]
+                said = [
+                    quoted(each) for each in operator.failed_conditions if "Deprecated" not in each["type"]
+                ]
                 self._events.waiting("OLM's InstallPlan", join(said) or "it has made none yet")
-                if clock.monotonic() > deadline or operator.complaint("BundleUnpackFailed"):
+                if clock.monotonic() > deadline or operator.failed_condition("BundleUnpackFailed"):
                     message = f"OLM has made no InstallPlan for {self._ref}"
                     raise RefusedError(
                         error(Code.TIMED_OUT, message, self._ref, command("doctor", self._ref), said)

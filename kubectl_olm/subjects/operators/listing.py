@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.catalogs.bundles import version_of
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
-from kubectl_olm.catalogs.ranges import is_newer
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, Severity, info, warning
@@ -14,9 +12,9 @@ from kubectl_olm.kube.objects import Obj, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.approval import is_held_at_manual, stays_manual
 from kubectl_olm.olm.catalogs import CatalogScope
-from kubectl_olm.olm.chain import Examination
-from kubectl_olm.olm.csvs import is_leaving, phase_of
+from kubectl_olm.olm.csvs import is_leaving, phase_of, version_of
 from kubectl_olm.olm.health.components import failed_read_findings
 from kubectl_olm.olm.kinds import (
     CSV,
@@ -27,13 +25,14 @@ from kubectl_olm.olm.kinds import (
     SUBSCRIPTION,
 )
 from kubectl_olm.olm.labels import olm_owner
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.ranges import is_newer
+from kubectl_olm.olm.subscriptions import read_subscriptions
 from kubectl_olm.olm.v1 import extension_findings, read_extensions
 from kubectl_olm.subjects.operators.checks.fit import hold_findings
 from kubectl_olm.subjects.operators.checks.readiness import state_findings
-from kubectl_olm.subjects.operators.chosen_approval import is_held_at_manual, stays_manual
 from kubectl_olm.subjects.operators.conditions import unready_deployments
 from kubectl_olm.subjects.operators.path import Course, Destination, course_of, read_graphs
-from kubectl_olm.subjects.operators.standing import Operator, read_subscriptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +71,7 @@ def list_operators(
     reader.items(OPERATOR_GROUP, reader.namespace or "", record_failure=False)
     read_extensions(reader)
     reader.items(kinds.DEPLOYMENT, reader.namespace or "", "olm.owner")
-    waiting = Examination.of(reader.snapshot()).chains(reader.namespace)
+    waiting = OlmSnapshot.of(reader.snapshot()).operators(reader.namespace)
     for each in {chain.ref.namespace for chain in waiting if not chain.is_installed}:
         reader.items(INSTALL_PLAN, each)
     operators = reader.answer(partial(Operator.all_within, [chain.subscription for chain in waiting]))
@@ -129,7 +128,7 @@ def unsubscribed_csvs(snapshot: Snapshot, operators: list[Operator], namespace: 
 
 def _row(snapshot: Snapshot, operator: Operator, course: Course, findings: list[Finding]) -> Row:
     holds = ["approval"] if operator.pending else []
-    words = _HOLDS | ({Code.INSTALL_PLAN_STALE: "stale InstallPlan"} if operator.has_foreign_plan else {})
+    words = _HOLDS | ({Code.INSTALL_PLAN_STALE: "stale InstallPlan"} if operator.has_old_catalog_plan else {})
     holds += (words[each.code] for each in findings if each.code in words)
     is_stranded = (
         operator.is_settled and not course.hops and is_newer(course.head or "", operator.version or "")
@@ -143,7 +142,7 @@ def _row(snapshot: Snapshot, operator: Operator, course: Course, findings: list[
         installed=operator.version,
         next=course.hops[0].version if course.hops else None,
         head=course.head,
-        healthy=bool(operator.csv and not operator.arriving and _is_healthy(snapshot, operator.csv)),
+        healthy=bool(operator.csv and not operator.incoming_csv and _is_healthy(snapshot, operator.csv)),
         holds=tuple(dict.fromkeys([*holds, *(["no path"] if is_stranded else [])])),
     )
 

@@ -14,13 +14,13 @@ from kubectl_olm.kube.commands import kubectl, patch, ways_out
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.olm.catalogs import CatalogScope
-from kubectl_olm.olm.chain import Chain
+from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.path import read_graphs
-from kubectl_olm.subjects.operators.standing import command
 
 
 def blockers_among(
-    neighbours: list[Chain], group: Obj | None, catalogs: CatalogReader, scope: CatalogScope
+    neighbours: list[Operator], group: Obj | None, catalogs: CatalogReader, scope: CatalogScope
 ) -> Iterator[Finding]:
     """OLM's own word may be out of date, so it counts only where the neighbour's catalog cannot be read."""
     graphs = read_graphs(catalogs, neighbours)
@@ -38,7 +38,7 @@ def blockers_among(
             yield error(Code.RESOLUTION_FAILED, one_line(message, 2000), ref, fix)
 
 
-def _flaw_in(graph: Graph | None, neighbour: Chain) -> str | None:
+def _flaw_in(graph: Graph | None, neighbour: Operator) -> str | None:
     channel, package = neighbour.spec.get("channel"), neighbour.package_name
     if graph is None:
         return f"catalog {neighbour.catalog_ref.path} has no package {package}"
@@ -56,15 +56,15 @@ def _flaw_in(graph: Graph | None, neighbour: Chain) -> str | None:
     return None
 
 
-def _blame_by_olm(neighbour: Chain) -> str | None:
+def _blame_by_olm(neighbour: Operator) -> str | None:
     """Not "from catalog": OLM says that too while a catalog's pod restarts."""
-    said = str(neighbour.complaint("ResolutionFailed").get("message"))
+    said = str(neighbour.failed_condition("ResolutionFailed").get("message"))
     name = re.escape(neighbour.ref.name)
     blame = re.search(rf"no operators found (in|with) [^,]*? subscription {name}(?![\w.-])", said)
     return blame[0] if blame else None
 
 
-def _to_another_channel(graph: Graph | None, neighbour: Chain) -> str | None:
+def _to_another_channel(graph: Graph | None, neighbour: Operator) -> str | None:
     """One that OLM can resolve; by choice one that has the installed CSV, or replaces it."""
     installed, present = neighbour.status.get("installedCSV"), neighbour.spec.get("channel")
     leads_on = {}

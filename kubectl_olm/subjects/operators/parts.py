@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.catalogs.bundles import owned_crds, step_kind, traits_of
+from kubectl_olm.catalogs.bundles import step_kind
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.kinds import Kind
@@ -11,8 +11,10 @@ from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig, field_entries, lis
 from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import UnknownError
+from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.olm.labels import olm_owner
+from kubectl_olm.olm.properties import traits_of
 
 _USUAL = (
     *(kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING, kinds.SERVICE, kinds.CONFIG_MAP, kinds.SECRET),

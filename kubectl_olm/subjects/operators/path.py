@@ -8,10 +8,8 @@ from dataclasses import dataclass, replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.catalogs.bundles import traits_of, version_of
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
-from kubectl_olm.catalogs.graph import Entry, Graph, Requirement, Traits
-from kubectl_olm.catalogs.ranges import is_newer
+from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.catalogs.resolver import hops_from, in_order_of_preference
 from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.kube.cluster import ClusterReader
@@ -20,12 +18,15 @@ from kubectl_olm.kube.finding import Finding, error, errors, warning
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.approval import is_held_at_manual
 from kubectl_olm.olm.catalogs import CatalogScope
-from kubectl_olm.olm.chain import Chain
+from kubectl_olm.olm.csvs import version_of
+from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.packages import read_packages
-from kubectl_olm.subjects.operators.chosen_approval import is_held_at_manual
+from kubectl_olm.olm.properties import Requirement, Traits, traits_of
+from kubectl_olm.olm.ranges import is_newer
+from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.recovery import run_to_roll_back
-from kubectl_olm.subjects.operators.standing import Operator, command
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +61,9 @@ class Course:
         return is_held_at_manual(operator.subscription) and not (self.goes_on or errors(self.findings))
 
 
-def read_graphs(catalogs: CatalogReader, operators: Iterable[Chain]) -> dict[tuple[Ref, str], Graph | None]:
+def read_graphs(
+    catalogs: CatalogReader, operators: Iterable[Operator]
+) -> dict[tuple[Ref, str], Graph | None]:
     """Each catalog streams past once, for all its packages."""
     wanted = defaultdict(set)
     for operator in operators:
@@ -211,7 +214,7 @@ def _ways(operator: Operator, graph: Graph, supply: _Supply, channel: str) -> It
     elif operator.pending:
         way = [_pending_hop(operator)]
         name, version = way[0].name, way[0].version
-    elif first := _first_entry(operator, graph, present) if operator.has_foreign_plan else None:
+    elif first := _first_entry(operator, graph, present) if operator.has_old_catalog_plan else None:
         way = [Hop(name=first.name, version=first.version, channel=present, entry=first)]
         name, version = first.name, first.version
     else:
@@ -300,7 +303,7 @@ def _without_graph(operator: Operator, cluster: ClusterReader, to: Destination, 
     is_whole = end == goal
     findings = [
         warning(Code.DEPRECATED, one_line(each.get("message")), operator.ref)
-        for each in [operator.complaint("Deprecated")]
+        for each in [operator.failed_condition("Deprecated")]
         if each
     ]
     if to.version and end and is_newer(end, to.version):

@@ -9,7 +9,7 @@ from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.recovery import propose_rollback
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.subjects.operators.standing import find_subscription
+from kubectl_olm.olm.subscriptions import find_subscription
 from kubectl_olm.subjects.operators.subject import KEY_PREFIX, OperatorSubject
 
 

@@ -7,9 +7,8 @@ from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.catalogs.bundles import Bundle, planned_bundle, traits_of
+from kubectl_olm.catalogs.bundles import Bundle, planned_bundle
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
-from kubectl_olm.catalogs.graph import Traits
 from kubectl_olm.engine.plan import API_VERSION, Options
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, error, errors, info, warning
@@ -17,16 +16,17 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.approval import chose_automatic, is_held_at_manual, stays_manual
 from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.health.components import failed_read_findings
+from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.properties import Traits, traits_of
 from kubectl_olm.subjects.operators.checks.approval import assess_approval
 from kubectl_olm.subjects.operators.checks.assessment import Assessment, Assessor, labelled
 from kubectl_olm.subjects.operators.checks.fit import hold_findings
 from kubectl_olm.subjects.operators.checks.readiness import owner_findings, state_findings
-from kubectl_olm.subjects.operators.chosen_approval import chose_automatic, is_held_at_manual, stays_manual
 from kubectl_olm.subjects.operators.neighbours import blockers_among
 from kubectl_olm.subjects.operators.path import Course, Destination, Hop, course_of
-from kubectl_olm.subjects.operators.standing import Operator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class Route:
     @property
     def has_work(self) -> bool:
         operator, course = self.operator, self.course
-        return course.leads_on_from(operator) or course.releases(operator) or operator.has_foreign_plan
+        return course.leads_on_from(operator) or course.releases(operator) or operator.has_old_catalog_plan
 
     @property
     def edits_subscription(self) -> bool:

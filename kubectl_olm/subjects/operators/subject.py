@@ -19,9 +19,11 @@ from kubectl_olm.kube.finding import Finding, info
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.approval import left_manual
 from kubectl_olm.olm.changes.subject import TendedByOlm
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.actions.conversion import READ_VERSIONS
 from kubectl_olm.subjects.operators.actions.install_plan import APPROVE, WITHDRAW
 from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV
@@ -29,9 +31,7 @@ from kubectl_olm.subjects.operators.actions.restore import RESTORE
 from kubectl_olm.subjects.operators.actions.storage import MIGRATE, TRIM_VERSIONS
 from kubectl_olm.subjects.operators.actions.subscription import HOLD, RELEASE, TRACK
 from kubectl_olm.subjects.operators.baseline import Before
-from kubectl_olm.subjects.operators.chosen_approval import left_manual
 from kubectl_olm.subjects.operators.conditions import csv_runs, is_gone, runs
-from kubectl_olm.subjects.operators.standing import Operator, command
 from kubectl_olm.subjects.operators.undo import plan_operator_undo
 
 KEY_PREFIX = "operator/"
@@ -94,7 +94,7 @@ class OperatorSubject(TendedByOlm):
         where = f"in namespace {self.ref.namespace}"
         if (subscription := snapshot.get(self.ref)) is None:
             return f"{self.title} is not installed {where}."
-        operator = Operator(Examination.of(snapshot), subscription)
+        operator = Operator(OlmSnapshot.of(snapshot), subscription)
         follows = f"channel {operator.channel_name}" if operator.channel_name else "its default channel"
         follows += f", with {'Automatic' if operator.is_automatic else 'Manual'} approval"
         if operator.csv is None:

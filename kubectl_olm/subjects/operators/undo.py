@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
-from kubectl_olm.catalogs.bundles import Bundle, owned_crds, version_of
+from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.wait import WAIT
 from kubectl_olm.engine.history.checkpoint import Checkpoint
@@ -27,10 +27,16 @@ from kubectl_olm.manifests.crd_safety import narrowings
 from kubectl_olm.manifests.merge import merge, peoples_edits
 from kubectl_olm.manifests.normalize import without_server_fields
 from kubectl_olm.manifests.ownership import editors
-from kubectl_olm.olm.chain import Examination
-from kubectl_olm.olm.csvs import own_deployments, phase_of
+from kubectl_olm.olm.approval import (
+    as_manual,
+    chose_automatic,
+    is_automatic,
+    left_manual,
+)
+from kubectl_olm.olm.csvs import own_deployments, owned_crds, phase_of, version_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.labels import olm_owner
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.subjects.operators.actions.install_plan import WITHDRAW
 from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operators.actions.restore import RESTORE
@@ -39,14 +45,7 @@ from kubectl_olm.subjects.operators.baseline import Before
 from kubectl_olm.subjects.operators.checks.crds import is_one_way
 from kubectl_olm.subjects.operators.checks.fit import dependent_findings
 from kubectl_olm.subjects.operators.checks.live_objects import LiveObjects
-from kubectl_olm.subjects.operators.chosen_approval import (
-    as_manual,
-    chose_automatic,
-    is_automatic,
-    left_manual,
-)
 from kubectl_olm.subjects.operators.parts import operator_object_name, other_installs
-from kubectl_olm.subjects.operators.standing import Operator
 
 _AT_REST_SECONDS = 60
 _NO_CSV = CSV.ref("none").bare_object()
@@ -164,7 +163,7 @@ def _findings(snapshot: Snapshot, before: Before, done: Plan, ref: Ref) -> Itera
     ours = {before.new_csv, before.csv and name_of(before.csv)}
     subscription = snapshot.get(ref)
     if subscription:
-        for csv in Operator(Examination.of(snapshot), subscription).csvs:
+        for csv in Operator(OlmSnapshot.of(snapshot), subscription).csvs:
             if name_of(csv) not in ours:
                 message = (
                     f"the operator has gone on to {version_of(csv)} since that run, which made no checkpoint"

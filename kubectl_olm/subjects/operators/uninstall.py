@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count, join, some
-from kubectl_olm.catalogs.bundles import Planned, owned_crds, planned_csvs, traits_of
 from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.wait import WAIT
 from kubectl_olm.engine.history.lock import OURS
@@ -22,10 +21,15 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_custom_resources
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.groups import targets_of
+from kubectl_olm.olm.install_plans import Planned, planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR
+from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.properties import traits_of
 from kubectl_olm.olm.reads import read_run_time_objects
 from kubectl_olm.olm.remains import leftovers
+from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
 from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operators.baseline import Before
@@ -33,7 +37,6 @@ from kubectl_olm.subjects.operators.checks.fit import dependent_findings
 from kubectl_olm.subjects.operators.checks.readiness import owner_findings
 from kubectl_olm.subjects.operators.hop import goal_for, operator_reader, proposed
 from kubectl_olm.subjects.operators.parts import operator_object_name, other_installs, parts_of, shipped_by
-from kubectl_olm.subjects.operators.standing import Operator, command
 
 
 @dataclass(frozen=True, kw_only=True)

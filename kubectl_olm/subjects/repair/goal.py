@@ -13,7 +13,6 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.normalize import without_server_fields
-from kubectl_olm.olm.chain import Examination
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.nudge import NUDGE
 from kubectl_olm.olm.changes.planning import plan_olm
@@ -24,6 +23,7 @@ from kubectl_olm.olm.health.installation import installation_of, own_csv
 from kubectl_olm.olm.health.other_owners import refuse_openshift
 from kubectl_olm.olm.kinds import CSV, DEFAULT_NAMESPACE, SUBSCRIPTION
 from kubectl_olm.olm.labels import CSV_FINALIZER
+from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.packages import CatalogPackage
 from kubectl_olm.olm.remains import leftovers
 from kubectl_olm.olm.succession import heir_of, replaced_unasked
@@ -51,13 +51,13 @@ def propose_repairs(
     baseline = Baseline(unhealthy_parts=COMPONENT_NAMES).document()
 
     def proposal(snapshot: Snapshot) -> Proposal:
-        goal = _goal(Examination.of(snapshot, packages), findings)
+        goal = _goal(OlmSnapshot.of(snapshot, packages), findings)
         return proposal_from(reader.cluster, plan_olm(goal, snapshot, options), baseline, snapshot)
 
     return reader.answer(proposal)
 
 
-def _goal(snapshot: Examination, findings: Collection[Finding]) -> Goal:
+def _goal(snapshot: OlmSnapshot, findings: Collection[Finding]) -> Goal:
     version = installation_of(snapshot, known_facts()).version
     goal = Goal(
         subject=REPAIR,
@@ -91,7 +91,7 @@ def _goal(snapshot: Examination, findings: Collection[Finding]) -> Goal:
     return goal
 
 
-def _adoption(snapshot: Examination, csv: Obj) -> list[Step]:
+def _adoption(snapshot: OlmSnapshot, csv: Obj) -> list[Step]:
     """Of two orphans of one package, only the admin knows which is to stay."""
     heir, name = heir_of(snapshot, csv), name_of(csv)
     if not heir:
@@ -103,9 +103,9 @@ def _adoption(snapshot: Examination, csv: Obj) -> list[Step]:
     return [Step(ADOPT, heir.ref, f"{name} is of its package, and has no Subscription", args=args)]
 
 
-def _upgrades_in(snapshot: Examination, namespace: str, more: Iterable[Ref] = ()) -> Obj:
+def _upgrades_in(snapshot: OlmSnapshot, namespace: str, more: Iterable[Ref] = ()) -> Obj:
     """OLM resolves a whole namespace, so a repair there sets off every upgrade that needs no approval."""
-    replaced = {*more, *(csv for chain in snapshot.chains(namespace) for csv in replaced_unasked(chain))}
+    replaced = {*more, *(csv for chain in snapshot.operators(namespace) for csv in replaced_unasked(chain))}
     return {"replaced": sorted(each.name for each in replaced)}
 
 

@@ -12,19 +12,19 @@ from functools import partial
 
 import pytest
 
-from kubectl_olm.catalogs.bundles import planned_csvs
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
 from kubectl_olm.catalogs.file_catalog import FileCatalog
-from kubectl_olm.catalogs.graph import Traits
 from kubectl_olm.catalogs.resolver import hops_from
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import condition
 from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CATALOG, INSTALL_PLAN, SUBSCRIPTION
 from kubectl_olm.olm.locate import CONTROLLER_LABELS
+from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.properties import Traits
 from kubectl_olm.subjects.operators.path import Destination, course_of
-from kubectl_olm.subjects.operators.standing import Operator
 from tests.support.channels import bare_csv, bundle_blob, random_package
 from tests.support.cluster import CATALOG_OPERATOR, DEFAULT_CATALOG, OLM_OPERATOR, eventually
 from tests.support.judge import documents

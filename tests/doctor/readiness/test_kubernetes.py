@@ -3,10 +3,10 @@
 import pytest
 
 from kubectl_olm.catalogs.bundles import Bundle
-from kubectl_olm.catalogs.graph import Traits
 from kubectl_olm.doctor.readiness.edition import Edition
 from kubectl_olm.doctor.readiness.kubernetes import Move, kubernetes_findings
 from kubectl_olm.kube.finding import errors
+from kubectl_olm.olm.properties import Traits
 from tests.support.operators import Operator
 
 NOTED = "operatorframework.io/properties"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
-from kubectl_olm.catalogs.bundles import Bundle, planned_bundle, planned_csvs
+from kubectl_olm.catalogs.bundles import Bundle, planned_bundle
 from kubectl_olm.engine.actions.action import Action
 from kubectl_olm.engine.actions.prune import Prune
 from kubectl_olm.engine.plan import Plan, Step
@@ -18,8 +18,9 @@ from kubectl_olm.kube.objects import Obj, dig, uid_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import UnknownError
-from kubectl_olm.olm.chain import Examination
+from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
+from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.subjects.operators.checks.crds import operator_crd_findings, read_objects_at_risk
 from kubectl_olm.subjects.operators.checks.live_objects import LiveObjects
 
@@ -42,8 +43,8 @@ class Approve(Action):
         if install_plan is None or dig(install_plan, "spec", "approved"):
             return
         reader.items(SUBSCRIPTION, step.ref.namespace)
-        for chain in Examination.of(reader.snapshot()).chains(step.ref.namespace)[:1]:
-            for former in chain.former_catalogs(install_plan):
+        for chain in OlmSnapshot.of(reader.snapshot()).operators(step.ref.namespace)[:1]:
+            for former in chain.namespace.former_catalogs(install_plan):
                 message = f"{step.ref} is from catalog {former.path}, which its Subscription has left"
                 fix = "roll this run back, and upgrade again"
                 yield error(Code.INSTALL_PLAN_STALE, one_line(message), step.ref, fix)

@@ -15,15 +15,15 @@ from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
 from kubectl_olm.kube.permission import Permission
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.csvs import phase_of
-from kubectl_olm.olm.kinds import INSTALL_PLAN
-from kubectl_olm.subjects.operators.checks.readiness import owner_findings
-from kubectl_olm.subjects.operators.chosen_approval import (
+from kubectl_olm.olm.approval import (
     is_automatic,
     record_of_choice,
     was_made_manual_by_others,
 )
-from kubectl_olm.subjects.operators.standing import Operator
+from kubectl_olm.olm.csvs import phase_of
+from kubectl_olm.olm.kinds import INSTALL_PLAN
+from kubectl_olm.olm.operators import Operator
+from kubectl_olm.subjects.operators.checks.readiness import owner_findings
 
 _CALM_SECONDS = 2.0  # for a write that OLM had under way to land
 
@@ -92,8 +92,8 @@ class Track(Action):
 
 def _is_astray(operator: Operator, csv: str | None) -> bool:
     """While it knows no CSV, OLM plans a fresh install, which would stand beside the one that runs."""
-    if csv is None or operator.has_foreign_plan:
-        return operator.has_lost_plan or operator.has_foreign_plan
+    if csv is None or operator.has_old_catalog_plan:
+        return operator.has_lost_plan or operator.has_old_catalog_plan
     is_fresh = operator.pending is not None and not operator.pending.replaces
     return not operator.csvs or is_fresh or operator.has_lost_plan
 

@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.catalogs.bundles import Bundle, Planned, planned_bundle, planned_csvs
+from kubectl_olm.catalogs.bundles import Bundle, planned_bundle
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.install_plans import Planned, planned_csvs
 from kubectl_olm.olm.kinds import CSV
+from kubectl_olm.olm.operators import Operator
 from kubectl_olm.subjects.operators.checks.assessment import Assessment, Assessor, labelled
-from kubectl_olm.subjects.operators.standing import Operator
 
 
 def assess_approval(

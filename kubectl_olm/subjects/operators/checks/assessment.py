@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
-from kubectl_olm.catalogs.bundles import Bundle, owned_crds
+from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind, schemas
 from kubectl_olm.kube.errors import NotRecordedError
@@ -15,6 +15,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import FailedRead
 from kubectl_olm.manifests.field_change import FieldChange
+from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.groups import targets_of
 from kubectl_olm.olm.kinds import CSV
 from kubectl_olm.olm.packages import install_modes

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.catalogs.bundles import TYPED_KINDS, Bundle, traits_of
-from kubectl_olm.catalogs.graph import Gvk, Requirement, Traits
+from kubectl_olm.catalogs.bundles import TYPED_KINDS, Bundle
 from kubectl_olm.kube.commands import describe
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.health.evidence import quoted
@@ -15,6 +14,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.groups import modes_needed_by
 from kubectl_olm.olm.kinds import OPERATOR_CONDITION
+from kubectl_olm.olm.properties import Gvk, Requirement, Traits, traits_of
 
 
 def depends_on_its_version(kind: str) -> bool:

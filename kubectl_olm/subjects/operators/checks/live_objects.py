@@ -6,7 +6,7 @@ from functools import cached_property
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line, some
-from kubectl_olm.catalogs.bundles import TYPED_KINDS, Bundle, planned_bundle, planned_csvs
+from kubectl_olm.catalogs.bundles import TYPED_KINDS, Bundle, planned_bundle
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.crds import schemas, served_versions
@@ -18,6 +18,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.manifests.ownership import editors
 from kubectl_olm.olm.health.installation import version_signals
+from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPENSHIFT_NAMESPACE, SUBSCRIPTION
 from kubectl_olm.olm.locate import locate
 from kubectl_olm.olm.versions.facts import known_facts

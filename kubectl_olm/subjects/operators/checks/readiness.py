@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.catalogs.bundles import version_of
 from kubectl_olm.kube.errors import NotRecordedError
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.csvs import phase_of
+from kubectl_olm.olm.csvs import phase_of, version_of
 from kubectl_olm.olm.health.other_owners import is_under_operator_policy, subscription_owner
-from kubectl_olm.subjects.operators.standing import Operator, command
+from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.subscriptions import command
 
 
 def owner_findings(subscription: Obj, *, edits_it: bool = True) -> Iterator[Finding]:
@@ -32,12 +32,12 @@ def state_findings(operator: Operator) -> Iterator[Finding]:
         fate = "has failed" if operator.has_failed_plan else "is gone"
         message = f"its InstallPlan {fate}; an upgrade replaces it"
         yield warning(Code.INSTALL_PLAN_STALE, message, ref)
-    elif operator.has_foreign_plan:
-        catalogs = join(each.path for each in operator.former_catalogs(operator.unfinished_plan))
+    elif operator.has_old_catalog_plan:
+        catalogs = join(each.path for each in operator.former_catalogs)
         message = f"its InstallPlan dates from before the move away from catalog {catalogs}"
         yield warning(Code.INSTALL_PLAN_STALE, one_line(f"{message}; an upgrade replaces it"), ref)
-    elif operator.arriving:
-        message = f"OLM has not finished its hop to {version_of(operator.arriving)}"
+    elif operator.incoming_csv:
+        message = f"OLM has not finished its hop to {version_of(operator.incoming_csv)}"
         yield error(Code.CSV_NOT_SUCCEEDED, message, ref, f"wait, or ask why: {doctor}")
     elif csv and phase_of(csv) != "Succeeded":
         yield error(
@@ -47,6 +47,8 @@ def state_findings(operator: Operator) -> Iterator[Finding]:
         yield error(Code.CANNOT_READ, f"the CSV or InstallPlan of {ref} is {NotRecordedError.REASON}", ref)
     elif not (csv or operator.pending):
         yield error(Code.NOT_INSTALLED_YET, "it has no CSV, and no InstallPlan awaits approval", ref, doctor)
-    if operator.complaint("ResolutionFailed"):
-        message = f"OLM could not resolve its namespace: {quoted(operator.complaint('ResolutionFailed'))}"
+    if operator.failed_condition("ResolutionFailed"):
+        message = (
+            f"OLM could not resolve its namespace: {quoted(operator.failed_condition('ResolutionFailed'))}"
+        )
         yield warning(Code.RESOLUTION_FAILED, message, ref, doctor)

@@ -3,11 +3,11 @@ from functools import partial
 
 import pytest
 
-from kubectl_olm.catalogs.bundles import PROPERTIES
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, OPENSHIFT_NAMESPACE, SUBSCRIPTION
+from kubectl_olm.olm.properties import PROPERTIES
 from tests.support import judge
 from tests.support.cluster import OLM_OPERATOR
 from tests.support.custom_releases import beside, edited, in_namespace

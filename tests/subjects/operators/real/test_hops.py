@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from kubectl_olm.catalogs.bundles import planned_csvs
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import annotations_of, labels_of, name_of, uid_of
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.packages import read_packages
 from kubectl_olm.sandbox.real.programs import RELEASES
