@@ -22,11 +22,10 @@ from kubectl_olm.cli.output.plans import show_checks, show_plan, show_refusal
 from kubectl_olm.cli.output.progress import run_progress
 from kubectl_olm.cli.session import Session, exit_with
 from kubectl_olm.engine.history.run import State
-from kubectl_olm.engine.plan import Options
 from kubectl_olm.engine.proposal import Proposal, Proposer
 from kubectl_olm.engine.running.dry_run import dry_run
 from kubectl_olm.engine.running.execute import execute, with_dependents, with_permissions
-from kubectl_olm.engine.settings import RunSettings
+from kubectl_olm.engine.settings import Options, RunSettings
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import Obj
 

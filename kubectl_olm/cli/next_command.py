@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from kubectl_olm.cli.session import Session
-from kubectl_olm.engine.plan import Plan
+from kubectl_olm.engine.model import Plan
 
 # All but --token, which is never printed.
 _CARRIED = (

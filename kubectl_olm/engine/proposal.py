@@ -4,14 +4,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from kubectl_olm.base.text import redact
-from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE
 from kubectl_olm.engine.history.run import Attempt, Run, unfinished_finding
 from kubectl_olm.engine.history.store import known_unfinished_runs, read_runs
-from kubectl_olm.engine.plan import Operation, Plan, Step
-from kubectl_olm.engine.planning.document import plan_document
-from kubectl_olm.engine.planning.staleness import staleness
-from kubectl_olm.engine.subject import Stage
+from kubectl_olm.engine.model import Checkpoint, Operation, Plan, Stage, Step
+from kubectl_olm.engine.planning.document import plan_document, staleness
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, apply_overrides

@@ -1,20 +1,23 @@
 """Resume and rollback. Both need only the cluster: no release files, and nothing from a home folder."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from kubectl_olm.base.codes import LOSSES
-from kubectl_olm.engine.history.checkpoint import Checkpoint
+from kubectl_olm.base.codes import LOSSES, Code
 from kubectl_olm.engine.history.run import Run
 from kubectl_olm.engine.history.store import load_checkpoint
 from kubectl_olm.engine.losses import is_accepted
-from kubectl_olm.engine.plan import Options, Plan
-from kubectl_olm.engine.planning.unattended import plan_unattended_undo
+from kubectl_olm.engine.model import Checkpoint, Plan, Subject
 from kubectl_olm.engine.proposal import Proposal, cluster_of
-from kubectl_olm.engine.subject import Subject
+from kubectl_olm.engine.settings import Options
+from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
-from kubectl_olm.kube.finding import Finding, Severity, apply_overrides
+from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, errors, warning
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.snapshot import Snapshot
+
+_UNATTENDED = Options(allow=(Code.OPERATORS_INSTALLED,), on_conflict="keep")
 
 
 def propose_resume(
@@ -71,3 +74,22 @@ def _judged(finding: Finding, run: Run, checkpoint: Checkpoint, options: Options
     return replace(
         finding, severity=Severity.ERROR, fix=fix + ("" if run.rolling_back else f"; or: {run.undo_command}")
     )
+
+
+def plan_unattended_undo(
+    cluster: ClusterWriter,
+    checkpoint: Checkpoint,
+    options: Options = _UNATTENDED,
+    judged: Callable[[Plan], Plan] = lambda plan: plan,
+) -> Plan:
+    """It keeps later edits, and leaves a CRD that cannot go back without loss."""
+    propose = partial(checkpoint.plan.subject.propose_undo, cluster, checkpoint)
+    plan = judged(propose(options))
+    stuck = [(each.ref, each) for each in errors(plan.findings) if each.ref and kinds.CRD.matches(each.ref)]
+    if not stuck:
+        return plan
+    plan = judged(
+        propose(replace(options, skip=(*options.skip, *(f"{ref.kind}/{ref.name}" for ref, _ in stuck))))
+    )
+    spared = (replace(warning(each.code, each.message, ref), lost=()) for ref, each in stuck)
+    return replace(plan, findings=(*spared, *plan.findings))

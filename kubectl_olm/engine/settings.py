@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.kube.objects import Obj
 
 
 class InterruptedRunError(OlmError):
@@ -26,3 +27,43 @@ class RunSettings:
     def check(self) -> None:
         if self.stop.is_set():
             raise InterruptedRunError("stopped on request", code=Code.INTERRUPTED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The admin's choices that shape a plan."""
+
+    allow: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    on_conflict: str | None = None
+    reset: bool = False
+    image_mirrors: tuple[tuple[str, str], ...] = ()
+    crds_only: bool = False
+
+    def document(self) -> Obj:
+        return {
+            "allow": list(self.allow),
+            "skip": list(self.skip),
+            "onConflict": self.on_conflict,
+            "reset": self.reset,
+            "imageMirrors": dict(self.image_mirrors),
+        } | ({"crdsOnly": True} if self.crds_only else {})
+
+    def words(self) -> list[str]:
+        """As a command line says them."""
+        flags = [*(("allow", code) for code in self.allow), *(("skip", name) for name in self.skip)]
+        flags += [("image-mirror", "=".join(pair)) for pair in self.image_mirrors]
+        flags += [("on-conflict", self.on_conflict)] if self.on_conflict else []
+        switches = ["--reset"] * self.reset + ["--crds-only"] * self.crds_only
+        return [*switches, *(f"--{name}={value}" for name, value in flags)]
+
+    @classmethod
+    def from_document(cls, document: Obj) -> "Options":
+        return cls(
+            allow=tuple(document.get("allow", ())),
+            skip=tuple(document.get("skip", ())),
+            on_conflict=document.get("onConflict"),
+            reset=document.get("reset", False),
+            image_mirrors=tuple(document.get("imageMirrors", {}).items()),
+            crds_only=document.get("crdsOnly", False),
+        )

@@ -11,10 +11,23 @@ from kubectl_olm.base.clock import Clock
 from kubectl_olm.base.retry import retry
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.kube.permission import Permission
 from kubectl_olm.kube.ref import Ref
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, order=True)
+class Permission:
+    """One thing that RBAC may allow."""
+
+    group: str
+    resource: str
+    verb: str
+    namespace: str = ""
+    name: str = ""
+
+
+EVERYTHING = Permission("*", "*", "*")
 
 
 @dataclass(frozen=True)

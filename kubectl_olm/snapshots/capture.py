@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
 from kubectl_olm.doctor.examine import diagnose_cluster
-from kubectl_olm.engine.plan import Options
 from kubectl_olm.engine.proposal import read_for_proposal
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.objects import Obj, dig, is_true, map_at, name_of, namespace_of

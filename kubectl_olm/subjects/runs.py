@@ -6,10 +6,10 @@ from kubectl_olm.base.text import one_line
 from kubectl_olm.engine.history.formats import UnreadableRunError
 from kubectl_olm.engine.history.run import Run, State, latest_in_effect, unfinished_runs
 from kubectl_olm.engine.history.store import read_history, runs_in
-from kubectl_olm.engine.plan import Operation, Options
+from kubectl_olm.engine.model import Operation, Subject
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.recovery import propose_resume, propose_rollback
-from kubectl_olm.engine.subject import Subject
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.finding import warning
 from kubectl_olm.kube.reader import Reader

@@ -8,7 +8,7 @@ from kubectl_olm.base.text import redact
 from kubectl_olm.cli.output.console import escaped
 from kubectl_olm.cli.output.graphs import graph_text
 from kubectl_olm.engine.actions.apply import APPLY
-from kubectl_olm.engine.plan import Operation, Plan, Step
+from kubectl_olm.engine.model import Operation, Plan, Step
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import kubectl
 from kubectl_olm.manifests.field_change import FieldChange

@@ -3,7 +3,7 @@
 import pytest
 
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.engine.actions.bookkeeping import entries_patch
+from kubectl_olm.engine.actions.apply import entries_patch
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.objects import field_entries, is_deleting, is_true, name_of, owners_of, uid_of

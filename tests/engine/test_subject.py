@@ -6,18 +6,19 @@ from typing import ClassVar
 
 import pytest
 
-from kubectl_olm.engine.actions.apply import APPLY
+from kubectl_olm.engine.actions.apply import APPLY, RESTORE_OWNERSHIP
+from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.wait import WAIT
-from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.history.store import load_checkpoint, read_history, runs_in
-from kubectl_olm.engine.plan import Operation, Options, Step
+from kubectl_olm.engine.model import Operation, Step, Subject
 from kubectl_olm.engine.planning.planner import Goal, plan_toward
+from kubectl_olm.engine.planning.undo import undo_goal
 from kubectl_olm.engine.proposal import proposal_from, read_for_proposal
 from kubectl_olm.engine.recovery import propose_resume
 from kubectl_olm.engine.running.execute import execute
+from kubectl_olm.engine.running.runner import Events
 from kubectl_olm.engine.running.waiting import Pending, Wait
-from kubectl_olm.engine.settings import RunSettings
-from kubectl_olm.engine.subject import Subject
+from kubectl_olm.engine.settings import Options, RunSettings
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
@@ -34,7 +35,13 @@ def answered(step, context):
 
 class Errand(Subject):
     key = "errand/default"
+    actions = (APPLY, RESTORE_OWNERSHIP, PRUNE, WAIT)
     conditions: ClassVar = {"answered": answered}
+
+    def propose_undo(self, cluster, checkpoint, options):
+        reader = Reader(cluster, checkpoint.plan.namespace, lenient=True)
+        goal = undo_goal(cluster, reader, checkpoint.plan, options)
+        return reader.answer(lambda snapshot: plan_toward(goal, snapshot, options))
 
     def closing_words(self, snapshot, run):
         return f"the request is {'there' if snapshot.get(REQUEST) else 'gone'}."

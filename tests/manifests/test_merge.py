@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from kubectl_olm.base.text import showing_values
 from kubectl_olm.engine.actions.apply import APPLY
-from kubectl_olm.engine.plan import Options
-from kubectl_olm.engine.planning.steps import write_step
+from kubectl_olm.engine.planning.planner import write_step
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.manifests.merge import changes, local_edits, merge, pending_changes
 from kubectl_olm.subjects.olm_release.releases.completeness import flaw_of

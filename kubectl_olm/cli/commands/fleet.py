@@ -143,7 +143,7 @@ def plan(
     from kubectl_olm.cli.output.console import out
     from kubectl_olm.cli.output.fleets import fleet_page, show_fleet
     from kubectl_olm.cli.session import session
-    from kubectl_olm.engine.plan import Options
+    from kubectl_olm.engine.settings import Options
     from kubectl_olm.workflows.fleet import tasks
     from kubectl_olm.workflows.fleet.report import ClusterState
 

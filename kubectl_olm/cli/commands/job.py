@@ -29,7 +29,7 @@ def job(
     from kubectl_olm.cli.output.console import err
     from kubectl_olm.cli.output.findings import show_finding
     from kubectl_olm.cli.session import session
-    from kubectl_olm.engine.plan import Options
+    from kubectl_olm.engine.settings import Options
     from kubectl_olm.kube.finding import Finding
     from kubectl_olm.subjects.olm_release.gitops.job import FAILED
     from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest

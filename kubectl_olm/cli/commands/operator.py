@@ -106,8 +106,8 @@ def plan(
     from kubectl_olm.cli.output.findings import show_findings
     from kubectl_olm.cli.output.operators import route_graph, show_route
     from kubectl_olm.cli.session import exit_with, session
-    from kubectl_olm.engine.plan import Options
     from kubectl_olm.engine.proposal import cluster_of
+    from kubectl_olm.engine.settings import Options
     from kubectl_olm.kube.finding import errors
     from kubectl_olm.olm.subscriptions import find_subscription
     from kubectl_olm.subjects.operators.route import plan_route

@@ -38,8 +38,8 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
     from kubectl_olm.cli.output.graphs import graph_text
     from kubectl_olm.cli.output.plans import show_plan
     from kubectl_olm.cli.session import exit_with, plan_keys, session
-    from kubectl_olm.engine.plan import Options
     from kubectl_olm.engine.running.execute import with_dependents, with_permissions
+    from kubectl_olm.engine.settings import Options
     from kubectl_olm.kube.finding import Severity
     from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release
     from kubectl_olm.subjects.olm_release.versions import remember_planned

@@ -26,7 +26,7 @@ def rehearse(version: str, timeout: float | None, *, keep: bool, stand_ins: bool
     from kubectl_olm.cli.output.plans import show_plan, show_refusal
     from kubectl_olm.cli.output.rehearsals import rehearsal_document, show_rehearsal
     from kubectl_olm.cli.session import exit_with, session
-    from kubectl_olm.engine.plan import Options
+    from kubectl_olm.engine.settings import Options
     from kubectl_olm.kube.finding import errors
     from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest
     from kubectl_olm.workflows.rehearsal.order import Result

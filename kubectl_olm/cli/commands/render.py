@@ -49,7 +49,7 @@ def render(
     from kubectl_olm.cli.output.kustomization import release_files
     from kubectl_olm.cli.rendering import deliver, deliver_from_cluster
     from kubectl_olm.cli.session import session
-    from kubectl_olm.engine.plan import Options
+    from kubectl_olm.engine.settings import Options
     from kubectl_olm.olm.versions.facts import known_facts
     from kubectl_olm.subjects.olm_release.gitops.from_cluster import render_from
     from kubectl_olm.subjects.olm_release.gitops.job import DEFAULT_IMAGE, job_objects

@@ -35,7 +35,7 @@ def upgrade(version: str | None, file: Path | None, *, no_image_check: bool, **g
     from kubectl_olm.cli.confirm import confirm_and_run, emit_and_exit, split_flags
     from kubectl_olm.cli.output.console import err
     from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.engine.plan import Options
+    from kubectl_olm.engine.settings import Options
     from kubectl_olm.subjects.olm_release.saved_plans import SavedPlan
     from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release
     from kubectl_olm.subjects.olm_release.versions import default_version, require_installed

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from kubectl_olm.cli.output.console import escaped
-from kubectl_olm.engine.plan import Plan
+from kubectl_olm.engine.model import Plan
 
 T = TypeVar("T")
 

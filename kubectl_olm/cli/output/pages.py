@@ -9,7 +9,7 @@ from kubectl_olm.cli.output.markdown import Page, code, prose
 from kubectl_olm.cli.output.operators import WAY_BACK, route_headline
 from kubectl_olm.cli.output.plans import cluster_name, headline, step_rows
 from kubectl_olm.engine.history.run import Run
-from kubectl_olm.engine.plan import Plan
+from kubectl_olm.engine.model import Plan
 from kubectl_olm.kube.finding import Finding, Severity, errors, warning
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.workloads import deployment_specs

@@ -9,9 +9,8 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join, some
 from kubectl_olm.cli.output.console import Console, wants_all
 from kubectl_olm.cli.output.findings import show_findings
-from kubectl_olm.engine.actions.action import Action
-from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
-from kubectl_olm.engine.plan import Operation, Plan, Step
+from kubectl_olm.engine.actions.apply import REPLACE_CRD
+from kubectl_olm.engine.model import Action, Operation, Plan, Step
 from kubectl_olm.engine.running.dry_run import Check
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, errors

@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from kubectl_olm.base.text import count
 from kubectl_olm.cli.output.console import err, escaped, wants_all
 from kubectl_olm.cli.output.findings import show_finding
-from kubectl_olm.engine.actions.action import Action
-from kubectl_olm.engine.events import Events
-from kubectl_olm.engine.plan import Step
+from kubectl_olm.engine.model import Action, Step
+from kubectl_olm.engine.running.runner import Events
 from kubectl_olm.kube.finding import Finding
 
 _QUIET_SECONDS = 2  # a wait that ends sooner is not worth a line

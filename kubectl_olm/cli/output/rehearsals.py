@@ -4,7 +4,7 @@ import shlex
 
 from kubectl_olm.cli.output.console import Console
 from kubectl_olm.cli.output.findings import show_findings
-from kubectl_olm.engine.plan import Plan
+from kubectl_olm.engine.model import Plan
 from kubectl_olm.kube.finding import apply_overrides
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.workflows.rehearsal.order import Result

@@ -1,27 +1,141 @@
-"""The action that makes an object what the plan says, and keeps what others have edited meanwhile."""
+"""The actions that write an object: its content by server-side apply, and its field managers."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import product
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.retry import retry
-from kubectl_olm.engine.actions.action import Action, Needs, escalation, permits
-from kubectl_olm.engine.actions.bookkeeping import entries_patch
-from kubectl_olm.engine.plan import Plan, Step
-from kubectl_olm.engine.running.context import RunContext
-from kubectl_olm.kube.cluster import ClusterWriter
-from kubectl_olm.kube.errors import ApiError
+from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import EVERYTHING, ClusterWriter, Permission
+from kubectl_olm.kube.errors import ApiError, ignoring
+from kubectl_olm.kube.finding import Finding, errors
+from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.objects import LAST_APPLIED, Obj, annotations_of, field_entries, is_deleting, labels_of
+from kubectl_olm.kube.objects import (
+    LAST_APPLIED,
+    Obj,
+    annotations_of,
+    condition,
+    dig,
+    field_entries,
+    is_deleting,
+    is_true,
+    labels_of,
+    list_at,
+)
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.reads import read_custom_resources
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests import ownership
+from kubectl_olm.manifests.crd_safety import crd_findings, narrowings
 from kubectl_olm.manifests.merge import local_edits, merge, pending_changes
 from kubectl_olm.manifests.normalize import without_server_fields
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
 
 _SCHEMA_LAG = 10.0  # for every API server to serve a CRD's new schema
+
+
+def entries_patch(live: Obj, entries: list[Obj]) -> list[Obj]:
+    """Setting the resourceVersion makes a race a 409. One empty entry is how the list is cleared."""
+    return [
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]},
+        {"op": "add", "path": "/metadata/managedFields", "value": entries or [{}]},
+    ]
+
+
+def _annotation_patch(value: str | None) -> Obj:
+    return {"metadata": {"annotations": {LAST_APPLIED: value}}}
+
+
+class StripAnnotation(Action):
+    name = "strip-annotation"
+    summary = "remove the last-applied annotation"
+
+    def run(self, step: Step, context: RunContext) -> None:
+        with ignoring(404):
+            context.replies[step.ref] = context.cluster.patch(step.ref, _annotation_patch(None))
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        with ignoring(404):
+            cluster.patch(step.ref, _annotation_patch(None), dry_run=True)
+
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+        return permits(step, kind, "patch") | escalation(plan.before[step.ref], plan)
+
+
+class ConvertToSsa(Action):
+    name = "convert-to-ssa"
+    summary = "take their fields over"
+
+    def run(self, step: Step, context: RunContext) -> None:
+        def convert(live: Obj | None) -> Obj | None:
+            entries = ownership.converted(live or {}, (*step.managers, ownership.INVENTED_MANAGER))
+            return (
+                context.cluster.patch(step.ref, entries_patch(live, entries))
+                if live and entries is not None
+                else live
+            )
+
+        context.update(step.ref, convert)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        if live := cluster.get(step.ref):
+            cluster.patch(
+                step.ref, entries_patch(live, ownership.converted(live, step.managers) or []), dry_run=True
+            )
+
+
+class RestoreOwnership(Action):
+    name = "restore-ownership"
+    summary = "put field managers and annotations back"
+
+    def run(self, step: Step, context: RunContext) -> None:
+        def restore(live: Obj | None) -> Obj | None:
+            annotation = annotations_of(step.content).get(LAST_APPLIED)
+            if live and annotations_of(live).get(LAST_APPLIED) != annotation:
+                live = context.cluster.patch(step.ref, _annotation_patch(annotation))
+            entries = ownership.restored(live or {}, step.content or {})
+            if live and not ownership.same_entries(entries, field_entries(live)):
+                return context.cluster.patch(step.ref, entries_patch(live, entries))
+            return live
+
+        context.update(step.ref, restore)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        cluster.patch(
+            step.ref, _annotation_patch(annotations_of(step.content).get(LAST_APPLIED)), dry_run=True
+        )
+
+
+STRIP_ANNOTATION, CONVERT_TO_SSA, RESTORE_OWNERSHIP = StripAnnotation(), ConvertToSsa(), RestoreOwnership()
+
+
+def escalation(obj: Obj, plan: Plan) -> Needs:
+    """RBAC lets you write a role, or bind one, only if you hold all that it grants or a special verb."""
+    ref, granted = Ref.of(obj), dig(obj, "roleRef")
+    if ref.group != kinds.ROLE.group:
+        return {}
+    kind = kinds.ROLE if (granted or obj)["kind"] == kinds.ROLE.name else kinds.CLUSTER_ROLE
+    role_ref = kind.ref(granted["name"] if granted else ref.name, ref.namespace)
+    role = next(
+        (step.content for step in plan.steps if step.ref == role_ref and step.content),
+        plan.before.get(role_ref),
+    )
+    held = [
+        Permission(group, resource, verb, ref.namespace)
+        for rule in list_at(role, "rules")
+        for group, resource, verb in product(
+            *(list_at(rule, key) for key in ("apiGroups", "resources", "verbs"))
+        )
+    ]
+    special = Permission(
+        kind.group, kind.plural, "bind" if granted else "escalate", ref.namespace, role_ref.name
+    )
+    return {special: tuple(held) or (EVERYTHING,)}
 
 
 def server_dry_run(cluster: ClusterWriter, live: Obj, content: Obj) -> Obj:
@@ -113,3 +227,26 @@ def _with_later_edits(step: Step, context: RunContext, live: Obj, schema: Obj | 
 
 
 APPLY = Apply()
+
+
+class ReplaceCrd(Apply):
+    name = "replace-crd"
+
+    def guard(self, step: Step, plan: Plan, reader: Reader) -> Iterable[Finding]:
+        old, new = reader.current(step.ref), step.content or {}
+        if old is None or is_deleting(old) or not narrowings(old, new):
+            return ()
+        read_custom_resources(reader, [old])
+        return errors(crd_findings(reader.snapshot(), old, new, dict.fromkeys(plan.deleted)))
+
+    def run(self, step: Step, context: RunContext) -> None:
+        def amiss(crd: Obj | None) -> str | None:
+            if is_true(crd, "Established"):
+                return None
+            return f"not served yet ({quoted(condition(crd, 'NamesAccepted'))})"
+
+        if amiss(self.write(step, context)):
+            context.waiter.poll(step.ref, lambda: amiss(context.cluster.get(step.ref)))
+
+
+REPLACE_CRD = ReplaceCrd()

@@ -6,9 +6,7 @@ from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.engine.actions.action import Action, Needs, permits
-from kubectl_olm.engine.plan import Plan, Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
 from kubectl_olm.engine.running.waiting import Pending, Wait
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
@@ -63,7 +61,7 @@ class Prune(Action):
             context.cluster.delete(
                 step.ref,
                 preconditions={"uid": uid_of(planned)},
-                propagationPolicy=context.sparing.propagation(step, context.plan),
+                propagationPolicy=context.propagation_policy(step),
             )
         self.await_removal(planned, context)
 

@@ -1,8 +1,6 @@
 """The action that waits for one of the subject's named conditions."""
 
-from kubectl_olm.engine.actions.action import Action, Needs
-from kubectl_olm.engine.plan import Plan, Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.ref import Ref

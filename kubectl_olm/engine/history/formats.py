@@ -7,10 +7,9 @@ from dataclasses import asdict
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.run import Attempt, Effort, Run, State
-from kubectl_olm.engine.plan import Operation, Options, Plan, Step, with_unique_ids
-from kubectl_olm.engine.subject import Subject
+from kubectl_olm.engine.model import Checkpoint, Operation, Plan, Step, Subject, with_unique_ids
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.finding import warning
 from kubectl_olm.kube.objects import Obj, dig
 from kubectl_olm.kube.ref import Ref

@@ -8,13 +8,12 @@ from dataclasses import replace
 from kubectl_olm.base.clock import timestamp
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.formats import decode_run, encode_run
 from kubectl_olm.engine.history.run import Actor, Attempt, Effort, Run, State
 from kubectl_olm.engine.history.store import first_record, make_room, record_ref
 from kubectl_olm.engine.losses import digests
-from kubectl_olm.engine.plan import Options
-from kubectl_olm.engine.settings import LockLostError
+from kubectl_olm.engine.model import Checkpoint
+from kubectl_olm.engine.settings import LockLostError, Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter, on_conflict
 from kubectl_olm.kube.errors import ApiError, ignoring

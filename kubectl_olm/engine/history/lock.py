@@ -1,7 +1,7 @@
 """A Lease that keeps a second run out, and frees itself soon after its holder dies."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
@@ -9,7 +9,6 @@ from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
-from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.settings import LockLostError, RunSettings
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter, on_conflict
@@ -30,6 +29,8 @@ _RETRY_SECONDS = 90.0  # for one request of a run: enough for an API server to r
 _RELEASE_SECONDS = 5.0
 _TRUSTED_FOR = DURATION - 5  # leaves a write time to land
 
+OnWait = Callable[[str, str | None], None]  # what is awaited, and why; None once the wait is over
+
 
 def live_holder(lease: Obj | None, now: float) -> str | None:
     fresh = now < seconds_of(dig(lease, "spec", "renewTime")) + DURATION
@@ -47,10 +48,12 @@ def lease_object(holder: str, now: float) -> Obj:
 
 
 @contextmanager
-def held_lock(cluster: ClusterWriter, holder: str, settings: RunSettings, events: Events) -> Iterator["Lock"]:
+def held_lock(
+    cluster: ClusterWriter, holder: str, settings: RunSettings, on_wait: OnWait
+) -> Iterator["Lock"]:
     usual, cluster.retry_seconds = cluster.retry_seconds, _RETRY_SECONDS
     lock = Lock(cluster, holder)
-    lock.acquire(settings, events)
+    lock.acquire(settings, on_wait)
     try:
         with cluster.clock.every(_RENEW_EVERY, lock.renew):
             yield lock
@@ -70,7 +73,7 @@ class Lock:
         self._taken_by: str | None = None
         self._mutex = threading.Lock()
 
-    def acquire(self, settings: RunSettings, events: Events) -> None:
+    def acquire(self, settings: RunSettings, on_wait: OnWait) -> None:
         """A holder that renews is alive and we give up; one that does not is waited out."""
         clock = self._unguarded.clock
         first_seen: tuple[str, float] | None = None
@@ -88,7 +91,7 @@ class Lock:
                         code=Code.LOCKED,
                     )
                 if clock.monotonic() - first_seen[1] < DURATION:
-                    events.waiting("the lock", f"held by {one_line(holder)}; it expires if that run is dead")
+                    on_wait("the lock", f"held by {one_line(holder)}; it expires if that run is dead")
                     return False
             self._write(lease, self._holder)
             return True
@@ -96,7 +99,7 @@ class Lock:
         while not on_conflict(self._unguarded, attempt):
             clock.wait(0.5, settings.stop)
             settings.check()
-        events.waiting("the lock", None)
+        on_wait("the lock", None)
 
     def check(self) -> None:
         while not self._taken_by and self._unguarded.now() - self._renewed > _TRUSTED_FOR:

@@ -4,7 +4,6 @@ import base64
 from dataclasses import replace
 
 from kubectl_olm.base.clock import timestamp
-from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.formats import (
     FIRST_SUBJECT,
     UnreadableRunError,
@@ -24,7 +23,7 @@ from kubectl_olm.engine.history.run import (
     unfinished_runs,
 )
 from kubectl_olm.engine.losses import digests
-from kubectl_olm.engine.subject import Subject
+from kubectl_olm.engine.model import Checkpoint, Subject
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.commands import ways_out

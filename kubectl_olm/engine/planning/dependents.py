@@ -7,7 +7,7 @@ from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, some
-from kubectl_olm.engine.plan import Plan, Step
+from kubectl_olm.engine.model import Plan, Step
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.crds import defined_kind, is_holder

@@ -1,13 +1,12 @@
 """Gives steps the graph's edges, and puts them in running order."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise, product
-from typing import TYPE_CHECKING
 
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.engine.plan import Step, with_unique_ids
+from kubectl_olm.engine.model import Step, Subject, with_unique_ids
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import is_holder
 from kubectl_olm.kube.extensions import is_derived
@@ -16,12 +15,9 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.manifests.graph import build_graph
 
-if TYPE_CHECKING:
-    from kubectl_olm.engine.subject import Subject
-
 
 def in_order(
-    subject: "Subject", steps: Collection[Step], objects: Mapping[Ref, Obj]
+    subject: Subject, steps: Collection[Step], objects: Mapping[Ref, Obj]
 ) -> tuple[tuple[Step, ...], tuple[tuple[Ref, Ref], ...]]:
     """Returns the steps with their needs, and the edges between the objects."""
     import networkx as nx
@@ -73,3 +69,15 @@ def _rules(
 def is_leftover(step: Step, objects: Mapping[Ref, Obj]) -> bool:
     """Whether a controller made the step's object, so that only the subject knows when it may go."""
     return step.all_matching or (step.ref in objects and is_derived(objects[step.ref]))
+
+
+def in_sequence(*stages: Iterable[Step]) -> list[Step]:
+    """The steps of one stage run side by side, once those of the one before are done."""
+    steps: list[Step] = []
+    needs: tuple[str, ...] = ()
+    filled = list(filter(None, map(list, stages)))
+    unique = iter(with_unique_ids([step for stage in filled for step in stage]))
+    for stage in ([next(unique) for _ in each] for each in filled):
+        steps += (replace(step, needs=needs) for step in stage)
+        needs = tuple(step.id for step in stage)
+    return steps

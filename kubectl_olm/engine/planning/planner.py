@@ -1,31 +1,34 @@
 """The one planner. A release, a checkpoint, a removal and a repair differ only in their goal."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
-from kubectl_olm.engine.plan import Operation, Options, Plan, Step
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import join
+from kubectl_olm.engine.actions.apply import CONVERT_TO_SSA, REPLACE_CRD, STRIP_ANNOTATION
+from kubectl_olm.engine.model import Action, Operation, Plan, Step, Subject
 from kubectl_olm.engine.planning.ordering import in_order
-from kubectl_olm.engine.planning.steps import write_step
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defining, holds, is_holder
 from kubectl_olm.kube.finding import Finding, apply_overrides, error, loss_of
-from kubectl_olm.kube.objects import Obj, is_deleting
+from kubectl_olm.kube.objects import LAST_APPLIED, Obj, annotations_of, is_deleting
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.crd_safety import crd_findings
+from kubectl_olm.manifests.field_change import FieldChange, path_text, version_changes
 from kubectl_olm.manifests.merge import pending_changes
+from kubectl_olm.manifests.ownership import content_entries
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
 
-if TYPE_CHECKING:
-    from kubectl_olm.engine.subject import Subject
+_NAMED_FIELDS = 3
+_VERSIONS = ("spec", "versions")
 
 
 @dataclass(kw_only=True)
 class Goal:
-    subject: "Subject"
+    subject: Subject
     operation: Operation
     from_version: str | None
     to_version: str | None
@@ -117,3 +120,65 @@ def _blind(snapshot: Snapshot, involved: set[Ref]) -> Iterator[Finding]:
         else:
             fix = "ask for these permissions, or use an account that has them"
             yield error(Code.PERMISSION_DENIED, message, None, fix)
+
+
+def takeover_steps(live: Obj, installers: Collection[str]) -> Iterator[Step]:
+    ref = Ref.of(live)
+    if LAST_APPLIED in annotations_of(live):
+        yield Step(STRIP_ANNOTATION, ref, "client-side apply left a copy of the old manifest on it")
+    if managers := sorted(
+        {each["manager"] for each in content_entries(live) if each.get("manager") in installers}
+    ):
+        yield Step(CONVERT_TO_SSA, ref, f"its fields belong to {join(managers)}", managers=tuple(managers))
+
+
+def write_step(action: Action, content: Obj, found: list[FieldChange]) -> Step:
+    versions = _VERSIONS if action is REPLACE_CRD else None
+    shown = (
+        each
+        for change in found
+        for each in (version_changes(change) if change.path == versions else [change])
+    )
+    return Step(action, Ref.of(content), _summary(found), content=content, changes=tuple(shown))
+
+
+def _summary(found: list[FieldChange]) -> str:
+    names = sorted(dict.fromkeys(map(_short_name, found)), key=lambda name: name not in ("image", "schema"))
+    more = f" and {len(names) - _NAMED_FIELDS} more" if len(names) > _NAMED_FIELDS else ""
+    return f"changes {join(names[:_NAMED_FIELDS])}{more}"
+
+
+def _short_name(change: FieldChange) -> str:
+    path = change.path
+    if path == _VERSIONS:
+        return "schema"
+    # The field right below the innermost container, or below a spec.
+    starts = [index for index, key in enumerate(path[:-1]) if key in ("spec", "metadata")]
+    starts += [index + 1 for index, key in enumerate(path[:-2]) if key == "containers"]
+    return path_text(path[max(starts, default=-1) + 1 :][:1])
+
+
+def skipped_refs(patterns: Iterable[str], refs: Iterable[Ref]) -> set[Ref]:
+    """A pattern is KIND/NAME or KIND/NAMESPACE/NAME, with the kind spelled as kubectl allows."""
+    refs, skipped = list(refs), set()
+    for pattern in patterns:
+        kind, _, name = pattern.partition("/")
+        found = {
+            ref
+            for ref in refs
+            if name in (ref.name, ref.path) and _is_called(ref, kind.lower().partition(".")[0])
+        }
+        if not found:
+            raise OlmError(
+                f"--skip {pattern} names no object of this plan",
+                "write it as KIND/NAME, as the plan lists it",
+            )
+        skipped |= found
+    return skipped
+
+
+def _is_called(ref: Ref, word: str) -> bool:
+    known = kinds.KNOWN.get((ref.api_version, ref.kind))
+    return word == ref.kind.lower() or (
+        known is not None and word in filter(None, (known.plural, known.short))
+    )

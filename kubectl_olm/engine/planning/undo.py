@@ -6,12 +6,11 @@ from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
-from kubectl_olm.engine.actions.apply import as_admitted
-from kubectl_olm.engine.actions.bookkeeping import RESTORE_OWNERSHIP
+from kubectl_olm.engine.actions.apply import RESTORE_OWNERSHIP, as_admitted
 from kubectl_olm.engine.actions.prune import PRUNE
-from kubectl_olm.engine.plan import Operation, Options, Plan, Step
-from kubectl_olm.engine.planning.planner import Goal, live_unless_deleting
-from kubectl_olm.engine.planning.skipping import skipped_refs
+from kubectl_olm.engine.model import Operation, Plan, Step
+from kubectl_olm.engine.planning.planner import Goal, live_unless_deleting, skipped_refs
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import holds, is_holder, served_versions

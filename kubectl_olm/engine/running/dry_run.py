@@ -11,7 +11,7 @@ from functools import partial
 from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE, NAMESPACE_OBJECT, lease_object
 from kubectl_olm.engine.history.run import Actor
 from kubectl_olm.engine.history.store import first_record, runs_in
-from kubectl_olm.engine.plan import Plan, Step
+from kubectl_olm.engine.model import Plan, Step
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter, on_conflict

@@ -8,7 +8,6 @@ import socket
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
-from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.history.journal import Journal
 from kubectl_olm.engine.history.lock import held_lock
 from kubectl_olm.engine.history.run import Actor
@@ -22,7 +21,7 @@ from kubectl_olm.engine.planning.dependents import (
 )
 from kubectl_olm.engine.proposal import Proposal, Proposer
 from kubectl_olm.engine.running.permissions import permission_findings
-from kubectl_olm.engine.running.runner import Outcome, Runner
+from kubectl_olm.engine.running.runner import Events, Outcome, Runner
 from kubectl_olm.engine.settings import RunSettings
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.finding import Severity, apply_overrides, raise_first_error
@@ -56,7 +55,7 @@ def execute(
     # No other run shares this name.
     holder = f"{user} on {socket.gethostname()} (pid {os.getpid()}, {secrets.token_hex(2)})"
     actor = Actor(user, holder, settings.reason)
-    with held_lock(cluster, holder, settings, events) as lock:
+    with held_lock(cluster, holder, settings, events.waiting) as lock:
         current = propose()
         if current is None:
             raise _stale(["another run has acted in the meantime"])

@@ -7,8 +7,8 @@ from graphlib import TopologicalSorter
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import as_error
 from kubectl_olm.engine.losses import is_accepted
-from kubectl_olm.engine.plan import Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.model import RunContext, Step
+from kubectl_olm.engine.running.sparing import Sparing
 from kubectl_olm.engine.settings import InterruptedRunError
 from kubectl_olm.kube.errors import UnreachableError
 from kubectl_olm.kube.finding import RefusedError, error, raise_first_error
@@ -17,7 +17,9 @@ from kubectl_olm.kube.reader import Reader
 _AT_ONCE = 16
 
 
-def run_steps(steps: Iterable[Step], context: RunContext, on_done: Callable[[Step, float], None]) -> None:
+def run_steps(
+    steps: Iterable[Step], context: RunContext, sparing: Sparing, on_done: Callable[[Step, float], None]
+) -> None:
     """Raises the first failure, once every step under way has come to rest."""
     for crd in context.plan.new_crds:
         context.cluster.learn(crd)
@@ -28,7 +30,9 @@ def run_steps(steps: Iterable[Step], context: RunContext, on_done: Callable[[Ste
     failure: BaseException | None = None
     with ThreadPoolExecutor(_AT_ONCE, "step") as pool:
         while running or (order.is_active() and not failure):
-            running |= {pool.submit(_perform, by_id[key], context): by_id[key] for key in order.get_ready()}
+            running |= {
+                pool.submit(_perform, by_id[key], context, sparing): by_id[key] for key in order.get_ready()
+            }
             wait(running, return_when=FIRST_COMPLETED)
             for future in [each for each in running if each.done()]:
                 step = running.pop(future)
@@ -43,13 +47,13 @@ def run_steps(steps: Iterable[Step], context: RunContext, on_done: Callable[[Ste
         raise failure
 
 
-def _perform(step: Step, context: RunContext) -> float:
+def _perform(step: Step, context: RunContext, sparing: Sparing) -> float:
     context.waiter.check()
     started = context.cluster.clock.monotonic()
     try:
         losses = step.action.guard(step, context.plan, Reader(context.cluster))
         raise_first_error(each for each in losses if not is_accepted(each, context.accepted))
-        context.sparing.before(step, context.plan, context.accepted)
+        sparing.before(step, context.plan, context.accepted)
         step.action.run(step, context)
     except (RefusedError, InterruptedRunError, UnreachableError):
         raise

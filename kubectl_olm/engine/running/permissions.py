@@ -5,14 +5,13 @@ from collections.abc import Collection, Iterable
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
-from kubectl_olm.engine.actions.action import Needs
 from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE
+from kubectl_olm.engine.model import Needs
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.cluster import EVERYTHING, ClusterReader, Permission
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.finding import Finding, Severity, warning
-from kubectl_olm.kube.permission import EVERYTHING, Permission
 from kubectl_olm.kube.reader import workers
 
 _CHECKPOINT_VERBS = {

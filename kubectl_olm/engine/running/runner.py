@@ -1,31 +1,37 @@
 """One attempt at a run, from its first step to its last word. The caller holds the lock."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError, as_error
 from kubectl_olm.base.text import count, one_line
-from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.history.journal import Journal
 from kubectl_olm.engine.history.lock import Lock
 from kubectl_olm.engine.history.run import Effort, Run, State
-from kubectl_olm.engine.plan import Operation, Plan, Step
-from kubectl_olm.engine.planning.unattended import plan_unattended_undo
+from kubectl_olm.engine.model import Operation, Plan, RunContext, Stage, Step
 from kubectl_olm.engine.proposal import Proposal
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.recovery import plan_unattended_undo
 from kubectl_olm.engine.running.executor import run_steps
-from kubectl_olm.engine.running.observer import Observer
 from kubectl_olm.engine.running.sparing import Sparing
-from kubectl_olm.engine.running.waiting import Waiter
+from kubectl_olm.engine.running.waiting import Observer, Waiter, WaitEvents
 from kubectl_olm.engine.settings import InterruptedRunError, RunSettings
-from kubectl_olm.engine.subject import Stage
 from kubectl_olm.kube.errors import ApiError, UnreachableError
 from kubectl_olm.kube.finding import Finding, RefusedError, Severity, error, errors, raise_first_error
 from kubectl_olm.kube.reader import Reader
 
 _LAST_TRY_SECONDS = 5  # for the record of an interrupted run
+
+
+class Events(WaitEvents):
+    """Reports a run's progress. This base class reports nothing."""
+
+    def phase(self, text: str, steps: Sequence[Step] = ()) -> None:
+        """A part of the run begins, with these steps to do."""
+
+    def finished(self, step: Step, seconds: float) -> None:
+        """A step is done."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +55,10 @@ class Runner:
         self._cluster, self._journal, self._proposal = lock.cluster, journal, proposal
         self._settings, self._events = settings, events
         self._checkpoint, self._subject = proposal.checkpoint, proposal.plan.subject
-        self._observer = Observer(lock.cluster, self._subject, proposal.plan.namespace)
+        namespace = proposal.plan.namespace
+        self._observer = Observer(
+            lock.cluster, namespace, self._subject.observed(namespace), self._subject.observe
+        )
         self._waiter = Waiter(lock, self._observer, settings, events)
         self._sparing = Sparing(lock.cluster)
         self._findings: list[Finding] = []
@@ -152,7 +161,7 @@ class Runner:
             self._events.finished(step, seconds)
 
         self._events.phase(title, plan.steps)
-        run_steps(plan.steps, self._context(plan), on_done)
+        run_steps(plan.steps, self._context(plan), self._sparing, on_done)
         earlier = self._proposal.run
         with suppress(ApiError):  # what is spared then still belongs to its namespace, which does no harm
             interrupted = self._checkpoint.plan if earlier and earlier.unfinished else None
@@ -163,7 +172,7 @@ class Runner:
             if stage.title:
                 self._events.phase(stage.title)
             try:
-                run_steps(stage.steps, self._context(plan), lambda step, seconds: None)
+                run_steps(stage.steps, self._context(plan), self._sparing, lambda step, seconds: None)
             except RefusedError as problem:
                 if not stage.is_advisory:
                     raise
@@ -180,7 +189,7 @@ class Runner:
             plan=plan,
             accepted=frozenset(self._journal.run.accepted or ()),
             waiter=self._waiter,
-            sparing=self._sparing,
+            propagation_policy=lambda step: self._sparing.propagation(step, plan),
             note=note,
         )
 

@@ -10,7 +10,7 @@ from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.engine.losses import digests, is_accepted
-from kubectl_olm.engine.plan import Plan, Step
+from kubectl_olm.engine.model import Plan, Step
 from kubectl_olm.engine.planning.dependents import (
     Cascade,
     can_be_orphaning,

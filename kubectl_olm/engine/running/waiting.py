@@ -1,15 +1,15 @@
 """The one way to wait: until a condition holds, or a pod's failure will not pass, or time is up."""
 
+import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.history.lock import Lock
-from kubectl_olm.engine.running.observer import Observer
 from kubectl_olm.engine.settings import InterruptedRunError, RunSettings
+from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.finding import Finding, RefusedError, Severity, error
 from kubectl_olm.kube.health.pods import PodFailure, failure_of
 from kubectl_olm.kube.reader import Reader
@@ -19,6 +19,18 @@ from kubectl_olm.kube.snapshot import Snapshot
 
 # Long enough for a registry's hiccup or one crash to pass, short of the outage mattering.
 FAILURE_GRACE = 20.0
+_POLL_SECONDS = 1.0
+_GATHER_SECONDS = 0.04  # a rollout's events come in bursts
+
+
+class WaitEvents:
+    """Reports on a wait while it lasts. This base class reports nothing."""
+
+    def waiting(self, subject: str, state: str | None) -> None:
+        """What a wait is stuck on; None when it is over."""
+
+    def alert(self, finding: Finding) -> None:
+        """Something that the admin should see before the run ends."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +58,60 @@ class Wait:
     lasts: float = 0  # how long it must hold without a break
 
 
+class Observer:
+    """Reads a subject's objects again whenever they change.
+
+    A watch only says when to look. Each check reads afresh, so a lost event costs at most a second.
+    """
+
+    def __init__(
+        self,
+        cluster: ClusterWriter,
+        namespace: str,
+        watched: Iterable[Ref],
+        read: Callable[[Reader, str], None],
+    ) -> None:
+        self._cluster, self._namespace, self._watched, self._read = cluster, namespace, watched, read
+        self._closed, self._changed = threading.Event(), threading.Event()
+        self._reading = threading.Lock()
+        self._turns = itertools.count()
+        self._latest: tuple[int, Reader] | None = None
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def look(self, also: Callable[[Reader], object] | None = None) -> tuple[Reader, threading.Event]:
+        """A reading begun after this call, and what to `wait` on next. Concurrent waits share one reading."""
+        asked, changed = next(self._turns), self._changed
+        with self._reading:
+            if self._latest is None:
+                self._start_watching()
+            if also or self._latest is None or self._latest[0] < asked:
+                started, reader = next(self._turns), Reader(self._cluster, self._namespace)
+                self._read(reader, self._namespace)
+                if also:
+                    also(reader)
+                reader.snapshot()
+                self._latest = started, reader
+            return self._latest[1], changed
+
+    def wait(self, changed: threading.Event) -> None:
+        self._cluster.clock.wait(_POLL_SECONDS, changed)
+        self._cluster.clock.wait(_GATHER_SECONDS)
+
+    def _start_watching(self) -> None:
+        for ref in self._watched:
+            if kind := self._cluster.kind_of(ref):
+                fields = f"metadata.name={ref.name}" if ref.name else ""
+                self._cluster.watch(kind, ref.namespace, fields, self._on_change, self._closed)
+
+    def _on_change(self) -> None:
+        changed, self._changed = self._changed, threading.Event()
+        changed.set()
+
+
 class Waiter:
-    def __init__(self, lock: Lock, observer: Observer, settings: RunSettings, events: Events) -> None:
+    def __init__(self, lock: Lock, observer: Observer, settings: RunSettings, events: WaitEvents) -> None:
         self._lock, self._observer, self._settings, self._events = lock, observer, settings, events
         self._clock = lock.cluster.clock
         self.abandoned = threading.Event()  # another step has failed

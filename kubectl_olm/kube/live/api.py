@@ -13,14 +13,13 @@ from urllib.parse import quote
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.kube.cluster import Address, ClusterWriter
+from kubectl_olm.kube.cluster import Address, ClusterWriter, Permission
 from kubectl_olm.kube.crds import defined_kind, schemas
 from kubectl_olm.kube.errors import ApiError, ignoring
 from kubectl_olm.kube.kinds import KNOWN, POD, Kind
 from kubectl_olm.kube.live.client import JSON, RETRY_SECONDS, Client
 from kubectl_olm.kube.live.watch import RESTARTED, follow
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig, list_at
-from kubectl_olm.kube.permission import Permission
 from kubectl_olm.kube.ref import Ref
 
 PAGE_SIZE = 500

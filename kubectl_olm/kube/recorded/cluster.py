@@ -9,16 +9,14 @@ from typing import TypeVar
 
 from kubectl_olm.base.clock import Clock
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.cluster import ClusterWriter, Permission
 from kubectl_olm.kube.crds import defined_kind, schemas
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
 from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.kube.permission import Permission
-from kubectl_olm.kube.recorded.recording import LogKey, Recording, Refusal
+from kubectl_olm.kube.recorded.recording import LogKey, Recording, Refusal, is_selected
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.selectors import is_selected
 from kubectl_olm.kube.snapshot import Read
 
 T = TypeVar("T")

@@ -26,10 +26,9 @@ from kubectl_olm.kube.objects import Obj, dig, field_entries, is_object, labels_
 from kubectl_olm.kube.recorded.archives import Member, members_of
 from kubectl_olm.kube.recorded.cluster import RecordedCluster
 from kubectl_olm.kube.recorded.recorder import LOG_LINES
-from kubectl_olm.kube.recorded.recording import LogKey, Recording
+from kubectl_olm.kube.recorded.recording import LogKey, Recording, is_selected
 from kubectl_olm.kube.recorded.snapshot_format import decode_snapshot, is_snapshot
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.selectors import is_selected
 from kubectl_olm.kube.snapshot import Read
 
 _ROOT = r"(?:^|/)(?:namespaces/(?P<namespace>[^/]+)|cluster-scoped-resources)/"

@@ -5,11 +5,10 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
+from kubectl_olm.kube.cluster import EVERYTHING, ClusterReader, ClusterWriter
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.kube.permission import EVERYTHING
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.recorded.cluster import RecordedCluster
 from kubectl_olm.kube.recorded.recording import LogKey, Recording, Refusal

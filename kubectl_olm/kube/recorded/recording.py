@@ -1,18 +1,21 @@
 """Objects, and the reads that they are the whole answer to."""
 
+import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from kubectl_olm.kube.cluster import Address
 from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.objects import Obj, uid_of
+from kubectl_olm.kube.objects import Obj, dig, labels_of, uid_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.selectors import terms
 from kubectl_olm.kube.snapshot import Read
+
+_TERM = re.compile(r"(!?)([\w./-]+)(?:=([^,]*)| in \((.*?)\))?")
 
 
 class Refusal(NamedTuple):
@@ -102,3 +105,22 @@ class Recording:
     def all_reads(self) -> Iterator[tuple[Read, Refusal | None]]:
         for places in self._reads.values():
             yield from (pair for tried in places.values() for pair in tried.items())
+
+
+@cache
+def terms(selector: str) -> frozenset[tuple[str, str, str, str]]:
+    """Of the forms that this program asks with: KEY, !KEY, KEY=VALUE and KEY in (A,B)."""
+    return frozenset(_TERM.findall(selector))
+
+
+def is_selected(obj: Obj, labels: str, fields: str) -> bool:
+    return _holds(labels, labels_of(obj).get) and _holds(fields, lambda key: dig(obj, *key.split(".")))
+
+
+def _holds(selector: str, value_of: Callable[[str], object]) -> bool:
+    return all(
+        value_of(key) in (value or choices).split(",")
+        if value or choices
+        else (value_of(key) is None) == bool(negation)
+        for negation, key, value, choices in terms(selector)
+    )

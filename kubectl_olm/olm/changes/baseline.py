@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from kubectl_olm.engine.history.checkpoint import Checkpoint
-from kubectl_olm.engine.plan import Operation, Plan
+from kubectl_olm.engine.model import Checkpoint, Operation, Plan
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.controllers import Controller

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.plan import Plan
+from kubectl_olm.engine.model import Plan
 from kubectl_olm.engine.running.waiting import Pending
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import error

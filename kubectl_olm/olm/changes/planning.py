@@ -1,19 +1,33 @@
-"""What every goal for OLM's own objects must also allow for."""
+"""What every plan for OLM's own objects allows for: their order, and what OLM created at run time."""
 
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
-from kubectl_olm.engine.plan import Operation, Options, Plan
+from kubectl_olm.engine.model import Operation, Plan, Step
+from kubectl_olm.engine.planning.ordering import is_leftover
 from kubectl_olm.engine.planning.planner import Goal, plan_toward
 from kubectl_olm.engine.planning.undo import edit_conflict
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import is_holder
 from kubectl_olm.kube.finding import error, warning
-from kubectl_olm.kube.objects import name_of
+from kubectl_olm.kube.health.rollout import pods_of
+from kubectl_olm.kube.objects import Obj, finalizers_of, list_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import Image, deployment_specs, pod_specs
+from kubectl_olm.manifests.graph import Edges, of_kind
+from kubectl_olm.olm.changes.actions import OLM_PRUNE, REMOVE_FINALIZER, ROLL_DEPLOYMENT
+from kubectl_olm.olm.controllers import Controller, controller_role, main_container
+from kubectl_olm.olm.health.installation import own_controllers
 from kubectl_olm.olm.health.packageserver import is_stuck
-from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP, PACKAGES_API, PACKAGESERVER
+from kubectl_olm.olm.kinds import CATALOG, CSV, OLM_GROUP, OPERATOR_GROUP, PACKAGES_API, PACKAGESERVER
+from kubectl_olm.olm.labels import CSV_FINALIZER, is_made_by_olm, olm_owner
+from kubectl_olm.olm.remains import leftovers
+from kubectl_olm.olm.versions.facts import known_facts
 
 
 def plan_olm(goal: Goal, snapshot: Snapshot, options: Options) -> Plan:
@@ -50,3 +64,82 @@ def _settle_second_group(goal: Goal, ref: Ref, others: list[str], options: Optio
         del goal.contents[ref]
         goal.steps = [step for step in goal.steps if step.ref != ref]
         goal.findings[-1] = replace(goal.findings[-1], message=f"{message}; it is left out")
+
+
+def controller_edges(ref: Ref, objects: Mapping[Ref, Obj]) -> Edges:
+    role = controller_role(objects[ref])
+    if role is None:
+        return
+    served = CSV if role is Controller.OLM else CATALOG
+    yield from ((ref, each) for each in of_kind(objects, served))
+    for other, obj in objects.items():
+        # Accounts, policies, certificates: whatever plain object stands beside it, its pods may need.
+        beside = other.namespace == ref.namespace and other.group != OLM_GROUP and not pod_specs(obj)
+        if kinds.CRD.matches(other) or (beside and not is_made_by_olm(obj)):
+            yield other, ref
+
+
+def ownership_edges(ref: Ref, objects: Mapping[Ref, Obj]) -> Edges:
+    if owner := olm_owner(objects[ref]):
+        yield owner, ref
+    if CSV.matches(ref):
+        yield from ((group, ref) for group in of_kind(objects, OPERATOR_GROUP, ref.namespace))
+        yield from (
+            (ref, kinds.DEPLOYMENT.ref(name, ref.namespace)) for name in deployment_specs(objects[ref])
+        )
+        for api in list_at(objects[ref], "spec", "apiservicedefinitions", "owned"):
+            service = kinds.API_SERVICE.ref(f"{api.get('version')}.{api.get('group')}")
+            yield kinds.DEPLOYMENT.ref(str(api.get("deploymentName")), ref.namespace), service
+
+
+def removal_order(steps: list[Step], objects: Mapping[Ref, Obj]) -> Iterator[tuple[Step, Step]]:
+    prunes = [step for step in steps if step.action.deletes]
+    leftovers = [step for step in prunes if is_leftover(step, objects)]
+    finalizers = [step for step in steps if step.action is REMOVE_FINALIZER]
+    csvs = [step for step in prunes if CSV.matches(step.ref) and step not in leftovers]
+    controllers = [
+        step
+        for step in steps
+        if (step in prunes or step.action is ROLL_DEPLOYMENT)
+        and controller_role(objects.get(step.ref, {"kind": ""}))
+    ]
+    # A running controller would make its leftovers, and put its finalizer, straight back.
+    yield from product([*controllers, *csvs], [*leftovers, *finalizers])
+    yield from product(leftovers, finalizers)
+    # Kubernetes rewrites an aggregated role when its parts go, and so makes it again if it has just gone too.
+    aggregated = [step for step in leftovers if "aggregationRule" in objects.get(step.ref, ())]
+    yield from product(aggregated, (step for step in leftovers if step not in aggregated))
+    # A finalizer blocks the deletion of its CRD, and a dead APIService that of any namespace.
+    yield from product([*leftovers, *finalizers], (step for step in prunes if is_holder(step.ref)))
+
+
+EDGE_RULES = (controller_edges, ownership_edges)
+
+
+def finalizer_in_play(snapshot: Snapshot) -> bool:
+    """Whether a CSV has OLM's finalizer, or a controller may yet add it."""
+    if any(CSV_FINALIZER in finalizers_of(csv) for csv in snapshot.all(CSV)):
+        return True
+    facts = known_facts()
+    operator = own_controllers(snapshot).get(Controller.OLM)
+    specs = [*pod_specs(operator), *(pod["spec"] for pod in pods_of(snapshot, operator))] if operator else []
+    versions = (facts.version_of(Image.parse(str(main_container(spec).get("image")))) for spec in specs)
+    return any(version is None or facts.clears_finalizer(version) for version in versions)
+
+
+def finalizer_removal(namespace: str, reason: str) -> Step:
+    ref = CSV.ref(PACKAGESERVER, namespace)
+    return Step(
+        REMOVE_FINALIZER, ref, f"{reason} {CSV_FINALIZER}, so it comes off every CSV", all_matching=True
+    )
+
+
+def cleanup_steps(snapshot: Snapshot, namespace: str, owners: Collection[Ref] | None) -> Iterator[Step]:
+    for ref in leftovers(snapshot, owners):
+        if ref != PACKAGES_API:
+            yield Step(OLM_PRUNE, ref, "OLM made it at run time, and nothing would collect it")
+    if own_controllers(snapshot) or snapshot.get(PACKAGES_API):
+        reason = "left behind, it would block every namespace deletion"
+        yield Step(OLM_PRUNE, PACKAGES_API, reason, all_matching=True)
+    if finalizer_in_play(snapshot):
+        yield finalizer_removal(namespace, "no controller is left to clear")

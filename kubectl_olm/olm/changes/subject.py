@@ -3,25 +3,25 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.actions.action import Action
-from kubectl_olm.engine.actions.apply import APPLY
-from kubectl_olm.engine.actions.bookkeeping import CONVERT_TO_SSA, RESTORE_OWNERSHIP, STRIP_ANNOTATION
-from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
+from kubectl_olm.engine.actions.apply import (
+    APPLY,
+    CONVERT_TO_SSA,
+    REPLACE_CRD,
+    RESTORE_OWNERSHIP,
+    STRIP_ANNOTATION,
+)
 from kubectl_olm.engine.actions.wait import WAIT
-from kubectl_olm.engine.history.checkpoint import Checkpoint
-from kubectl_olm.engine.plan import Options, Plan, Step
-from kubectl_olm.engine.subject import Subject
+from kubectl_olm.engine.model import Action, Checkpoint, Plan, Step, Subject
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.changes.actions import NUDGE, OLM_PRUNE, REMOVE_FINALIZER, ROLL_DEPLOYMENT
 from kubectl_olm.olm.changes.baseline import Baseline
-from kubectl_olm.olm.changes.nudge import NUDGE
-from kubectl_olm.olm.changes.order import EDGE_RULES, removal_order
-from kubectl_olm.olm.changes.removal import OLM_PRUNE, REMOVE_FINALIZER
-from kubectl_olm.olm.changes.roll import ROLL_DEPLOYMENT
+from kubectl_olm.olm.changes.planning import EDGE_RULES, removal_order
 from kubectl_olm.olm.changes.undo import plan_olm_undo
 from kubectl_olm.olm.health.components import failures_of, own_pods
 from kubectl_olm.olm.kinds import CATALOG, CSV, OPERATOR_GROUP, PACKAGE, SUBSCRIPTION

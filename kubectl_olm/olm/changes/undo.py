@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
-from kubectl_olm.engine.history.checkpoint import Checkpoint
-from kubectl_olm.engine.plan import Operation, Options, Plan, Step
+from kubectl_olm.engine.model import Checkpoint, Operation, Plan, Step
 from kubectl_olm.engine.planning.planner import live_unless_deleting
 from kubectl_olm.engine.planning.undo import undo_goal
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.finding import Finding, error, info
@@ -17,8 +17,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.changes.baseline import Baseline
-from kubectl_olm.olm.changes.cleanup import cleanup_steps, finalizer_in_play, finalizer_removal
-from kubectl_olm.olm.changes.planning import plan_olm
+from kubectl_olm.olm.changes.planning import cleanup_steps, finalizer_in_play, finalizer_removal, plan_olm
 from kubectl_olm.olm.kinds import CATALOG, CSV, OLM_KINDS, PACKAGESERVER
 from kubectl_olm.olm.labels import CSV_FINALIZER, is_made_by_olm
 from kubectl_olm.olm.reads import read_health, read_run_time_objects

@@ -1,8 +1,8 @@
 """`status --for` and `--wait`: the check after somebody else has changed OLM."""
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.history.run import Run
+from kubectl_olm.engine.running.runner import Events
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import UnreachableError
 from kubectl_olm.kube.finding import Finding, error, errors

@@ -6,10 +6,9 @@ from pathlib import Path
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
-from kubectl_olm.engine.plan import Options
-from kubectl_olm.engine.planning.document import plan_document, read_plan
-from kubectl_olm.engine.planning.staleness import staleness
+from kubectl_olm.engine.planning.document import plan_document, read_plan, staleness
 from kubectl_olm.engine.proposal import Proposal
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import RefusedError, error
 from kubectl_olm.kube.objects import Obj

@@ -6,15 +6,12 @@ from typing import ClassVar
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
-from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
+from kubectl_olm.engine.actions.apply import REPLACE_CRD
 from kubectl_olm.engine.actions.wait import WAIT
-from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.formats import FIRST_SUBJECT
 from kubectl_olm.engine.history.run import Run, State
-from kubectl_olm.engine.plan import Operation, Plan, Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.model import Checkpoint, Operation, Plan, RunContext, Stage, Step
 from kubectl_olm.engine.running.waiting import Pending, Wait
-from kubectl_olm.engine.subject import Stage
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, Severity, error, info
 from kubectl_olm.kube.objects import is_deleting

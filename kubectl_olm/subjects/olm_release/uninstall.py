@@ -8,10 +8,10 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join
 from kubectl_olm.engine.actions.prune import unknown_contents
 from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE
-from kubectl_olm.engine.plan import Operation, Options, Step
-from kubectl_olm.engine.planning.planner import Goal
-from kubectl_olm.engine.planning.skipping import skipped_refs
+from kubectl_olm.engine.model import Operation, Step
+from kubectl_olm.engine.planning.planner import Goal, skipped_refs
 from kubectl_olm.engine.proposal import Proposal, proposal_from
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.commands import kubectl
@@ -21,9 +21,8 @@ from kubectl_olm.kube.objects import condition, is_true
 from kubectl_olm.kube.reads import read_contents
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.changes.cleanup import cleanup_steps
-from kubectl_olm.olm.changes.planning import plan_olm
-from kubectl_olm.olm.changes.removal import OLM_PRUNE
+from kubectl_olm.olm.changes.actions import OLM_PRUNE
+from kubectl_olm.olm.changes.planning import cleanup_steps, plan_olm
 from kubectl_olm.olm.health.installation import installation_of, own_controllers
 from kubectl_olm.olm.health.other_owners import managed_elsewhere
 from kubectl_olm.olm.kinds import CSV, DEFAULT_NAMESPACE, PACKAGES_API

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
-from kubectl_olm.engine.plan import Options
 from kubectl_olm.engine.proposal import Proposal, proposal_from
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import errors, warning

@@ -5,7 +5,7 @@ from packaging.version import Version
 from kubectl_olm.base.cache import recall, remember
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.engine.plan import Operation
+from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.objects import checksum

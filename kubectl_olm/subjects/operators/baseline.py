@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kubectl_olm.engine.history.checkpoint import Checkpoint
+from kubectl_olm.engine.model import Checkpoint
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.engine.plan import Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.model import RunContext, Step
 from kubectl_olm.engine.running.waiting import Pending, Wait
 from kubectl_olm.kube.finding import error
 from kubectl_olm.kube.health.evidence import quoted

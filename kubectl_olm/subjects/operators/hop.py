@@ -12,10 +12,11 @@ from kubectl_olm.engine.actions.wait import SOAK, WAIT
 from kubectl_olm.engine.history.formats import UnreadableRunError
 from kubectl_olm.engine.history.run import latest_in_effect
 from kubectl_olm.engine.history.store import load_checkpoint, runs_in
-from kubectl_olm.engine.plan import Operation, Options, Step
+from kubectl_olm.engine.model import Operation, Step
+from kubectl_olm.engine.planning.ordering import in_sequence
 from kubectl_olm.engine.planning.planner import Goal, plan_toward
-from kubectl_olm.engine.planning.steps import in_sequence
 from kubectl_olm.engine.proposal import Proposal, proposal_from, read_for_proposal
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.crds import is_converted_by_webhook

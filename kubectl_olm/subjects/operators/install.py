@@ -9,7 +9,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count, join, one_line
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
 from kubectl_olm.engine.history.lock import OURS
-from kubectl_olm.engine.plan import Operation
+from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter

@@ -7,11 +7,12 @@ from functools import partial
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
-from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.history.run import State
 from kubectl_olm.engine.history.store import read_history, runs_in
-from kubectl_olm.engine.plan import Operation, Options
+from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.proposal import Proposal
+from kubectl_olm.engine.running.runner import Events
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.finding import Finding, RefusedError, error, raise_first_error, warning
 from kubectl_olm.kube.health.evidence import quoted

@@ -4,9 +4,10 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.history.run import Run, latest_in_effect
 from kubectl_olm.engine.history.store import read_history, runs_in
-from kubectl_olm.engine.plan import Operation, Options
+from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.recovery import propose_rollback
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.subscriptions import find_subscription

@@ -9,7 +9,8 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.catalogs.bundles import Bundle, planned_bundle
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
-from kubectl_olm.engine.plan import API_VERSION, Options
+from kubectl_olm.engine.model import API_VERSION
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, error, errors, info, warning
 from kubectl_olm.kube.objects import Obj

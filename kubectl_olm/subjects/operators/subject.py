@@ -5,14 +5,12 @@ from itertools import product
 from typing import ClassVar
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.actions.apply import APPLY
+from kubectl_olm.engine.actions.apply import APPLY, REPLACE_CRD
 from kubectl_olm.engine.actions.prune import PRUNE
-from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
 from kubectl_olm.engine.actions.wait import SOAK, WAIT
-from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.run import Run
-from kubectl_olm.engine.plan import Operation, Options, Plan, Step
-from kubectl_olm.engine.subject import Stage
+from kubectl_olm.engine.model import Checkpoint, Operation, Plan, Stage, Step
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.finding import Finding, info

@@ -8,11 +8,10 @@ from kubectl_olm.base.text import join
 from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.wait import WAIT
-from kubectl_olm.engine.history.checkpoint import Checkpoint
-from kubectl_olm.engine.plan import Operation, Options, Plan, Step
-from kubectl_olm.engine.planning.planner import Goal, plan_toward
-from kubectl_olm.engine.planning.skipping import skipped_refs
-from kubectl_olm.engine.planning.steps import in_sequence
+from kubectl_olm.engine.model import Checkpoint, Operation, Plan, Step
+from kubectl_olm.engine.planning.ordering import in_sequence
+from kubectl_olm.engine.planning.planner import Goal, plan_toward, skipped_refs
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import is_converted_by_webhook, is_holder, schemas

@@ -9,9 +9,10 @@ from kubectl_olm.base.text import count, join, some
 from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.wait import WAIT
 from kubectl_olm.engine.history.lock import OURS
-from kubectl_olm.engine.plan import Operation, Options, Step
-from kubectl_olm.engine.planning.steps import in_sequence
+from kubectl_olm.engine.model import Operation, Step
+from kubectl_olm.engine.planning.ordering import in_sequence
 from kubectl_olm.engine.proposal import Proposal
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import defined_kind

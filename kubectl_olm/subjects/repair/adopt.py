@@ -3,15 +3,13 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from kubectl_olm.engine.actions.action import Action, Needs, permits
-from kubectl_olm.engine.plan import Plan, Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.errors import ignoring
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, annotations_of, map_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.changes.nudge import replaced_after
+from kubectl_olm.olm.changes.actions import replaced_after
 from kubectl_olm.olm.kinds import CSV
 
 _CALM_SECONDS = 2.0  # for a write that OLM had under way to land

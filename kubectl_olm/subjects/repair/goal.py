@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.plan import Operation, Options, Step
+from kubectl_olm.engine.model import Operation, Step
 from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.engine.proposal import Proposal, proposal_from, read_for_proposal
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj, name_of
@@ -13,10 +14,9 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.normalize import without_server_fields
+from kubectl_olm.olm.changes.actions import NUDGE, OLM_PRUNE, REMOVE_FINALIZER
 from kubectl_olm.olm.changes.baseline import Baseline
-from kubectl_olm.olm.changes.nudge import NUDGE
 from kubectl_olm.olm.changes.planning import plan_olm
-from kubectl_olm.olm.changes.removal import OLM_PRUNE, REMOVE_FINALIZER
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.components import COMPONENT_NAMES
 from kubectl_olm.olm.health.installation import installation_of, own_csv

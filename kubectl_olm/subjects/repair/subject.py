@@ -3,12 +3,9 @@
 from typing import ClassVar
 
 from kubectl_olm.engine.actions.wait import WAIT
-from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.run import Run, State
-from kubectl_olm.engine.plan import Operation, Plan, Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.model import Checkpoint, Operation, Plan, RunContext, Stage, Step
 from kubectl_olm.engine.running.waiting import Wait
-from kubectl_olm.engine.subject import Stage
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.changes.conditions import components_ready
 from kubectl_olm.olm.changes.subject import OlmSubject

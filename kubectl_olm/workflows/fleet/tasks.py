@@ -9,7 +9,8 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
 from kubectl_olm.catalogs.catalog_names import unknown_catalogs
 from kubectl_olm.engine.history.store import read_history, runs_in
-from kubectl_olm.engine.plan import Operation, Options
+from kubectl_olm.engine.model import Operation
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Severity, error, errors, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, some
-from kubectl_olm.engine.plan import Plan
+from kubectl_olm.engine.model import Plan
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.finding import Finding, Severity

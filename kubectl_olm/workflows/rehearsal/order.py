@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubectl_olm.engine.plan import Options
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.finding import Finding
 
 

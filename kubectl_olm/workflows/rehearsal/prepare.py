@@ -10,7 +10,7 @@ from pathlib import Path
 from kubectl_olm.base.cache import write_atomically
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
-from kubectl_olm.engine.plan import Plan
+from kubectl_olm.engine.model import Plan
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.recorded.cluster import RecordedCluster
 from kubectl_olm.olm.health.installation import installation_of

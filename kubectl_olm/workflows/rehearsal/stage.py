@@ -8,11 +8,10 @@ from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, some
-from kubectl_olm.engine.events import Events
 from kubectl_olm.engine.history.run import State
-from kubectl_olm.engine.plan import Options
 from kubectl_olm.engine.running.execute import execute
-from kubectl_olm.engine.settings import RunSettings
+from kubectl_olm.engine.running.runner import Events
+from kubectl_olm.engine.settings import Options, RunSettings
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.finding import Finding, error, errors, warning
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, is_deleting

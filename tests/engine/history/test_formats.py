@@ -4,8 +4,8 @@ import json
 import pytest
 
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.engine.history.checkpoint import Checkpoint
 from kubectl_olm.engine.history.formats import decode_checkpoint, decode_run, encode_checkpoint, encode_run
+from kubectl_olm.engine.model import Checkpoint
 from kubectl_olm.engine.planning.document import SCHEMA_FILE, read_plan
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.olm.kinds import SUBSCRIPTION

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubectl_olm.engine.actions.apply import APPLY
-from kubectl_olm.engine.plan import Step
+from kubectl_olm.engine.model import Step
 from kubectl_olm.engine.planning.ordering import in_order
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.changes.removal import OLM_PRUNE
+from kubectl_olm.olm.changes.actions import OLM_PRUNE
 from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
 from kubectl_olm.sandbox.samples import sample_files
 from kubectl_olm.subjects.olm_release.subject import CORE

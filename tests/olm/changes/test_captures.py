@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-from kubectl_olm.engine.actions.bookkeeping import CONVERT_TO_SSA
-from kubectl_olm.engine.plan import Options
+from kubectl_olm.engine.actions.apply import CONVERT_TO_SSA
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
+from kubectl_olm.olm.changes.actions import REMOVE_FINALIZER, ROLL_DEPLOYMENT
 from kubectl_olm.olm.changes.planning import plan_olm
-from kubectl_olm.olm.changes.removal import REMOVE_FINALIZER
-from kubectl_olm.olm.changes.roll import ROLL_DEPLOYMENT
 from kubectl_olm.olm.health.installation import installation_of
 from kubectl_olm.olm.versions.facts import known_facts
 from kubectl_olm.subjects.olm_release.releases.source import Source

@@ -12,8 +12,8 @@ from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.live.api import path_of
 from kubectl_olm.kube.objects import FIELD_MANAGER, dig, namespace_of, uid_of
+from kubectl_olm.kube.recorded.recording import is_selected
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.selectors import is_selected
 from kubectl_olm.olm.kinds import OLM_GROUP
 from tests.support.memory.clock import KilledError
 from tests.support.memory.fields import merged

@@ -3,19 +3,16 @@
 from functools import partial
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.actions.action import Action, Needs
 from kubectl_olm.engine.history.lock import OURS
-from kubectl_olm.engine.plan import Plan, Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step
 from kubectl_olm.engine.running.waiting import Pending, Wait
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.cluster import ClusterWriter, on_conflict
+from kubectl_olm.kube.cluster import ClusterWriter, Permission, on_conflict
 from kubectl_olm.kube.errors import ApiError, ignoring
 from kubectl_olm.kube.finding import RefusedError, error
 from kubectl_olm.kube.health.pods import container_states, failure_of
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, checksum, dig, list_at
-from kubectl_olm.kube.permission import Permission
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import pod_specs

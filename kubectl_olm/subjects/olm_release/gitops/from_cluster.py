@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.disclosure import chosen, settings_in
 from kubectl_olm.base.text import HIDDEN, count, values_are_shown, without_credentials
-from kubectl_olm.engine.actions.bookkeeping import STRIP_ANNOTATION
-from kubectl_olm.engine.plan import Options, Plan
+from kubectl_olm.engine.actions.apply import STRIP_ANNOTATION
+from kubectl_olm.engine.model import Plan
 from kubectl_olm.engine.planning.dependents import can_be_orphaning
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.commands import kubectl
 from kubectl_olm.kube.finding import Finding, error, errors, warning
@@ -18,7 +19,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.json_patch import json_patch
 from kubectl_olm.manifests.merge import changes
 from kubectl_olm.manifests.ownership import claiming_for
-from kubectl_olm.olm.changes.removal import REMOVE_FINALIZER
+from kubectl_olm.olm.changes.actions import REMOVE_FINALIZER
 from kubectl_olm.olm.health.other_owners import other_owner
 from kubectl_olm.olm.versions.facts import known_facts
 from kubectl_olm.subjects.olm_release.gitops.render import rendered

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import networkx as nx
 
-from kubectl_olm.engine.plan import Options
-from kubectl_olm.engine.planning.skipping import skipped_refs
+from kubectl_olm.engine.planning.planner import skipped_refs
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import is_holder
 from kubectl_olm.kube.objects import Obj, annotations_of, list_at
@@ -14,7 +14,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import containers, deployment_specs, pod_specs
 from kubectl_olm.manifests.graph import build_graph
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
-from kubectl_olm.olm.changes.order import EDGE_RULES
+from kubectl_olm.olm.changes.planning import EDGE_RULES
 from kubectl_olm.olm.kinds import CSV, OLM_GROUP
 from kubectl_olm.olm.versions.release import Release, ReleaseFacts
 from kubectl_olm.olm.versions.tags import older

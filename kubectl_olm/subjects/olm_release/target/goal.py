@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
-from kubectl_olm.engine.plan import Operation, Options, Step
-from kubectl_olm.engine.planning.planner import Goal, live_unless_deleting
-from kubectl_olm.engine.planning.skipping import skipped_refs
-from kubectl_olm.engine.planning.steps import takeover_steps
+from kubectl_olm.engine.model import Operation, Step
+from kubectl_olm.engine.planning.planner import Goal, live_unless_deleting, skipped_refs, takeover_steps
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import is_holder
 from kubectl_olm.kube.finding import Finding, error, info, warning
@@ -19,8 +18,8 @@ from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.manifests.merge import local_edits
 from kubectl_olm.manifests.ownership import installers
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
-from kubectl_olm.olm.changes.cleanup import finalizer_in_play, finalizer_removal
-from kubectl_olm.olm.changes.removal import OLM_PRUNE
+from kubectl_olm.olm.changes.actions import OLM_PRUNE
+from kubectl_olm.olm.changes.planning import finalizer_in_play, finalizer_removal
 from kubectl_olm.olm.health.installation import VERSION_LABEL, goes_without_packageserver
 from kubectl_olm.olm.health.status import Installation
 from kubectl_olm.olm.kinds import CATALOG, CSV, DEFAULT_NAMESPACE, OPERATOR_GROUP, PACKAGESERVER

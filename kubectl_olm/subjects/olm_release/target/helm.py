@@ -1,8 +1,8 @@
 """An OLM that Helm owns. Helm creates the CRDs in a chart's `crds/` folder, and never touches them again."""
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.plan import Options
 from kubectl_olm.engine.planning.planner import Goal
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import patch
 from kubectl_olm.kube.objects import Obj, dig, field_entries

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import some
-from kubectl_olm.engine.plan import Options
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.crds import fingerprint
 from kubectl_olm.kube.extensions import controller_managers
 from kubectl_olm.kube.finding import Finding, Severity, error, info, warning

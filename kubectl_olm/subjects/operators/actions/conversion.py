@@ -2,9 +2,7 @@
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
-from kubectl_olm.engine.actions.action import Action, Needs
-from kubectl_olm.engine.plan import Plan, Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import defined_kind, served_versions
 from kubectl_olm.kube.errors import ApiError

@@ -7,10 +7,8 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
 from kubectl_olm.catalogs.bundles import Bundle, planned_bundle
-from kubectl_olm.engine.actions.action import Action
 from kubectl_olm.engine.actions.prune import Prune
-from kubectl_olm.engine.plan import Plan, Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.model import Action, Plan, RunContext, Step
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.finding import Finding, Severity, error

@@ -3,9 +3,7 @@
 from collections.abc import Collection, Iterable
 from functools import partial
 
-from kubectl_olm.engine.actions.action import Action, Needs, permits
-from kubectl_olm.engine.plan import Plan, Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.errors import ignoring

@@ -1,19 +1,16 @@
 """The action that brings back an object that OLM had made, with OLM's own marks on it."""
 
-from kubectl_olm.engine.actions.action import Action, Needs, escalation, permits
-from kubectl_olm.engine.actions.bookkeeping import entries_patch
-from kubectl_olm.engine.plan import Plan, Step
-from kubectl_olm.engine.running.context import RunContext
+from kubectl_olm.engine.actions.apply import entries_patch, escalation
+from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.cluster import ClusterWriter, Permission
 from kubectl_olm.kube.errors import ignoring
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, field_entries, is_deleting, owners_of, uid_of
-from kubectl_olm.kube.permission import Permission
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.manifests.merge import merge, peoples_edits
 from kubectl_olm.manifests.ownership import combined_entries, editors
-from kubectl_olm.olm.changes.nudge import reinstall
+from kubectl_olm.olm.changes.actions import reinstall
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CSV
 

@@ -4,15 +4,12 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.engine.actions.action import Action, Needs, permits
-from kubectl_olm.engine.plan import Plan, Step
-from kubectl_olm.engine.running.context import RunContext
-from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
+from kubectl_olm.kube.cluster import ClusterWriter, Permission
 from kubectl_olm.kube.crds import defined_kind, storage_version
 from kubectl_olm.kube.errors import ignoring
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.kube.permission import Permission
 from kubectl_olm.kube.ref import Ref
 
 

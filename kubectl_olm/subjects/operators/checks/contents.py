@@ -6,8 +6,8 @@ from dataclasses import replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join, one_line
 from kubectl_olm.catalogs.bundles import Bundle
-from kubectl_olm.engine.actions.replace_crd import REPLACE_CRD
-from kubectl_olm.engine.planning.steps import write_step
+from kubectl_olm.engine.actions.apply import REPLACE_CRD
+from kubectl_olm.engine.planning.planner import write_step
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, Severity, error, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, uid_of

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from kubectl_olm.engine.plan import Operation
+from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref

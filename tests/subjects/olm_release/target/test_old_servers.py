@@ -1,7 +1,8 @@
 import pytest
 
-from kubectl_olm.engine.plan import Operation, Options
+from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.planning.planner import Goal, plan_toward
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.subjects.olm_release.subject import CORE
 from kubectl_olm.subjects.olm_release.target.old_servers import fit_to_server

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from kubectl_olm.engine.plan import Options
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.olm.health.installation import installation_of
 from kubectl_olm.olm.kinds import CATALOG
