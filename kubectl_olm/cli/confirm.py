@@ -15,8 +15,7 @@ import click
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.cli.output.console import err
-from kubectl_olm.cli.output.findings import show_finding
+from kubectl_olm.cli.output.console import err, show_finding
 from kubectl_olm.cli.output.history import run_document
 from kubectl_olm.cli.output.plans import show_checks, show_plan, show_refusal
 from kubectl_olm.cli.output.progress import run_progress

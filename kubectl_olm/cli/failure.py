@@ -4,8 +4,7 @@ import click
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import as_error
-from kubectl_olm.cli.output.console import err
-from kubectl_olm.cli.output.findings import show_finding
+from kubectl_olm.cli.output.console import err, show_finding
 from kubectl_olm.kube.finding import Finding, error
 
 

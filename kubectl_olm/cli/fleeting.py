@@ -20,8 +20,7 @@ from kubectl_olm.cli.confirm import handling_signals
 from kubectl_olm.cli.main import run
 from kubectl_olm.cli.next_command import on_this_cluster
 from kubectl_olm.cli.output.console import err
-from kubectl_olm.cli.output.fleet_progress import FleetProgress
-from kubectl_olm.cli.output.fleets import tally
+from kubectl_olm.cli.output.fleets import FleetProgress, tally
 from kubectl_olm.cli.session import Session, exit_with
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.live.credentials import LOGINS, Credentials, Outcome

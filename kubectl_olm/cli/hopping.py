@@ -9,8 +9,7 @@ import click
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.cli.confirm import RunFlags, confirm_and_run, has_failed
-from kubectl_olm.cli.output.console import err
-from kubectl_olm.cli.output.findings import show_finding
+from kubectl_olm.cli.output.console import err, show_finding
 from kubectl_olm.cli.session import Session
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube.finding import Finding, Severity, error

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.cli.next_command import on_this_cluster
-from kubectl_olm.cli.output.console import err, out
-from kubectl_olm.cli.output.documents import manifests_text
-from kubectl_olm.cli.output.findings import show_findings
+from kubectl_olm.cli.output.console import err, out, show_findings
+from kubectl_olm.cli.output.formats import manifests_text
 from kubectl_olm.cli.output.kustomization import AFTER, BEFORE, cluster_files, write_kustomization
 from kubectl_olm.cli.output.plans import show_cluster, show_plan_findings, show_refusal
 from kubectl_olm.cli.session import Session, exit_with

@@ -16,7 +16,7 @@ from kubectl_olm.base.text import one_line, showing_values
 from kubectl_olm.catalogs.catalog_names import unknown_catalogs
 from kubectl_olm.cli.flags import GLOBALS
 from kubectl_olm.cli.output.console import Console, err, out
-from kubectl_olm.cli.output.documents import document_text
+from kubectl_olm.cli.output.formats import document_text
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj, map_at
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from kubectl_olm.base.text import redact
 from kubectl_olm.cli.output.console import escaped
-from kubectl_olm.cli.output.graphs import graph_text
+from kubectl_olm.cli.output.plans import graph_text
 from kubectl_olm.engine.actions.apply import APPLY
 from kubectl_olm.engine.model import Operation, Plan, Step
 from kubectl_olm.kube import kinds

@@ -23,9 +23,8 @@ def doctor(subscription: str | None, *, fix: bool, **given: Any) -> None:
       kubectl olm doctor cert-manager -n operators
       kubectl olm doctor --fix
     """
-    from kubectl_olm.cli.output.chains import chain_document, show_chain
-    from kubectl_olm.cli.output.console import out
-    from kubectl_olm.cli.output.findings import show_findings
+    from kubectl_olm.cli.output.console import out, show_findings
+    from kubectl_olm.cli.output.doctor import chain_document, show_chain
     from kubectl_olm.cli.output.plans import show_cluster
     from kubectl_olm.cli.session import exit_with, session
     from kubectl_olm.doctor.examine import diagnose_cluster

@@ -47,8 +47,7 @@ def fleet() -> None:
 
 def _look(task: "Task", patterns: tuple[str, ...], parallel: int, timeout: float) -> None:
     from kubectl_olm.cli.fleeting import finish, fleet_of, halting_on_signals, show_ending
-    from kubectl_olm.cli.output.console import err, out
-    from kubectl_olm.cli.output.findings import show_findings
+    from kubectl_olm.cli.output.console import err, out, show_findings
     from kubectl_olm.cli.output.fleets import show_fleet
     from kubectl_olm.cli.session import session
     from kubectl_olm.workflows.fleet.report import catalogs_of_no_cluster
@@ -212,8 +211,7 @@ def upgrade(
     from kubectl_olm.base.text import count, some
     from kubectl_olm.cli.confirm import ask, split_flags
     from kubectl_olm.cli.fleeting import finish, fleet_of, halting_on_signals, new_log_folder, show_ending
-    from kubectl_olm.cli.output.console import err
-    from kubectl_olm.cli.output.findings import show_finding, show_findings
+    from kubectl_olm.cli.output.console import err, show_finding, show_findings
     from kubectl_olm.cli.output.fleets import show_fleet
     from kubectl_olm.cli.session import session
     from kubectl_olm.kube.finding import Finding, error

@@ -33,7 +33,7 @@ def history(run: str | None, *, everyones: bool) -> None:
             raise OlmError(f"there is no run {run}", "'kubectl olm history' lists the runs", code=Code.NO_RUN)
     current.emit({"runs": list(map(run_document, runs))})
     if current.form == "markdown":
-        from kubectl_olm.cli.output.pages import run_page, runs_page
+        from kubectl_olm.cli.output.history import run_page, runs_page
         from kubectl_olm.engine.proposal import cluster_of
 
         cluster = cluster_of(current.readable)

@@ -26,8 +26,7 @@ def job(
 
     from kubectl_olm.base.errors import as_error
     from kubectl_olm.cli.confirm import RunFlags, confirm_and_run, has_failed
-    from kubectl_olm.cli.output.console import err
-    from kubectl_olm.cli.output.findings import show_finding
+    from kubectl_olm.cli.output.console import err, show_finding
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.settings import Options
     from kubectl_olm.kube.finding import Finding

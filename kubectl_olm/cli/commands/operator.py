@@ -61,8 +61,7 @@ def list_() -> None:
     from dataclasses import asdict
 
     from kubectl_olm.cli.next_command import on_this_cluster
-    from kubectl_olm.cli.output.console import out
-    from kubectl_olm.cli.output.findings import show_findings
+    from kubectl_olm.cli.output.console import out, show_findings
     from kubectl_olm.cli.output.operators import show_operators
     from kubectl_olm.cli.session import session
     from kubectl_olm.subjects.operators.listing import list_operators
@@ -102,8 +101,7 @@ def plan(
       kubectl olm operator plan etcd -o dot | dot -Tsvg > etcd.svg
     """
     from kubectl_olm.cli.next_command import on_this_cluster
-    from kubectl_olm.cli.output.console import err, out
-    from kubectl_olm.cli.output.findings import show_findings
+    from kubectl_olm.cli.output.console import err, out, show_findings
     from kubectl_olm.cli.output.operators import route_graph, show_route
     from kubectl_olm.cli.session import exit_with, session
     from kubectl_olm.engine.proposal import cluster_of
@@ -139,7 +137,7 @@ def plan(
         else:
             out.line(f"{ref.name} stays at {route.operator.version}.", "Nothing to do: ", "green")
     elif current.form == "markdown":
-        from kubectl_olm.cli.output.pages import route_page
+        from kubectl_olm.cli.output.operators import route_page
 
         out.verbatim(str(route_page(route, cluster, next_command)))
     elif current.form in ("dot", "mermaid"):

@@ -17,10 +17,9 @@ def packages(name: str | None, catalog: str | None, *, subscription: bool) -> No
       kubectl olm packages nfd
       kubectl olm packages nfd --catalog operatorhubio-catalog --subscription -n operators
     """
-    from kubectl_olm.cli.output.console import err, out
-    from kubectl_olm.cli.output.documents import document_text
-    from kubectl_olm.cli.output.findings import show_findings
-    from kubectl_olm.cli.output.packages import overlapping, show_packages
+    from kubectl_olm.cli.output.console import err, out, show_findings
+    from kubectl_olm.cli.output.formats import document_text
+    from kubectl_olm.cli.output.operators import overlapping, show_packages
     from kubectl_olm.cli.session import session
     from kubectl_olm.doctor.packages import list_packages
     from kubectl_olm.olm.packages import matching, the_only

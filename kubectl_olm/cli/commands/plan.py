@@ -32,11 +32,9 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
     from kubectl_olm.base.cache import write_atomically
     from kubectl_olm.base.errors import OlmError
     from kubectl_olm.cli.next_command import next_command
-    from kubectl_olm.cli.output.console import err, out
-    from kubectl_olm.cli.output.documents import document_text
-    from kubectl_olm.cli.output.findings import show_findings
-    from kubectl_olm.cli.output.graphs import graph_text
-    from kubectl_olm.cli.output.plans import show_plan
+    from kubectl_olm.cli.output.console import err, out, show_findings
+    from kubectl_olm.cli.output.formats import document_text
+    from kubectl_olm.cli.output.plans import graph_text, show_plan
     from kubectl_olm.cli.session import exit_with, plan_keys, session
     from kubectl_olm.engine.running.execute import with_dependents, with_permissions
     from kubectl_olm.engine.settings import Options
@@ -73,7 +71,7 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
         else:
             out.line(f"every object is at {version}.", "Nothing to do: ", "green")
     elif current.form == "markdown":
-        from kubectl_olm.cli.output.pages import plan_page
+        from kubectl_olm.cli.output.plans import plan_page
 
         out.verbatim(str(plan_page(made, proposal.cluster, next_command(current, made, file), diff=diff)))
     elif current.form in ("dot", "mermaid"):

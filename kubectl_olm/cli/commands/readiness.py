@@ -27,8 +27,8 @@ def readiness(kubernetes: tuple[int, int] | None, *, olm_v1: bool) -> None:
       kubectl olm readiness --olm-v1 -n team
     """
     from kubectl_olm.cli.output.console import out
+    from kubectl_olm.cli.output.doctor import show_readiness
     from kubectl_olm.cli.output.plans import show_cluster
-    from kubectl_olm.cli.output.readiness import show_readiness
     from kubectl_olm.cli.session import exit_with, session
     from kubectl_olm.doctor.readiness.report import check_readiness
     from kubectl_olm.engine.proposal import cluster_of

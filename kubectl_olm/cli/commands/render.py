@@ -45,7 +45,7 @@ def render(
       kubectl olm render v0.31.0 --job --image mirror.example.com/kubectl-olm:1 --installed v0.28.0
     """
     from kubectl_olm.cli.output.console import err
-    from kubectl_olm.cli.output.documents import manifests_text
+    from kubectl_olm.cli.output.formats import manifests_text
     from kubectl_olm.cli.output.kustomization import release_files
     from kubectl_olm.cli.rendering import deliver, deliver_from_cluster
     from kubectl_olm.cli.session import session

@@ -27,8 +27,7 @@ def snapshot(file: Path, *, no_logs: bool, no_custom_resources: bool) -> None:
 
     from kubectl_olm.base.errors import OlmError
     from kubectl_olm.base.text import count, some
-    from kubectl_olm.cli.output.console import out
-    from kubectl_olm.cli.output.findings import show_findings
+    from kubectl_olm.cli.output.console import out, show_findings
     from kubectl_olm.cli.output.plans import show_cluster
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.proposal import cluster_of

@@ -21,8 +21,7 @@ def status(version: str | None, timeout: float, *, wait: bool) -> None:
       kubectl olm status -o json --context production
       kubectl olm status --wait --for v0.31.0
     """
-    from kubectl_olm.cli.output.console import out
-    from kubectl_olm.cli.output.findings import show_findings
+    from kubectl_olm.cli.output.console import out, show_findings
     from kubectl_olm.cli.output.plans import show_cluster
     from kubectl_olm.cli.output.progress import Lines
     from kubectl_olm.cli.output.status import show_status, status_document

@@ -1,1 +1,1 @@
-"""Turns results into text, documents and pictures."""
+"""Turns results into text, JSON, Markdown and graphs."""

@@ -4,17 +4,22 @@ import os
 import shutil
 import sys
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TextIO
 
 import click
 
+from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import printable
 from kubectl_olm.cli.flags import GLOBALS
+from kubectl_olm.kube.finding import Finding, Severity
+
+_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 
 def wants_all() -> bool:
-    """With -v, nothing is folded into a count."""
+    """Whether -v was given, which lists everything that would be shortened to a count."""
     context = click.get_current_context(silent=True)
     return bool(context and context.meta.get(GLOBALS, {}).get("verbose"))
 
@@ -61,7 +66,7 @@ class Console:
         self.verbatim((label + body).rstrip() + "\n")
 
     def table(self, rows: list[tuple[object, ...]], indent: str = "") -> None:
-        """The last column wraps."""
+        """Writes aligned columns, of which the last wraps."""
         cells = [[escaped(cell) for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         for row in cells:
@@ -72,7 +77,7 @@ class Console:
             )
 
     def verbatim(self, text: str) -> None:
-        """For text that has been escaped in its own format. A reader that has left must not stop a run."""
+        """Writes text that is already escaped. A closed pipe is ignored, since it must not stop a run."""
         try:
             self.stream.write(text)
             self.stream.flush()
@@ -80,6 +85,24 @@ class Console:
             if not isinstance(problem, BrokenPipeError) and not self.is_stderr:
                 raise
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+
+
+def show_finding(console: Console, finding: Finding) -> None:
+    subject = f"{finding.ref}: " if finding.ref and finding.ref.name not in finding.message else ""
+    code = "" if finding.code is Code.FAILED else f" [{finding.code}]"
+    console.line(f"{subject}{finding.message}{code}", f"{finding.severity}: ", _COLOURS[finding.severity])
+    for line in finding.evidence:
+        console.line(line, "  | ")
+    for index, line in enumerate(finding.fix.split("\n") if finding.fix else ()):
+        # A line break of ours would break a pasted command.
+        console.line(line, "   or: " if index else "  fix: ", wrap="kubectl" not in line)
+
+
+def show_findings(console: Console, findings: Iterable[Finding]) -> None:
+    for index, finding in enumerate(findings):
+        if index == 0:
+            console.line()
+        show_finding(console, finding)
 
 
 out, err = Console(), Console(is_stderr=True)

@@ -1,23 +1,29 @@
-"""A fleet as text that fits a screen: like clusters share a row, and like findings a paragraph."""
+"""A fleet's progress and results. To fit a screen, identical clusters share a row, and so do findings."""
 
+import os
 import re
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from kubectl_olm.base.text import count, join, some
-from kubectl_olm.cli.output.console import Console
-from kubectl_olm.cli.output.findings import show_finding
-from kubectl_olm.cli.output.markdown import Page
+from kubectl_olm.cli.output.console import Console, err, escaped, show_finding
+from kubectl_olm.cli.output.formats import Page
 from kubectl_olm.kube.finding import Finding, Severity
 from kubectl_olm.workflows.fleet.report import ClusterState, Report
+from kubectl_olm.workflows.fleet.waves import FleetEvents
 
-_NAMED, _VARIANTS = 3, 2
-_PARTICULARS = re.compile(r"\S+://\S+|\S*-[a-z0-9]{5}\b|\b[0-9]+\b(?!\.)")  # addresses, pods' names, counts
+_NAMES_SHOWN, _VARIANTS_SHOWN = 3, 2
+# URLs, pod names and counts: what differs between clusters that have the same problem.
+_PER_CLUSTER = re.compile(r"\S+://\S+|\S*-[a-z0-9]{5}\b|\b[0-9]+\b(?!\.)")
+_MOST_ROWS = 12
+_TAIL_BYTES = 400
 
 
 def _names(contexts: list[str], *, in_full: bool) -> str:
-    return join(contexts) if in_full else some(contexts, _NAMED)
+    return join(contexts) if in_full else some(contexts, _NAMES_SHOWN)
 
 
 def cluster_rows(reports: list[Report], *, in_full: bool) -> list[tuple[object, ...]]:
@@ -43,23 +49,26 @@ def cluster_rows(reports: list[Report], *, in_full: bool) -> list[tuple[object, 
 
 
 def grouped_findings(reports: list[Report], *, in_full: bool) -> Iterator[Finding]:
-    """A suggested command is left out: it would run on the current context, not on these."""
+    """Yields each finding once, with the clusters that have it.
+
+    A suggested command is left out: it would run on the current context, not on these.
+    """
     groups: dict[tuple[int, str], dict[str, list[tuple[str, Finding]]]] = {}
     for report in reports:
         for each in report.findings:
             variants = groups.setdefault((list(Severity).index(each.severity), each.code), {})
-            key = each.message if in_full else _PARTICULARS.sub("", each.message)
+            key = each.message if in_full else _PER_CLUSTER.sub("", each.message)
             variants.setdefault(key, []).append((report.context, each))
     for _, variants in sorted(groups.items()):
         ranked = sorted(variants.values(), key=len, reverse=True)
-        shown = len(ranked) if in_full else _VARIANTS
+        shown = len(ranked) if in_full else _VARIANTS_SHOWN
         for index, group in enumerate(ranked[:shown], 1):
             first, contexts = group[0][1], list(dict.fromkeys(context for context, _ in group))
             lines = [f"on {_names(contexts, in_full=in_full)}"]
             if index == shown and (
                 others := sorted({context for each in ranked[shown:] for context, _ in each})
             ):
-                lines.append(f"others of this kind on {some(others, _NAMED)} (-v has all)")
+                lines.append(f"others of this kind on {some(others, _NAMES_SHOWN)} (-v has all)")
             yield replace(
                 first, fix=None if "kubectl " in (first.fix or "") else first.fix, evidence=tuple(lines)
             )
@@ -106,12 +115,59 @@ def fleet_page(reports: list[Report], tag: str, next_command: str | None) -> Pag
     page.section("What restarts")
     page.paragraph("On each planned cluster: OLM's own pods, and any operator that a finding below names.")
     page.section("Risks and notes")
-    page.findings(grouped_findings(reports, in_full=True), "No check found one.")
-    page.section("The way back")
+    page.findings(grouped_findings(reports, in_full=True), "None found.")
+    page.section("Rollback")
     page.paragraph(
-        "Each cluster has its own checkpoint. One that fails rolls itself back, and no other is begun."
+        "Each cluster has its own checkpoint. One that fails rolls itself back, and no other is started."
     )
     if next_command:
         page.section("Next")
         page.command(next_command)
     return page
+
+
+class FleetProgress(FleetEvents):
+    """Progress on stderr: a table that is redrawn on a terminal, and plain lines otherwise."""
+
+    def __init__(self, log_of: Callable[[str], Path] | None) -> None:
+        """`log_of` gives a context's log file. Commands without logs are short, and print no plain lines."""
+        self._log_of, self._title, self._total, self._started = log_of, "", 0, 0.0
+        self._ended: Counter[str] = Counter()
+        self._drawn = 0
+
+    def phase(self, text: str, clusters: int) -> None:
+        self.clear()
+        self._title, self._total, self._ended, self._started = text, clusters, Counter(), time.monotonic()
+        if self._log_of:
+            err.line("", f"{text}: {count(clusters, 'cluster')}" if clusters else text, "bold")
+
+    def running(self, contexts: list[str], *, is_halting: bool) -> None:
+        if not err.is_terminal:
+            return
+        tally = join(f"{number} {state}" for state, number in sorted(self._ended.items()))
+        done = f"{self._ended.total()}/{self._total}, " if self._total else ""
+        rows = [f"  {done}{time.monotonic() - self._started:.0f}s  {tally}"]
+        width = max(map(len, contexts), default=0)
+        rows += (f"  {name:<{width}}  {self._last_line(name)}" for name in contexts[:_MOST_ROWS])
+        rows += ["Stopping each at a safe point. A second Ctrl-C stops them at once."] * is_halting
+        self.clear()
+        err.verbatim("".join(f"{escaped(row)[: (err.width or 80) - 3]}\n" for row in rows))
+        self._drawn = len(rows)
+
+    def ended(self, report: Report) -> None:
+        self.clear()
+        self._ended[report.state] += 1
+        if self._log_of and report.run and report.state is not ClusterState.PLANNED:
+            label = f"  [{self._ended.total()}/{self._total}] "
+            err.line(f"{report.context}: {report.state}, at {report.version or 'an unknown version'}", label)
+
+    def clear(self) -> None:
+        err.verbatim(f"\x1b[{self._drawn}F\x1b[J" if self._drawn else "")
+        self._drawn = 0
+
+    def _last_line(self, context: str) -> str:
+        if not (self._log_of and (path := self._log_of(context)).exists()):
+            return ""
+        with path.open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            return "".join(log.read().decode(errors="replace").splitlines()[-1:]).strip(" }")

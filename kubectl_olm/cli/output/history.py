@@ -1,11 +1,15 @@
-"""Runs as text and as documents."""
+"""Runs as text, as JSON and as a Markdown page."""
 
 from dataclasses import asdict
 
 from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.cli.output.console import Console
+from kubectl_olm.cli.output.formats import Page
+from kubectl_olm.cli.output.plans import cluster_name
 from kubectl_olm.engine.history.run import Run
 from kubectl_olm.kube.objects import Obj
+
+RUN_COLUMNS = ("RUN", "STARTED", "WHAT", "FROM", "TO", "STEPS", "OUTCOME", "BY")
 
 
 def run_document(run: Run) -> Obj:
@@ -29,9 +33,6 @@ def run_document(run: Run) -> Obj:
         "rollbackSteps": timed(run.rollback_steps),
         "attempts": [asdict(each) for each in run.all_attempts],
     }
-
-
-RUN_COLUMNS = ("RUN", "STARTED", "WHAT", "FROM", "TO", "STEPS", "OUTCOME", "BY")
 
 
 def run_row(run: Run) -> tuple[object, ...]:
@@ -80,3 +81,24 @@ def show_run(console: Console, run: Run) -> None:
             console.line()
             console.line("", title, "bold")
             console.table([(f"{seconds:6.1f}s", key) for key, seconds in steps.items()])
+
+
+def runs_page(runs: list[Run], cluster: Obj) -> Page:
+    page = Page(f"Runs on {cluster_name(cluster)}")
+    page.table([name.capitalize() for name in RUN_COLUMNS], map(run_row, runs))
+    return page
+
+
+def run_page(run: Run, cluster: Obj) -> Page:
+    page = Page(f"Report of {run}")
+    facts = {"Cluster": cluster_name(cluster), "Outcome": run.state, "Cause": run.error, "Reason": run.reason}
+    steps = f"{len(run.steps)} of {run.total_steps}"
+    page.facts(facts | {"By": run.user, "Started": run.started, "Ended": run.ended, "Steps done": steps})
+    page.section("Attempts")
+    rows = ((*row, each.reason or "-") for row, each in zip(attempt_rows(run), run.all_attempts, strict=True))
+    page.table(("Attempt", "Started", "Ended", "By", "Outcome", "Reason"), rows)
+    for title, done in (("Steps", run.steps), ("Rollback steps", run.rollback_steps)):
+        if done:
+            page.section(title)
+            page.table(("Step", "Seconds"), ((key, f"{seconds:.1f}") for key, seconds in done.items()))
+    return page

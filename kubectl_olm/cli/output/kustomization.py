@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from kubectl_olm.base.cache import write_atomically
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.cli.output.console import escaped
-from kubectl_olm.cli.output.documents import manifests_text
+from kubectl_olm.cli.output.formats import manifests_text
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
@@ -29,7 +29,10 @@ def release_files(objects: list[Obj]) -> dict[str, str | None]:
 
 
 def cluster_files(rendering: "Rendering") -> dict[str, str | None]:
-    """The patches are a component, so that each render can rewrite them beside the admin's own."""
+    """The files for one cluster, by name.
+
+    The patches are a kustomize Component, so that each render can rewrite them and keep the admin's own.
+    """
     patches = [
         {"target": _target(ref), "patch": manifests_text([changes])}
         for ref, changes in rendering.patches.items()
@@ -61,7 +64,10 @@ def _script(chores: list["Chore"], cluster: Obj) -> str | None:
 
 
 def write_kustomization(folder: Path, files: Mapping[str, str | None], mode: int) -> Iterator[str]:
-    """Yields what it did. A file with no text is removed. An existing kustomization.yaml is the admin's."""
+    """Writes the files, and yields a line about each.
+
+    A file whose text is None is removed. An existing kustomization.yaml is the admin's, and is kept.
+    """
     for path in (folder / name for name in files):
         if path.exists() and not path.read_text("utf-8-sig", "replace").startswith(_HEADER):
             raise OlmError(

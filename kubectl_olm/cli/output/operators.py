@@ -1,17 +1,30 @@
-"""Operators and their routes as text."""
+"""Installed operators, their upgrade plans, and the packages that catalogs offer."""
 
+from collections import Counter
 from itertools import pairwise
 
+from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join
 from kubectl_olm.cli.output.console import Console
-from kubectl_olm.cli.output.graphs import drawing
-from kubectl_olm.cli.output.plans import show_changes, show_cluster, show_plan_findings
-from kubectl_olm.kube.finding import Finding
+from kubectl_olm.cli.output.formats import Page, code, drawing
+from kubectl_olm.cli.output.plans import (
+    add_risks,
+    add_rollback,
+    cluster_name,
+    page_state,
+    show_changes,
+    show_cluster,
+    show_plan_findings,
+)
+from kubectl_olm.kube.finding import Finding, warning
 from kubectl_olm.kube.objects import Obj, name_of
+from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.packages import CatalogPackage
+from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.listing import Row
 from kubectl_olm.subjects.operators.route import Route
 
-WAY_BACK = {True: "can be undone", False: "ONE-WAY", None: "checked when its turn comes"}
+_REVERSIBILITY = {True: "can be undone", False: "ONE-WAY", None: "checked when its turn comes"}
 
 
 def show_operators(console: Console, rows: list[Row], findings: list[Finding]) -> None:
@@ -47,7 +60,9 @@ def show_route(console: Console, route: Route, cluster: Obj, *, diff: bool) -> N
         console.line()
     for label, (_, hop, checked) in zip(labels, route.legs, strict=True):
         switch = f"; switches to channel {hop.channel}" if hop.channel != channel else ""
-        console.line(WAY_BACK[checked.is_reversible] + switch, label.ljust(max(map(len, labels)) + 3), "bold")
+        console.line(
+            _REVERSIBILITY[checked.is_reversible] + switch, label.ljust(max(map(len, labels)) + 3), "bold"
+        )
         channel = hop.channel
         for ref, changes in checked.changes:
             console.line(ref, "    ")
@@ -58,7 +73,7 @@ def show_route(console: Console, route: Route, cluster: Obj, *, diff: bool) -> N
 
 
 def route_graph(route: Route, form: str) -> str:
-    """The channels on the way, with the path in bold. A skipRange is drawn only where the path takes it."""
+    """Draws the channels used, with the upgrade path in bold. A skipRange is drawn only if on the path."""
     operator, course = route.operator, route.course
     channels = {operator.channel_name, course.channel}
     entries = [
@@ -76,3 +91,68 @@ def route_graph(route: Route, form: str) -> str:
         (old, each.name): False for each in entries for old in (each.replaces, *each.skips) if old in labels
     }
     return drawing(labels, edges | dict.fromkeys(pairwise(names), True), form)
+
+
+def route_page(route: Route, cluster: Obj, next_command: str | None) -> Page:
+    page, csv = Page(route_headline(route)), route.operator.csv
+    page.facts(
+        {"Cluster": cluster_name(cluster), "State": page_state(route.findings, has_work=route.has_work)}
+    )
+    if route.legs:
+        page.section("What changes")
+        hops = (
+            (start or "nothing", hop.version, hop.channel or "-", _REVERSIBILITY[checked.is_reversible])
+            for start, hop, checked in route.legs
+        )
+        page.table(("From", "To", "Channel", "Rollback"), hops)
+        changed = ((hop, *pair) for _, hop, checked in route.legs for pair in checked.changes)
+        page.bullets(
+            f"{code(hop.version)} {code(ref)} {code(each)}"
+            for hop, ref, changes in changed
+            for each in changes
+        )
+        page.section("What restarts")
+        names = deployment_specs(csv) if csv else ()
+        page.bullets((f"The pods of {code(name)}, at each hop" for name in names), "Nothing runs yet.")
+        page.paragraph("What a new version does to the things that it manages is up to that version.")
+    unchecked = [hop.version for _, hop, checked in route.legs if checked.is_reversible is None]
+    message = f"the manifests of {join(unchecked)} cannot be read yet; each is checked when its turn comes"
+    add_risks(page, [*route.findings, *[warning(Code.MANIFESTS_UNKNOWN, message)] * bool(unchecked)])
+    if route.legs:
+        add_rollback(page, route.findings, command("operator rollback", route.operator.ref))
+    if next_command:
+        page.section("Next")
+        page.command(next_command)
+    return page
+
+
+def overlapping(packages: list[CatalogPackage]) -> set[str]:
+    return {name for name, number in Counter(package.name for package in packages).items() if number > 1}
+
+
+def show_packages(console: Console, packages: list[CatalogPackage], shared: set[str]) -> None:
+    def row(package: CatalogPackage) -> tuple[object, ...]:
+        channels = (
+            f"{each.name}{' (default)' if each.name == package.default_channel else ''} {each.version}"
+            for each in package.channels
+        )
+        priority = "?" if package.priority is None else package.priority
+        return (
+            package.name + (" *" if package.name in shared else ""),
+            package.catalog.path,
+            priority,
+            ", ".join(channels),
+        )
+
+    if not packages:
+        console.line("No catalog offers any package.")
+        return
+    console.table([("PACKAGE", "CATALOG", "PRIORITY", "CHANNELS"), *map(row, packages)])
+    if any(package.name in shared for package in packages):
+        console.line()
+        console.line(
+            "Offered by several catalogs. A Subscription gets the catalog"
+            " that it names; a dependency comes from"
+            " its dependent's catalog, else from the one with the highest priority.",
+            "* ",
+        )

@@ -1,25 +1,28 @@
-"""A plan as text that fits a screen."""
+"""A plan as text that fits a screen, as a Markdown page and as a graph."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join, some
-from kubectl_olm.cli.output.console import Console, wants_all
-from kubectl_olm.cli.output.findings import show_findings
+from kubectl_olm.cli.output.console import Console, show_findings, wants_all
+from kubectl_olm.cli.output.formats import Page, code, drawing, prose
 from kubectl_olm.engine.actions.apply import REPLACE_CRD
 from kubectl_olm.engine.model import Action, Operation, Plan, Step
 from kubectl_olm.engine.running.dry_run import Check
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.finding import Finding, errors
+from kubectl_olm.kube.finding import Finding, Severity, errors
 from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.manifests.field_change import FieldChange
 
 _LISTED_SINGLY = 4
 _NAMES_WIDTH = 48
 _MARKS = {(False, True): ("+", "green"), (True, False): ("-", "red"), (True, True): ("~", "yellow")}
+_RESTARTS = (Code.OPERATORS_REINSTALLED, Code.OPERATORS_RESTARTED)
+_ROLLBACK_LIMITS = (Code.ROLLBACK_LIMITED, Code.ONE_WAY)
 
 
 def cluster_name(cluster: Obj) -> str:
@@ -38,7 +41,7 @@ def headline(plan: Plan) -> str:
         Operation.UPGRADE: f"{title} {source} -> {target}",
         Operation.UNINSTALL: f"uninstall {title} {source}",
         Operation.FIX: f"repair {title}",
-        Operation.PREPARE: f"have OLM plan for {title}",
+        Operation.PREPARE: f"have OLM make an InstallPlan for {title}",
         Operation.ROLLBACK: f"roll {title} back to {target}",
     }[plan.operation]
     return f"{what} in namespace {plan.namespace}, {count(len(plan.steps), 'step')}"
@@ -57,7 +60,10 @@ def show_plan(console: Console, plan: Plan, cluster: Obj | None, *, diff: bool =
 
 
 def step_rows(plan: Plan, *, diff: bool) -> Iterator[tuple[str, str, Step | None]]:
-    """Like steps share a row, which then has no step. Only an action's first row has its name."""
+    """Yields (action name, text, step). Similar steps share a row, whose step is then None.
+
+    Only the first row of each action has its name.
+    """
     for action in dict.fromkeys(step.action for step in plan.steps):
         steps = [step for step in plan.steps if step.action is action]
         for index, (text, step) in enumerate(_rows(action, steps, diff=diff)):
@@ -76,7 +82,7 @@ def show_changes(console: Console, changes: Iterable[FieldChange]) -> None:
 
 
 def show_plan_findings(console: Console, findings: Iterable[Finding], *, diff: bool) -> None:
-    show_findings(console, findings if diff or wants_all() else map(_shortened, _folded(findings)))
+    show_findings(console, findings if diff or wants_all() else map(_shortened, _grouped(findings)))
 
 
 def _shortened(finding: Finding) -> Finding:
@@ -91,8 +97,8 @@ def _shortened(finding: Finding) -> Finding:
     )
 
 
-def _folded(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """One label that kustomize has put on everything should not fill the screen."""
+def _grouped(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Reports a local change once if many objects have it, such as a label that kustomize put on all."""
     alike: dict[object, list[Finding]] = {}
     for each in findings:
         key = each.message.replace(str(each.ref), "") if each.code == Code.LOCAL_CHANGE else each
@@ -148,3 +154,56 @@ def show_checks(console: Console, checks: list[Check]) -> None:
         f" {tally[False]} refused. Nothing was written."
     )
     console.line(summary, "Dry run:  ", "red" if tally[False] else "green")
+
+
+def plan_page(plan: Plan, cluster: Obj, next_command: str, *, diff: bool) -> Page:
+    page = Page(headline(plan))
+    page.facts(
+        {"Cluster": cluster_name(cluster), "State": page_state(plan.findings, has_work=bool(plan.steps))}
+    )
+    if plan.steps:
+        page.section("What changes")
+        page.table(("Step", "Objects"), ((name, text) for name, text, _ in step_rows(plan, diff=True)))
+        page.bullets(f"{code(step.ref)} {code(each)}" for step in plan.steps if diff for each in step.changes)
+        page.section("What restarts")
+        rolled = (name for obj in plan.written.values() for name in deployment_specs(obj))
+        page.bullets((f"The pods of {code(name)}" for name in rolled), "None of OLM's pods.")
+        page.findings(each for each in plan.findings if each.code in _RESTARTS)
+    add_risks(page, [each for each in plan.findings if each.code not in _RESTARTS or not plan.steps])
+    if plan.steps:
+        add_rollback(page, plan.findings, "kubectl olm rollback")
+    if plan.steps and not plan.blocked:
+        page.section("Next")
+        page.command(next_command)
+    return page
+
+
+def page_state(findings: Collection[Finding], *, has_work: bool) -> str:
+    if blocking := errors(findings):
+        return f"BLOCKED by {count(len(blocking), 'error')}"
+    return "ready to run" if has_work else "nothing to do"
+
+
+def add_risks(page: Page, findings: Collection[Finding]) -> None:
+    page.section("Risks")
+    page.findings((each for each in findings if each.severity is not Severity.INFO), "None found.")
+    if notes := [each for each in findings if each.severity is Severity.INFO]:
+        page.section("Notes")
+        page.findings(notes)
+
+
+def add_rollback(page: Page, findings: Collection[Finding], undo: str) -> None:
+    page.section("Rollback")
+    limits = [each for each in findings if each.code in _ROLLBACK_LIMITS]
+    page.bullets(f"**Limited:** {prose(each.message)}" for each in limits)
+    page.paragraph("A checkpoint is written before each run, and a run that fails rolls itself back. Later:")
+    page.command(undo)
+
+
+def graph_text(plan: Plan, form: str) -> str:
+    refs = sorted({*(step.ref for step in plan.steps), *(end for edge in plan.edges for end in edge)})
+    labels = {
+        ref: (ref.kind, ref.path, ", ".join(step.action.name for step in plan.steps if step.ref == ref))
+        for ref in refs
+    }
+    return drawing(labels, dict.fromkeys(plan.edges, False), form)

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from kubectl_olm.base.text import count
-from kubectl_olm.cli.output.console import err, escaped, wants_all
-from kubectl_olm.cli.output.findings import show_finding
+from kubectl_olm.cli.output.console import err, escaped, show_finding, wants_all
 from kubectl_olm.engine.model import Action, Step
 from kubectl_olm.engine.running.runner import Events
 from kubectl_olm.kube.finding import Finding
@@ -20,6 +19,8 @@ _ECHO_ROOM = 3  # if an echoed ^C wrapped, the redraw would miss a line
 
 
 class Lines(Events):
+    """Prints a line for each phase, step and long wait."""
+
     def __init__(self) -> None:
         self.done = self.total = 0
         self._sizes = self._left = Counter[Action]()
@@ -59,13 +60,13 @@ class Lines(Events):
 
 
 class Phases(Lines):
-    """For a run whose steps nobody need follow, and whose findings come afterwards."""
+    """Prints only phases and waits, for a run whose findings are reported at its end."""
 
     def finished(self, step: Step, seconds: float) -> None:
         self.done += 1
 
     def alert(self, finding: Finding) -> None:
-        """The report has it."""
+        """Prints nothing: the final report has the finding."""
 
 
 class _Live(Lines):

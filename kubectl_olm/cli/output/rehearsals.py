@@ -1,9 +1,8 @@
-"""A rehearsal's result as text and as a document."""
+"""A rehearsal's result as text and as JSON."""
 
 import shlex
 
-from kubectl_olm.cli.output.console import Console
-from kubectl_olm.cli.output.findings import show_findings
+from kubectl_olm.cli.output.console import Console, show_findings
 from kubectl_olm.engine.model import Plan
 from kubectl_olm.kube.finding import apply_overrides
 from kubectl_olm.kube.objects import Obj

@@ -1,4 +1,4 @@
-"""`status` as text and as a document."""
+"""`status` as text and as JSON."""
 
 from collections.abc import Iterable
 

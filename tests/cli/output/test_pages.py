@@ -9,7 +9,7 @@ def test_a_plan_and_its_run_as_pages(small):
     page = small.olm("plan", "v0.31.0", "-o", "markdown", "--diff", "--show-values").out
     sections = [line for line in page.splitlines() if line.startswith("#")]
     assert sections[1:] == [
-        f"## {each}" for each in ("What changes", "What restarts", "Risks", "Notes", "The way back", "Next")
+        f"## {each}" for each in ("What changes", "What restarts", "Risks", "Notes", "Rollback", "Next")
     ]
     assert [
         each

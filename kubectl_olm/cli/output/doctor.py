@@ -1,14 +1,43 @@
-"""`readiness` as text."""
+"""What `doctor` and `readiness` print."""
 
 from collections import Counter
 from dataclasses import replace
 
-from kubectl_olm.cli.output.console import Console
-from kubectl_olm.cli.output.findings import show_finding, show_findings
+from kubectl_olm.cli.output.console import Console, show_finding, show_findings
 from kubectl_olm.doctor.readiness.kubernetes import dotted
 from kubectl_olm.doctor.readiness.report import Readiness
+from kubectl_olm.doctor.trace import Link
+from kubectl_olm.kube.objects import Obj
 
+_MARKS = {
+    "ok": ("ok", "green"),
+    "broken": ("BROKEN", "red"),
+    "waiting": ("WAITING", "yellow"),
+    "unknown": ("..", None),
+}
 _READY = {True: "yes", False: "NO", None: "unknown"}
+
+
+def show_chain(console: Console, link: Link, branch: str = "", trunk: str = "") -> None:
+    """Prints an operator's Subscription, InstallPlan, CSV and so on as a tree."""
+    mark, colour = _MARKS[link.state]
+    console.line(link.label + (f": {link.detail}" if link.detail else ""), f"{branch}[{mark}] ", colour)
+    for line in link.evidence:
+        console.line(line, f"{trunk}{'|' if link.children else ' '}    > ")
+    for index, child in enumerate(link.children, 1):
+        last = index == len(link.children)
+        show_chain(console, child, trunk + ("`- " if last else "|- "), trunk + ("   " if last else "|  "))
+
+
+def chain_document(link: Link) -> Obj:
+    children = list(map(chain_document, link.children))
+    return {
+        "label": link.label,
+        "state": link.state,
+        "detail": link.detail,
+        "evidence": list(link.evidence),
+        "children": children,
+    }
 
 
 def show_readiness(console: Console, report: Readiness, *, for_v1: bool) -> None:

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.cli.output.markdown import Page
+from kubectl_olm.cli.output.formats import Page
 from kubectl_olm.kube.finding import warning
 
 PIECES = [
