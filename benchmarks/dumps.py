@@ -5,7 +5,7 @@ import os
 import textwrap
 
 from benchmarks.measuring import Row, Side
-from kubectl_olm.olm.labels import COPIED_FROM
+from kubectl_olm.olm.kinds import COPIED_FROM
 from tests.support.dumps import as_yaml
 from tests.support.operators import Operator, group
 

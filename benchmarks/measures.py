@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from benchmarks.measuring import Row, Side, in_turn
-from kubectl_olm.olm.health.installation import own_image
+from kubectl_olm.olm.controllers import own_image
 from tests.support.cluster import OLM_OPERATOR, Cluster
 from tests.support.judge import manifests
 from tests.support.proxy import Faults, proxied

@@ -16,7 +16,7 @@ from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true, list_at, map_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.kinds import CATALOG_LABEL
 from kubectl_olm.olm.properties import Requirement, Traits
 
 T = TypeVar("T")

@@ -65,7 +65,7 @@ class Tag(click.ParamType[str]):
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
         from click.shell_completion import CompletionItem
 
-        from kubectl_olm.olm.versions.facts import known_facts
+        from kubectl_olm.olm.versions.release import known_facts
 
         facts = known_facts()
         usable = (tag for tag in facts.tags if Code.NO_ASSETS not in facts.problems_of(tag))

@@ -7,7 +7,7 @@ from kubectl_olm.base.text import count
 from kubectl_olm.cli.confirm import confirm_and_run, has_failed, split_flags
 from kubectl_olm.cli.output.console import show_findings
 from kubectl_olm.cli.session import Session
-from kubectl_olm.doctor.examine import Report, diagnose_cluster
+from kubectl_olm.doctor.report import Report, diagnose_cluster
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube.finding import errors
 from kubectl_olm.kube.objects import Obj

@@ -51,7 +51,7 @@ def remove_csv(snapshot: Snapshot, csv: Obj) -> list[str]:
     return [delete_alone(Ref.of(csv)), *(command for stop in stops for command in stop)]
 
 
-def install_anew(chain: Operator, name: str) -> str:
+def reinstall(chain: Operator, name: str) -> str:
     """Removes whatever CSVs it has. Without `startingCSV`, OLM would then jump to the channel's head.
 
     The spec is changed only once they are gone: while one exists, that makes OLM resolve, and then
@@ -63,4 +63,4 @@ def install_anew(chain: Operator, name: str) -> str:
 
 def replace_with(chain: Operator, name: str) -> str:
     consequence = f"stops the operator until OLM has installed {one_line(name)}; {DATA_STAYS}"
-    return caution(consequence, install_anew(chain, name))
+    return caution(consequence, reinstall(chain, name))

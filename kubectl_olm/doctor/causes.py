@@ -15,8 +15,8 @@ from kubectl_olm.doctor.rules.duplicates import DuplicateInstalls
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.csvs import is_leaving, phase_of
-from kubectl_olm.olm.health.accounts import missing_account
+from kubectl_olm.olm.csvs import is_outgoing, phase_of
+from kubectl_olm.olm.health.operators import missing_account
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 
@@ -104,7 +104,7 @@ def _running_causes(chain: Operator) -> list[Cause]:
 
 def csv_causes(snapshot: OlmSnapshot, csv: Obj) -> list[Cause]:
     """One that is being replaced leaves the reporting to its successor, but for its pods."""
-    is_stuck = phase_of(csv) != "Succeeded" and not is_leaving(csv)
+    is_stuck = phase_of(csv) != "Succeeded" and not is_outgoing(csv)
     rules = (each for each in _STARTING if is_stuck or each[1] in _AT_ANY_PHASE)
     return [
         replace(each, csv=Ref.of(csv)) for each in _first((link, rule(snapshot, csv)) for link, rule in rules)

@@ -6,14 +6,14 @@ from dataclasses import replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, some
 from kubectl_olm.doctor.causes import causes_of, csv_causes, with_symptoms
-from kubectl_olm.doctor.patience import is_being_changed, is_olm_rolling, softened
 from kubectl_olm.doctor.rules import olm_itself
 from kubectl_olm.doctor.rules.catalogs import why_not_serving, why_outdated
 from kubectl_olm.doctor.rules.duplicates import DuplicateInstalls, required_by
-from kubectl_olm.doctor.rules.groups import blames_its_group, group_finding
+from kubectl_olm.doctor.rules.groups import group_finding
 from kubectl_olm.doctor.rules.namespaces import orphaned_finalizers
 from kubectl_olm.doctor.rules.plans import failed_without_subscription
 from kubectl_olm.doctor.rules.webhooks import with_call_obstacles
+from kubectl_olm.doctor.transient import as_transient, is_being_changed, is_olm_rolling
 from kubectl_olm.engine.history.run import unfinished_finding, unfinished_runs
 from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, errors
 from kubectl_olm.kube.health.rollout import pods_of
@@ -21,13 +21,14 @@ from kubectl_olm.kube.objects import Obj, map_at, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.catalogs import global_catalog_namespace
+from kubectl_olm.olm.controllers import own_csv, own_server
 from kubectl_olm.olm.csvs import phase_of
-from kubectl_olm.olm.health.components import status_of
-from kubectl_olm.olm.health.installation import own_csv, own_server
+from kubectl_olm.olm.groups import blames_its_group
 from kubectl_olm.olm.health.packages_api import certificate_flaw
+from kubectl_olm.olm.health.status import status_of
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGES_API, PACKAGESERVER, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
-from kubectl_olm.olm.succession import heir_of, replaced_unasked
+from kubectl_olm.olm.replacement import adopter_of, replaced_without_approval
 from kubectl_olm.olm.versions.release import ReleaseFacts
 
 _MOST_EVIDENCE = 12
@@ -110,7 +111,10 @@ def olm_findings(snapshot: OlmSnapshot, facts: ReleaseFacts) -> list[Finding]:
             replace(unfinished_finding(run), severity=Severity.WARNING)
             for run in unfinished_runs(snapshot.runs)
         ),
-        *(softened(each, passing=changed or (rolling and each.code in _OF_A_ROLLOUT)) for each in findings),
+        *(
+            as_transient(each, passing=changed or (rolling and each.code in _OF_A_ROLLOUT))
+            for each in findings
+        ),
         *olm_itself.restarting(snapshot),
         *olm_itself.flapping(snapshot, [csv] if csv else []),
     ]
@@ -153,7 +157,7 @@ def _with_consequence(snapshot: OlmSnapshot, finding: Finding) -> Finding:
     if finding.code is Code.NO_UPGRADE_PATH:
         return finding
     orphan = finding.ref and finding.code is Code.ORPHANED_CSV and snapshot.get(finding.ref)
-    heir = heir_of(snapshot, orphan) if orphan else None
+    heir = adopter_of(snapshot, orphan) if orphan else None
     chains = (
         Operator(snapshot, snapshot.objects[ref])
         for ref in finding.affects
@@ -163,7 +167,9 @@ def _with_consequence(snapshot: OlmSnapshot, finding: Finding) -> Finding:
         csv
         for chain in chains
         if chain.package or len(chain.csv_names) > 1
-        for csv in replaced_unasked(chain, orphan if orphan and heir and heir.ref == chain.ref else None)
+        for csv in replaced_without_approval(
+            chain, orphan if orphan and heir and heir.ref == chain.ref else None
+        )
     ]
     if not replaced:
         return finding

@@ -9,7 +9,7 @@ from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.health.installation import own_controllers
+from kubectl_olm.olm.controllers import own_controllers
 from kubectl_olm.olm.operators import Operator
 
 _LINES = 5

@@ -14,12 +14,12 @@ from kubectl_olm.kube.reads import read_evidence
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import FailedRead
 from kubectl_olm.olm.catalogs import catalog_state
-from kubectl_olm.olm.health.components import failed_read_findings, failures_of
-from kubectl_olm.olm.health.report import read_olm
+from kubectl_olm.olm.health.components import failures_of
+from kubectl_olm.olm.health.status import failed_read_findings, read_olm
 from kubectl_olm.olm.kinds import CATALOG, PACKAGE
 from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.packages import CatalogPackage, read_packages
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 
 
 def list_packages(

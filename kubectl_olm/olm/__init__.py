@@ -6,9 +6,9 @@ from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.extensions import Extension, register
 from kubectl_olm.kube.objects import Obj, list_at, map_at
 from kubectl_olm.olm.controllers import Controller
-from kubectl_olm.olm.kinds import CATALOG, CSV, OLM_KINDS, PACKAGE, SUBSCRIPTION
-from kubectl_olm.olm.labels import COPIED_FROM, is_made_by_olm
+from kubectl_olm.olm.kinds import CATALOG, COPIED_FROM, CSV, OLM_KINDS, PACKAGE, SUBSCRIPTION
 from kubectl_olm.olm.must_gather import gathered_lists
+from kubectl_olm.olm.ownership import is_made_by_olm
 
 _MARKS = (
     r"olm\.(operatorGroup|operatorNamespace|targetNamespaces|providedAPIs|managed)"

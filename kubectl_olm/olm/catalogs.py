@@ -12,10 +12,8 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import pod_specs
-from kubectl_olm.olm.controllers import Controller, main_container
-from kubectl_olm.olm.health.installation import own_controllers
-from kubectl_olm.olm.kinds import CATALOG, DEFAULT_NAMESPACE
-from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.controllers import Controller, main_container, own_controllers
+from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, DEFAULT_NAMESPACE
 from kubectl_olm.olm.locate import locate
 
 EXCLUDE_GLOBAL = "olm.operatorframework.io/exclude-global-namespace-resolution"

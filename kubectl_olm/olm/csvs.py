@@ -8,7 +8,7 @@ from kubectl_olm.kube.objects import Obj, dig, is_deleting, list_at, map_at, nam
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import deployment_specs
-from kubectl_olm.olm.labels import olm_owner
+from kubectl_olm.olm.ownership import olm_owner
 
 _HISTORY_LIMIT = 20
 
@@ -17,18 +17,18 @@ def phase_of(obj: Obj | None) -> str | None:
     return map_at(obj, "status").get("phase")
 
 
-def is_leaving(csv: Obj) -> bool:
+def is_outgoing(csv: Obj) -> bool:
     return phase_of(csv) in ("Replacing", "Deleting") or is_deleting(csv)
 
 
-def troubles_of(csv: Obj) -> list[Obj]:
+def states_since_success(csv: Obj) -> list[Obj]:
     """Its states since it last succeeded, oldest first. One that loops shows its cause only now and then."""
     history = [*list_at(csv, "status", "conditions"), map_at(csv, "status")]
     return list(takewhile(lambda state: state.get("phase") != "Succeeded", reversed(history)))[::-1]
 
 
-def unwell_for(snapshot: Snapshot, csv: Obj) -> float:
-    troubles = troubles_of(csv)
+def seconds_unhealthy(snapshot: Snapshot, csv: Obj) -> float:
+    troubles = states_since_success(csv)
     if len(troubles) > _HISTORY_LIMIT:  # its loop has pushed the beginning out
         return float("inf")
     if not troubles:

@@ -1,6 +1,11 @@
 """What an OperatorGroup asks of the operators in its namespace."""
 
-from kubectl_olm.kube.objects import Obj, dig, list_at, namespace_of
+from kubectl_olm.kube.objects import (
+    Obj,
+    dig,
+    list_at,
+    namespace_of,
+)
 
 
 def targets_of(group: Obj) -> list[str]:
@@ -17,3 +22,12 @@ def modes_needed_by(group: Obj) -> set[str]:
         return {"AllNamespaces"}
     own = {"OwnNamespace"} if namespace_of(group) in targets else set()
     return own | {"MultiNamespace"} if len(targets) > 1 else own or {"SingleNamespace"}
+
+
+def install_modes(spec: Obj) -> tuple[str, ...]:
+    return tuple(str(mode.get("type")) for mode in list_at(spec, "installModes") if mode.get("supported"))
+
+
+def blames_its_group(status: Obj) -> bool:
+    """Where the rules here find nothing, OLM has only not looked again yet."""
+    return status.get("reason") in ("NoOperatorGroup", "TooManyOperatorGroups", "UnsupportedOperatorGroup")

@@ -1,15 +1,31 @@
-"""What an InstallPlan holds."""
+"""What an InstallPlan holds, and the Jobs that unpack its bundles into ConfigMaps."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.objects import (
+    Obj,
+    dig,
+    is_owned_by,
+    is_true,
+    labels_of,
+    list_at,
+    map_at,
+    name_of,
+    namespace_of,
+)
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.workloads import containers
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CATALOG, CSV, SUBSCRIPTION
 from kubectl_olm.olm.properties import Traits, traits_of
+
+_NAME_LENGTH, _RANDOM_END = 63, 5
 
 
 def csv_names_in(plan: Obj | None) -> list[str]:
@@ -63,3 +79,27 @@ def steps_of(plan: Obj | None) -> Iterator[tuple[str, Obj, Obj]]:
 @lru_cache(maxsize=256)
 def _decoded(text: str) -> Obj:
     return map_at(json.loads(text))
+
+
+def bundle_image_of(job: Obj) -> str | None:
+    """None for any Job but OLM's own, which it names after the image. A retry has a random end."""
+    for container in containers(map_at(job, "spec", "template", "spec")):
+        name = hashlib.sha256(str(container.get("image")).encode()).hexdigest()[:_NAME_LENGTH]
+        if is_owned_by(job, kinds.CONFIG_MAP.name, name) and name_of(job).startswith(name[:-_RANDOM_END]):
+            return str(container["image"])
+    return None
+
+
+def unfinished_unpack_jobs(snapshot: Snapshot, namespace: str) -> dict[str, Obj]:
+    """By bundle image. OLM goes by a Job that has not failed, if there is one, and else by the newest."""
+    jobs = sorted(
+        snapshot.all(kinds.JOB, namespace),
+        key=lambda job: (not is_true(job, "Failed"), -snapshot.age_of(job)),
+    )
+    current = {image: job for job in jobs if (image := bundle_image_of(job))}
+    return {image: job for image, job in current.items() if not is_true(job, "Complete")}
+
+
+def pods_of_job(snapshot: Snapshot, job: Obj) -> list[Obj]:
+    pods = snapshot.all(kinds.POD, namespace_of(job))
+    return [pod for pod in pods if labels_of(pod).get("job-name") == name_of(job)]

@@ -1,4 +1,4 @@
-"""The kinds and names that OLM is made of."""
+"""OLM's kinds, and the names and labels that it uses."""
 
 from kubectl_olm.kube.kinds import API_SERVICE, Kind
 
@@ -19,3 +19,9 @@ DEFAULT_NAMESPACE = "olm"
 OPENSHIFT_NAMESPACE = "openshift-operator-lifecycle-manager"
 
 OLM_KINDS = (CSV, CATALOG, SUBSCRIPTION, INSTALL_PLAN, OPERATOR_GROUP, OLM_CONFIG)
+
+
+CSV_FINALIZER = "operators.coreos.com/csv-cleanup"
+CATALOG_LABEL = "olm.catalogSource"
+UPDATE_POD_LABEL = "catalogsource.operators.coreos.com/update"
+COPIED_FROM = "olm.copiedFrom"

@@ -17,7 +17,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.approval import is_automatic
-from kubectl_olm.olm.csvs import is_leaving, phase_of, version_of
+from kubectl_olm.olm.csvs import is_outgoing, phase_of, version_of
 from kubectl_olm.olm.install_plans import Planned, awaits_approval, csv_names_in, csv_sources, planned_csvs
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, PACKAGESERVER, SUBSCRIPTION
 from kubectl_olm.olm.packages import CatalogPackage, Channel
@@ -66,7 +66,7 @@ class OlmSnapshot(Snapshot):
         return [
             csv
             for csv in self.all(CSV, namespace)
-            if Ref.of(csv) not in subscribed and name_of(csv) != PACKAGESERVER and not is_leaving(csv)
+            if Ref.of(csv) not in subscribed and name_of(csv) != PACKAGESERVER and not is_outgoing(csv)
         ]
 
     @cached_property

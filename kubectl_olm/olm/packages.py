@@ -11,6 +11,7 @@ from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at, name_of
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.groups import install_modes
 from kubectl_olm.olm.kinds import CATALOG, PACKAGE
 
 
@@ -73,10 +74,6 @@ def _channel(channel: Obj) -> Channel:
     versions = {str(entry.get("version")): str(entry.get("name")) for entry in list_at(channel, "entries")}
     modes = install_modes(map_at(channel, "currentCSVDesc"))
     return Channel(str(channel.get("name")), str(version), csvs, modes, versions)
-
-
-def install_modes(spec: Obj) -> tuple[str, ...]:
-    return tuple(str(mode.get("type")) for mode in list_at(spec, "installModes") if mode.get("supported"))
 
 
 def read_packages(

@@ -22,7 +22,7 @@ from kubectl_olm.olm.kinds import (
     PACKAGESERVER,
     SUBSCRIPTION,
 )
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.olm.versions.tags import older
 
 TAGS = ("v0.18.3", "v0.20.0", "v0.25.0", "v0.28.0", "v0.31.0", "v0.46.0")

@@ -11,9 +11,8 @@ from kubectl_olm.kube.objects import Obj, is_deleting, is_true, labels_of, names
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import Image
 from kubectl_olm.olm.controllers import main_container
-from kubectl_olm.olm.kinds import CATALOG, CSV, OPERATOR_GROUP
-from kubectl_olm.olm.labels import COPIED_FROM
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.kinds import CATALOG, COPIED_FROM, CSV, OPERATOR_GROUP
+from kubectl_olm.olm.versions.release import known_facts
 
 _WATCHED = (kinds.POD, kinds.DEPLOYMENT, CSV, CATALOG, OPERATOR_GROUP, kinds.API_SERVICE)
 # Objects with this label are left alone, so that a test can arrange their state.

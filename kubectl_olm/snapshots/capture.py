@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
-from kubectl_olm.doctor.examine import diagnose_cluster
+from kubectl_olm.doctor.report import diagnose_cluster
 from kubectl_olm.engine.proposal import read_for_proposal
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
@@ -17,10 +17,10 @@ from kubectl_olm.kube.reads import API_SERVER_ENDPOINTS, read_custom_resources
 from kubectl_olm.kube.recorded.recorder import LOG_LINES, Recorder
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import containers
+from kubectl_olm.olm.controllers import own_pods
 from kubectl_olm.olm.csvs import owned_crds
-from kubectl_olm.olm.health.components import own_pods
 from kubectl_olm.olm.health.installation import crd_refs
-from kubectl_olm.olm.health.report import read_olm, read_status
+from kubectl_olm.olm.health.status import read_olm, read_status
 from kubectl_olm.olm.kinds import (
     CSV,
     DEFAULT_NAMESPACE,
@@ -31,7 +31,7 @@ from kubectl_olm.olm.kinds import (
 )
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.v1 import CLUSTER_EXTENSION
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.snapshots.masking import is_operand
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
 from kubectl_olm.subjects.olm_release.upgrade import ARM_NODES

@@ -27,9 +27,9 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.controllers import Controller
 from kubectl_olm.olm.health.installation import installation_of
 from kubectl_olm.olm.health.packages_api import EXPIRY_NOTE, certificate_expiry
-from kubectl_olm.olm.health.report import read_olm
+from kubectl_olm.olm.health.status import read_olm
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, PACKAGE, SUBSCRIPTION
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.snapshots.masking import Masker, without_secret_data
 from kubectl_olm.subjects.olm_release.releases.source import Source
 

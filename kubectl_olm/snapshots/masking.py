@@ -20,7 +20,7 @@ from kubectl_olm.manifests.crd_safety.harms import verdicts_on
 from kubectl_olm.manifests.schema import OPEN, child_schema
 from kubectl_olm.olm.kinds import OLM_GROUP, OPERATOR_CONDITION, SUBSCRIPTION
 from kubectl_olm.olm.v1 import CLUSTER_EXTENSION
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 
 _ENVELOPE = ("apiVersion", "kind", "metadata")
 _SHORTEST_ECHO = 8

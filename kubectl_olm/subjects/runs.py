@@ -14,8 +14,8 @@ from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.finding import warning
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.health.other_owners import refuse_openshift
 from kubectl_olm.olm.locate import locate
+from kubectl_olm.olm.other_owners import refuse_openshift
 from kubectl_olm.subjects.olm_release.subject import CORE
 from kubectl_olm.subjects.operators.subject import KEY_PREFIX, OperatorSubject
 from kubectl_olm.subjects.repair.subject import REPAIR

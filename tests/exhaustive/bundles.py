@@ -22,8 +22,8 @@ from kubectl_olm.kube.objects import annotations_of, dig, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Read, Snapshot
 from kubectl_olm.olm.csvs import version_of
+from kubectl_olm.olm.groups import install_modes
 from kubectl_olm.olm.kinds import OPERATOR_GROUP
-from kubectl_olm.olm.packages import install_modes
 from kubectl_olm.olm.ranges import includes, parsed
 from kubectl_olm.subjects.operators.checks.contents import content_findings
 from kubectl_olm.subjects.operators.checks.crds import after_writing, operator_crd_findings

@@ -27,7 +27,7 @@ def doctor(subscription: str | None, *, fix: bool, **given: Any) -> None:
     from kubectl_olm.cli.output.doctor import chain_document, show_chain
     from kubectl_olm.cli.output.plans import show_cluster
     from kubectl_olm.cli.session import exit_with, session
-    from kubectl_olm.doctor.examine import diagnose_cluster
+    from kubectl_olm.doctor.report import diagnose_cluster
     from kubectl_olm.engine.proposal import cluster_of
     from kubectl_olm.kube.finding import errors
 

@@ -17,7 +17,7 @@ def releases() -> None:
 
     from kubectl_olm.cli.output.console import out
     from kubectl_olm.cli.session import session
-    from kubectl_olm.olm.versions.facts import known_facts
+    from kubectl_olm.olm.versions.release import known_facts
 
     facts = known_facts()
     with session(items=[]) as current:

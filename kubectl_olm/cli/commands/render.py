@@ -50,7 +50,7 @@ def render(
     from kubectl_olm.cli.rendering import deliver, deliver_from_cluster
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.settings import Options
-    from kubectl_olm.olm.versions.facts import known_facts
+    from kubectl_olm.olm.versions.release import known_facts
     from kubectl_olm.subjects.olm_release.gitops.from_cluster import render_from
     from kubectl_olm.subjects.olm_release.gitops.job import DEFAULT_IMAGE, job_objects
     from kubectl_olm.subjects.olm_release.gitops.render import rendered

@@ -28,13 +28,13 @@ def status(version: str | None, timeout: float, *, wait: bool) -> None:
     from kubectl_olm.cli.session import exit_with, session
     from kubectl_olm.engine.proposal import cluster_of
     from kubectl_olm.kube.finding import errors
-    from kubectl_olm.olm.health.expecting import expect_status
+    from kubectl_olm.olm.health.status import wait_for_status
 
     with session(installed=None, version=None, namespace=None, healthy=False) as current:
         if wait:
             current.refuse_snapshot()
         seconds = (timeout or math.inf) if wait else 0
-        found, unfinished, more = expect_status(
+        found, unfinished, more = wait_for_status(
             current.readable, current.namespace, version, seconds, Lines()
         )
     findings = (*found.findings, *more)

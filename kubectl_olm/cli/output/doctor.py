@@ -6,7 +6,7 @@ from dataclasses import replace
 from kubectl_olm.cli.output.console import Console, show_finding, show_findings
 from kubectl_olm.doctor.readiness.kubernetes import dotted
 from kubectl_olm.doctor.readiness.report import Readiness
-from kubectl_olm.doctor.trace import Link
+from kubectl_olm.doctor.tree import Link
 from kubectl_olm.kube.objects import Obj
 
 _MARKS = {

@@ -8,7 +8,8 @@ from kubectl_olm.cli.output.history import run_document
 from kubectl_olm.engine.history.run import Run
 from kubectl_olm.kube.finding import Finding, errors
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.olm.health.status import Component, Status
+from kubectl_olm.olm.health.components import Component
+from kubectl_olm.olm.health.status import Status
 
 
 def show_status(console: Console, status: Status) -> None:

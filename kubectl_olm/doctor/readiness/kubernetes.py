@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.doctor.readiness.edition import Edition
+from kubectl_olm.doctor.readiness.operator_version import OperatorVersion
 from kubectl_olm.doctor.readiness.removed_apis import REMOVED_KINDS, REMOVED_RESOURCES
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import dig, list_at, map_at
@@ -40,11 +40,11 @@ class Move:
         return (self.present or (0, 0)) < minor <= self.target
 
 
-def kubernetes_findings(edition: Edition, move: Move) -> list[Finding]:
+def kubernetes_findings(edition: OperatorVersion, move: Move) -> list[Finding]:
     return [*_manifests(edition, move), *_permissions(edition, move), *_bounds(edition, move)]
 
 
-def _manifests(edition: Edition, move: Move) -> Iterator[Finding]:
+def _manifests(edition: OperatorVersion, move: Move) -> Iterator[Finding]:
     native = (Gvk.of(map_at(each)) for each in list_at(edition.bundle.csv, "spec", "nativeAPIs"))
     used = {(f"{each.group}/{each.version}", each.kind) for each in native}
     used |= {
@@ -62,7 +62,7 @@ def _manifests(edition: Edition, move: Move) -> Iterator[Finding]:
         yield warning(Code.MANIFESTS_UNKNOWN, message)
 
 
-def _permissions(edition: Edition, move: Move) -> Iterator[Finding]:
+def _permissions(edition: OperatorVersion, move: Move) -> Iterator[Finding]:
     """A right to an API that is gone already harms nobody, but shows what its code was written for."""
     granted = {(right.group, right.resource) for right in rights_of(edition.bundle, watches_all=False)}
     for (group, resource), (minor, heir) in REMOVED_RESOURCES.items():
@@ -73,7 +73,7 @@ def _permissions(edition: Edition, move: Move) -> Iterator[Finding]:
             yield (error if move.brings(minor) else warning)(Code.API_REMOVED, message)
 
 
-def _bounds(edition: Edition, move: Move) -> Iterator[Finding]:
+def _bounds(edition: OperatorVersion, move: Move) -> Iterator[Finding]:
     least = dig(edition.bundle.csv, "spec", "minKubeVersion")
     if (minor_of(least) or move.target) > move.target:
         yield error(Code.KUBERNETES_UNSUPPORTED, f"its minKubeVersion is {one_line(least)}")
@@ -81,7 +81,7 @@ def _bounds(edition: Edition, move: Move) -> Iterator[Finding]:
         yield error(Code.KUBERNETES_UNSUPPORTED, block)
 
 
-def _openshift_block(edition: Edition, kubernetes: Minor) -> str | None:
+def _openshift_block(edition: OperatorVersion, kubernetes: Minor) -> str | None:
     """Why OLM would set Upgradeable=False on the way to the OpenShift that has this Kubernetes."""
     if edition.has_broken_properties:
         return f"OLM cannot parse its annotation {PROPERTIES}, which blocks every minor upgrade of OpenShift"

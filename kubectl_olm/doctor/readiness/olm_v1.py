@@ -4,16 +4,15 @@ from collections.abc import Iterator
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join, one_line
-from kubectl_olm.doctor.readiness.edition import Edition
+from kubectl_olm.doctor.readiness.operator_version import OperatorVersion
 from kubectl_olm.kube.finding import Finding, error, info, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.approval import is_automatic
-from kubectl_olm.olm.groups import targets_of
+from kubectl_olm.olm.groups import install_modes, targets_of
 from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.operators import Operator
-from kubectl_olm.olm.packages import install_modes
 from kubectl_olm.olm.v1 import extensions_of
 from kubectl_olm.subjects.operators.parts import other_installs
 
@@ -25,7 +24,7 @@ THE_MOVE = info(
 )
 
 
-def bundle_findings(edition: Edition) -> Iterator[Finding]:
+def bundle_findings(edition: OperatorVersion) -> Iterator[Finding]:
     spec, traits = map_at(edition.bundle.csv, "spec"), edition.traits
     if "AllNamespaces" not in install_modes(spec):
         message = "it lacks the install mode AllNamespaces; only OLM v1's experimental profile has others"

@@ -9,8 +9,8 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
 from kubectl_olm.doctor.readiness import olm_v1
-from kubectl_olm.doctor.readiness.edition import Edition
 from kubectl_olm.doctor.readiness.kubernetes import Minor, Move, dotted, kubernetes_findings
+from kubectl_olm.doctor.readiness.operator_version import OperatorVersion
 from kubectl_olm.doctor.readiness.removed_apis import KNOWN_UNTIL
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, apply_overrides, errors, info, warning
@@ -19,8 +19,9 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.catalogs import CatalogScope
-from kubectl_olm.olm.health.installation import installation_of, own_csv
-from kubectl_olm.olm.health.report import read_olm
+from kubectl_olm.olm.controllers import own_csv
+from kubectl_olm.olm.health.installation import installation_of
+from kubectl_olm.olm.health.status import read_olm
 from kubectl_olm.olm.kinds import (
     CATALOG,
     CSV,
@@ -34,7 +35,7 @@ from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.properties import Traits
 from kubectl_olm.olm.subscriptions import command, read_subscriptions
 from kubectl_olm.olm.v1 import read_extensions
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
 from kubectl_olm.subjects.operators.listing import unsubscribed_csvs, what_is_left_out
 from kubectl_olm.subjects.operators.path import Destination, course_of, read_graphs
@@ -139,7 +140,7 @@ def _of_olm(move: Move, snapshot: Snapshot) -> Verdict | None:
     manifests = tuple(
         inventory_refs(facts, installation.namespace, version if version in facts.tags else None)
     )
-    edition = Edition(
+    edition = OperatorVersion(
         version=version or "", bundle=Bundle(own_csv(snapshot) or {}), traits=Traits(), manifests=manifests
     )
     findings = kubernetes_findings(edition, move)
@@ -166,7 +167,7 @@ class _Judge:
         )
 
     def of_csv(self, csv: Obj, operator: Operator | None, snapshot: Snapshot) -> Verdict:
-        edition = Edition.installed(csv, snapshot.all(INSTALL_PLAN, namespace_of(csv)))
+        edition = OperatorVersion.installed(csv, snapshot.all(INSTALL_PLAN, namespace_of(csv)))
         findings = [*self._of_edition(edition)]
         findings += olm_v1.install_findings(snapshot, csv, operator) if self._for_v1 else ()
         return Verdict(
@@ -179,7 +180,7 @@ class _Judge:
     def with_first_fit(self, snapshot: Snapshot, operator: Operator, verdict: Verdict) -> Verdict:
         """Where the fault is in how it is installed, no other version helps."""
         plans = snapshot.held(INSTALL_PLAN, operator.ref.namespace)
-        if not (operator.csv and errors(self._of_edition(Edition.installed(operator.csv, plans)))):
+        if not (operator.csv and errors(self._of_edition(OperatorVersion.installed(operator.csv, plans)))):
             return verdict
         course = course_of(operator, self._catalogs, self._reader.cluster, Destination(), self._scope)
         fit, fix = None, None
@@ -190,13 +191,15 @@ class _Judge:
                     f"the manifests of {hop.version} cannot be read yet; it is the first that may be fit"
                 )
                 break
-            if not errors(self._of_edition(Edition.offered(bundle, hop.entry.traits if hop.entry else None))):
+            if not errors(
+                self._of_edition(OperatorVersion.offered(bundle, hop.entry.traits if hop.entry else None))
+            ):
                 fit, message = hop.version, f"{hop.version} is the first version on its path that is fit"
                 fix = command("operator plan", operator.ref, f"--to={fit}")
                 break
         told = info(Code.FIT_VERSION, message, Ref.of(operator.csv), fix)
         return replace(verdict, first_fit=fit, findings=(*verdict.findings, told))
 
-    def _of_edition(self, edition: Edition) -> Iterator[Finding]:
+    def _of_edition(self, edition: OperatorVersion) -> Iterator[Finding]:
         yield from kubernetes_findings(edition, self._move) if self._move else ()
         yield from olm_v1.bundle_findings(edition) if self._for_v1 else ()

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
-from kubectl_olm.doctor.patience import softened
 from kubectl_olm.doctor.rules.pods import stalled_pod
+from kubectl_olm.doctor.transient import as_transient
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import describe, patch, ways_out
 from kubectl_olm.kube.finding import Finding, error, warning
@@ -25,9 +25,8 @@ from kubectl_olm.kube.objects import Obj, condition, dig, is_true, labels_of, li
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.catalogs import catalog_pods, catalog_state
-from kubectl_olm.olm.controllers import Controller
-from kubectl_olm.olm.health.installation import own_controllers
-from kubectl_olm.olm.labels import CATALOG_LABEL, UPDATE_POD_LABEL
+from kubectl_olm.olm.controllers import Controller, own_controllers
+from kubectl_olm.olm.kinds import CATALOG_LABEL, UPDATE_POD_LABEL
 
 _SERVER = "registry-server"
 _BAD_INTERVAL = "InvalidIntervalError"
@@ -96,7 +95,7 @@ def _not_connected(snapshot: Snapshot, catalog: Obj) -> Finding | None:
     finding = error(Code.CATALOG_DOWN, message, ref, describe(ref), warnings_of(snapshot, ref))
     has_failed = refusal or state in ("TRANSIENT_FAILURE", "SHUTDOWN")
     finding = finding if refusal else with_obstacles(finding, _obstacles(snapshot, ref))
-    return softened(finding, passing=not has_failed or is_starting(snapshot, ref))
+    return as_transient(finding, passing=not has_failed or is_starting(snapshot, ref))
 
 
 def _obstacles(snapshot: Snapshot, catalog: Ref) -> Iterator[Obstacle]:

@@ -6,10 +6,9 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.doctor.advice import replace_with, stop_deployment
 from kubectl_olm.doctor.logs import logged_about
-from kubectl_olm.doctor.patience import PATIENCE, is_passing, softened
-from kubectl_olm.doctor.rules.groups import blames_its_group
 from kubectl_olm.doctor.rules.pods import stalled_deployment
 from kubectl_olm.doctor.rules.unexplained import UNEXPLAINED
+from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient, is_passing
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import caution, describe, ways_out
 from kubectl_olm.kube.finding import Finding, error, warning
@@ -18,7 +17,14 @@ from kubectl_olm.kube.health.rollout import rollout_of
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import deployment_specs
-from kubectl_olm.olm.csvs import deployments_of, install_again, own_deployments, phase_of, troubles_of
+from kubectl_olm.olm.csvs import (
+    deployments_of,
+    install_again,
+    own_deployments,
+    phase_of,
+    states_since_success,
+)
+from kubectl_olm.olm.groups import blames_its_group
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
 from kubectl_olm.olm.operators import OlmSnapshot
 
@@ -26,7 +32,9 @@ _LOOPS = 3
 
 
 def changed_selector(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
-    said = [quoted(each) for each in troubles_of(csv) if "field is immutable" in str(each.get("message"))]
+    said = [
+        quoted(each) for each in states_since_success(csv) if "field is immutable" in str(each.get("message"))
+    ]
     for ref, live in deployments_of(snapshot, csv).items() if said else ():
         if live and dig(live, "spec", "selector") != deployment_specs(csv)[ref.name].get("selector"):
             message = f"{Ref.of(csv)} changes the selector of {ref}, and that field is immutable"
@@ -83,7 +91,7 @@ def unmet_requirements(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
         for step in list_at(plan, "status", "plan")
     }
     may_come = all(each.get("name") in planned and each.get("kind") != CSV.name for each in unmet)
-    return softened(finding, passing=may_come and is_passing(snapshot, csv))
+    return as_transient(finding, passing=may_come and is_passing(snapshot, csv))
 
 
 def _requirement(unmet: Obj) -> str:
@@ -107,7 +115,7 @@ def _supply(snapshot: OlmSnapshot, csv: Ref, unmet: list[Obj]) -> str:
 
 
 def not_succeeded(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
-    ref, status, troubles = Ref.of(csv), map_at(csv, "status"), troubles_of(csv)
+    ref, status, troubles = Ref.of(csv), map_at(csv, "status"), states_since_success(csv)
     has_failed = [each for each in troubles if each.get("phase") == "Failed"]
     absent = [each.name for each in deployments_of(snapshot, csv) if snapshot.lacks(each)]
     state = f"{ref} is {one_line(status.get('phase') or 'not started')}"
@@ -129,7 +137,7 @@ def not_succeeded(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
 def _rests(snapshot: OlmSnapshot, status: Obj) -> bool:
     is_unseen = blames_its_group(status) or status.get("message") == "requirements not yet checked"
     has_stopped = status.get("phase") in ("Pending", "Failed") and not is_unseen
-    return has_stopped and snapshot.since(status.get("lastTransitionTime")) > PATIENCE
+    return has_stopped and snapshot.since(status.get("lastTransitionTime")) > GRACE_SECONDS
 
 
 def _loops(snapshot: OlmSnapshot, csv: Obj, failures: list[Obj]) -> bool:

@@ -13,7 +13,7 @@ from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.csvs import own_deployments, phase_of, troubles_of
+from kubectl_olm.olm.csvs import own_deployments, phase_of, states_since_success
 from kubectl_olm.olm.groups import targets_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_GROUP
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
@@ -90,7 +90,10 @@ class DuplicateInstalls:
     def finding(self, chain: Operator) -> Finding | None:
         """There must also be a sign that they clash."""
         clashes = [
-            each for csv in chain.csvs for each in troubles_of(csv) if each.get("reason") in _CONFLICTS
+            each
+            for csv in chain.csvs
+            for each in states_since_success(csv)
+            if each.get("reason") in _CONFLICTS
         ]
         said = said_by_resolver(chain)
         rivals = [

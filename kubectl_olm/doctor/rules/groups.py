@@ -12,10 +12,9 @@ from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj, annotations_of, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import install_again
-from kubectl_olm.olm.groups import modes_needed_by
+from kubectl_olm.olm.groups import blames_its_group, install_modes, modes_needed_by
 from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
 from kubectl_olm.olm.operators import OlmSnapshot
-from kubectl_olm.olm.packages import install_modes
 
 _OLMS_OWN = ("olm-operators", "global-operators", "openshift-cluster-monitoring")
 
@@ -92,8 +91,3 @@ def unsupported_mode(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
 
 def _retarget(group: Ref, targets: list[str] | None) -> str:
     return patch(group, spec={"targetNamespaces": targets, "selector": None})
-
-
-def blames_its_group(status: Obj) -> bool:
-    """Where the rules here find nothing, OLM has only not looked again yet."""
-    return status.get("reason") in ("NoOperatorGroup", "TooManyOperatorGroups", "UnsupportedOperatorGroup")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line, some
-from kubectl_olm.doctor.patience import PATIENCE
+from kubectl_olm.doctor.transient import GRACE_SECONDS
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import caution, patch, ways_out
 from kubectl_olm.kube.crds import defined_kind
@@ -77,7 +77,7 @@ def _finding(snapshot: Snapshot, namespace: Obj, crd: Obj) -> Finding | None:
         return replace(
             error(Code.FINALIZERS_ORPHANED, message, Ref.of(namespace), fix, evidence), affects=refs
         )
-    if snapshot.since(dig(namespace, "metadata", "deletionTimestamp")) < PATIENCE:
+    if snapshot.since(dig(namespace, "metadata", "deletionTimestamp")) < GRACE_SECONDS:
         return None
     message += ". No operator was seen for them, but one that OLM does not run may still be at work"
     return replace(warning(Code.FINALIZERS_ORPHANED, message, Ref.of(namespace), fix, evidence), affects=refs)

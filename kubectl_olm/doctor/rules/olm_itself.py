@@ -7,7 +7,7 @@ from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
 from kubectl_olm.doctor.advice import REPAIR
-from kubectl_olm.doctor.patience import PATIENCE
+from kubectl_olm.doctor.transient import GRACE_SECONDS
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import describe, kubectl
 from kubectl_olm.kube.finding import Finding, Severity, error, warning
@@ -16,14 +16,12 @@ from kubectl_olm.kube.health.pods import container_states, has_crashed
 from kubectl_olm.kube.objects import Obj, condition, dig, finalizers_of, is_deleting, is_true, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.controllers import Controller
+from kubectl_olm.olm.controllers import Controller, own_controllers, own_csv, own_image, own_pods, own_server
 from kubectl_olm.olm.csvs import phase_of
-from kubectl_olm.olm.health.components import own_pods
-from kubectl_olm.olm.health.installation import own_controllers, own_csv, own_image, own_server
-from kubectl_olm.olm.kinds import CSV, PACKAGES_API
-from kubectl_olm.olm.labels import CSV_FINALIZER, olm_owner
+from kubectl_olm.olm.kinds import CSV, CSV_FINALIZER, PACKAGES_API
 from kubectl_olm.olm.locate import could_search
 from kubectl_olm.olm.operators import OlmSnapshot
+from kubectl_olm.olm.ownership import olm_owner
 from kubectl_olm.olm.versions.release import ReleaseFacts
 
 _RECENT_SECONDS = 1800
@@ -112,7 +110,7 @@ def flapping(snapshot: OlmSnapshot, csvs: list[Obj]) -> Iterator[Finding]:
         return snapshot.since(stamp) < _RECENT_SECONDS and not any(
             seconds_of(each.started)
             <= seconds_of(stamp)
-            <= (seconds_of(each.ended) or snapshot.now) + PATIENCE
+            <= (seconds_of(each.ended) or snapshot.now) + GRACE_SECONDS
             for each in attempts
         )
 

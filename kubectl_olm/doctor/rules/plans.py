@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.doctor.advice import install_anew, operator_command, resolve_again, run_again
-from kubectl_olm.doctor.patience import PATIENCE, softened
+from kubectl_olm.doctor.advice import operator_command, reinstall, resolve_again, run_again
 from kubectl_olm.doctor.rules.webhooks import broken_conversion
+from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import patch
 from kubectl_olm.kube.finding import Finding, error, warning
@@ -118,8 +118,8 @@ def _explained(snapshot: Snapshot, failed: Obj, said: str, retry: str) -> Findin
         fix = f"correct that {invalid[1]}, and any like it, then: {retry}"
         return error(Code.INSTALL_PLAN_FAILED, message, ref, fix, [said])
     finding = error(Code.INSTALL_PLAN_FAILED, f"{ref} failed: {said}", ref, f"mend that cause, then: {retry}")
-    is_young = snapshot.since(dig(failed, "status", "startTime")) < PATIENCE
-    return softened(finding, passing=phase_of(failed) == "Installing" and is_young)
+    is_young = snapshot.since(dig(failed, "status", "startTime")) < GRACE_SECONDS
+    return as_transient(finding, passing=phase_of(failed) == "Installing" and is_young)
 
 
 def _stored_version(snapshot: Snapshot, plan: Ref, ref: Ref, dropped: str, retry: str, said: str) -> Finding:
@@ -153,9 +153,9 @@ def missing_csv(chain: Operator) -> Finding | None:
     starting, channel = chain.spec.get("startingCSV"), chain.channel
     if channel and starting != name and starting in channel.csvs[:1]:
         # A move to the head whose change of status OLM overwrote. The catalog may lack the old version.
-        fix = f"have OLM install its startingCSV, {one_line(starting)}: {install_anew(chain, starting)}"
+        fix = f"have OLM install its startingCSV, {one_line(starting)}: {reinstall(chain, starting)}"
     else:
-        fix = f"have OLM install that version again: {install_anew(chain, name)}"
+        fix = f"have OLM install that version again: {reinstall(chain, name)}"
     return error(Code.CSV_MISSING, message, chain.ref, fix)
 
 

@@ -1,7 +1,7 @@
 """Why a pod does not work, including the states that a run would simply wait out."""
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.doctor.patience import PATIENCE, softened
+from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.health.evidence import events_of, quoted
 from kubectl_olm.kube.health.pods import PodFailure, container_states, failure_of, is_finished
@@ -20,7 +20,7 @@ def stalled_pod(snapshot: Snapshot, pod: Obj, *, overdue: bool = False) -> Findi
         return None
     ref, age = Ref.of(pod), snapshot.age_of(pod)
     if failure := failure_of(snapshot, pod):
-        return softened(failure.finding(snapshot), passing=failure.may_pass and age < PATIENCE)
+        return as_transient(failure.finding(snapshot), passing=failure.may_pass and age < GRACE_SECONDS)
     warnings = [each for each in events_of(snapshot, ref) if each.get("type") == "Warning"]
     said = f": {quoted(warnings[-1])}" if warnings else ""
     is_running = any(dig(state, "state", "running") is not None for state in container_states(pod))
@@ -32,7 +32,7 @@ def stalled_pod(snapshot: Snapshot, pod: Obj, *, overdue: bool = False) -> Findi
     else:
         advice, patience = "supply what its events ask for", _MOUNT_SECONDS
         stall = PodFailure(Code.CONTAINER_CREATING, ref, f"is stuck in ContainerCreating{said}", advice)
-    return softened(stall.finding(snapshot), passing=not overdue and age < patience)
+    return as_transient(stall.finding(snapshot), passing=not overdue and age < patience)
 
 
 def stalled_deployment(snapshot: Snapshot, deployment: Obj) -> Finding | None:

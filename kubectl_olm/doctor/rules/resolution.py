@@ -18,10 +18,10 @@ from kubectl_olm.kube.commands import caution, describe, ways_out
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import list_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.csvs import is_leaving, phase_of
+from kubectl_olm.olm.csvs import is_outgoing, phase_of
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, PACKAGESERVER
 from kubectl_olm.olm.operators import Operator
-from kubectl_olm.olm.succession import heir_of
+from kubectl_olm.olm.replacement import adopter_of
 
 _BAD_SOURCE = re.compile(r"(?:from source|using catalogsource) ([\w.-]+)/([\w.-]+)")
 _UNREFERENCED = re.compile(r"clusterserviceversion (\S+) exists and is not referenced by a subscription")
@@ -72,10 +72,10 @@ def orphaned_csv(chain: Operator) -> Finding | None:
     snapshot, namespace = chain.snapshot, chain.ref.namespace
     for ref in unreferenced_csvs(chain):
         csv = snapshot.get(ref)
-        if not csv or is_leaving(csv) or snapshot.operator_of(ref) or ref.name == PACKAGESERVER:
+        if not csv or is_outgoing(csv) or snapshot.operator_of(ref) or ref.name == PACKAGESERVER:
             continue
         message = f"{ref} belongs to no Subscription, and blocks resolution in namespace {namespace}"
-        heir = heir_of(snapshot, csv)
+        heir = adopter_of(snapshot, csv)
         fix = ways_out(
             f"have {heir.ref} adopt it, and it keeps running. '{REPAIR}' does that, and sees that it holds;"
             f" or by hand: {resolve_again(heir, ref.name)}"

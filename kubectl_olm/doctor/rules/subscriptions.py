@@ -6,8 +6,8 @@ from difflib import get_close_matches
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.doctor.patience import PATIENCE, softened
 from kubectl_olm.doctor.rules.catalogs import is_serving
+from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient
 from kubectl_olm.kube.commands import patch
 from kubectl_olm.kube.finding import Finding, Severity, error
 from kubectl_olm.kube.objects import dig
@@ -64,8 +64,8 @@ def field_finding(chain: Operator, said: str) -> Finding | None:
         fix = f"name one of those, such as {one_line(likely[0])}: {patch(chain.ref, spec={field: likely[0]})}"
     finding = error(code, message, chain.ref, fix, [one_line(said)])
     # A catalog that has only just connected looks empty, or as it was before.
-    is_fresh = chain.snapshot.since(dig(catalog, "status", "connectionState", "lastConnect")) < PATIENCE
-    return softened(finding, passing=is_fresh and not existing)
+    is_fresh = chain.snapshot.since(dig(catalog, "status", "connectionState", "lastConnect")) < GRACE_SECONDS
+    return as_transient(finding, passing=is_fresh and not existing)
 
 
 def _existing(chain: Operator, field: str) -> list[str] | None:

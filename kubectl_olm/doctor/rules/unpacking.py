@@ -5,7 +5,7 @@ from dataclasses import replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
 from kubectl_olm.doctor.advice import REPAIR
-from kubectl_olm.doctor.patience import PATIENCE, softened
+from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import describe
 from kubectl_olm.kube.finding import Finding, error, warning
@@ -15,8 +15,8 @@ from kubectl_olm.kube.objects import Obj, condition, dig, is_true, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.csvs import phase_of
+from kubectl_olm.olm.install_plans import pods_of_job, unfinished_unpack_jobs
 from kubectl_olm.olm.operators import Operator
-from kubectl_olm.olm.unpacking import pods_of_job, unfinished_unpack_jobs
 
 
 def unpack_complaint(chain: Operator) -> Obj:
@@ -91,7 +91,7 @@ def _job_finding(snapshot: Snapshot, image: str, job: Obj) -> Finding | None:
         finding = error(
             Code.UNPACK_STUCK, message, ref, f"{failure.advice}; {describe(failure.ref)}", evidence
         )
-        return softened(finding, passing=failure.may_pass and snapshot.age_of(job) < PATIENCE)
+        return as_transient(finding, passing=failure.may_pass and snapshot.age_of(job) < GRACE_SECONDS)
     refusals = [each for each in events_of(snapshot, ref) if each.get("reason") == "FailedCreate"]
     if refusals and not pods:
         message = f"{ref} gets no pod to unpack {image}: {quoted(refusals[-1])}"

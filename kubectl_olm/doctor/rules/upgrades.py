@@ -8,12 +8,12 @@ from kubectl_olm.base.clock import timestamp
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
 from kubectl_olm.doctor.advice import replace_with
-from kubectl_olm.doctor.patience import PATIENCE
+from kubectl_olm.doctor.transient import GRACE_SECONDS
 from kubectl_olm.kube.commands import caution, patch, ways_out
 from kubectl_olm.kube.finding import Finding, warning
 from kubectl_olm.kube.objects import Obj, dig, map_at, name_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.csvs import is_leaving, phase_of
+from kubectl_olm.olm.csvs import is_outgoing, phase_of
 from kubectl_olm.olm.kinds import OPERATOR_CONDITION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
@@ -46,7 +46,7 @@ def held_upgrade(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
 def waits_for(chain: Operator) -> Obj | None:
     """OLM replaces only a CSV that has succeeded, so a broken one holds up the version that might cure it."""
     new, old = [*chain.csvs, None, None][:2]
-    is_blocked = old and phase_of(new) == "Pending" and not is_leaving(old) and phase_of(old) != "Succeeded"
+    is_blocked = old and phase_of(new) == "Pending" and not is_outgoing(old) and phase_of(old) != "Succeeded"
     return old if is_blocked else None
 
 
@@ -76,7 +76,7 @@ def no_path(chain: Operator) -> Finding | None:
         dig(csv, "status", "lastTransitionTime"),
         dig(snapshot.get(chain.catalog_ref), "status", "connectionState", "lastConnect"),
     )
-    if min(map(snapshot.since, changes)) < (PATIENCE if is_listed else _RESOLVE_SECONDS) or not all(
+    if min(map(snapshot.since, changes)) < (GRACE_SECONDS if is_listed else _RESOLVE_SECONDS) or not all(
         each.is_settled for each in chain.neighbours
     ):
         return None

@@ -21,13 +21,15 @@ from kubectl_olm.kube.snapshot import Snapshot, UnknownError
 from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.conditions import csv_rolled, deployment_rolled, outgoing_pods_gone
-from kubectl_olm.olm.controllers import Controller, controller_role
-from kubectl_olm.olm.health.installation import own_image
-from kubectl_olm.olm.health.packageserver import holds_up_its_csv, is_stuck
-from kubectl_olm.olm.kinds import CSV, PACKAGES_API, PACKAGESERVER
-from kubectl_olm.olm.labels import CSV_FINALIZER
-from kubectl_olm.olm.reads import read_run_time_objects
-from kubectl_olm.olm.remains import leftovers
+from kubectl_olm.olm.controllers import (
+    Controller,
+    controller_role,
+    is_stuck,
+    own_image,
+    server_blocks_its_csv,
+)
+from kubectl_olm.olm.kinds import CSV, CSV_FINALIZER, PACKAGES_API, PACKAGESERVER
+from kubectl_olm.olm.ownership import leftovers, read_run_time_objects
 
 _TOUCHED = "kubectl-olm/nudge"
 _REINSTALL_EVERY = 10.0
@@ -106,7 +108,7 @@ class RollDeployment(Apply):
         def rolled(snapshot: Snapshot) -> Pending | None:
             nonlocal told_at
             # At first not every difference shows. Later, telling it again and again would be a loop.
-            if (holds_up_its_csv(snapshot) and told_at is None) or (
+            if (server_blocks_its_csv(snapshot) and told_at is None) or (
                 is_stuck(snapshot) and cluster.clock.monotonic() > (told_at or 0) + _REINSTALL_EVERY
             ):
                 told_at = cluster.clock.monotonic()

@@ -16,10 +16,17 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import Image, deployment_specs
 from kubectl_olm.manifests.merge import changes
-from kubectl_olm.olm.controllers import Controller, main_container
-from kubectl_olm.olm.health.components import components_of, failures_of, own_pods
-from kubectl_olm.olm.health.installation import own_controllers, own_csv, own_image, own_server
-from kubectl_olm.olm.health.packageserver import is_stuck
+from kubectl_olm.olm.controllers import (
+    Controller,
+    is_stuck,
+    main_container,
+    own_controllers,
+    own_csv,
+    own_image,
+    own_pods,
+    own_server,
+)
+from kubectl_olm.olm.health.components import components_of, failures_of
 from kubectl_olm.olm.kinds import PACKAGESERVER
 
 FAILED_GRACE = 45.0  # a healthy CSV passes through Failed, but does not stay there

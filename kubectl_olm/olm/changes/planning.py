@@ -21,13 +21,18 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import Image, deployment_specs, pod_specs
 from kubectl_olm.manifests.graph import Edges, of_kind
 from kubectl_olm.olm.changes.actions import OLM_PRUNE, REMOVE_FINALIZER, ROLL_DEPLOYMENT
-from kubectl_olm.olm.controllers import Controller, controller_role, main_container
-from kubectl_olm.olm.health.installation import own_controllers
-from kubectl_olm.olm.health.packageserver import is_stuck
-from kubectl_olm.olm.kinds import CATALOG, CSV, OLM_GROUP, OPERATOR_GROUP, PACKAGES_API, PACKAGESERVER
-from kubectl_olm.olm.labels import CSV_FINALIZER, is_made_by_olm, olm_owner
-from kubectl_olm.olm.remains import leftovers
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.controllers import Controller, controller_role, is_stuck, main_container, own_controllers
+from kubectl_olm.olm.kinds import (
+    CATALOG,
+    CSV,
+    CSV_FINALIZER,
+    OLM_GROUP,
+    OPERATOR_GROUP,
+    PACKAGES_API,
+    PACKAGESERVER,
+)
+from kubectl_olm.olm.ownership import is_made_by_olm, leftovers, olm_owner
+from kubectl_olm.olm.versions.release import known_facts
 
 
 def plan_olm(goal: Goal, snapshot: Snapshot, options: Options) -> Plan:

@@ -23,10 +23,10 @@ from kubectl_olm.olm.changes.actions import NUDGE, OLM_PRUNE, REMOVE_FINALIZER, 
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.planning import EDGE_RULES, removal_order
 from kubectl_olm.olm.changes.undo import plan_olm_undo
-from kubectl_olm.olm.health.components import failures_of, own_pods
+from kubectl_olm.olm.controllers import own_pods
+from kubectl_olm.olm.health.components import failures_of, health_refs, read_health
 from kubectl_olm.olm.kinds import CATALOG, CSV, OPERATOR_GROUP, PACKAGE, SUBSCRIPTION
-from kubectl_olm.olm.reads import health_refs, read_health
-from kubectl_olm.olm.remains import deleted_with, foreign_to_olm, is_olms_to_delete, is_operator
+from kubectl_olm.olm.ownership import deleted_with, is_olm_managed, is_operator, not_part_of_olm
 
 
 class TendedByOlm(Subject):
@@ -35,10 +35,10 @@ class TendedByOlm(Subject):
     storeless_apis = (PACKAGE.api_version,)
 
     def foreign_objects(self, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
-        return foreign_to_olm(snapshot, ours)
+        return not_part_of_olm(snapshot, ours)
 
     def is_disposable(self, obj: Obj) -> bool:
-        return is_olms_to_delete(obj) or super().is_disposable(obj)
+        return is_olm_managed(obj) or super().is_disposable(obj)
 
     def made_for(self, obj: Obj) -> Ref | None:
         return deleted_with(obj)

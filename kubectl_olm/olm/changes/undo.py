@@ -18,11 +18,10 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.planning import cleanup_steps, finalizer_in_play, finalizer_removal, plan_olm
-from kubectl_olm.olm.kinds import CATALOG, CSV, OLM_KINDS, PACKAGESERVER
-from kubectl_olm.olm.labels import CSV_FINALIZER, is_made_by_olm
-from kubectl_olm.olm.reads import read_health, read_run_time_objects
-from kubectl_olm.olm.remains import foreign_to_olm, is_operator
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.health.components import read_health
+from kubectl_olm.olm.kinds import CATALOG, CSV, CSV_FINALIZER, OLM_KINDS, PACKAGESERVER
+from kubectl_olm.olm.ownership import is_made_by_olm, is_operator, not_part_of_olm, read_run_time_objects
+from kubectl_olm.olm.versions.release import known_facts
 
 
 def plan_olm_undo(cluster: ClusterWriter, checkpoint: Checkpoint, options: Options) -> Plan:
@@ -62,7 +61,7 @@ def _cleanup(snapshot: Snapshot, checkpoint: Checkpoint, created: set[Ref]) -> I
 
 
 def _stranded_operators(snapshot: Snapshot, created: set[Ref]) -> Iterator[Finding]:
-    operators = tuple(filter(is_operator, foreign_to_olm(snapshot, created)))
+    operators = tuple(filter(is_operator, not_part_of_olm(snapshot, created)))
     if operators and kinds.CRD.ref(CSV.resource) in created:
         message = f"undoing the install would leave these operators with no OLM: {join(operators)}"
         fix = "remove them, or --allow operators-installed"

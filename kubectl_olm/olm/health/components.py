@@ -1,87 +1,65 @@
 """Whether OLM is healthy. `status`, `doctor` and the gates of a run all ask here."""
 
+from dataclasses import dataclass, field
+
 from kubectl_olm.base.codes import Code
-from kubectl_olm.base.text import join, one_line
+from kubectl_olm.base.text import one_line
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import describe, kubectl
-from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, error, errors, warning
+from kubectl_olm.kube.finding import Finding, Severity, error
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.health.pods import PodFailure
-from kubectl_olm.kube.health.rollout import pods_of, rollout_of
+from kubectl_olm.kube.health.rollout import rollout_of
 from kubectl_olm.kube.objects import Obj, condition, dig, is_deleting, is_true, map_at, name_of
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.reads import read_refs
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.catalogs import catalog_state
-from kubectl_olm.olm.controllers import Controller
-from kubectl_olm.olm.health.installation import (
-    goes_without_packageserver,
-    installation_of,
+from kubectl_olm.olm.controllers import (
+    Controller,
+    current_server,
+    is_stuck,
     own_controllers,
     own_csv,
     own_server,
 )
+from kubectl_olm.olm.health.installation import (
+    ships_without_packageserver,
+)
 from kubectl_olm.olm.health.packages_api import is_answering, why_down
-from kubectl_olm.olm.health.packageserver import current_server, is_stuck
-from kubectl_olm.olm.health.status import Component, Installation, Status
-from kubectl_olm.olm.kinds import CATALOG, CSV, DEFAULT_NAMESPACE, PACKAGES_API, PACKAGESERVER
-from kubectl_olm.olm.locate import could_search
-from kubectl_olm.olm.v1 import V1_CRD
-from kubectl_olm.olm.versions.release import ReleaseFacts
+from kubectl_olm.olm.kinds import CSV, DEFAULT_NAMESPACE, PACKAGE, PACKAGES_API, PACKAGESERVER
 
 PACKAGES_API_COMPONENT = "packages API"
 COMPONENT_NAMES = (*map(str, Controller), PACKAGESERVER, PACKAGES_API_COMPONENT)
 
 
-def status_of(snapshot: Snapshot, facts: ReleaseFacts, installation: Installation | None = None) -> Status:
-    installation = installation or installation_of(snapshot, facts)
-    parts = components_of(snapshot) if installation.installed else ()
-    findings = [*installation.findings, *(part.finding for part in parts if part.finding)]
-    blind = not installation.installed and not could_search(snapshot)
-    if not installation.installed and not blind:
-        v1 = "; OLM v1 is, which this plugin does not manage" if V1_CRD in snapshot.objects else ""
-        findings.append(
-            error(Code.NOT_INSTALLED, f"OLM is not installed{v1}", None, "kubectl olm install VERSION")
-        )
-    healthy = bool(parts) and all(part.ready for part in parts) and not errors(findings)
-    catalogs = tuple(catalog_component(catalog) for catalog in snapshot.all(CATALOG))
-    findings += failed_read_findings(snapshot)
-    if not errors(findings) and not snapshot.failed_reads:
-        unready = (part for part in parts if not part.ready)
-        findings += (error(Code.NOT_ROLLED_OUT, f"{each.ref} is {each.detail}", each.ref) for each in unready)
-    return Status(
-        installation=installation,
-        healthy=healthy,
-        parts=parts,
-        catalogs=catalogs,
-        findings=apply_overrides(findings),
-        blind=blind,
-    )
+@dataclass(frozen=True)
+class Component:
+    name: str
+    ref: Ref
+    detail: str
+    finding: Finding | None = None
+    ready: bool = field(default=False, kw_only=True)
 
 
-def failed_read_findings(snapshot: Snapshot) -> list[Finding]:
-    if not snapshot.failed_reads:
-        return []
-    message = f"the picture is incomplete; could not {join(snapshot.failed_reads)}"
-    fix = "ask for these permissions, or use an account that has them"
-    if all(gap.is_unrecorded for gap in snapshot.failed_reads):
-        resources = join(sorted({gap.resource.partition(".")[0] for gap in snapshot.failed_reads}))
-        message = f"the picture is incomplete; the snapshot or dump may lack {resources}"
-        fix = "ask for a file of: kubectl olm snapshot --to FILE"
-    return [warning(Code.CANNOT_READ, message, None, fix)]
+def health_refs(namespace: str) -> tuple[Ref, ...]:
+    workloads = (kind.ref("", namespace) for kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD))
+    return PACKAGES_API, CSV.ref(PACKAGESERVER, namespace), *workloads
+
+
+def read_health(reader: Reader, namespace: str) -> None:
+    read_refs(reader, health_refs(namespace))
+    reader.ask(PACKAGE.api_version)
 
 
 def components_of(snapshot: Snapshot) -> tuple[Component, ...]:
     running = own_controllers(snapshot)
     parts = [_controller_component(snapshot, role, running.get(role)) for role in Controller]
-    if goes_without_packageserver(snapshot):
+    if ships_without_packageserver(snapshot):
         return tuple(parts)
     parts.append(_csv_component(snapshot))
     return (*parts, _api_component(snapshot))
-
-
-def own_pods(snapshot: Snapshot) -> list[Obj]:
-    deployments = filter(None, (*own_controllers(snapshot).values(), own_server(snapshot)))
-    return [pod for deployment in deployments for pod in pods_of(snapshot, deployment)]
 
 
 def failures_of(snapshot: Snapshot) -> dict[str, PodFailure]:

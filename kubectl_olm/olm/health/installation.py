@@ -1,6 +1,7 @@
 """Which OLM is installed, judged from several witnesses."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from packaging.version import Version
 
@@ -13,10 +14,13 @@ from kubectl_olm.kube.finding import Finding, error, info, warning
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, labels_of, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import Image, pod_specs
-from kubectl_olm.olm.controllers import Controller, controllers, main_container
-from kubectl_olm.olm.health.other_owners import OPENSHIFT, other_owner
-from kubectl_olm.olm.health.status import Installation, Signal
+from kubectl_olm.olm.controllers import (
+    Controller,
+    own_controllers,
+    own_csv,
+    own_image,
+    own_server,
+)
 from kubectl_olm.olm.kinds import (
     CATALOG,
     CSV,
@@ -26,36 +30,45 @@ from kubectl_olm.olm.kinds import (
     PACKAGES_API,
     PACKAGESERVER,
 )
+from kubectl_olm.olm.other_owners import OPENSHIFT, other_owner
 from kubectl_olm.olm.versions.release import ReleaseFacts
 from kubectl_olm.olm.versions.tags import as_tag
 
 VERSION_LABEL = "olm.version"
 
 
+@dataclass(frozen=True)
+class VersionSignal:
+    """One witness of the installed version."""
+
+    source: str
+    version: str | None
+    evidence: str
+
+    def __str__(self) -> str:
+        return f"{self.source} is {self.version or self.evidence}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Installation:
+    installed: bool
+    namespace: str | None
+    version: str | None
+    signals: tuple[VersionSignal, ...]
+    crd_versions: tuple[str, ...]  # the releases that all recognised CRDs fit
+    managed_by: str | None
+    findings: tuple[Finding, ...]
+
+    @property
+    def versions(self) -> set[str]:
+        return {signal.version for signal in self.signals if signal.version}
+
+
 def crd_refs(facts: ReleaseFacts) -> list[Ref]:
     return [ref for ref in facts.inventory if kinds.CRD.matches(ref)]
 
 
-def own_csv(snapshot: Snapshot) -> Obj | None:
-    return snapshot.get(CSV.ref(PACKAGESERVER, snapshot.namespace)) if snapshot.namespace else None
-
-
-def own_server(snapshot: Snapshot) -> Obj | None:
-    return (
-        snapshot.get(kinds.DEPLOYMENT.ref(PACKAGESERVER, snapshot.namespace)) if snapshot.namespace else None
-    )
-
-
-def own_controllers(snapshot: Snapshot) -> dict[Controller, Obj]:
-    return controllers(snapshot.all(kinds.DEPLOYMENT, snapshot.namespace)) if snapshot.namespace else {}
-
-
-def own_image(workload: Obj | None) -> Image | None:
-    specs = pod_specs(workload) if workload else []
-    return Image.parse(str(main_container(specs[0]).get("image"))) if specs else None
-
-
-def goes_without_packageserver(snapshot: Snapshot) -> bool:
+def ships_without_packageserver(snapshot: Snapshot) -> bool:
     """Some products ship only the two controllers, with a catalog of their own. A half install has none.
 
     MicroShift may have no catalog yet. OpenShift proper has a controller that makes packageserver's CSV.
@@ -112,29 +125,31 @@ def installation_of(snapshot: Snapshot, facts: ReleaseFacts) -> Installation:
     )
 
 
-def version_signals(snapshot: Snapshot, facts: ReleaseFacts) -> Iterator[Signal]:
+def version_signals(snapshot: Snapshot, facts: ReleaseFacts) -> Iterator[VersionSignal]:
     openshift = snapshot.namespace == OPENSHIFT_NAMESPACE
     csv, running = own_csv(snapshot), own_controllers(snapshot)
     claim = dig(csv, "spec", "version") or labels_of(csv).get(VERSION_LABEL)
     claimed, csv_image = as_tag(claim), own_image(csv)
     server = own_server(snapshot)
 
-    def witness(deployment: Obj) -> Signal:
+    def witness(deployment: Obj) -> VersionSignal:
         image = own_image(deployment)
         version = facts.version_of(image) if image else None
         if not version and image and csv_image and image.same_build(csv_image):
             version = claimed
-        return Signal(f"Deployment {name_of(deployment)}", version, one_line(image))
+        return VersionSignal(f"Deployment {name_of(deployment)}", version, one_line(image))
 
     if not openshift:
         yield from (witness(running[role]) for role in Controller if role in running)
     if csv:
-        yield Signal(f"ClusterServiceVersion {PACKAGESERVER}", claimed, f"version {one_line(claim)}")
+        yield VersionSignal(f"ClusterServiceVersion {PACKAGESERVER}", claimed, f"version {one_line(claim)}")
     if csv and server and not openshift:
         yield witness(server)
 
 
-def _older_manifests(signals: tuple[Signal, ...], snapshot: Snapshot, facts: ReleaseFacts) -> str | None:
+def _older_manifests(
+    signals: tuple[VersionSignal, ...], snapshot: Snapshot, facts: ReleaseFacts
+) -> str | None:
     """The version that the CSV claims, where every image, its own included, is of one newer release."""
     image, claimed = own_image(own_csv(snapshot)), as_tag(dig(own_csv(snapshot), "spec", "version"))
     version = facts.version_of(image) if image else None
@@ -146,7 +161,7 @@ def _older_manifests(signals: tuple[Signal, ...], snapshot: Snapshot, facts: Rel
     )
 
 
-def _disagreement(signals: tuple[Signal, ...], snapshot: Snapshot) -> Iterator[Finding]:
+def _disagreement(signals: tuple[VersionSignal, ...], snapshot: Snapshot) -> Iterator[Finding]:
     versions = {signal.version for signal in signals if signal.version}
     each = "; ".join(map(str, signals))
     ref = CSV.ref(PACKAGESERVER, snapshot.namespace or "") if own_csv(snapshot) else None
@@ -160,7 +175,7 @@ def _disagreement(signals: tuple[Signal, ...], snapshot: Snapshot) -> Iterator[F
 def _half_installed(snapshot: Snapshot, facts: ReleaseFacts, version: str | None) -> Iterator[Finding]:
     namespace = snapshot.namespace or DEFAULT_NAMESPACE
     absent = [(kinds.DEPLOYMENT, str(role)) for role in Controller if role not in own_controllers(snapshot)]
-    absent += [] if goes_without_packageserver(snapshot) else [(CSV, PACKAGESERVER)]
+    absent += [] if ships_without_packageserver(snapshot) else [(CSV, PACKAGESERVER)]
     missing = [
         kind.ref(name, namespace) for kind, name in absent if snapshot.lacks(kind.ref(name, namespace))
     ]

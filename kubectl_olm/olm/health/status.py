@@ -1,51 +1,40 @@
-"""What is installed, and how it is doing."""
+"""What `status` shows: the installed OLM, its health, and that of its catalogs and operators."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
-from kubectl_olm.kube.finding import Finding
-from kubectl_olm.kube.ref import Ref
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import join
+from kubectl_olm.engine.history.run import (
+    Run,
+    unfinished_finding,
+    unfinished_runs,
+)
+from kubectl_olm.engine.history.store import read_runs, runs_in
+from kubectl_olm.engine.running.runner import Events
+from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.errors import UnreachableError
+from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, error, errors, warning
+from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.reads import read_evidence
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.health.components import (
+    Component,
+    catalog_component,
+    components_of,
+    failures_of,
+    read_health,
+)
+from kubectl_olm.olm.health.installation import Installation, crd_refs, installation_of
+from kubectl_olm.olm.health.operators import OperatorCount, count_operators, read_operators
+from kubectl_olm.olm.health.packages_api import read_why_down
+from kubectl_olm.olm.kinds import CATALOG
+from kubectl_olm.olm.locate import could_search, locate
+from kubectl_olm.olm.operators import OlmSnapshot
+from kubectl_olm.olm.v1 import V1_CRD
+from kubectl_olm.olm.versions.release import ReleaseFacts, known_facts
 
-
-@dataclass(frozen=True)
-class Signal:
-    """One witness of the installed version."""
-
-    source: str
-    version: str | None
-    evidence: str
-
-    def __str__(self) -> str:
-        return f"{self.source} is {self.version or self.evidence}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Installation:
-    installed: bool
-    namespace: str | None
-    version: str | None
-    signals: tuple[Signal, ...]
-    crd_versions: tuple[str, ...]  # the releases that all recognised CRDs fit
-    managed_by: str | None
-    findings: tuple[Finding, ...]
-
-    @property
-    def versions(self) -> set[str]:
-        return {signal.version for signal in self.signals if signal.version}
-
-
-@dataclass(frozen=True)
-class Component:
-    name: str
-    ref: Ref
-    detail: str
-    finding: Finding | None = None
-    ready: bool = field(default=False, kw_only=True)
-
-
-@dataclass(frozen=True)
-class OperatorCount:
-    total: int
-    unwell: tuple[Ref, ...]
+_POLL_SECONDS = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,3 +46,103 @@ class Status:
     findings: tuple[Finding, ...]
     blind: bool  # no OLM was seen, but not everything could be
     operators: OperatorCount | None = None
+
+
+def status_of(snapshot: Snapshot, facts: ReleaseFacts, installation: Installation | None = None) -> Status:
+    installation = installation or installation_of(snapshot, facts)
+    parts = components_of(snapshot) if installation.installed else ()
+    findings = [*installation.findings, *(part.finding for part in parts if part.finding)]
+    blind = not installation.installed and not could_search(snapshot)
+    if not installation.installed and not blind:
+        v1 = "; OLM v1 is, which this plugin does not manage" if V1_CRD in snapshot.objects else ""
+        findings.append(
+            error(Code.NOT_INSTALLED, f"OLM is not installed{v1}", None, "kubectl olm install VERSION")
+        )
+    healthy = bool(parts) and all(part.ready for part in parts) and not errors(findings)
+    catalogs = tuple(catalog_component(catalog) for catalog in snapshot.all(CATALOG))
+    findings += failed_read_findings(snapshot)
+    if not errors(findings) and not snapshot.failed_reads:
+        unready = (part for part in parts if not part.ready)
+        findings += (error(Code.NOT_ROLLED_OUT, f"{each.ref} is {each.detail}", each.ref) for each in unready)
+    return Status(
+        installation=installation,
+        healthy=healthy,
+        parts=parts,
+        catalogs=catalogs,
+        findings=apply_overrides(findings),
+        blind=blind,
+    )
+
+
+def failed_read_findings(snapshot: Snapshot) -> list[Finding]:
+    if not snapshot.failed_reads:
+        return []
+    message = f"the picture is incomplete; could not {join(snapshot.failed_reads)}"
+    fix = "ask for these permissions, or use an account that has them"
+    if all(gap.is_unrecorded for gap in snapshot.failed_reads):
+        resources = join(sorted({gap.resource.partition(".")[0] for gap in snapshot.failed_reads}))
+        message = f"the picture is incomplete; the snapshot or dump may lack {resources}"
+        fix = "ask for a file of: kubectl olm snapshot --to FILE"
+    return [warning(Code.CANNOT_READ, message, None, fix)]
+
+
+def read_olm(reader: Reader, hint: str | None) -> None:
+    reader.get(*crd_refs(known_facts()))
+    if namespace := locate(reader, hint):
+        read_health(reader, namespace)
+    else:
+        reader.get(V1_CRD, record_failure=False)
+
+
+def read_status(cluster: ClusterReader, hint: str | None) -> tuple[Status, Run | None, list[Finding]]:
+    """OLM's status, the newest unfinished run, and findings about runs."""
+    reader, history = Reader(cluster, lenient=True), Reader(cluster)
+    read_runs(history)
+    reader.items(CATALOG)
+    read_operators(reader)
+    read_olm(reader, hint)
+    read_why_down(reader, reader.snapshot())
+    read_evidence(reader, reader.answer(failures_of).values())
+    status = reader.answer(lambda snapshot: status_of(snapshot, known_facts()))
+    status = replace(status, operators=count_operators(OlmSnapshot.of(reader.snapshot())))
+    try:
+        runs = unfinished_runs(runs_in(history.snapshot()))
+    except OlmError as problem:
+        return status, None, [warning(Code.CANNOT_READ, problem.message, None, problem.fix)]
+    findings = [replace(unfinished_finding(run), severity=Severity.WARNING) for run in runs]
+    return status, runs[-1] if runs else None, findings
+
+
+def wait_for_status(
+    cluster: ClusterReader, hint: str | None, tag: str | None, seconds: float, events: Events
+) -> tuple[Status, Run | None, list[Finding]]:
+    """Like `read_status`, once OLM is healthy and at `tag`, or the time is up. An outage is waited out."""
+    deadline = cluster.clock.monotonic() + seconds
+    while True:
+        is_last = cluster.clock.monotonic() >= deadline
+        try:
+            status, run, findings = read_status(cluster, hint)
+        except UnreachableError as problem:
+            if is_last:
+                raise
+            events.waiting("OLM", problem.message)
+        else:
+            findings += _other_version(status, tag)
+            if status.healthy and not errors(findings):
+                return status, run, findings
+            if is_last:
+                timed_out = error(Code.TIMED_OUT, f"timed out after {seconds:g}s", None, "kubectl olm doctor")
+                return status, run, findings + [timed_out] * bool(seconds)
+            causes = [each.message for each in errors([*findings, *status.findings])]
+            events.waiting("OLM", next(iter(causes), "it is not healthy"))
+        cluster.clock.wait(_POLL_SECONDS)
+
+
+def _other_version(status: Status, tag: str | None) -> list[Finding]:
+    """A sync that has changed the Deployments but not the CRDs has not arrived."""
+    if tag is None:
+        return []
+    if (version := status.installation.version) != tag:
+        return [error(Code.WRONG_VERSION, f"OLM is at {version or 'no known version'}, not at {tag}")]
+    is_mixed = any(each.code is Code.MIXED_VERSIONS for each in status.findings)
+    return [error(Code.WRONG_VERSION, f"not all of OLM is at {tag}")] * is_mixed

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.workloads import Image, containers
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.sandbox.real.programs import OPM
 
 

@@ -21,9 +21,8 @@ from kubectl_olm.kube.objects import (
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.olm.controllers import Controller
-from kubectl_olm.olm.kinds import PACKAGES_API, PACKAGESERVER
-from kubectl_olm.olm.labels import CSV_FINALIZER
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.kinds import CSV_FINALIZER, PACKAGES_API, PACKAGESERVER
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.sandbox import pki
 from kubectl_olm.sandbox.behaviour import Behaviour

@@ -20,10 +20,11 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.conditions import annotations_taken_up, healthy, stays_up
 from kubectl_olm.olm.changes.subject import OlmSubject
+from kubectl_olm.olm.controllers import own_controllers
 from kubectl_olm.olm.health.components import COMPONENT_NAMES, components_of
-from kubectl_olm.olm.health.installation import own_controllers, version_signals
+from kubectl_olm.olm.health.installation import version_signals
 from kubectl_olm.olm.kinds import CSV, PACKAGESERVER
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.gates.comeback import came_back, read_comeback
 from kubectl_olm.subjects.olm_release.gates.image_check import image_checks
 

@@ -13,10 +13,10 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.health.components import catalog_component, components_of
-from kubectl_olm.olm.health.other_owners import refuse_openshift
-from kubectl_olm.olm.health.report import read_olm
-from kubectl_olm.olm.health.status import Installation
+from kubectl_olm.olm.health.installation import Installation
+from kubectl_olm.olm.health.status import read_olm
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGES_API, PACKAGESERVER
+from kubectl_olm.olm.other_owners import refuse_openshift
 from kubectl_olm.olm.versions.release import Release
 from kubectl_olm.subjects.olm_release.releases.source import Source
 

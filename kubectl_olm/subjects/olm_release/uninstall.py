@@ -23,13 +23,12 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.changes.actions import OLM_PRUNE
 from kubectl_olm.olm.changes.planning import cleanup_steps, plan_olm
-from kubectl_olm.olm.health.installation import installation_of, own_controllers
-from kubectl_olm.olm.health.other_owners import managed_elsewhere
+from kubectl_olm.olm.controllers import own_controllers
+from kubectl_olm.olm.health.installation import installation_of
 from kubectl_olm.olm.kinds import CSV, DEFAULT_NAMESPACE, PACKAGES_API
-from kubectl_olm.olm.labels import is_made_by_olm
-from kubectl_olm.olm.reads import read_run_time_objects
-from kubectl_olm.olm.remains import foreign_to_olm, is_operator
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.other_owners import managed_elsewhere
+from kubectl_olm.olm.ownership import is_made_by_olm, is_operator, not_part_of_olm, read_run_time_objects
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.releases.relocate import possible_refs
 from kubectl_olm.subjects.olm_release.releases.source import Source
 from kubectl_olm.subjects.olm_release.subject import CORE
@@ -106,7 +105,7 @@ def _goal(snapshot: Snapshot, version: str | None, candidates: Collection[Ref], 
 
 
 def _losses(snapshot: Snapshot, doomed: set[Ref]) -> Iterator[Finding]:
-    others = foreign_to_olm(snapshot, doomed)
+    others = not_part_of_olm(snapshot, doomed)
     crds = [obj for obj in snapshot.held(kinds.CRD) if Ref.of(obj) in doomed]
     held = [ref for ref in others if defining(crds, ref)]
     operators = [ref for ref in held if is_operator(ref)]

@@ -15,11 +15,10 @@ from kubectl_olm.kube.reads import API_SERVER_ENDPOINTS, read_custom_resources
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.crd_safety import narrowings
 from kubectl_olm.olm.changes.planning import plan_olm
-from kubectl_olm.olm.health.components import status_of
 from kubectl_olm.olm.health.installation import installation_of
+from kubectl_olm.olm.health.status import status_of
 from kubectl_olm.olm.kinds import INSTALL_PLAN, OPERATOR_GROUP, PACKAGESERVER
-from kubectl_olm.olm.versions.facts import known_facts
-from kubectl_olm.olm.versions.release import Release
+from kubectl_olm.olm.versions.release import Release, known_facts
 from kubectl_olm.subjects.olm_release.preflight.checks import PreflightInput, preflight
 from kubectl_olm.subjects.olm_release.releases.relocate import possible_refs, relocated
 from kubectl_olm.subjects.olm_release.releases.source import Source

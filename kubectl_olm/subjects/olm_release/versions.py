@@ -11,7 +11,7 @@ from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.objects import checksum
 from kubectl_olm.olm.health.installation import installation_of
 from kubectl_olm.olm.locate import could_search
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.olm.versions.tags import as_tag
 from kubectl_olm.subjects.olm_release.releases.source import Source
 

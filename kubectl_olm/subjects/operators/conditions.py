@@ -18,8 +18,7 @@ from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.olm.changes.conditions import FAILED_GRACE
 from kubectl_olm.olm.csvs import own_deployments, phase_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
-from kubectl_olm.olm.labels import olm_owner
-from kubectl_olm.olm.reads import read_run_time_objects
+from kubectl_olm.olm.ownership import olm_owner, read_run_time_objects
 
 
 def runs(step: Step, context: RunContext) -> Wait:

@@ -19,10 +19,10 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.approval import as_manual
 from kubectl_olm.olm.catalogs import CatalogScope
-from kubectl_olm.olm.groups import modes_needed_by, targets_of
+from kubectl_olm.olm.groups import install_modes, modes_needed_by, targets_of
 from kubectl_olm.olm.kinds import OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot
-from kubectl_olm.olm.packages import CatalogPackage, install_modes, matching, read_packages, the_only
+from kubectl_olm.olm.packages import CatalogPackage, matching, read_packages, the_only
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
 from kubectl_olm.subjects.operators.baseline import Before

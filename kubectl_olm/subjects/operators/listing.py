@@ -14,8 +14,8 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.approval import is_held_at_manual, stays_manual
 from kubectl_olm.olm.catalogs import CatalogScope
-from kubectl_olm.olm.csvs import is_leaving, phase_of, version_of
-from kubectl_olm.olm.health.components import failed_read_findings
+from kubectl_olm.olm.csvs import is_outgoing, phase_of, version_of
+from kubectl_olm.olm.health.status import failed_read_findings
 from kubectl_olm.olm.kinds import (
     CSV,
     INSTALL_PLAN,
@@ -24,8 +24,8 @@ from kubectl_olm.olm.kinds import (
     PACKAGESERVER,
     SUBSCRIPTION,
 )
-from kubectl_olm.olm.labels import olm_owner
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.ownership import olm_owner
 from kubectl_olm.olm.ranges import is_newer
 from kubectl_olm.olm.subscriptions import read_subscriptions
 from kubectl_olm.olm.v1 import extension_findings, read_extensions
@@ -122,7 +122,7 @@ def unsubscribed_csvs(snapshot: Snapshot, operators: list[Operator], namespace: 
     return [
         csv
         for csv in snapshot.all(CSV, namespace)
-        if Ref.of(csv) not in subscribed and name_of(csv) != PACKAGESERVER and not is_leaving(csv)
+        if Ref.of(csv) not in subscribed and name_of(csv) != PACKAGESERVER and not is_outgoing(csv)
     ]
 
 

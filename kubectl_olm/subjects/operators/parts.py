@@ -13,7 +13,7 @@ from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import UnknownError
 from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
-from kubectl_olm.olm.labels import olm_owner
+from kubectl_olm.olm.ownership import olm_owner
 from kubectl_olm.olm.properties import traits_of
 
 _USUAL = (

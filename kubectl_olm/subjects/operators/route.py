@@ -19,7 +19,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.approval import chose_automatic, is_held_at_manual, stays_manual
 from kubectl_olm.olm.catalogs import CatalogScope
-from kubectl_olm.olm.health.components import failed_read_findings
+from kubectl_olm.olm.health.status import failed_read_findings
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.properties import Traits, traits_of
 from kubectl_olm.subjects.operators.checks.approval import assess_approval

@@ -34,8 +34,8 @@ from kubectl_olm.olm.approval import (
 )
 from kubectl_olm.olm.csvs import own_deployments, owned_crds, phase_of, version_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR, OPERATOR_GROUP, SUBSCRIPTION
-from kubectl_olm.olm.labels import olm_owner
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.ownership import olm_owner
 from kubectl_olm.subjects.operators.actions.install_plan import WITHDRAW
 from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operators.actions.restore import RESTORE

@@ -27,9 +27,8 @@ from kubectl_olm.olm.groups import targets_of
 from kubectl_olm.olm.install_plans import Planned, planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR
 from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.ownership import leftovers, read_run_time_objects
 from kubectl_olm.olm.properties import traits_of
-from kubectl_olm.olm.reads import read_run_time_objects
-from kubectl_olm.olm.remains import leftovers
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
 from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV

@@ -17,17 +17,17 @@ from kubectl_olm.manifests.normalize import without_server_fields
 from kubectl_olm.olm.changes.actions import NUDGE, OLM_PRUNE, REMOVE_FINALIZER
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.planning import plan_olm
+from kubectl_olm.olm.controllers import own_csv
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.components import COMPONENT_NAMES
-from kubectl_olm.olm.health.installation import installation_of, own_csv
-from kubectl_olm.olm.health.other_owners import refuse_openshift
-from kubectl_olm.olm.kinds import CSV, DEFAULT_NAMESPACE, SUBSCRIPTION
-from kubectl_olm.olm.labels import CSV_FINALIZER
+from kubectl_olm.olm.health.installation import installation_of
+from kubectl_olm.olm.kinds import CSV, CSV_FINALIZER, DEFAULT_NAMESPACE, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot
+from kubectl_olm.olm.other_owners import refuse_openshift
+from kubectl_olm.olm.ownership import leftovers
 from kubectl_olm.olm.packages import CatalogPackage
-from kubectl_olm.olm.remains import leftovers
-from kubectl_olm.olm.succession import heir_of, replaced_unasked
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.replacement import adopter_of, replaced_without_approval
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.repair.adopt import ADOPT
 from kubectl_olm.subjects.repair.subject import REPAIR
 
@@ -93,19 +93,22 @@ def _goal(snapshot: OlmSnapshot, findings: Collection[Finding]) -> Goal:
 
 def _adoption(snapshot: OlmSnapshot, csv: Obj) -> list[Step]:
     """Of two orphans of one package, only the admin knows which is to stay."""
-    heir, name = heir_of(snapshot, csv), name_of(csv)
+    heir, name = adopter_of(snapshot, csv), name_of(csv)
     if not heir:
         return []
     others = (each for each in snapshot.all(CSV, heir.ref.namespace) if name_of(each) != name)
-    if any((rival := heir_of(snapshot, each)) and rival.ref == heir.ref for each in others):
+    if any((rival := adopter_of(snapshot, each)) and rival.ref == heir.ref for each in others):
         return []
-    args = {"csv": name} | _upgrades_in(snapshot, heir.ref.namespace, replaced_unasked(heir, csv))
+    args = {"csv": name} | _upgrades_in(snapshot, heir.ref.namespace, replaced_without_approval(heir, csv))
     return [Step(ADOPT, heir.ref, f"{name} is of its package, and has no Subscription", args=args)]
 
 
 def _upgrades_in(snapshot: OlmSnapshot, namespace: str, more: Iterable[Ref] = ()) -> Obj:
     """OLM resolves a whole namespace, so a repair there sets off every upgrade that needs no approval."""
-    replaced = {*more, *(csv for chain in snapshot.operators(namespace) for csv in replaced_unasked(chain))}
+    replaced = {
+        *more,
+        *(csv for chain in snapshot.operators(namespace) for csv in replaced_without_approval(chain)),
+    }
     return {"replaced": sorted(each.name for each in replaced)}
 
 

@@ -14,7 +14,7 @@ from kubectl_olm.engine.model import Plan
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.recorded.cluster import RecordedCluster
 from kubectl_olm.olm.health.installation import installation_of
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.sandbox.binaries import binaries, binaries_of
 from kubectl_olm.sandbox.real.isolation import why_no_isolation
 from kubectl_olm.sandbox.real.programs import installed_programs

@@ -20,7 +20,7 @@ from kubectl_olm.kube.recorded.snapshot_format import decode_snapshot
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.merge import changes
 from kubectl_olm.olm.csvs import phase_of
-from kubectl_olm.olm.health.report import read_status
+from kubectl_olm.olm.health.status import read_status
 from kubectl_olm.olm.kinds import CSV
 from kubectl_olm.sandbox.sandbox import Sandbox, running_sandbox
 from kubectl_olm.subjects.olm_release.releases.relocate import relocated

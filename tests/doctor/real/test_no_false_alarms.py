@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from kubectl_olm.base.clock import timestamp
-from kubectl_olm.doctor.examine import diagnose_cluster
+from kubectl_olm.doctor.report import diagnose_cluster
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import errors
 from kubectl_olm.kube.objects import labels_of

@@ -7,13 +7,13 @@ import pytest
 
 from kubectl_olm.doctor.advice import delete_alone
 from kubectl_olm.doctor.diagnosis import diagnose, diagnose_one
-from kubectl_olm.doctor.trace import trace
+from kubectl_olm.doctor.tree import trace
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import errors
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import own_deployments
 from kubectl_olm.olm.kinds import CATALOG, CSV, SUBSCRIPTION
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from tests.support.advice import commands_in
 from tests.support.environment import ROOT
 from tests.support.recordings import recorded_names, replay

@@ -8,7 +8,7 @@ from kubectl_olm.base.clock import timestamp
 from kubectl_olm.doctor.diagnosis import diagnose
 from kubectl_olm.engine.history.run import Run, State
 from kubectl_olm.olm.kinds import PACKAGES_API
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from tests.support.cluster import SERVER_CSV
 from tests.support.operators import Operator, catalog, complaint, group, namespace
 from tests.support.proxy import Faults

@@ -6,7 +6,7 @@ from kubectl_olm.doctor.diagnosis import diagnose
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import labels_of
 from kubectl_olm.olm.kinds import PACKAGES_API
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from tests.support.operators import Operator, catalog, make, namespace, pod, pod_spec
 from tests.support.snapshots import installed, olm_with
 from tests.support.stuck_operators import BYSTANDERS, ETCD

@@ -10,7 +10,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.olm.changes.actions import REMOVE_FINALIZER, ROLL_DEPLOYMENT
 from kubectl_olm.olm.changes.planning import plan_olm
 from kubectl_olm.olm.health.installation import installation_of
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.releases.source import Source
 from kubectl_olm.subjects.olm_release.target.goal import release_goal
 from tests.support.snapshots import snapshot_of

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.olm.health.installation import own_image
+from kubectl_olm.olm.controllers import own_image
 from kubectl_olm.olm.kinds import OLM_GROUP, OPENSHIFT_NAMESPACE
 from tests.support import judge
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR, eventually

@@ -19,12 +19,10 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.catalogs import catalog_pods
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.conditions import FAILED_GRACE
-from kubectl_olm.olm.controllers import Controller
+from kubectl_olm.olm.controllers import Controller, own_controllers
 from kubectl_olm.olm.csvs import deployments_of
 from kubectl_olm.olm.health.components import catalog_component
-from kubectl_olm.olm.health.installation import own_controllers
-from kubectl_olm.olm.kinds import CSV
-from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.kinds import CATALOG_LABEL, CSV
 
 _RECONNECT_SECONDS = 5.0
 _WORKING = ("Succeeded", "Replacing", "Deleting")

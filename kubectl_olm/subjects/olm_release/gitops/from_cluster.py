@@ -20,8 +20,8 @@ from kubectl_olm.manifests.json_patch import json_patch
 from kubectl_olm.manifests.merge import changes
 from kubectl_olm.manifests.ownership import claiming_for
 from kubectl_olm.olm.changes.actions import REMOVE_FINALIZER
-from kubectl_olm.olm.health.other_owners import other_owner
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.other_owners import other_owner
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.gitops.render import rendered
 from kubectl_olm.subjects.olm_release.releases.relocate import relocated
 from kubectl_olm.subjects.olm_release.target.helm import recreate_patch

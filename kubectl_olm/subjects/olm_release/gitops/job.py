@@ -13,7 +13,7 @@ from kubectl_olm.kube.objects import Obj, checksum, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.pod_security import ENFORCE
 from kubectl_olm.olm.kinds import OLM_GROUP, PACKAGE
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.gitops.render import for_syncing
 from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest
 

@@ -27,12 +27,10 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import containers, deployment_specs, pod_specs
 from kubectl_olm.manifests.pod_security import ENFORCE, LEVELS, level_of, violations
-from kubectl_olm.olm.controllers import Controller, controllers
-from kubectl_olm.olm.health.installation import own_controllers, own_image
-from kubectl_olm.olm.health.other_owners import managed_elsewhere
+from kubectl_olm.olm.controllers import Controller, controllers, own_controllers, own_image
 from kubectl_olm.olm.health.status import Status
-from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, PACKAGESERVER
-from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, CSV, INSTALL_PLAN, PACKAGESERVER
+from kubectl_olm.olm.other_owners import managed_elsewhere
 from kubectl_olm.olm.versions.release import Problem, ReleaseFacts
 from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.subjects.olm_release.preflight import network

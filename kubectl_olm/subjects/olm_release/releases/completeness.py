@@ -9,8 +9,7 @@ from kubectl_olm.kube.objects import dig, is_object, list_at
 from kubectl_olm.kube.workloads import pod_specs
 from kubectl_olm.olm.controllers import Controller, controllers
 from kubectl_olm.olm.kinds import CSV, OLM_GROUP, PACKAGESERVER
-from kubectl_olm.olm.versions.facts import known_facts
-from kubectl_olm.olm.versions.release import Release
+from kubectl_olm.olm.versions.release import Release, known_facts
 from kubectl_olm.olm.versions.tags import as_tag
 
 # Fields that the planner reads. They stand late in their documents, so a cut file loses one.

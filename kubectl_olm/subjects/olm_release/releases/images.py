@@ -2,8 +2,7 @@
 
 from kubectl_olm.kube.workloads import Image
 from kubectl_olm.olm.images import image_sites
-from kubectl_olm.olm.versions.facts import known_facts
-from kubectl_olm.olm.versions.release import Release
+from kubectl_olm.olm.versions.release import Release, known_facts
 
 
 def release_images(release: Release) -> dict[Image, list[str]]:

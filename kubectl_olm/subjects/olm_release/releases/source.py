@@ -14,8 +14,7 @@ from kubectl_olm.base.cache import cache_folder, one_at_a_time, write_atomically
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.yaml_input import read_file
-from kubectl_olm.olm.versions.facts import known_facts
-from kubectl_olm.olm.versions.release import Release
+from kubectl_olm.olm.versions.release import Release, known_facts
 from kubectl_olm.olm.versions.tags import as_tag
 from kubectl_olm.subjects.olm_release.releases.checksums import SUMS_FILE, sums_text, verify
 from kubectl_olm.subjects.olm_release.releases.parse import parse_release

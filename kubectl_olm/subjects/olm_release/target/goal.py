@@ -20,8 +20,7 @@ from kubectl_olm.manifests.ownership import installers
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
 from kubectl_olm.olm.changes.actions import OLM_PRUNE
 from kubectl_olm.olm.changes.planning import finalizer_in_play, finalizer_removal
-from kubectl_olm.olm.health.installation import VERSION_LABEL, goes_without_packageserver
-from kubectl_olm.olm.health.status import Installation
+from kubectl_olm.olm.health.installation import VERSION_LABEL, Installation, ships_without_packageserver
 from kubectl_olm.olm.kinds import CATALOG, CSV, DEFAULT_NAMESPACE, OPERATOR_GROUP, PACKAGESERVER
 from kubectl_olm.olm.versions.fields import PublishedFields
 from kubectl_olm.olm.versions.release import Release, ReleaseFacts
@@ -170,7 +169,7 @@ def _left_out(
     expected = {ref for ref in old & target.objects.keys() if all(ref in base.objects for base in bases)}
     missing = expected - live.keys() - skipped
     # Where OLM cannot work without what is missing, its install broke off, and all of that is finished.
-    if goes_without_packageserver(snapshot):
+    if ships_without_packageserver(snapshot):
         missing &= {*optional, server, *filter(OPERATOR_GROUP.matches, missing)}
     elif not missing <= optional:
         missing = set(filter(CATALOG.matches, missing)) if mirrors.holds_olm else set()

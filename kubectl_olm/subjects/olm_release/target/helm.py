@@ -9,10 +9,9 @@ from kubectl_olm.kube.objects import Obj, dig, field_entries
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.merge import pending_changes
-from kubectl_olm.olm.controllers import Controller
-from kubectl_olm.olm.health.installation import own_controllers
-from kubectl_olm.olm.health.other_owners import other_owner
-from kubectl_olm.olm.health.status import Installation
+from kubectl_olm.olm.controllers import Controller, own_controllers
+from kubectl_olm.olm.health.installation import Installation
+from kubectl_olm.olm.other_owners import other_owner
 
 HELM = "Helm"
 _FIELD_MANAGER = "helm"

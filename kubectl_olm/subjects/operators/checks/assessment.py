@@ -16,9 +16,8 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import FailedRead
 from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.olm.csvs import owned_crds
-from kubectl_olm.olm.groups import targets_of
+from kubectl_olm.olm.groups import install_modes, targets_of
 from kubectl_olm.olm.kinds import CSV
-from kubectl_olm.olm.packages import install_modes
 from kubectl_olm.subjects.operators.checks.contents import content_findings, field_changes
 from kubectl_olm.subjects.operators.checks.crds import (
     after_writing,

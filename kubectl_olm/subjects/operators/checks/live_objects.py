@@ -21,7 +21,7 @@ from kubectl_olm.olm.health.installation import version_signals
 from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPENSHIFT_NAMESPACE, SUBSCRIPTION
 from kubectl_olm.olm.locate import locate
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.subjects.operators.checks.contents import changed_selectors
 from kubectl_olm.subjects.operators.checks.dry_runs import dry_run_findings

@@ -10,8 +10,8 @@ from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import phase_of, version_of
-from kubectl_olm.olm.health.other_owners import is_under_operator_policy, subscription_owner
 from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.other_owners import is_under_operator_policy, subscription_owner
 from kubectl_olm.olm.subscriptions import command
 
 

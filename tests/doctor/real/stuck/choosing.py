@@ -2,8 +2,7 @@
 
 from kubectl_olm.kube.objects import dig, name_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.kinds import CATALOG, INSTALL_PLAN, PACKAGE, SUBSCRIPTION
-from kubectl_olm.olm.labels import UPDATE_POD_LABEL
+from kubectl_olm.olm.kinds import CATALOG, INSTALL_PLAN, PACKAGE, SUBSCRIPTION, UPDATE_POD_LABEL
 from tests.doctor.real.stuck.team import on_every_release
 from tests.support.cluster import eventually
 from tests.support.mesh import add_proxy, injecting

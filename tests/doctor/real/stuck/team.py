@@ -5,7 +5,7 @@ import time
 from contextlib import contextmanager
 from itertools import product
 
-from kubectl_olm.doctor.examine import diagnose_cluster
+from kubectl_olm.doctor.report import diagnose_cluster
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.finding import errors

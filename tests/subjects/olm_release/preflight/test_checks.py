@@ -8,8 +8,8 @@ from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.health.components import status_of
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.health.status import status_of
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.sandbox.samples import sample_files
 from kubectl_olm.subjects.olm_release.preflight.checks import PreflightInput, preflight
 from kubectl_olm.subjects.olm_release.subject import CORE

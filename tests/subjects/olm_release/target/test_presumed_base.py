@@ -9,7 +9,7 @@ from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.olm.health.installation import installation_of
 from kubectl_olm.olm.kinds import CATALOG
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.releases.source import Source
 from kubectl_olm.subjects.olm_release.target.goal import release_goal
 from tests.support.cluster import CATALOG_OPERATOR, DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV

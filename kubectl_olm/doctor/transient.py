@@ -8,19 +8,17 @@ from kubectl_olm.kube.finding import Finding, Severity
 from kubectl_olm.kube.health.rollout import rollout_of
 from kubectl_olm.kube.objects import Obj, dig, field_entries, labels_of
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.csvs import phase_of, unwell_for
+from kubectl_olm.olm.controllers import current_server, own_controllers, own_csv, own_server
+from kubectl_olm.olm.csvs import phase_of, seconds_unhealthy
 from kubectl_olm.olm.health.components import failures_of
-from kubectl_olm.olm.health.installation import own_controllers, own_csv, own_server
-from kubectl_olm.olm.health.packageserver import current_server
-from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
-from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.kinds import CATALOG_LABEL, CSV, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot
 
-PATIENCE = 45.0  # seconds; a healthy CSV passes through Pending and Failed, but does not stay there
+GRACE_SECONDS = 45.0  # seconds; a healthy CSV passes through Pending and Failed, but does not stay there
 _JUST_NOW = 30.0
 
 
-def softened(finding: Finding, *, passing: bool = True) -> Finding:
+def as_transient(finding: Finding, *, passing: bool = True) -> Finding:
     if not passing or finding.severity is not Severity.ERROR:
         return finding
     return replace(finding, severity=Severity.WARNING, message=f"{finding.message} (this may pass)")
@@ -32,14 +30,14 @@ def is_being_changed(snapshot: OlmSnapshot) -> bool:
 
 
 def is_passing(snapshot: OlmSnapshot, csv: Obj) -> bool:
-    return unwell_for(snapshot, csv) < PATIENCE or is_being_changed(snapshot)
+    return seconds_unhealthy(snapshot, csv) < GRACE_SECONDS or is_being_changed(snapshot)
 
 
 def is_olm_rolling(snapshot: Snapshot) -> bool:
     """Somebody has just changed OLM, and none of its pods has failed."""
     csv = own_csv(snapshot)
-    unwell = unwell_for(snapshot, csv) if csv else 0
-    if failures_of(snapshot) or unwell > PATIENCE:
+    unwell = seconds_unhealthy(snapshot, csv) if csv else 0
+    if failures_of(snapshot) or unwell > GRACE_SECONDS:
         return False
     deployments = filter(None, (*own_controllers(snapshot).values(), own_server(snapshot)))
     moving = [
@@ -47,7 +45,9 @@ def is_olm_rolling(snapshot: Snapshot) -> bool:
     ]
     if csv and (phase_of(csv) != "Succeeded" or not current_server(snapshot)):
         moving.append(csv)
-    return any(snapshot.since(each.get("time")) < PATIENCE for obj in moving for each in field_entries(obj))
+    return any(
+        snapshot.since(each.get("time")) < GRACE_SECONDS for obj in moving for each in field_entries(obj)
+    )
 
 
 def is_in_motion(snapshot: Snapshot) -> bool:

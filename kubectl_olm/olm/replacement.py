@@ -8,7 +8,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 
-def heir_of(snapshot: OlmSnapshot, csv: Obj) -> Operator | None:
+def adopter_of(snapshot: OlmSnapshot, csv: Obj) -> Operator | None:
     """A Subscription to the CSV's package that has no CSV of its own."""
     chains = snapshot.operators(namespace_of(csv))
     return next((each for each in chains if not each.csvs and _is_of_package(csv, each)), None)
@@ -26,7 +26,7 @@ def _is_of_package(csv: Obj, chain: Operator) -> bool:
     )
 
 
-def replaced_unasked(chain: Operator, adopted: Obj | None = None) -> list[Ref]:
+def replaced_without_approval(chain: Operator, adopted: Obj | None = None) -> list[Ref]:
     """Once nothing holds OLM up, it deletes these. Where the channel is not known, it may."""
     csvs = list(map(Ref.of, [adopted] if adopted else chain.csvs))
     if not csvs:

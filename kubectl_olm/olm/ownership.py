@@ -1,4 +1,4 @@
-"""What a removal of OLM would leave behind, and what it would take from others."""
+"""Which objects OLM made, for which CSV or OperatorGroup, and what becomes of them when OLM is removed."""
 
 from collections.abc import Collection, Iterator
 
@@ -7,22 +7,52 @@ from kubectl_olm.kube.objects import (
     Obj,
     is_deleting,
     labels_of,
+    list_at,
     name_of,
     namespace_of,
 )
+from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.belonging import foreign_objects
 from kubectl_olm.manifests.ownership import editors
 from kubectl_olm.olm.kinds import (
+    COPIED_FROM,
     CSV,
     INSTALL_PLAN,
     OLM_GROUP,
     OPERATOR_CONDITION,
+    OPERATOR_GROUP,
     PACKAGESERVER,
     SUBSCRIPTION,
 )
-from kubectl_olm.olm.labels import COPIED_FROM, is_made_by_olm, olm_owner
+
+_RUN_TIME_KINDS = (
+    kinds.API_SERVICE,
+    kinds.CLUSTER_ROLE,
+    kinds.CLUSTER_ROLE_BINDING,
+    kinds.VALIDATING_WEBHOOK,
+    kinds.MUTATING_WEBHOOK,
+)
+
+_AUTH_READER = "-service-auth-reader"
+
+
+def olm_owner(obj: Obj) -> Ref | None:
+    """The CSV or OperatorGroup that OLM made an object for."""
+    labels = labels_of(obj)
+    for kind in (CSV, OPERATOR_GROUP):
+        if labels.get("olm.owner.kind", CSV.name) == kind.name and "olm.owner" in labels:
+            return kind.ref(labels["olm.owner"], labels.get("olm.owner.namespace", ""))
+    # From v0.28.0 this one binding has no owner's labels. Its name tells the Deployment that it is for.
+    if "olm.managed" in labels and namespace_of(obj) == "kube-system" and name_of(obj).endswith(_AUTH_READER):
+        for account in list_at(obj, "subjects"):
+            return CSV.ref(name_of(obj).removesuffix(_AUTH_READER), account.get("namespace", ""))
+    return None
+
+
+def is_made_by_olm(obj: Obj) -> bool:
+    return "olm.owner" in labels_of(obj) or olm_owner(obj) is not None
 
 
 def leftovers(snapshot: Snapshot, owners: Collection[Ref] | None) -> Iterator[Ref]:
@@ -42,7 +72,7 @@ def deleted_with(obj: Obj) -> Ref | None:
     return olm_owner(obj) if namespace_of(obj) in ("", "kube-system") else None
 
 
-def is_olms_to_delete(obj: Obj) -> bool:
+def is_olm_managed(obj: Obj) -> bool:
     """What OLM made to run an operator. An edited Deployment or role must not outlive its version either."""
     ref = Ref.of(obj)
     if ref.group == OLM_GROUP:
@@ -58,7 +88,7 @@ def is_operator(ref: Ref) -> bool:
     return CSV.matches(ref) or SUBSCRIPTION.matches(ref)
 
 
-def foreign_to_olm(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
+def not_part_of_olm(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
     """An operator counts whoever made it. What only OLM's objects own is judged with their dependents."""
     others = foreign_objects(snapshot, ours)
 
@@ -71,3 +101,10 @@ def foreign_to_olm(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
         )
 
     return {ref: obj for ref, obj in sorted(snapshot.objects.items()) if is_foreign(ref, obj)}
+
+
+def read_run_time_objects(reader: Reader) -> None:
+    """What OLM makes outside its namespaces, where the garbage collector cannot follow."""
+    for kind in _RUN_TIME_KINDS:
+        reader.items(kind, labels="olm.owner")
+    reader.items(kinds.ROLE_BINDING, "kube-system")

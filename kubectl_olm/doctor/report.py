@@ -9,10 +9,10 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count, join
 from kubectl_olm.doctor.diagnosis import diagnose, diagnose_one
-from kubectl_olm.doctor.patience import is_in_motion
 from kubectl_olm.doctor.rules.catalogs import is_serving
 from kubectl_olm.doctor.rules.namespaces import remaining_crds
-from kubectl_olm.doctor.trace import Link, trace
+from kubectl_olm.doctor.transient import is_in_motion
+from kubectl_olm.doctor.tree import Link, trace
 from kubectl_olm.engine.history.run import Run
 from kubectl_olm.engine.history.store import read_runs, runs_in
 from kubectl_olm.kube import kinds
@@ -26,16 +26,15 @@ from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.reads import read_events, read_evidence
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.controllers import own_controllers
 from kubectl_olm.olm.csvs import phase_of
-from kubectl_olm.olm.health.installation import own_controllers
 from kubectl_olm.olm.health.packages_api import certificate_ref, is_answering, read_why_down
-from kubectl_olm.olm.health.report import read_olm
-from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
-from kubectl_olm.olm.labels import CATALOG_LABEL
+from kubectl_olm.olm.health.status import read_olm
+from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.ownership import read_run_time_objects
 from kubectl_olm.olm.packages import CatalogPackage, read_packages
-from kubectl_olm.olm.reads import read_run_time_objects
-from kubectl_olm.olm.versions.facts import known_facts
+from kubectl_olm.olm.versions.release import known_facts
 
 _CHAIN_KINDS = (SUBSCRIPTION, CSV, CATALOG, OPERATOR_GROUP)
 _CONTROLLER_LOG_LINES = 500

@@ -12,7 +12,7 @@ from kubectl_olm.olm.properties import PROPERTIES, Traits, traits_of
 
 
 @dataclass(frozen=True, kw_only=True)
-class Edition:
+class OperatorVersion:
     version: str
     bundle: Bundle
     traits: Traits
@@ -20,7 +20,7 @@ class Edition:
     has_broken_properties: bool = False  # OLM cannot parse the annotation that it keeps them in
 
     @classmethod
-    def installed(cls, csv: Obj, plans: Iterable[Obj]) -> "Edition":
+    def installed(cls, csv: Obj, plans: Iterable[Obj]) -> "OperatorVersion":
         """Only its InstallPlan remembers in which API versions its manifests were written."""
         steps = (step for plan in plans for step in list_at(plan, "status", "plan"))
         refs = tuple(
@@ -42,7 +42,7 @@ class Edition:
         )
 
     @classmethod
-    def offered(cls, bundle: Bundle, listed: Traits | None) -> "Edition":
+    def offered(cls, bundle: Bundle, listed: Traits | None) -> "OperatorVersion":
         """A catalog lists properties that the manifests need not repeat."""
         return cls(
             version=version_of(bundle.csv),
