@@ -17,7 +17,7 @@ from benchmarks.measuring import HEADER
 from benchmarks.operators import REAL_MEASURES
 from benchmarks.real_upgrade import real_upgrade
 from kubectl_olm.sandbox.binaries import binaries
-from kubectl_olm.sandbox.real.isolation import ISOLATED, is_isolated
+from kubectl_olm.sandbox.processes import ISOLATED, is_isolated
 from kubectl_olm.sandbox.real.programs import olm_programs
 from tests.support.cluster import running_cluster
 from tests.support.environment import SCRIPTS, find_releases, isolate

@@ -21,7 +21,7 @@ MARKER = "# Everything below is written by scripts/release_facts.py.\n"
 
 
 def computed_tables(source: Source) -> str:
-    tags = source.tags_at_hand()
+    tags = source.local_tags()
     digests: dict[str, str] = {}
     fingerprints: dict[str, list[str]] = {}
     inventory: dict[Ref, list[str]] = {}
@@ -52,7 +52,7 @@ def computed_tables(source: Source) -> str:
 
 def computed_fields(source: Source) -> str:
     """The digests, by the first and last of an unbroken run of releases that have them."""
-    held = {tag: set(digests_of(source.load(tag))) for tag in source.tags_at_hand()}
+    held = {tag: set(digests_of(source.load(tag))) for tag in source.local_tags()}
     by_span: dict[str, list[str]] = {}
     for digest in sorted(set().union(*held.values())):
         for is_held, run in groupby(held, key=lambda tag, digest=digest: digest in held[tag]):

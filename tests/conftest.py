@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from kubectl_olm.sandbox.binaries import binaries
-from kubectl_olm.sandbox.real.isolation import ISOLATED, is_isolated, why_no_isolation
+from kubectl_olm.sandbox.processes import ISOLATED, is_isolated, why_no_isolation
 from kubectl_olm.sandbox.real.programs import olm_programs
 from kubectl_olm.sandbox.samples import write_samples
 from tests.support.environment import find_releases, isolate

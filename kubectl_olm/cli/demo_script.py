@@ -12,7 +12,7 @@ from kubectl_olm.cli.output.console import err, out
 from kubectl_olm.kube.workloads import pod_specs
 from kubectl_olm.olm.controllers import Controller, controllers, main_container
 from kubectl_olm.sandbox.binaries import binaries
-from kubectl_olm.sandbox.by_hand import install_by_hand
+from kubectl_olm.sandbox.kubectl_install import install_with_kubectl
 from kubectl_olm.sandbox.samples import write_samples
 from kubectl_olm.sandbox.sandbox import Sandbox, running_sandbox
 from kubectl_olm.subjects.olm_release.releases.source import GITHUB, Source
@@ -31,7 +31,7 @@ def play(source: Source) -> None:
         )
         with running_sandbox(programs) as sandbox:
             _say(f"Installing OLM {_OLD} with client-side apply, as its documentation once advised.")
-            install_by_hand(sandbox, folder / _OLD, "apply")
+            install_with_kubectl(sandbox, folder / _OLD, "apply")
             _tell_the_story(sandbox, folder)
     _say("That was all. The sandbox is gone.")
 

@@ -11,7 +11,7 @@ from kubectl_olm.doctor.report import Report, diagnose_cluster
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube.finding import errors
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.subjects.repair.goal import propose_repairs
+from kubectl_olm.subjects.repair import propose_repairs
 
 
 def repair(

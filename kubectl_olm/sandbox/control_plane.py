@@ -33,12 +33,14 @@ _START_SECONDS = 120
 
 
 class ControlPlane:
-    def __init__(self, programs: Path, pod_gateway: str | None = None, *, for_a_copy: bool = False) -> None:
+    def __init__(
+        self, programs: Path, pod_gateway: str | None = None, *, for_rehearsal: bool = False
+    ) -> None:
         """`pod_gateway` is our address in the network of the pods, where they really run.
 
         A copy of a cluster has quotas to enforce, and bindings that may name anybody.
         """
-        self.programs, self._pod_gateway, self._for_a_copy = programs, pod_gateway, for_a_copy
+        self.programs, self._pod_gateway, self._for_a_copy = programs, pod_gateway, for_rehearsal
         self.processes = Processes()
         self.folder = self.processes.folder
         self.port, self._etcd_port, self._peer_port = free_ports(3)

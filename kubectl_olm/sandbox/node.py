@@ -17,8 +17,31 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import containers
 from kubectl_olm.olm.controllers import Controller
 from kubectl_olm.olm.versions.tags import older
-from kubectl_olm.sandbox.behaviour import Behaviour
-from kubectl_olm.sandbox.watch_cache import WatchCache, version_run_by
+from kubectl_olm.sandbox.watch_cache import WatchCache, olm_version_of
+
+HANGS = 0  # no answer at all, as behind a firewall
+
+
+@dataclass
+class Behaviour:
+    # These name pods by an OLM version, an `app` label, a label's key or a part of an image's name.
+    # Of several words, such as "packageserver v0.31.0", each must fit.
+    unschedulable: set[str] = field(default_factory=set)
+    slow: dict[str, float] = field(default_factory=dict)  # seconds that a new pod takes to start working
+    unpullable: set[str] = field(default_factory=set)
+    crashing: set[str] = field(default_factory=set)
+    between_crashes: set[str] = field(default_factory=set)  # ready again, for now
+    misconfigured: set[str] = field(default_factory=set)
+
+    # These name OLM versions.
+    breaks_catalogs: set[str] = field(default_factory=set)
+    breaks_operators: set[str] = field(default_factory=set)
+
+    stale_seconds: float = 0.4  # how long a changed CSV still reads Succeeded
+    logs: dict[str, str] = field(default_factory=dict)  # by the start of a pod's name
+    packages: list[Obj] = field(default_factory=list)
+    packages_api_status: int = 200  # or HANGS
+
 
 NODE_NAME = "sandbox"
 CRASH_LOG = "Error: unknown flag: --set-workload-user-id"
@@ -152,7 +175,7 @@ class Node:
         if pod["spec"].get("restartPolicy") == "Never":
             return {"state": _COMPLETED}
         is_controller = labels_of(pod).get("app") in tuple(Controller)
-        if is_controller and tended.age > _RESTART_AFTER and not older(version_run_by(pod), "v0.26.0"):
+        if is_controller and tended.age > _RESTART_AFTER and not older(olm_version_of(pod), "v0.26.0"):
             restarted = {"restartCount": 1, "lastState": _COMPLETED, "ready": tended.age > _RESTART_UNTIL}
             return {"state": {"running": {}}} | restarted
         return {"state": {"running": {}}, "ready": True}
@@ -192,7 +215,7 @@ def _is_among(names: Collection[str], pod: Obj) -> bool:
 
     def fits(word: str) -> bool:
         in_image = any(word in each["image"] for each in containers(pod["spec"]))
-        return in_image or word in (version_run_by(pod), labels_of(pod).get("app"), *labels_of(pod))
+        return in_image or word in (olm_version_of(pod), labels_of(pod).get("app"), *labels_of(pod))
 
     return any(all(map(fits, name.split())) for name in list(names))
 

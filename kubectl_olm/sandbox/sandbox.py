@@ -12,13 +12,10 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.live.api import Api
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.olm.kinds import CATALOG, CSV, OPERATOR_GROUP
-from kubectl_olm.sandbox.backend import Backend
-from kubectl_olm.sandbox.behaviour import Behaviour
 from kubectl_olm.sandbox.control_plane import ControlPlane
-from kubectl_olm.sandbox.node import Node, Runtime, node_object
-from kubectl_olm.sandbox.stand_ins.catalog_operator import tend_catalog
-from kubectl_olm.sandbox.stand_ins.olm_operator import OlmOperator
-from kubectl_olm.sandbox.tls_server import serving
+from kubectl_olm.sandbox.node import Behaviour, Node, Runtime, node_object
+from kubectl_olm.sandbox.node_server import Backend, serving
+from kubectl_olm.sandbox.simulated_olm import OlmOperator, tend_catalog
 from kubectl_olm.sandbox.watch_cache import WatchCache
 
 _TICK = 0.05
@@ -33,9 +30,9 @@ class Sandbox:
 
 
 @contextmanager
-def running_sandbox(programs: Path, *, for_a_copy: bool = False) -> Iterator[Sandbox]:
+def running_sandbox(programs: Path, *, for_rehearsal: bool = False) -> Iterator[Sandbox]:
     with ExitStack() as cleanup:
-        plane = ControlPlane(programs, for_a_copy=for_a_copy)
+        plane = ControlPlane(programs, for_rehearsal=for_rehearsal)
         cleanup.callback(plane.processes.close)
         plane.start()
         yield attach_node(cleanup, plane, None)

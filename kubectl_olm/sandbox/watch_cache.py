@@ -19,7 +19,7 @@ _WATCHED = (kinds.POD, kinds.DEPLOYMENT, CSV, CATALOG, OPERATOR_GROUP, kinds.API
 FROZEN = "sandbox.kubectl-olm/frozen"
 
 
-def version_run_by(pod: Obj) -> str:
+def olm_version_of(pod: Obj) -> str:
     return known_facts().version_of(Image.parse(main_container(pod["spec"])["image"])) or "v9.9.9"
 
 

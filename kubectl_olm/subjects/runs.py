@@ -16,15 +16,15 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.locate import locate
 from kubectl_olm.olm.other_owners import refuse_openshift
-from kubectl_olm.subjects.olm_release.subject import CORE
+from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
 from kubectl_olm.subjects.operators.subject import KEY_PREFIX, OperatorSubject
-from kubectl_olm.subjects.repair.subject import REPAIR
+from kubectl_olm.subjects.repair import REPAIR
 
-_SUBJECTS = {subject.key: subject for subject in (CORE, REPAIR)}
+_SUBJECTS = {subject.key: subject for subject in (OLM_RELEASE, REPAIR)}
 
 
 def is_olms(run: Run) -> bool:
-    return run.subject in (CORE.key, REPAIR.key)
+    return run.subject in (OLM_RELEASE.key, REPAIR.key)
 
 
 def resume_proposal(cluster: ClusterWriter, allow: tuple[str, ...] = ()) -> Proposal | None:
@@ -79,6 +79,10 @@ def _subject_of(run: Run) -> Subject:
 def interrupted_upgrade(runs: list[Run], tag: str) -> Run | None:
     """The run that may be resumed with nobody asked: this very upgrade, and nothing else unfinished."""
     match unfinished_runs(runs):
-        case [run] if (run.subject, run.operation, run.to_version) == (CORE.key, Operation.UPGRADE, tag):
+        case [run] if (run.subject, run.operation, run.to_version) == (
+            OLM_RELEASE.key,
+            Operation.UPGRADE,
+            tag,
+        ):
             return None if run.state is State.FAILED else run
     return None

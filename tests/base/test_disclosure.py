@@ -56,7 +56,7 @@ def test_limits_log_levels_and_references_stay():
 def test_no_value_of_a_release_is_withheld(source):
     """So a snapshot needs no release's files to give the same plans."""
     releases = Source(str(source))
-    withheld = {tag: settings_in(releases.load(tag).objects.values()) for tag in releases.tags_at_hand()}
+    withheld = {tag: settings_in(releases.load(tag).objects.values()) for tag in releases.local_tags()}
     assert {tag: each for tag, each in withheld.items() if each} == {}
 
 

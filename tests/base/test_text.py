@@ -12,7 +12,7 @@ from kubectl_olm.engine.model import Operation, Plan, Step
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import kubectl
 from kubectl_olm.manifests.field_change import FieldChange
-from kubectl_olm.subjects.olm_release.subject import CORE
+from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_name_stays_text_in_a_graph(form, label):
     step = Step(APPLY, kinds.CLUSTER_ROLE.ref('a"]; n9 [label="<b>\n'), "")
     assert label in graph_text(
         Plan(
-            subject=CORE,
+            subject=OLM_RELEASE,
             operation=Operation.UPGRADE,
             from_version=None,
             to_version=None,

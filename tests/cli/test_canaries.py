@@ -16,7 +16,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.health.packages_api import certificate_ref
-from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from tests.support import judge, operators
 from tests.support.bundles import bundle, catalog_text, series
 from tests.support.cluster import CATALOG_OPERATOR, SERVER_CSV, Result
@@ -148,7 +148,7 @@ def plant_in_an_operator(cluster, folder):
     (definition,), csv = old.others, PAY.csv(spec=old.csv["spec"] | {"description": canary("description")})
     spec = load_template(csv["spec"]["install"]["spec"]["deployments"][0]["spec"], "pay")
     cluster.add(operators.namespace("team"), operators.group("team"), definition)
-    age_crds(cluster.sandbox)
+    backdate_crds(cluster.sandbox)
     config = {"env": [{"name": "A", "value": canary("config")}], "annotations": {"a": canary("confignote")}}
     subscription = PAY.resolved(installedCSV=PAY.csv_name, state="AtLatestKnown", spec={"config": config})
     secret = make(kinds.SECRET, "s", "team", stringData={"a": canary("step")})

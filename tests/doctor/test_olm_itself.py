@@ -9,7 +9,7 @@ from kubectl_olm.kube.objects import is_deleting, owners_of, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import PACKAGES_API
 from kubectl_olm.sandbox import pki
-from kubectl_olm.sandbox.behaviour import HANGS
+from kubectl_olm.sandbox.node import HANGS
 from tests.support import judge
 from tests.support.advice import follow
 from tests.support.cluster import OLM_OPERATOR, SERVER_CSV, eventually, writes

@@ -18,7 +18,7 @@ from kubectl_olm.kube.objects import dig
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import pod_specs
 from kubectl_olm.olm.kinds import CATALOG
-from kubectl_olm.subjects.olm_release.subject import CORE
+from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR
 from tests.support.memory.cluster import MemoryCluster
 from tests.support.operators import Operator, make
@@ -140,7 +140,7 @@ class Story(RuleBasedStateMachine):
 
     def is_in_a_checkpoint(self, ref, path, value):
         """A plan lists the release's own objects that it deletes, and a rollback restores their edits."""
-        plans = (load_checkpoint(self.cluster.api, run, CORE).plan for run in self.runs())
+        plans = (load_checkpoint(self.cluster.api, run, OLM_RELEASE).plan for run in self.runs())
         return any(ref in plan.deleted and dig(plan.before.get(ref), *path) == value for plan in plans)
 
     def teardown(self):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.sandbox.binaries import DEFAULT_KUBERNETES, binaries
-from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from kubectl_olm.subjects.olm_release.releases.source import Source
 from tests.exhaustive.shards import FAILED, isolated_releases, run_all, sampled
 from tests.support import judge
@@ -69,7 +69,7 @@ class Cell:
             if cluster.plane.kubectl(*recipe.split(), "-f", cluster.source / self.new / name).returncode:
                 return "failed partway"
             if name == "crds.yaml":
-                age_crds(cluster.sandbox)
+                backdate_crds(cluster.sandbox)
         expected = judge.fresh_contents(cluster, self.new)
         actual = {ref: judge.content(obj) for ref, obj in judge.live_objects(cluster, expected).items()}
         for obj in (*expected.values(), *actual.values()):
@@ -93,7 +93,7 @@ def main():
     programs = {version: binaries(version, print) for version in (DEFAULT_KUBERNETES, *OLDER_KUBERNETES)}
     counts, recipes = Counter(), () if os.environ.get("PLUGIN_ONLY") else RECIPES
     with isolated_releases() as source:
-        tags = Source(str(source)).tags_at_hand()
+        tags = Source(str(source)).local_tags()
         for version, folder in programs.items():
             part = (
                 cells(tags, recipes) if version == DEFAULT_KUBERNETES else cells(tags)[::_EVERY_NTH_ON_OLDER]

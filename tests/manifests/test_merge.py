@@ -8,7 +8,7 @@ from kubectl_olm.engine.planning.planner import write_step
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.manifests.merge import changes, local_edits, merge, pending_changes
-from kubectl_olm.subjects.olm_release.releases.completeness import flaw_of
+from kubectl_olm.subjects.olm_release.releases.parse import flaw_of
 from kubectl_olm.subjects.olm_release.target.local_changes import LocalEditMerger
 from tests.support.custom_releases import container_of
 from tests.support.operators import make

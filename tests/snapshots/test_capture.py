@@ -6,7 +6,7 @@ from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.health.packages_api import certificate_ref
 from kubectl_olm.sandbox import pki
-from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from tests.support import judge, operators
 from tests.support.access import READ, grant, rule
 from tests.support.bundles import bundle, catalog_text, series
@@ -47,7 +47,7 @@ def with_an_operator(cluster, **subscription):
     (definition,) = bundle("pay").others
     csv = PAY.csv(spec={"customresourcedefinitions": bundle("pay").csv["spec"]["customresourcedefinitions"]})
     cluster.install("v0.28.0").add(operators.namespace("team"), operators.group("team"), definition)
-    age_crds(cluster.sandbox)
+    backdate_crds(cluster.sandbox)
     cluster.add(PAY.resolved(installedCSV=PAY.csv_name, state="AtLatestKnown", **subscription), csv)
     return defined_kind(definition)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGES_API
-from kubectl_olm.sandbox.by_hand import install_by_hand, wait_until_settled
+from kubectl_olm.sandbox.kubectl_install import install_with_kubectl, wait_until_olm_is_ready
 from kubectl_olm.sandbox.sandbox import running_sandbox
 from tests.support.environment import SCRIPTS
 from tests.support.proxy import proxied
@@ -127,11 +127,11 @@ class Cluster:
         return result.stdout
 
     def install(self, tag, method="create", source=None):
-        install_by_hand(self.sandbox, (source or self.source) / tag, method)
+        install_with_kubectl(self.sandbox, (source or self.source) / tag, method)
         return self
 
     def settle(self):
-        wait_until_settled(self.sandbox)
+        wait_until_olm_is_ready(self.sandbox)
 
     def wipe(self):
         self.untouched, self.home = None, self.new_home()

@@ -12,7 +12,7 @@ from kubectl_olm.kube.objects import dig, is_true, list_at
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CSV
-from kubectl_olm.sandbox.by_hand import what_is_unsettled
+from kubectl_olm.sandbox.kubectl_install import why_olm_is_not_ready
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 FINALIZER = "operators.coreos.com/csv-cleanup"
@@ -120,7 +120,7 @@ def _is_up(pod):
 def assert_running(cluster):
     """Looks once: waiting here would hide a run that ended too early."""
     cluster.sandbox.cache.refresh_all()
-    assert not (amiss := what_is_unsettled(cluster.sandbox, _is_up)), amiss
+    assert not (amiss := why_olm_is_not_ready(cluster.sandbox, _is_up)), amiss
 
 
 def not_pruned(cluster, old, new):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import annotations_of
-from kubectl_olm.sandbox.tls_server import serving
+from kubectl_olm.sandbox.node_server import serving
 from tests.support.cluster import eventually
 from tests.support.operators import make, pod_spec
 

@@ -12,7 +12,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import checksum, dig, list_at, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, PACKAGE, SUBSCRIPTION
-from kubectl_olm.sandbox.real.sandbox import running_real_sandbox
+from kubectl_olm.sandbox.real.runtime import running_real_sandbox
 from tests.support.bundles import catalog_text, read_bundle
 from tests.support.cluster import Cluster, eventually
 from tests.support.operators import make

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kubectl_olm.sandbox.binaries import binaries
-from kubectl_olm.sandbox.real.isolation import ISOLATED, is_isolated
+from kubectl_olm.sandbox.processes import ISOLATED, is_isolated
 from kubectl_olm.sandbox.real.programs import olm_programs
 from tests.support.environment import SCRIPTS, find_releases
 from tests.support.real_cluster import running_real_cluster

@@ -13,7 +13,7 @@ from kubectl_olm.kube.live.api import path_of
 from kubectl_olm.kube.objects import finalizers_of, name_of
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.sandbox.behaviour import Behaviour
+from kubectl_olm.sandbox.node import Behaviour
 
 _BUILT_IN = ("default", "kube-system", "kube-public", "kube-node-lease")
 _NOT_BOOTSTRAPPED = "!kubernetes.io/bootstrapping,!kube-aggregator.kubernetes.io/automanaged"

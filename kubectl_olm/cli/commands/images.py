@@ -19,14 +19,13 @@ def images(version: str, image_mirrors: tuple[tuple[str, str], ...]) -> None:
     """
     from kubectl_olm.cli.output.console import err, out
     from kubectl_olm.cli.session import session
-    from kubectl_olm.subjects.olm_release.releases.images import release_images
-    from kubectl_olm.subjects.olm_release.target.mirrors import rewritten
+    from kubectl_olm.subjects.olm_release.target.images import on_mirror, release_images
 
     with session(items=[]) as current:
         uses = release_images(current.source.load(version))
     items = []
     for image, places in uses.items():
-        mirror = rewritten(image, image_mirrors)
+        mirror = on_mirror(image, image_mirrors)
         items.append({"image": str(image), "usedAs": places} | ({"mirror": str(mirror)} if mirror else {}))
         if image_mirrors and not mirror:
             err.line(f"no --image-mirror covers {image}", "warning: ", "yellow")

@@ -24,8 +24,7 @@ def install(version: str, *, no_image_check: bool, **given: Any) -> None:
 
     from kubectl_olm.cli.confirm import confirm_and_run, emit_and_exit, split_flags
     from kubectl_olm.cli.session import plan_keys, session
-    from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release
-    from kubectl_olm.subjects.olm_release.versions import forbid_upgrading
+    from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, forbid_upgrading, propose_release
 
     run_flags, options = split_flags(given)
     with session(**plan_keys(version)) as current:

@@ -39,8 +39,7 @@ def plan(version: str, file: Path | None, *, diff: bool, exit_code: bool, **choi
     from kubectl_olm.engine.running.execute import with_dependents, with_permissions
     from kubectl_olm.engine.settings import Options
     from kubectl_olm.kube.finding import Severity
-    from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release
-    from kubectl_olm.subjects.olm_release.versions import remember_planned
+    from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release, remember_planned
 
     with session(**plan_keys(version)) as current:
         request = ReleaseRequest(

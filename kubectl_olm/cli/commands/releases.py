@@ -21,7 +21,7 @@ def releases() -> None:
 
     facts = known_facts()
     with session(items=[]) as current:
-        at_hand = current.source.tags_at_hand()
+        at_hand = current.source.local_tags()
     problems = {tag: facts.problems_of(tag).values() for tag in sorted({*facts.tags, *at_hand}, key=Version)}
     items = [
         {

@@ -51,9 +51,9 @@ def render(
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.settings import Options
     from kubectl_olm.olm.versions.release import known_facts
-    from kubectl_olm.subjects.olm_release.gitops.from_cluster import render_from
+    from kubectl_olm.subjects.olm_release.gitops.from_cluster import render_from_cluster
     from kubectl_olm.subjects.olm_release.gitops.job import DEFAULT_IMAGE, job_objects
-    from kubectl_olm.subjects.olm_release.gitops.render import rendered
+    from kubectl_olm.subjects.olm_release.gitops.render import render_release
     from kubectl_olm.subjects.olm_release.releases.relocate import relocated
     from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest
 
@@ -75,7 +75,7 @@ def render(
         )
         if from_cluster:
             deliver_from_cluster(
-                current, render_from(current.cluster, request, field_manager), version, folder
+                current, render_from_cluster(current.cluster, request, field_manager), version, folder
             )
         elif job:
             objects = job_objects(request, image or DEFAULT_IMAGE, installed)
@@ -89,5 +89,5 @@ def render(
         else:
             release = current.source.load(version)
             release = relocated(release, current.namespace or release.namespace, ())
-            objects = list(rendered(release, known_facts(), options))
+            objects = list(render_release(release, known_facts(), options))
             deliver(current, objects, folder, release_files(objects) if folder else {})

@@ -32,17 +32,22 @@ def snapshot(file: Path, *, no_logs: bool, no_custom_resources: bool) -> None:
     from kubectl_olm.cli.session import session
     from kubectl_olm.engine.proposal import cluster_of
     from kubectl_olm.snapshots.capture import Scope, capture
-    from kubectl_olm.snapshots.handout import contents_of, gaps_of, handout, write_snapshot
+    from kubectl_olm.snapshots.document import (
+        count_contents,
+        failed_read_warnings,
+        snapshot_document,
+        write_snapshot,
+    )
 
     with session(file=None) as current:
         scope = Scope(namespace=current.namespace, logs=not no_logs, custom_resources=not no_custom_resources)
         recorder, catalogs = capture(current.cluster, current.catalog_places, scope)
-        document = handout(recorder, catalogs, current.source)
+        document = snapshot_document(recorder, catalogs, current.source)
         try:
             size = write_snapshot(document, file)
         except OSError as problem:
             raise OlmError(f"cannot write {file}: {problem.strerror}") from problem
-    holds, findings = contents_of(document), gaps_of(recorder.recording, catalogs)
+    holds, findings = count_contents(document), failed_read_warnings(recorder.recording, catalogs)
     left_out = ["Secrets' data", *["logs"] * no_logs, *["custom resources"] * no_custom_resources]
     current.emit(
         {"file": str(file), "bytes": size, **holds, "leftOut": left_out}

@@ -36,9 +36,13 @@ def upgrade(version: str | None, file: Path | None, *, no_image_check: bool, **g
     from kubectl_olm.cli.output.console import err
     from kubectl_olm.cli.session import plan_keys, session
     from kubectl_olm.engine.settings import Options
-    from kubectl_olm.subjects.olm_release.saved_plans import SavedPlan
-    from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release
-    from kubectl_olm.subjects.olm_release.versions import default_version, require_installed
+    from kubectl_olm.subjects.olm_release.upgrade import (
+        ReleaseRequest,
+        SavedPlan,
+        default_version,
+        propose_release,
+        require_installed,
+    )
 
     run_flags, options = split_flags(given)
     if run_flags.yes and not (version or file or run_flags.dry_run):

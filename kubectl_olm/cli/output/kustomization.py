@@ -14,7 +14,7 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 
 if TYPE_CHECKING:
-    from kubectl_olm.subjects.olm_release.gitops.from_cluster import Chore, Rendering
+    from kubectl_olm.subjects.olm_release.gitops.from_cluster import ManualStep, Rendering
 
 BEFORE, AFTER = "before-sync.sh", "after-sync.sh"
 _HEADER = "# Written by kubectl olm render. Put your own changes in kustomization.yaml.\n"
@@ -49,7 +49,7 @@ def _target(ref: Ref) -> Obj:
     return {"kind": ref.kind, "name": ref.name} | ({"namespace": ref.namespace} if ref.namespace else {})
 
 
-def _script(chores: list["Chore"], cluster: Obj) -> str | None:
+def _script(chores: list["ManualStep"], cluster: Obj) -> str | None:
     if not chores:
         return None
     lines = ["# Its arguments, such as --context, go to each kubectl.", "set -eu"]

@@ -16,7 +16,7 @@ from kubectl_olm.base.clock import timestamp
 from kubectl_olm.kube.objects import Obj, list_at, map_at
 from kubectl_olm.sandbox.processes import Processes
 from kubectl_olm.sandbox.real.network import GATEWAY
-from kubectl_olm.sandbox.real.registry import Contents
+from kubectl_olm.sandbox.real.programs import Contents
 from kubectl_olm.sandbox.real.volumes import expanded, variables_of
 
 # The kubelet's back-off under ReduceDefaultCrashLoopBackOffDecay. Its default is 10 s, up to 300 s.

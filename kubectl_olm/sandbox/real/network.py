@@ -1,24 +1,30 @@
 """The pods' network: a bridge, an interface for each pod, and the names of Services."""
 
+import json
 import os
 import shlex
 import socketserver
 import subprocess
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from ipaddress import IPv4Network
+from pathlib import Path
 
 import dns.message
 import dns.rdatatype
 import dns.rrset
 
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.retry import retry
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.live.api import Api
-from kubectl_olm.kube.objects import list_at
-from kubectl_olm.sandbox.processes import Processes
-from kubectl_olm.sandbox.real.isolation import is_isolated
+from kubectl_olm.kube.objects import Obj, dig, list_at, namespace_of
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.workloads import containers
+from kubectl_olm.sandbox.node_server import Answer, serving
+from kubectl_olm.sandbox.processes import Processes, is_isolated
 
 _BRIDGE = "pods"
 _REAL_PODS = IPv4Network("10.244.0.0/16")
@@ -97,3 +103,40 @@ class _Lookup(socketserver.DatagramRequestHandler):
                     for each in list_at(subset, "addresses")
                 )
         self.wfile.write(reply.to_wire())
+
+
+_VOLUME = "webhook-cert"
+_SERVICE_SECONDS = 30
+
+
+@contextmanager
+def answering_webhooks(api: Api, pod: Obj, address: str, volumes: Path) -> Iterator[None]:
+    secrets = {each["name"]: dig(each, "secret", "secretName") for each in list_at(pod, "spec", "volumes")}
+    with ExitStack() as servers:
+        if secret := secrets.get(_VOLUME):
+            ref = kinds.SERVICE.ref(secret.removesuffix("-cert"), namespace_of(pod))
+            service = retry(partial(_service, api, ref), lambda *_: True, _SERVICE_SECONDS, api.clock)
+            files = volumes / _VOLUME / "tls.crt", volumes / _VOLUME / "tls.key"
+            declared = (port for each in containers(pod["spec"]) for port in list_at(each, "ports"))
+            numbers = {port.get("name"): port["containerPort"] for port in declared}
+            for port in {each["targetPort"] for each in list_at(service, "spec", "ports")}:
+                servers.enter_context(serving((address, numbers.get(port, port)), files, _review))
+        yield
+
+
+def _service(api: Api, ref: Ref) -> Obj:
+    """OLM deletes it and makes it again whenever it installs the CSV."""
+    if service := api.get(ref):
+        return service
+    raise OlmError(f"{ref} is missing")
+
+
+def _review(target: str, body: bytes) -> Answer:
+    """Admits everything, and converts an object by changing nothing but its version."""
+    review = json.loads(body)
+    request = review.pop("request")
+    response: Obj = {"allowed": True}
+    if version := request.get("desiredAPIVersion"):
+        converted = [each | {"apiVersion": version} for each in request["objects"]]
+        response = {"result": {"status": "Success"}, "convertedObjects": converted}
+    return 200, review | {"response": response | {"uid": request["uid"]}}

@@ -3,8 +3,8 @@
 import shutil
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from kubectl_olm.base.errors import OlmError
@@ -14,10 +14,10 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.sandbox.control_plane import ControlPlane
 from kubectl_olm.sandbox.node import PodRun
 from kubectl_olm.sandbox.real.container import Container, PodSetting
-from kubectl_olm.sandbox.real.network import GATEWAY, Network
-from kubectl_olm.sandbox.real.registry import Registry
+from kubectl_olm.sandbox.real.network import GATEWAY, NameServer, Network, answering_webhooks
+from kubectl_olm.sandbox.real.programs import Registry
 from kubectl_olm.sandbox.real.volumes import fill_volumes
-from kubectl_olm.sandbox.real.webhooks import answering_webhooks
+from kubectl_olm.sandbox.sandbox import Sandbox, attach_node, machinery_api
 
 
 class Runtime:
@@ -116,3 +116,23 @@ class _Run:
             thread.start()
         for thread in threads:
             thread.join()
+
+
+@contextmanager
+def running_real_sandbox(
+    kubernetes: Path, olm: Mapping[str, Path], vetted: Callable[[Obj], Obj] | None = None
+) -> Iterator[tuple[Sandbox, Registry]]:
+    """The calling process must be isolated, and can have one of these at a time.
+
+    For a copy of a cluster, `vetted` gives the pod that is run in place of each of its own.
+    """
+    with ExitStack() as cleanup:
+        plane = ControlPlane(kubernetes, GATEWAY, for_rehearsal=bool(vetted))
+        cleanup.callback(plane.processes.close)
+        network = cleanup.enter_context(closing(Network(plane.processes)))
+        plane.start()
+        api = machinery_api(cleanup, plane, "kubelet")
+        cleanup.callback(cleanup.enter_context(NameServer(api)).shutdown)
+        runtime = cleanup.enter_context(closing(Runtime(api, plane, network, olm)))
+        runtime.vetted = vetted or runtime.vetted
+        yield attach_node(cleanup, plane, runtime), runtime.registry

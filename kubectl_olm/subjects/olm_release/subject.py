@@ -25,11 +25,11 @@ from kubectl_olm.olm.health.components import COMPONENT_NAMES, components_of
 from kubectl_olm.olm.health.installation import version_signals
 from kubectl_olm.olm.kinds import CSV, PACKAGESERVER
 from kubectl_olm.olm.versions.release import known_facts
-from kubectl_olm.subjects.olm_release.gates.comeback import came_back, read_comeback
-from kubectl_olm.subjects.olm_release.gates.image_check import image_checks
+from kubectl_olm.subjects.olm_release.image_check import image_checks
+from kubectl_olm.subjects.olm_release.recovery_gate import came_back, read_comeback
 
 _NOTICE_SECONDS = 20  # for olm-operator to see a change; a webhook may keep its pods from ever showing it
-ILLS = (Code.ALREADY_UNHEALTHY, Code.MIXED_VERSIONS, Code.HALF_INSTALLED)
+UNHEALTHY_CODES = (Code.ALREADY_UNHEALTHY, Code.MIXED_VERSIONS, Code.HALF_INSTALLED)
 
 
 def _healthy(step: Step, context: RunContext) -> Wait:
@@ -77,7 +77,7 @@ def _removed(step: Step, context: RunContext) -> Wait:
     return Wait("OLM's removal", condition)
 
 
-class Core(OlmSubject):
+class OlmRelease(OlmSubject):
     key = FIRST_SUBJECT
     conditions: ClassVar = {"healthy": _healthy, "back": _back, "removed": _removed}
 
@@ -121,7 +121,9 @@ class Core(OlmSubject):
 
     def nothing_to_do(self, plan: Plan) -> tuple[str, list[Finding]]:
         objects = "CRD" if plan.options.crds_only else "object"
-        if ills := [replace(each, severity=Severity.ERROR) for each in plan.findings if each.code in ILLS]:
+        if ills := [
+            replace(each, severity=Severity.ERROR) for each in plan.findings if each.code in UNHEALTHY_CODES
+        ]:
             return (
                 f"every {objects} is at {plan.to_version} already, but OLM is not healthy."
                 " Try: kubectl olm doctor",
@@ -137,4 +139,4 @@ class Core(OlmSubject):
         )
 
 
-CORE = Core()
+OLM_RELEASE = OlmRelease()

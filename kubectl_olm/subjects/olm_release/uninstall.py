@@ -29,10 +29,10 @@ from kubectl_olm.olm.kinds import CSV, DEFAULT_NAMESPACE, PACKAGES_API
 from kubectl_olm.olm.other_owners import managed_elsewhere
 from kubectl_olm.olm.ownership import is_made_by_olm, is_operator, not_part_of_olm, read_run_time_objects
 from kubectl_olm.olm.versions.release import known_facts
+from kubectl_olm.subjects.olm_release.installed import baseline_of, installed_releases, start_reading
 from kubectl_olm.subjects.olm_release.releases.relocate import possible_refs
 from kubectl_olm.subjects.olm_release.releases.source import Source
-from kubectl_olm.subjects.olm_release.subject import CORE
-from kubectl_olm.subjects.olm_release.survey import baseline_of, installed_releases, start_reading
+from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
 
 _PROTECTED_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease", HISTORY_NAMESPACE)
@@ -56,7 +56,7 @@ def propose_uninstall(cluster: ClusterReader, source: Source, options: Options, 
         candidates = {ref for ref in candidates if not ref.namespace and not kinds.NAMESPACE.matches(ref)}
     reader.get(*candidates)
     holders = map(reader.snapshot().get, filter(is_holder, candidates))
-    read_contents(reader, list(filter(None, holders)), CORE.storeless_apis)
+    read_contents(reader, list(filter(None, holders)), OLM_RELEASE.storeless_apis)
 
     def proposal(snapshot: Snapshot) -> Proposal:
         plan = plan_olm(_goal(snapshot, installation.version, candidates, options), snapshot, options)
@@ -68,7 +68,7 @@ def propose_uninstall(cluster: ClusterReader, source: Source, options: Options, 
 
 def _goal(snapshot: Snapshot, version: str | None, candidates: Collection[Ref], options: Options) -> Goal:
     goal = Goal(
-        subject=CORE,
+        subject=OLM_RELEASE,
         operation=Operation.UNINSTALL,
         from_version=version,
         to_version=None,

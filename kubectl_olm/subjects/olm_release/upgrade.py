@@ -1,28 +1,38 @@
 """Reads a cluster, and proposes the way from what it has to a release."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from packaging.version import Version
+
+from kubectl_olm.base.cache import recall, remember
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
+from kubectl_olm.engine.model import Operation
+from kubectl_olm.engine.planning.document import plan_document, read_plan, staleness
 from kubectl_olm.engine.proposal import Proposal, proposal_from
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.finding import errors, warning
+from kubectl_olm.kube.finding import RefusedError, error, errors, warning
+from kubectl_olm.kube.objects import Obj, checksum
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import API_SERVER_ENDPOINTS, read_custom_resources
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.manifests.crd_safety import narrowings
+from kubectl_olm.manifests.crd_safety.versions import narrowings
+from kubectl_olm.manifests.normalize import content_hash
 from kubectl_olm.olm.changes.planning import plan_olm
 from kubectl_olm.olm.health.installation import installation_of
 from kubectl_olm.olm.health.status import status_of
 from kubectl_olm.olm.kinds import INSTALL_PLAN, OPERATOR_GROUP, PACKAGESERVER
+from kubectl_olm.olm.locate import could_search
 from kubectl_olm.olm.versions.release import Release, known_facts
-from kubectl_olm.subjects.olm_release.preflight.checks import PreflightInput, preflight
+from kubectl_olm.olm.versions.tags import as_tag, parse_tag
+from kubectl_olm.subjects.olm_release.installed import baseline_of, installed_releases, start_reading
+from kubectl_olm.subjects.olm_release.preflight import PreflightInput, preflight
 from kubectl_olm.subjects.olm_release.releases.relocate import possible_refs, relocated
 from kubectl_olm.subjects.olm_release.releases.source import Source
-from kubectl_olm.subjects.olm_release.survey import baseline_of, installed_releases, start_reading
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs, release_goal
 from kubectl_olm.subjects.olm_release.target.helm import has_left_only_crds
 
@@ -102,3 +112,85 @@ def _read_release(reader: Reader, release: Release, namespace: str) -> None:
         reader.items(kinds.POD, ref.name)
     for ref in filter(kinds.NETWORK_POLICY.matches, refs):
         reader.items(kinds.NETWORK_POLICY, ref.namespace)
+
+
+@dataclass(frozen=True)
+class SavedPlan:
+    path: Path
+    document: Obj
+    tag: str
+
+    @classmethod
+    def read(cls, path: Path, expected: str | None) -> "SavedPlan":
+        document = read_plan(path)
+        tag = parse_tag(str(document["to"]))
+        if expected not in (None, tag):
+            raise OlmError(f"{path} is a plan for {tag}, not for {expected}", "leave out the version")
+        return cls(path, document, tag)
+
+    def propose(self, cluster: ClusterReader, source: Source, *, check_images: bool) -> Proposal:
+        options = Options.from_document(self.document["options"])
+        namespace = self.document["namespace"]
+        request = ReleaseRequest(
+            source=source, tag=self.tag, options=options, namespace=namespace, check_images=check_images
+        )
+        proposal = propose_release(cluster, request)
+        # The digests of a plan from an earlier release cover every value.
+        forms = (proposal.document(), plan_document(proposal.plan, proposal.cluster, content_hash))
+        if changed := min((staleness(self.document, each) for each in forms), key=len):
+            finding = error(
+                Code.PLAN_STALE,
+                f"{self.path} no longer holds: {join(changed)}",
+                None,
+                f"plan again: kubectl olm plan {self.tag} --out FILE",
+            )
+            raise RefusedError(finding)
+        return proposal
+
+
+def _memo(cluster: ClusterReader) -> str:
+    return f"planned/{checksum(cluster.address.server)[:16]}"
+
+
+def remember_planned(cluster: ClusterReader, tag: str) -> None:
+    remember(_memo(cluster), tag.encode())
+
+
+def default_version(cluster: ClusterReader, source: Source) -> tuple[str, str]:
+    """The tag, and why it is that one."""
+    if planned := as_tag((recall(_memo(cluster)) or b"").decode(errors="replace")):
+        return planned, "the version last planned for this cluster"
+    facts = known_facts()
+    tags = (
+        [*facts.tags, *filter(None, [source.latest_published()])] if source.is_remote else source.local_tags()
+    )
+    good = [
+        tag
+        for tag in tags
+        if not facts.problems_of(tag).keys() - {Code.NO_ARM_UNPACK} and not Version(tag).is_prerelease
+    ]
+    if not good:
+        raise OlmError(f"{source.location} has no release without known problems", "name a version")
+    return max(good, key=Version), "the newest release with no known problems"
+
+
+def require_installed(proposal: Proposal) -> Proposal:
+    if installation_of(proposal.snapshot, known_facts()).installed or not could_search(proposal.snapshot):
+        return proposal
+    raise OlmError(
+        "OLM is not installed, so there is nothing to upgrade",
+        f"kubectl olm install {proposal.plan.to_version}",
+        code=Code.NOT_INSTALLED,
+    )
+
+
+def forbid_upgrading(proposal: Proposal) -> Proposal:
+    """`install` finishes and repairs, but never moves a whole OLM to another version."""
+    plan = proposal.plan
+    broken = any(each.code in (Code.HALF_INSTALLED, Code.MIXED_VERSIONS) for each in plan.findings)
+    if plan.operation is Operation.INSTALL or plan.from_version == plan.to_version or broken:
+        return proposal
+    message = (
+        f"OLM {plan.from_version or '(unknown version)'} is already installed in namespace {plan.namespace}"
+    )
+    raise OlmError(message, f"kubectl olm upgrade {plan.to_version}", code=Code.ALREADY_INSTALLED)

@@ -11,8 +11,7 @@ from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.objects import Obj, dig
-from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release
-from kubectl_olm.subjects.olm_release.versions import require_installed
+from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release, require_installed
 from kubectl_olm.subjects.runs import interrupted_upgrade, resume_proposal
 from kubectl_olm.workflows.fleet.report import state_after
 

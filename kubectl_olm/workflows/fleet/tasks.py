@@ -15,7 +15,7 @@ from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Severity, error, errors, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.subjects.olm_release.subject import ILLS
+from kubectl_olm.subjects.olm_release.subject import UNHEALTHY_CODES
 from kubectl_olm.subjects.runs import interrupted_upgrade
 from kubectl_olm.workflows.fleet.report import ClusterState, Report, findings_in, state_after
 
@@ -102,7 +102,7 @@ def plan(upgrade: Upgrade, member: Member) -> Report:
         refusal = error(Code.NOT_INSTALLED, "OLM is not installed, so there is nothing to upgrade")
         return replace(report, state=ClusterState.REFUSED, findings=(refusal,))
     # A command makes errors of these once it is to run, and that must be known before the question.
-    grave = (Code.PERMISSION_DENIED,) * upgrade.is_for_real if made["steps"] else ILLS
+    grave = (Code.PERMISSION_DENIED,) * upgrade.is_for_real if made["steps"] else UNHEALTHY_CODES
     findings = tuple(
         replace(each, severity=Severity.ERROR) if each.code in grave else each for each in findings
     )

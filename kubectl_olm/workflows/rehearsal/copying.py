@@ -32,7 +32,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.schema import OPEN
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGESERVER
 from kubectl_olm.olm.ownership import is_made_by_olm, olm_owner
-from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from kubectl_olm.sandbox.sandbox import Sandbox
 from kubectl_olm.snapshots.masking import is_operand
 
@@ -66,7 +66,7 @@ class Copy:
         built_in = {version.rpartition("/")[0] for version in self._api.api_versions()}
         crds = [each for each in self._held(kinds.CRD) if defined_kind(each).group not in built_in]
         self._write_all([*map(_unguarded, self._held(kinds.NAMESPACE)), *map(self._loadable, crds)])
-        age_crds(self._sandbox)
+        backdate_crds(self._sandbox)
         for crd in crds:
             self._api.learn(crd)
         custom = self._held(*map(defined_kind, crds))

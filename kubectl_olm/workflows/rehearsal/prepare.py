@@ -16,12 +16,11 @@ from kubectl_olm.kube.recorded.cluster import RecordedCluster
 from kubectl_olm.olm.health.installation import installation_of
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.sandbox.binaries import binaries, binaries_of
-from kubectl_olm.sandbox.real.isolation import why_no_isolation
+from kubectl_olm.sandbox.processes import why_no_isolation
 from kubectl_olm.sandbox.real.programs import installed_programs
 from kubectl_olm.snapshots.capture import Scope, capture
-from kubectl_olm.snapshots.handout import handout
-from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release
-from kubectl_olm.subjects.olm_release.versions import require_installed
+from kubectl_olm.snapshots.document import snapshot_document
+from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release, require_installed
 from kubectl_olm.workflows.rehearsal.limits import proof
 from kubectl_olm.workflows.rehearsal.order import Order, Result
 from kubectl_olm.workflows.rehearsal.process import run_in_a_process
@@ -62,7 +61,7 @@ class Rehearsal:
             self.is_real = (
                 bool(plan.from_version) and tags <= pulled & controllers.keys() and not why_no_isolation()
             )
-            copy = handout(self._cluster, CatalogReader(self._cluster, {}), self._request.source)
+            copy = snapshot_document(self._cluster, CatalogReader(self._cluster, {}), self._request.source)
             write_atomically(folder / "copy.json", json.dumps(copy).encode(), 0o600)
             minor = recording.kubernetes
             order = Order(

@@ -14,7 +14,7 @@ from kubectl_olm.base.errors import OlmError, as_error
 from kubectl_olm.base.ourselves import own_command
 from kubectl_olm.engine.running.runner import Events
 from kubectl_olm.kube.finding import Finding
-from kubectl_olm.sandbox.real.isolation import ISOLATED
+from kubectl_olm.sandbox.processes import ISOLATED
 from kubectl_olm.workflows.rehearsal.order import Order, Result
 
 KEPT_HOURS = 8

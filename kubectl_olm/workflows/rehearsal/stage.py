@@ -57,10 +57,10 @@ def rehearse(order: Order, cleanup: ExitStack, events: Events) -> tuple[Result, 
 
 def _started(order: Order, source: Source, cleanup: ExitStack) -> Sandbox:
     if not order.controllers:
-        return cleanup.enter_context(running_sandbox(order.programs, for_a_copy=True))
-    from kubectl_olm.sandbox.real.sandbox import running_real_sandbox
+        return cleanup.enter_context(running_sandbox(order.programs, for_rehearsal=True))
+    from kubectl_olm.sandbox.real.runtime import running_real_sandbox
 
-    releases = {tag: relocated(source.load(tag), order.namespace, ()) for tag in source.tags_at_hand()}
+    releases = {tag: relocated(source.load(tag), order.namespace, ()) for tag in source.local_tags()}
     sandbox = running_real_sandbox(order.programs, order.controllers, partial(vetted, releases))
     return cleanup.enter_context(sandbox)[0]
 

@@ -7,7 +7,7 @@ from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at
 from kubectl_olm.kube.workloads import containers, deployment_specs
 from kubectl_olm.olm.kinds import PACKAGESERVER
 from kubectl_olm.olm.versions.release import Release
-from kubectl_olm.sandbox.watch_cache import version_run_by
+from kubectl_olm.sandbox.watch_cache import olm_version_of
 
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _CREDENTIALS = [
@@ -20,7 +20,7 @@ _SERVING_FILES = [{"key": "tls.crt", "path": "apiserver.crt"}, {"key": "tls.key"
 
 def vetted(releases: Mapping[str, Release], pod: Obj) -> Obj:
     """One of OLM's own runs as its release has it. Any other is played."""
-    release = releases.get(version_run_by(pod))
+    release = releases.get(olm_version_of(pod))
     stock = {
         name: spec
         for obj in (release.objects.values() if release else ())

@@ -4,7 +4,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import OPENSHIFT_NAMESPACE, OPERATOR_CONDITION
 from kubectl_olm.olm.v1 import CLUSTER_EXTENSION
-from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from tests.support import operators
 from tests.support.bundles import catalog_text, series
 from tests.support.custom_releases import edited, in_namespace
@@ -141,7 +141,7 @@ def test_olm_v1(small):
 def test_commands_beside_olm_v1_and_with_it_alone(small):
     definition = operators.crd(CLUSTER_EXTENSION.name, CLUSTER_EXTENSION.group)
     small.add(definition | {"spec": definition["spec"] | {"scope": "Cluster"}})
-    age_crds(small.sandbox)
+    backdate_crds(small.sandbox)
     small.api.learn(small.get(Ref.of(definition)))
     extension = small.add(
         make(CLUSTER_EXTENSION, "pay", spec={"source": {"catalog": {"packageName": "pay"}}})

@@ -9,7 +9,7 @@ from kubectl_olm.engine.model import Checkpoint
 from kubectl_olm.engine.planning.document import SCHEMA_FILE, read_plan
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.olm.kinds import SUBSCRIPTION
-from kubectl_olm.subjects.olm_release.subject import CORE
+from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
 from kubectl_olm.subjects.operators.baseline import Before
 from kubectl_olm.subjects.operators.subject import OperatorSubject
 from tests.support.environment import ROOT
@@ -27,7 +27,9 @@ def contents(data):
 
 
 def test_format_1_opens_whole():
-    assert contents(encode_checkpoint(decode_checkpoint(CHECKPOINT, "run 1", CORE))) == contents(CHECKPOINT)
+    assert contents(encode_checkpoint(decode_checkpoint(CHECKPOINT, "run 1", OLM_RELEASE))) == contents(
+        CHECKPOINT
+    )
     assert json.loads(encode_run(decode_run(RUN, "run 1"))) == json.loads(RUN)
 
 
@@ -35,7 +37,7 @@ def test_a_newer_or_damaged_one_is_a_clear_error():
     with pytest.raises(OlmError, match="has format 2"):
         decode_run(RUN.replace('"format": 1', '"format": 2'), "run 1")
     with pytest.raises(OlmError, match="damaged"):
-        decode_checkpoint(CHECKPOINT[:-20], "run 1", CORE)
+        decode_checkpoint(CHECKPOINT[:-20], "run 1", OLM_RELEASE)
 
 
 def test_the_published_schema_is_the_one_in_use_and_takes_the_examples():
@@ -56,7 +58,7 @@ def test_an_operators_checkpoint_opens_whole(number):
     assert contents(again).items() >= contents(data).items()
 
 
-@pytest.mark.parametrize(("file", "subject"), [("checkpoint-1", CORE), ("checkpoint-1-operator", PAY)])
+@pytest.mark.parametrize(("file", "subject"), [("checkpoint-1", OLM_RELEASE), ("checkpoint-1-operator", PAY)])
 def test_a_baseline_may_have_any_key(file, subject):
     data = (ROOT / f"tests/formats/{file}.json.gz").read_bytes()
     plan = decode_checkpoint(data, "run 1", subject).plan

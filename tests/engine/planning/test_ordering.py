@@ -12,7 +12,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.changes.actions import OLM_PRUNE
 from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
 from kubectl_olm.sandbox.samples import sample_files
-from kubectl_olm.subjects.olm_release.subject import CORE
+from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
 from tests.support.cluster import CATALOG_OPERATOR, DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV
 from tests.support.operators import make
 
@@ -40,8 +40,8 @@ CHAINS = [
 @given(st.lists(st.sampled_from(sorted(OBJECTS)), unique=True, min_size=8), st.booleans())
 def test_any_part_of_a_release_keeps_the_graphs_order_and_removal_reverses_it(refs, removing):
     steps = [Step(OLM_PRUNE if removing else APPLY, ref, "") for ref in refs]
-    ordered = in_order(CORE, steps, OBJECTS)[0]
-    assert ordered == in_order(CORE, steps[::-1], dict(reversed(OBJECTS.items())))[0]
+    ordered = in_order(OLM_RELEASE, steps, OBJECTS)[0]
+    assert ordered == in_order(OLM_RELEASE, steps[::-1], dict(reversed(OBJECTS.items())))[0]
     ids = {step.ref: step.id for step in ordered}
     needs = nx.DiGraph({step.id: step.needs for step in ordered})
     for chain in CHAINS:

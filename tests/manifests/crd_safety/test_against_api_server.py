@@ -1,7 +1,7 @@
 """What CRD safety says of a value is what the real API server does with it."""
 
 from kubectl_olm.kube.errors import ApiError
-from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from tests.manifests.crd_safety.test_findings import KEYED, LIST, TEXT, THING, verdict
 from tests.support.operators import crd, make
 
@@ -67,7 +67,7 @@ def test_the_verdicts_are_the_api_servers(cluster):
     fields = {f"{side}{n}": case[side == "new"] for n, case in enumerate(CASES) for side in ("old", "new")}
     definition = cluster.add(crd("Thing", "example.com", fields))
     cluster.api.learn(definition)
-    age_crds(cluster.sandbox)
+    backdate_crds(cluster.sandbox)
     for number, (old, new, values) in enumerate(CASES):
         for value in values:
             assert by_server(cluster.api, f"old{number}", value) == "valid", (old, value)

@@ -227,7 +227,7 @@ def test_a_valid_object_is_an_error_exactly_if_the_whole_new_schema_refuses_it(s
 
 @pytest.mark.shared_material
 def test_no_real_release_or_its_rollback_hurts_a_healthy_olm_or_goes_unchecked(source):
-    releases = [Source(str(source)).load(tag).objects for tag in Source(str(source)).tags_at_hand()]
+    releases = [Source(str(source)).load(tag).objects for tag in Source(str(source)).local_tags()]
     captures = [json.loads(file.read_text())["items"] for file in (source.parent / "olm-captures").iterdir()]
     codes = set()
     for (old, new), capture in product([*pairwise(releases), *pairwise(releases[::-1])], captures):

@@ -2,7 +2,7 @@ import pytest
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.olm.kinds import CSV
-from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from tests.exhaustive.matrix import RECIPES, Cell
 from tests.support import judge
 from tests.support.advice import commands_in
@@ -52,7 +52,7 @@ def test_the_half_install_that_kubectl_apply_leaves_is_finished(request, command
     cluster = request.getfixturevalue(fixture)
     release = cluster.source / "v0.31.0"
     assert "262144" in cluster.plane.kubectl("apply", "-f", release / "crds.yaml").stderr
-    age_crds(cluster.sandbox)
+    backdate_crds(cluster.sandbox)
     assert cluster.plane.kubectl("apply", "-f", release / "olm.yaml").returncode
     finding = cluster.report("doctor", expect=1).finding("half-installed")
     assert CSV.resource in finding["message"]

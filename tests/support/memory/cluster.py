@@ -12,7 +12,7 @@ from kubectl_olm.cli.main import run
 from kubectl_olm.cli.session import Session
 from kubectl_olm.engine.history.lock import DURATION
 from kubectl_olm.engine.running import executor
-from kubectl_olm.sandbox.behaviour import Behaviour
+from kubectl_olm.sandbox.node import Behaviour
 from kubectl_olm.sandbox.samples import sample_files
 from kubectl_olm.subjects.olm_release.releases.source import Source
 from tests.support.cluster import Result

@@ -4,7 +4,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import checksum, dig, is_owned_by, labels_of, name_of, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, PACKAGES_API, PACKAGESERVER
-from kubectl_olm.sandbox.stand_ins import run_time_objects
+from kubectl_olm.sandbox import simulated_olm
 from tests.support.cluster import SERVER, SERVER_CSV
 from tests.support.operators import make
 
@@ -43,7 +43,7 @@ def tend(store, crashing):
         report(deployment, replicas=wanted, updatedReplicas=wanted, availableReplicas=ready)
 
     def install(csv):
-        wanted = run_time_objects.deployment(csv)
+        wanted = simulated_olm.packageserver_deployment(csv)
         service = make(
             kinds.API_SERVICE,
             PACKAGES_API.name,

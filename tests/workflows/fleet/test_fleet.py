@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from tests.support import judge, operators
 from tests.support.bundles import read_bundle
 from tests.support.cluster import eventually, finished, running_cluster, writes
@@ -197,7 +197,7 @@ def test_the_manuals_example_is_a_valid_applicationset(cluster):
     )
     cluster.add(operators.namespace("argocd"))
     cluster.api.create(definition)
-    age_crds(cluster.sandbox)
+    backdate_crds(cluster.sandbox)
     (example,) = re.findall("```yaml\n(.*?)```", (ROOT / "docs/fleets.md").read_text(), re.S)
     create = ("create", "--validate=strict", "--dry-run=server", "-f", "-")
     eventually(lambda: cluster.plane.kubectl(*create, stdin=example).returncode == 0, 20)

@@ -8,7 +8,7 @@ import pytest
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
-from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from tests.support import judge
 from tests.support.access import forbid
 from tests.support.cluster import OLM_OPERATOR, eventually
@@ -39,7 +39,7 @@ def test_the_copy_is_faithful_dials_nobody_and_can_be_kept(cluster, tmp_path):
         cluster.add(
             namespace("team"), definition, pay.csv(spec={"customresourcedefinitions": {"owned": owned}})
         )
-        age_crds(cluster.sandbox)
+        backdate_crds(cluster.sandbox)
         cluster.add(make(defined_kind(definition), "mine", "team", spec={"size": 3}))
         cluster.settle()
         rules = [

@@ -22,7 +22,7 @@ from kubectl_olm.manifests.ownership import claiming_for
 from kubectl_olm.olm.changes.actions import REMOVE_FINALIZER
 from kubectl_olm.olm.other_owners import other_owner
 from kubectl_olm.olm.versions.release import known_facts
-from kubectl_olm.subjects.olm_release.gitops.render import rendered
+from kubectl_olm.subjects.olm_release.gitops.render import render_release
 from kubectl_olm.subjects.olm_release.releases.relocate import relocated
 from kubectl_olm.subjects.olm_release.target.helm import recreate_patch
 from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release
@@ -38,7 +38,7 @@ _UNFINISHED = {
 
 
 @dataclass(frozen=True)
-class Chore:
+class ManualStep:
     why: str
     commands: list[str]
 
@@ -48,13 +48,13 @@ class Rendering:
     stock: list[Obj]
     changed: list[Obj]  # the same, with the local changes
     patches: dict[Ref, list[Obj]] = field(default_factory=dict)
-    before: list[Chore]
-    after: list[Chore]
+    before: list[ManualStep]
+    after: list[ManualStep]
     cluster: Obj
     findings: tuple[Finding, ...]
 
 
-def render_from(cluster: ClusterReader, request: ReleaseRequest, manager: str | None) -> Rendering:
+def render_from_cluster(cluster: ClusterReader, request: ReleaseRequest, manager: str | None) -> Rendering:
     """`manager` is the field manager that the tool will apply as."""
     options = replace(request.options, allow=(*request.options.allow, Code.MANAGED_ELSEWHERE))
     proposal = propose_release(cluster, replace(request, options=options))
@@ -62,10 +62,10 @@ def render_from(cluster: ClusterReader, request: ReleaseRequest, manager: str | 
     release = relocated(request.source.load(request.tag), plan.namespace, plan.contents)
     wanted = {ref: release.objects[ref] for ref in plan.contents}
     stock = list(
-        rendered(replace(release, objects=wanted), facts, Options(image_mirrors=options.image_mirrors))
+        render_release(replace(release, objects=wanted), facts, Options(image_mirrors=options.image_mirrors))
     )
     own = {ref: _without_tools_marks(obj) for ref, obj in plan.contents.items()}
-    changed = {Ref.of(obj): obj for obj in rendered(replace(release, objects=own), facts, Options())}
+    changed = {Ref.of(obj): obj for obj in render_release(replace(release, objects=own), facts, Options())}
     withheld: list[Finding] = []
     patches: dict[Ref, list[Obj]] = {}
     public = settings_in(stock)
@@ -122,9 +122,9 @@ def _without_tools_marks(obj: Obj) -> Obj:
     return obj | {"metadata": metadata}
 
 
-def _before_the_sync(plan: Plan, manager: str) -> Iterator[Chore]:
+def _before_the_sync(plan: Plan, manager: str) -> Iterator[ManualStep]:
     stripped = [step.ref for step in plan.steps if step.action is STRIP_ANNOTATION]
-    yield Chore(
+    yield ManualStep(
         f"remove the last-applied annotation from {count(len(stripped), 'object')}",
         [kubectl("annotate", ref, f"{LAST_APPLIED}-") for ref in stripped],
     )
@@ -141,21 +141,21 @@ def _before_the_sync(plan: Plan, manager: str) -> Iterator[Chore]:
                 kubectl("patch", ref, "--type=json", "-p", json.dumps(change, separators=(",", ":")))
             )
     why = f"hand {manager} the fields that the release drops from {count(len(claims), 'object')}"
-    yield Chore(f"{why}, since an apply removes only its own", claims)
+    yield ManualStep(f"{why}, since an apply removes only its own", claims)
     why = f"set the strategy of {count(len(recreated), 'Deployment')} to Recreate"
-    yield Chore(f"{why}, which an apply cannot; no pod restarts", recreated)
+    yield ManualStep(f"{why}, which an apply cannot; no pod restarts", recreated)
 
 
-def _after_the_sync(plan: Plan) -> Iterator[Chore]:
+def _after_the_sync(plan: Plan) -> Iterator[ManualStep]:
     orphaning = {step.ref for step in plan.steps if can_be_orphaning(step, plan)}
-    yield Chore(
+    yield ManualStep(
         f"delete the {count(len(plan.deleted), 'object')} that the release no longer has",
         [
             kubectl("delete", ref, "--ignore-not-found", *["--cascade=orphan"] * (ref in orphaning))
             for ref in sorted(plan.deleted)
         ],
     )
-    yield Chore(
+    yield ManualStep(
         "remove the finalizer that this older release never clears from each CSV",
         [f"kubectl olm upgrade {plan.to_version} --allow managed-elsewhere"]
         * any(step.action is REMOVE_FINALIZER for step in plan.steps),

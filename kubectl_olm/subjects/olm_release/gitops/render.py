@@ -18,10 +18,10 @@ from kubectl_olm.olm.changes.planning import EDGE_RULES
 from kubectl_olm.olm.kinds import CSV, OLM_GROUP
 from kubectl_olm.olm.versions.release import Release, ReleaseFacts
 from kubectl_olm.olm.versions.tags import older
-from kubectl_olm.subjects.olm_release.target.mirrors import images_of, rewritten, with_images
+from kubectl_olm.subjects.olm_release.target.images import images_of, on_mirror, with_images
 
 
-def rendered(release: Release, facts: ReleaseFacts, options: Options) -> Iterator[Obj]:
+def render_release(release: Release, facts: ReleaseFacts, options: Options) -> Iterator[Obj]:
     """In the order of their sync waves."""
     skipped = skipped_refs(options.skip, release.objects)
     gone = {ref.name for ref in skipped if kinds.NAMESPACE.matches(ref)}
@@ -33,7 +33,7 @@ def rendered(release: Release, facts: ReleaseFacts, options: Options) -> Iterato
         for ref in sorted(refs):
             obj = without_unknown_fields(objects[ref], schema_for(crds, ref))
             mirrored = {
-                label: rewritten(image, options.image_mirrors) or image
+                label: on_mirror(image, options.image_mirrors) or image
                 for label, image in images_of(obj).items()
             }
             obj = _as_stored(

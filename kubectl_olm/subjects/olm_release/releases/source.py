@@ -16,8 +16,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.yaml_input import read_file
 from kubectl_olm.olm.versions.release import Release, known_facts
 from kubectl_olm.olm.versions.tags import as_tag
-from kubectl_olm.subjects.olm_release.releases.checksums import SUMS_FILE, sums_text, verify
-from kubectl_olm.subjects.olm_release.releases.parse import parse_release
+from kubectl_olm.subjects.olm_release.releases.parse import SUMS_FILE, parse_release, sums_text, verify
 
 GITHUB = "https://github.com/operator-framework/operator-lifecycle-manager/releases/download"
 FILES = ("crds.yaml", "olm.yaml")
@@ -48,7 +47,7 @@ class Source:
         except OSError as problem:
             raise OlmError(f"cannot write to {folder}: {problem.strerror}") from problem
 
-    def tags_at_hand(self) -> list[str]:
+    def local_tags(self) -> list[str]:
         """The releases that need no download."""
         found = set()
         with suppress(OSError):  # there may be no cache

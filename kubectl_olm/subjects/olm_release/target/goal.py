@@ -1,6 +1,6 @@
 """The goal of install and upgrade: a release, with the admin's changes carried over."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
@@ -15,6 +15,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import pod_specs
 from kubectl_olm.manifests.field_change import FieldChange
+from kubectl_olm.manifests.graph import denies_traffic
 from kubectl_olm.manifests.merge import local_edits
 from kubectl_olm.manifests.ownership import installers
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
@@ -25,12 +26,10 @@ from kubectl_olm.olm.kinds import CATALOG, CSV, DEFAULT_NAMESPACE, OPERATOR_GROU
 from kubectl_olm.olm.versions.fields import PublishedFields
 from kubectl_olm.olm.versions.release import Release, ReleaseFacts
 from kubectl_olm.subjects.olm_release.releases.relocate import possible_refs
-from kubectl_olm.subjects.olm_release.subject import CORE
-from kubectl_olm.subjects.olm_release.target.local_changes import LocalEditMerger
-from kubectl_olm.subjects.olm_release.target.mirrors import Mirrors, images_of
-from kubectl_olm.subjects.olm_release.target.old_servers import fit_to_server
-from kubectl_olm.subjects.olm_release.target.optional import optional_refs
-from kubectl_olm.subjects.olm_release.target.presumed_base import PresumedBase
+from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
+from kubectl_olm.subjects.olm_release.target.images import Mirrors, images_of
+from kubectl_olm.subjects.olm_release.target.local_changes import InferredBase, LocalEditMerger
+from kubectl_olm.subjects.olm_release.target.old_kubernetes import fit_to_server
 
 
 def inventory_refs(facts: ReleaseFacts, namespace: str, version: str | None = None) -> list[Ref]:
@@ -50,7 +49,7 @@ def release_goal(
     """`target` and `bases`, the installed releases, are already in OLM's namespace."""
     operation = Operation.UPGRADE if installation.signals else Operation.INSTALL
     goal = Goal(
-        subject=CORE,
+        subject=OLM_RELEASE,
         operation=operation,
         from_version=installation.version,
         to_version=target.tag,
@@ -76,7 +75,7 @@ def release_goal(
         if fields is None:
             return [_with_version_of(live[ref], each) for each in _bases_of(ref, bases, mirrors, schema)]
         nearest = _with_version_of(live[ref], without_unknown_fields(mirrors.base(ref, wanted), schema))
-        base, findings = PresumedBase(fields, merger, target.namespace).of(live[ref], nearest, schema)
+        base, findings = InferredBase(fields, merger, target.namespace).of(live[ref], nearest, schema)
         goal.findings += findings
         return [base]
 
@@ -218,3 +217,20 @@ def _unmirrored_images(goal: Goal, target: Release, live: dict[Ref, Obj]) -> Ite
                 message = f"OLM's images come from a mirror, but {ref} would newly pull {image}"
                 fix = f"say where it is with --image-mirror {image.repository}=TO; or --allow off-mirror"
                 yield error(Code.OFF_MIRROR, message, ref, fix)
+
+
+def optional_refs(objects: Mapping[Ref, Obj], present: Iterable[Ref]) -> set[Ref]:
+    """OLM runs without these. An allowing policy is needed as long as a denying one is present."""
+    busy = {ref.namespace for ref, obj in objects.items() if pod_specs(obj)}
+    bound = {dig(obj, "roleRef", "name") for obj in objects.values()}
+    closed = {ref.namespace for ref in present if ref in objects and denies_traffic(objects[ref])}
+
+    def is_optional(ref: Ref) -> bool:
+        if kinds.NETWORK_POLICY.matches(ref):
+            return ref.namespace not in closed
+        if kinds.CLUSTER_ROLE.matches(ref) or kinds.ROLE.matches(ref):
+            return ref.name not in bound
+        place = ref.name if kinds.NAMESPACE.matches(ref) else ref.namespace
+        return CATALOG.matches(ref) or bool(place and place not in busy)
+
+    return set(filter(is_optional, objects))

@@ -7,7 +7,7 @@ import pytest
 
 from kubectl_olm.kube.reads import CLUSTER_IDENTITY
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from tests.support import judge
 from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV, eventually, finished, spawn
 
@@ -17,7 +17,7 @@ AS_ARGO = ("apply", "--server-side", "--field-manager=argocd-controller")
 def first_sync(cluster, tag, folder):
     cluster.olm("render", tag, "--to", folder)
     cluster.kubectl(*AS_ARGO, "-f", folder / "crds.yaml")
-    age_crds(cluster.sandbox)
+    backdate_crds(cluster.sandbox)
     cluster.kubectl(*AS_ARGO, "-k", folder)
     cluster.settle()
 
@@ -99,7 +99,7 @@ def test_a_render_from_the_cluster_ends_where_an_upgrade_does(cluster, tmp_path,
     tools = f"{cluster.plane.programs}{os.pathsep}{os.defpath}"
     finished(spawn(by_hand.split(), cluster.environment(PATH=tools)))
     cluster.kubectl(*AS_ARGO, "--force-conflicts", "-f", folder / "crds.yaml")
-    age_crds(cluster.sandbox)
+    backdate_crds(cluster.sandbox)
     eventually(lambda: not cluster.plane.kubectl(*AS_ARGO, "--force-conflicts", "-k", folder).returncode, 30)
     assert f"OLM:      {new}" in finished(waiting).out
     cluster.settle()

@@ -16,7 +16,7 @@ def files(samples):
 @pytest.mark.shared_material
 def test_every_release_loads_and_the_facts_are_current(source):
     releases = Source(str(source))
-    assert len(releases.tags_at_hand()) >= 39
+    assert len(releases.local_tags()) >= 39
     assert release_facts.FACTS.read_text().endswith(release_facts.computed_tables(releases))
     assert release_facts.FIELDS_FILE.read_text() == release_facts.computed_fields(releases)
 

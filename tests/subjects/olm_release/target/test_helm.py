@@ -3,7 +3,7 @@
 import json
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.sandbox.by_hand import age_crds
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from tests.support import judge
 from tests.support.advice import commands_in, paste
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR, SERVER_CSV
@@ -30,7 +30,7 @@ def helm(cluster, tag, *, crds):
 
 def installed_by_helm(cluster):
     assert helm(cluster, OLD, crds=True).returncode == 0
-    age_crds(cluster.sandbox)
+    backdate_crds(cluster.sandbox)
     assert helm(cluster, OLD, crds=False).returncode == 0
     cluster.settle()
     return cluster

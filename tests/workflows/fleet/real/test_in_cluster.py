@@ -10,7 +10,7 @@ import pytest
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import condition, dig, is_true
-from kubectl_olm.sandbox.real.registry import Contents
+from kubectl_olm.sandbox.real.programs import Contents
 from tests.support import judge
 from tests.support.cluster import eventually, writes
 from tests.support.environment import ROOT, SCRIPTS

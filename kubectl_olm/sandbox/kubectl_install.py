@@ -31,7 +31,7 @@ METHODS = {
 }
 
 
-def install_by_hand(sandbox: Sandbox, release: Path, method: str) -> None:
+def install_with_kubectl(sandbox: Sandbox, release: Path, method: str) -> None:
     for name in ("crds.yaml", "olm.yaml"):
         result = sandbox.control_plane.kubectl(*METHODS[method], "--validate=false", "-f", release / name)
         complaints = [line for line in result.stderr.splitlines() if not line.startswith("Warning")]
@@ -39,11 +39,11 @@ def install_by_hand(sandbox: Sandbox, release: Path, method: str) -> None:
         if result.returncode and not (complaints and all("AlreadyExists" in line for line in complaints)):
             raise OlmError(f"{method} of {release.name}/{name} failed: {result.stderr.strip()}")
         if name == "crds.yaml":
-            age_crds(sandbox)
-    wait_until_settled(sandbox)
+            backdate_crds(sandbox)
+    wait_until_olm_is_ready(sandbox)
 
 
-def age_crds(sandbox: Sandbox) -> None:
+def backdate_crds(sandbox: Sandbox) -> None:
     """Waits until they are served, and backdates that: a create under a young CRD is held for 2 seconds."""
     api = sandbox.control_plane.api("kube-apiserver")
 
@@ -57,7 +57,7 @@ def age_crds(sandbox: Sandbox) -> None:
     api.client.close()
 
 
-def what_is_unsettled(sandbox: Sandbox, is_up: Callable[[Obj], bool]) -> str | None:
+def why_olm_is_not_ready(sandbox: Sandbox, is_up: Callable[[Obj], bool]) -> str | None:
     cache = sandbox.cache
     csv = next((each for each in cache.all(CSV) if name_of(each) == PACKAGESERVER), None)
     if csv is None or dig(csv, "status", "phase") != "Succeeded":
@@ -75,11 +75,11 @@ def what_is_unsettled(sandbox: Sandbox, is_up: Callable[[Obj], bool]) -> str | N
     return None
 
 
-def wait_until_settled(sandbox: Sandbox, seconds: float = 120) -> None:
+def wait_until_olm_is_ready(sandbox: Sandbox, seconds: float = 120) -> None:
     """Settled for long enough that a controller's one clean restart is over."""
     deadline, since = time.monotonic() + seconds, time.monotonic()
     while time.monotonic() - since < 0.3:
-        if amiss := what_is_unsettled(sandbox, lambda pod: is_true(pod, "Ready")):
+        if amiss := why_olm_is_not_ready(sandbox, lambda pod: is_true(pod, "Ready")):
             since = time.monotonic()
             if since > deadline:
                 raise OlmError(f"OLM did not become healthy in the sandbox: {amiss}")

@@ -1,6 +1,6 @@
 """Checks of a release against a cluster. Each is one function."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
@@ -33,7 +33,6 @@ from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, CSV, INSTALL_PLAN, PAC
 from kubectl_olm.olm.other_owners import managed_elsewhere
 from kubectl_olm.olm.versions.release import Problem, ReleaseFacts
 from kubectl_olm.olm.versions.tags import older
-from kubectl_olm.subjects.olm_release.preflight import network
 from kubectl_olm.subjects.olm_release.target import helm
 
 
@@ -175,10 +174,10 @@ def _outlives_the_plan(pod: Obj, ours: dict[Ref, Obj]) -> bool:
 
 def _network(given: PreflightInput) -> Iterator[Finding]:
     problem = given.problem(Code.API_SERVER_PORT)
-    yield from network.cut_off(
+    yield from _api_server_blocked(
         given.snapshot, given.goal.contents, given.tag, problem.instead if problem else None
     )
-    yield from network.voided(given.snapshot, given.goal.contents)
+    yield from _policies_voided(given.snapshot, given.goal.contents)
 
 
 def _installs_in_flight(given: PreflightInput) -> Iterator[Finding]:
@@ -256,3 +255,77 @@ _OF_THE_CONTROLLERS = (_known_bad, _arm_nodes, _network, _installs_in_flight, _o
 def preflight(given: PreflightInput) -> list[Finding]:
     checks = (check for check in _CHECKS if not (given.crds_only and check in _OF_THE_CONTROLLERS))
     return [finding for check in checks for finding in check(given)]
+
+
+def _api_server_blocked(
+    snapshot: Snapshot, contents: Mapping[Ref, Obj], tag: str, instead: str | None
+) -> Iterator[Finding]:
+    """Policies apply after the Service's address is translated, so the endpoints' port is what counts."""
+    holders = [*snapshot.held(kinds.ENDPOINT_SLICE, "default")]
+    holders += [
+        subset for each in snapshot.held(kinds.ENDPOINTS, "default") for subset in list_at(each, "subsets")
+    ]
+    ports = sorted(
+        {port["port"] for holder in holders for port in list_at(holder, "ports") if "port" in port}
+    )
+    policies = {Ref.of(each): each for each in snapshot.held(kinds.NETWORK_POLICY)}
+    policies |= {ref: obj for ref, obj in contents.items() if kinds.NETWORK_POLICY.matches(ref)}
+    blocked: dict[str, Ref] = {}
+    for ref, obj in contents.items():
+        for name, spec in deployment_specs(obj).items():
+            labels = map_at(spec, "template", "metadata", "labels")
+            binding = [
+                each
+                for each, policy in policies.items()
+                if each.namespace == ref.namespace and _limits_egress(policy, labels)
+            ]
+            rules = [rule for each in binding for rule in list_at(policies[each], "spec", "egress")]
+            new = [each for each in binding if not snapshot.get(each)]
+            if new and not all(any(_opens(rule, port) for rule in rules) for port in ports):
+                blocked[name] = new[-1]
+    if blocked:
+        message = (
+            f"the API server listens on port {join(ports)} (endpoints of"
+            " default/kubernetes), and the NetworkPolicies"
+            f" of {tag} allow only other ports, such as 6443: they would cut off {join(blocked)}"
+        )
+        fix = f"use {instead} or later" if instead else "add a NetworkPolicy that allows this port"
+        yield error(
+            Code.API_SERVER_PORT, message, next(iter(blocked.values())), f"{fix}; or --allow api-server-port"
+        )
+
+
+def _limits_egress(policy: Obj, labels: Obj) -> bool:
+    spec = map_at(policy, "spec")
+    return ("Egress" in list_at(spec, "policyTypes") or "egress" in spec) and selects(
+        map_at(spec, "podSelector"), labels
+    )
+
+
+def _opens(rule: Obj, port: int) -> bool:
+    def covers(entry: Obj) -> bool:
+        first = entry.get("port", port)
+        return (
+            entry.get("protocol", "TCP") == "TCP"
+            and isinstance(first, int)
+            and first <= port <= entry.get("endPort", first)
+        )
+
+    return not rule.get("ports") or any(map(covers, rule["ports"]))
+
+
+def _policies_voided(snapshot: Snapshot, contents: Mapping[Ref, Obj]) -> Iterator[Finding]:
+    """Policies only ever add up, so one that allows everything cancels the rest."""
+    for ref, policy in contents.items():
+        spec = map_at(policy, "spec")
+        opens_all = not spec.get("podSelector") and {} in list_at(spec, "ingress") + list_at(spec, "egress")
+        if not kinds.NETWORK_POLICY.matches(ref) or not opens_all or snapshot.get(ref):
+            continue
+        if own := [
+            each
+            for each in map(Ref.of, snapshot.all(kinds.NETWORK_POLICY, ref.namespace))
+            if each not in contents
+        ]:
+            message = f"the new {ref} allows all traffic, which would void your {join(own)}"
+            fix = f"leave it out with --skip {ref.kind}/{ref.name}; or --allow network-policy-voided"
+            yield Finding(Code.NETWORK_POLICY_VOIDED, Severity.ERROR, message, ref, fix, affects=tuple(own))

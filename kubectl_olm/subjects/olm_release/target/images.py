@@ -10,12 +10,12 @@ from kubectl_olm.kube.workloads import Image
 from kubectl_olm.olm.controllers import controller_role
 from kubectl_olm.olm.images import image_sites
 from kubectl_olm.olm.versions.fields import PublishedFields
-from kubectl_olm.olm.versions.release import Release, ReleaseFacts
+from kubectl_olm.olm.versions.release import Release, ReleaseFacts, known_facts
 
 Prefixes = Sequence[tuple[str, str]]
 
 
-def rewritten(image: Image, prefixes: Prefixes) -> Image | None:
+def on_mirror(image: Image, prefixes: Prefixes) -> Image | None:
     """The longest prefix wins, and it must end where a part of the name does."""
     for old, new in sorted(prefixes, key=lambda pair: -len(pair[0])):
         old = old.rstrip("/")
@@ -84,11 +84,11 @@ class Mirrors:
             if (ref, label) in self._moved:
                 moved = Image(self._moved[ref, label].repository, image.suffix)
             elif label not in present:
-                moved = rewritten(image, list(self._inferred.items())) or self._flattened(image)
+                moved = on_mirror(image, list(self._inferred.items())) or self._flattened(image)
             if moved and moved.repository in self._retagged and moved.digest:
                 moved = Image(moved.repository, f":{self._target.tag}")
             images[label] = (
-                rewritten(image, self._chosen) or (moved and rewritten(moved, self._chosen)) or moved or image
+                on_mirror(image, self._chosen) or (moved and on_mirror(moved, self._chosen)) or moved or image
             )
         return with_images(obj, images)
 
@@ -129,3 +129,18 @@ def _prefix_pairs(original: str, moved: str) -> Iterable[tuple[str, str]]:
     while "/" in original and "/" in moved and posixpath.basename(original) == posixpath.basename(moved):
         original, moved = posixpath.dirname(original), posixpath.dirname(moved)
         yield original, moved
+
+
+def release_images(release: Release) -> dict[Image, list[str]]:
+    """Each image, with the places that name it."""
+    uses: dict[Image, list[str]] = {}
+    for ref, obj in release.objects.items():
+        for site in image_sites(obj):
+            uses.setdefault(site.image, []).append(
+                site.label if site.label != "image" else f"{ref.name} catalog"
+            )
+    labels = [label for places in uses.values() for label in places]
+    for span, flag, image in known_facts().default_images:
+        if release.tag in span and not any(label.endswith(f"--{flag}") for label in labels):
+            uses.setdefault(Image.parse(image), []).append(f"built-in default of catalog-operator --{flag}")
+    return dict(sorted(uses.items(), key=lambda pair: str(pair[0])))

@@ -34,7 +34,7 @@ from kubectl_olm.snapshots.masking import Masker, without_secret_data
 from kubectl_olm.subjects.olm_release.releases.source import Source
 
 
-def handout(cluster: RecordedCluster, catalogs: CatalogReader, source: Source) -> Obj:
+def snapshot_document(cluster: RecordedCluster, catalogs: CatalogReader, source: Source) -> Obj:
     """The snapshot's document, with only the values that may leave the cluster."""
     recording, published = cluster.recording, _installed_releases(cluster, source)
 
@@ -66,7 +66,7 @@ def _installed_releases(cluster: RecordedCluster, source: Source) -> list[Obj]:
     with suppress(OlmError):
         read_olm(reader := Reader(cluster, lenient=True), None)
         running = reader.answer(lambda snapshot: installation_of(snapshot, known_facts())).versions
-        tags = sorted(set(running) & set(source.tags_at_hand()))
+        tags = sorted(set(running) & set(source.local_tags()))
         return [obj for tag in tags for obj in source.load(tag).objects.values()]
     return []
 
@@ -132,7 +132,7 @@ def write_snapshot(document: Obj, path: Path) -> int:
     return len(data)
 
 
-def contents_of(document: Obj) -> Obj:
+def count_contents(document: Obj) -> Obj:
     return {
         "objects": dict(Counter(obj["kind"] for obj in document["objects"]).most_common()),
         "logs": sum(isinstance(each["lines"], list) for each in document["logs"]),
@@ -144,7 +144,7 @@ def contents_of(document: Obj) -> Obj:
     }
 
 
-def gaps_of(recording: Recording, catalogs: CatalogReader) -> list[Finding]:
+def failed_read_warnings(recording: Recording, catalogs: CatalogReader) -> list[Finding]:
     places: dict[str, set[str]] = {}
 
     def note(what: str, refusal: object, where: str) -> None:

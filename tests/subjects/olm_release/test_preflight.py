@@ -11,8 +11,8 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.health.status import status_of
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.sandbox.samples import sample_files
-from kubectl_olm.subjects.olm_release.preflight.checks import PreflightInput, preflight
-from kubectl_olm.subjects.olm_release.subject import CORE
+from kubectl_olm.subjects.olm_release.preflight import PreflightInput, preflight
+from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR
 from tests.support.operators import LONG_AGO, Operator, make, pod_spec
 from tests.support.snapshots import installed, olm_with
@@ -38,7 +38,7 @@ def codes(objects, old=OLD, new="v0.46.0", **more):
     snapshot, facts = olm_with(objects, old, **more), known_facts()
     contents = {Ref.of(obj): obj for obj in itertools.chain(*sample_files(new).values())}
     goal = Goal(
-        subject=CORE,
+        subject=OLM_RELEASE,
         operation=Operation.UPGRADE,
         from_version=old,
         to_version=new,

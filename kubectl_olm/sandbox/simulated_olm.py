@@ -1,14 +1,17 @@
 """Stands in for olm-operator. It acts only while an olm-operator pod is ready, as that pod's version."""
 
+import base64
 import copy
 import time
 
 from kubectl_olm.base.clock import timestamp
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.live.api import Api
 from kubectl_olm.kube.objects import (
     Obj,
     annotations_of,
+    checksum,
     condition,
     dig,
     finalizers_of,
@@ -21,14 +24,13 @@ from kubectl_olm.kube.objects import (
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.olm.controllers import Controller
-from kubectl_olm.olm.kinds import CSV_FINALIZER, PACKAGES_API, PACKAGESERVER
+from kubectl_olm.olm.kinds import CSV_FINALIZER, PACKAGE, PACKAGES_API, PACKAGESERVER
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.sandbox import pki
-from kubectl_olm.sandbox.behaviour import Behaviour
-from kubectl_olm.sandbox.stand_ins import run_time_objects
-from kubectl_olm.sandbox.stand_ins.run_time_objects import SPEC_HASH
-from kubectl_olm.sandbox.watch_cache import WatchCache, version_run_by
+from kubectl_olm.sandbox.node import Behaviour
+from kubectl_olm.sandbox.pki import KeyPair
+from kubectl_olm.sandbox.watch_cache import WatchCache, olm_version_of
 
 _BROKEN = "BrokenBySandbox"
 _NEXT_PHASE = {"Pending": "InstallReady", "InstallReady": "Failed", "Failed": "Installing"}
@@ -44,7 +46,7 @@ class OlmOperator:
         self._read: dict[Ref, Obj] = {}
 
     def _version(self) -> str | None:
-        return next(map(version_run_by, self._cache.running(Controller.OLM)), None)
+        return next(map(olm_version_of, self._cache.running(Controller.OLM)), None)
 
     def tend_group(self, group: Obj) -> None:
         if not self._version() or dig(group, "status", "lastUpdated"):
@@ -55,7 +57,7 @@ class OlmOperator:
             self._api.patch(kinds.NAMESPACE.ref(namespace_of(group)), {"metadata": {"labels": label}})
             provided = {"olm.providedAPIs": "PackageManifest.v1.packages.operators.coreos.com"}
             self._api.patch(Ref.of(group), {"metadata": {"annotations": provided}})
-        for role in run_time_objects.group_roles(group):
+        for role in _group_roles(group):
             self._api.apply(role)
         status = {"lastUpdated": timestamp(time.time()), "namespaces": targets or [""]}
         self._cache.note(self._api.patch(Ref.of(group), {"status": status}, "status"))
@@ -92,7 +94,7 @@ class OlmOperator:
                 self._cache.note(self._api.patch(PACKAGES_API, poke))
 
     def _install(self, csv: Obj, version: str) -> None:
-        wanted, phase = run_time_objects.deployment(csv), dig(csv, "status", "phase")
+        wanted, phase = packageserver_deployment(csv), dig(csv, "status", "phase")
         live = self._cache.get(kinds.DEPLOYMENT, PACKAGESERVER, namespace_of(csv))
         service = self._cache.get(kinds.API_SERVICE, PACKAGES_API.name)
         # Like the real one, it compares a Deployment with the CSV only once that Deployment is ready.
@@ -103,7 +105,7 @@ class OlmOperator:
             if phase == "Succeeded" and waited < self._behaviour.stale_seconds:
                 return
             self._set_phase(csv, "Pending", "NeedsReinstall")
-            for obj in run_time_objects.serving_objects(csv, *self._serving, version):
+            for obj in serving_objects(csv, *self._serving, version):
                 made = self._api.apply(obj)
             self._cache.note(self._without_stale_probe(made))
             self._cache.note(self._api.replace(wanted) if live else self._api.create(wanted))
@@ -161,3 +163,89 @@ def _as_rewritten(csv: Obj, version: str) -> Obj:
             if older(version, known_facts().null_timestamp_until):
                 spec["template"]["metadata"]["creationTimestamp"] = None
     return csv
+
+
+def tend_catalog(api: Api, cache: WatchCache, behaviour: Behaviour, catalog: Obj) -> None:
+    for pod in cache.running(Controller.CATALOG)[:1]:
+        state = "TRANSIENT_FAILURE" if olm_version_of(pod) in behaviour.breaks_catalogs else "READY"
+        wanted = {"lastObservedState": state, "address": f"{name_of(pod)}.invalid:50051"}
+        if any(dig(catalog, "status", "connectionState", key) != value for key, value in wanted.items()):
+            status = {"connectionState": wanted | {"lastConnect": timestamp(time.time())}}
+            cache.note(api.patch(Ref.of(catalog), {"status": status}, "status"))
+
+
+SPEC_HASH = "olm.deployment-spec-hash"
+SERVICE = "packageserver-service"
+
+
+def _owned(owner: Obj, kind: Kind, name: str, namespace: str = "", **fields: object) -> Obj:
+    labels = {
+        "olm.owner": name_of(owner),
+        "olm.owner.kind": owner["kind"],
+        "olm.owner.namespace": namespace_of(owner),
+    }
+    metadata: Obj = {"name": name, "labels": labels} | ({"namespace": namespace} if namespace else {})
+    if namespace == namespace_of(owner):
+        identity = {key: owner[key] for key in ("apiVersion", "kind")}
+        metadata["ownerReferences"] = [identity | {"name": name_of(owner), "uid": owner["metadata"]["uid"]}]
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}
+
+
+def packageserver_deployment(csv: Obj) -> Obj:
+    spec = copy.deepcopy(deployment_specs(csv)[PACKAGESERVER])
+    spec["template"]["metadata"].pop("creationTimestamp", None)
+    spec["template"]["metadata"]["annotations"] = annotations_of(spec["template"]) | annotations_of(csv)
+    made = _owned(csv, kinds.DEPLOYMENT, PACKAGESERVER, namespace_of(csv), spec=spec)
+    made["metadata"]["labels"][SPEC_HASH] = checksum(spec)[:16]
+    pod = spec["template"]["spec"]
+    pod.setdefault("volumes", []).append(
+        {"name": "apiservice-cert", "secret": {"secretName": f"{SERVICE}-cert"}}
+    )
+    for container in pod["containers"]:
+        container.setdefault("env", []).append({"name": "OPERATOR_CONDITION_NAME", "value": name_of(csv)})
+    return made
+
+
+def serving_objects(csv: Obj, port: int, serving: KeyPair, authority: KeyPair, version: str) -> list[Obj]:
+    """The Service points at loopback, where the real one selects the pods."""
+    namespace = namespace_of(csv)
+    subjects = [{"kind": "ServiceAccount", "name": "olm-operator-serviceaccount", "namespace": namespace}]
+    pems = {
+        "tls.crt": serving.certificate_pem,
+        "tls.key": serving.key_pem,
+        "olmCAKey": authority.certificate_pem,
+    }
+    data = {key: base64.b64encode(value).decode() for key, value in pems.items()}
+    api = {
+        "group": PACKAGE.group,
+        "version": "v1",
+        "groupPriorityMinimum": 2000,
+        "versionPriority": 15,
+        "insecureSkipTLSVerify": True,
+        "service": {"name": SERVICE, "namespace": namespace, "port": port},
+    }
+
+    def binding(kind: Kind, name: str, role: str, where: str = "") -> Obj:
+        role_ref = {"apiGroup": kind.group, "kind": kind.name.removesuffix("Binding"), "name": role}
+        return _owned(csv, kind, f"{SERVICE}-{name}", where, roleRef=role_ref, subjects=subjects)
+
+    reader = binding(
+        kinds.ROLE_BINDING, "auth-reader", "extension-apiserver-authentication-reader", "kube-system"
+    )
+    if not older(version, "v0.28.0"):
+        reader["metadata"]["labels"] = {"olm.managed": "true"}
+    return [
+        _owned(
+            csv, kinds.SERVICE, SERVICE, namespace, spec={"type": "ExternalName", "externalName": "localhost"}
+        ),
+        _owned(csv, kinds.SECRET, f"{SERVICE}-cert", namespace, type="kubernetes.io/tls", data=data),
+        reader,
+        binding(kinds.CLUSTER_ROLE_BINDING, "system:auth-delegator", "system:auth-delegator"),
+        _owned(csv, kinds.API_SERVICE, PACKAGES_API.name, spec=api),
+    ]
+
+
+def _group_roles(group: Obj) -> list[Obj]:
+    return [
+        _owned(group, kinds.CLUSTER_ROLE, f"{name_of(group)}-{level}") for level in ("admin", "edit", "view")
+    ]

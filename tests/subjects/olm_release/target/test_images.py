@@ -8,8 +8,8 @@ import pytest
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.sandbox.by_hand import age_crds
-from kubectl_olm.sandbox.tls_server import serving
+from kubectl_olm.sandbox.kubectl_install import backdate_crds
+from kubectl_olm.sandbox.node_server import serving
 from tests.support import judge
 from tests.support.cluster import CATALOG_OPERATOR, DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV, eventually
 from tests.support.custom_releases import container_of
@@ -63,7 +63,7 @@ def test_what_a_webhook_makes_of_our_own_write_is_no_edit(small, killed_after):
 
 def install_only_the_controllers(cluster, repository):
     cluster.kubectl("create", "-f", cluster.source / "v0.25.0/crds.yaml")
-    age_crds(cluster.sandbox)
+    backdate_crds(cluster.sandbox)
     text = (cluster.source / "v0.25.0/olm.yaml").read_text()
     objects = judge.documents(text.replace("quay.io/operator-framework/olm", repository))
     items = [obj for obj in objects if Ref.of(obj) not in (SERVER_CSV, DEFAULT_CATALOG)]

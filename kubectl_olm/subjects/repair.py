@@ -1,35 +1,136 @@
-"""The goal of `doctor --fix`: the few repairs that cannot lose anything."""
+"""Repairs as a subject, so that one neither hides nor ends another's unfinished run."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import ClassVar
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.model import Operation, Step
+from kubectl_olm.engine.actions.wait import WAIT
+from kubectl_olm.engine.history.run import Run, State
+from kubectl_olm.engine.model import (
+    Action,
+    Checkpoint,
+    Needs,
+    Operation,
+    Plan,
+    RunContext,
+    Stage,
+    Step,
+    permits,
+)
 from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.engine.proposal import Proposal, proposal_from, read_for_proposal
+from kubectl_olm.engine.running.waiting import Wait
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.errors import ignoring
 from kubectl_olm.kube.finding import Finding
-from kubectl_olm.kube.objects import Obj, name_of
+from kubectl_olm.kube.kinds import Kind
+from kubectl_olm.kube.objects import Obj, annotations_of, map_at, name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.normalize import without_server_fields
-from kubectl_olm.olm.changes.actions import NUDGE, OLM_PRUNE, REMOVE_FINALIZER
+from kubectl_olm.olm.changes.actions import NUDGE, OLM_PRUNE, REMOVE_FINALIZER, replaced_after
 from kubectl_olm.olm.changes.baseline import Baseline
+from kubectl_olm.olm.changes.conditions import components_ready
 from kubectl_olm.olm.changes.planning import plan_olm
+from kubectl_olm.olm.changes.subject import OlmSubject
 from kubectl_olm.olm.controllers import own_csv
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.components import COMPONENT_NAMES
 from kubectl_olm.olm.health.installation import installation_of
-from kubectl_olm.olm.kinds import CSV, CSV_FINALIZER, DEFAULT_NAMESPACE, SUBSCRIPTION
+from kubectl_olm.olm.health.packages_api import certificate_ref
+from kubectl_olm.olm.kinds import CSV, CSV_FINALIZER, DEFAULT_NAMESPACE, PACKAGES_API, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.other_owners import refuse_openshift
 from kubectl_olm.olm.ownership import leftovers
 from kubectl_olm.olm.packages import CatalogPackage
 from kubectl_olm.olm.replacement import adopter_of, replaced_without_approval
 from kubectl_olm.olm.versions.release import known_facts
-from kubectl_olm.subjects.repair.adopt import ADOPT
-from kubectl_olm.subjects.repair.subject import REPAIR
+
+_CALM_SECONDS = 2.0  # for a write that OLM had under way to land
+
+
+class Adopt(Action):
+    """A busy OLM overwrites a Subscription's status with an older one, so this writes until it holds."""
+
+    name = "adopt"
+    is_restorable = False
+
+    def removes(self, step: Step, plan: Plan) -> Collection[Ref]:
+        return replaced_after(step)
+
+    def run(self, step: Step, context: RunContext) -> None:
+        cluster, calm_at = context.cluster, 0.0
+
+        def exists(name: str | None) -> bool:
+            return bool(name and cluster.get(CSV.ref(name, step.ref.namespace)))
+
+        def look() -> str | None:
+            nonlocal calm_at
+            live = cluster.get(step.ref)
+            status = map_at(live, "status")
+            if live and not any(exists(status.get(key)) for key in ("currentCSV", "installedCSV")):
+                if not exists(step.args["csv"]):
+                    return "the CSV that it was to adopt is gone"
+                unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
+                with ignoring(409):
+                    cluster.patch(step.ref, {"metadata": unchanged} | _adoption_patch(step, live), "status")
+                calm_at = cluster.clock.monotonic() + _CALM_SECONDS
+                return "OLM has not taken it up yet"
+            if not status.get("state"):
+                return "OLM has not taken it up yet" if live else "it is gone"
+            return "OLM may still overwrite its status" if cluster.clock.monotonic() < calm_at else None
+
+        context.waiter.poll(step.ref, look)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        cluster.patch(step.ref, _adoption_patch(step, cluster.get(step.ref)), "status", dry_run=True)
+
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+        return permits(step, replace(kind, plural=f"{kind.plural}/status"), "patch")
+
+
+def _adoption_patch(step: Step, subscription: Obj | None) -> Obj:
+    """A dependency's Subscription keeps its plan's name: without one, OLM points it back at its first CSV."""
+    is_generated = subscription and "olm.generated-by" in annotations_of(subscription)
+    forgotten = dict.fromkeys(["state"] if is_generated else ["state", "installPlanRef", "installplan"])
+    return {"status": {"currentCSV": step.args["csv"], "installedCSV": step.args["csv"], **forgotten}}
+
+
+ADOPT = Adopt()
+
+
+def _api_answers(step: Step, context: RunContext) -> Wait:
+    return Wait("a new certificate", lambda snapshot: components_ready(snapshot, COMPONENT_NAMES[2:]))
+
+
+class Repair(OlmSubject):
+    key = "repair"
+    actions = (*OlmSubject.actions, ADOPT)
+    conditions: ClassVar = {"api-answers": _api_answers}
+
+    def gates(self, checkpoint: Checkpoint, plan: Plan) -> list[Stage]:
+        """A new certificate takes OLM a while; the other repairs show at once."""
+        if (
+            plan.operation is Operation.ROLLBACK
+            or certificate_ref(plan.namespace) not in checkpoint.plan.deleted
+        ):
+            return []
+        return [
+            Stage(
+                None, (WAIT.step(PACKAGES_API, "api-answers", "its certificate is gone"),), is_advisory=True
+            )
+        ]
+
+    def closing_words(self, snapshot: Snapshot, run: Run) -> str:
+        return "the repairs are made." if run.state is State.SUCCEEDED else "its changes are undone."
+
+
+REPAIR = Repair()
+
 
 # By finding: the only kind that its repair may delete, and why that is safe.
 _DELETIONS = {
@@ -79,7 +180,7 @@ def _goal(snapshot: OlmSnapshot, findings: Collection[Finding]) -> Goal:
             goal.steps += (Step(OLM_PRUNE, each, reason) for each in leftovers(snapshot, [ref]))
             goal.steps.append(Step(REMOVE_FINALIZER, ref, f"no controller will clear {CSV_FINALIZER}"))
         elif finding.code == Code.ORPHANED_CSV:
-            goal.steps += _adoption(snapshot, snapshot.objects[ref])
+            goal.steps += _adoption_steps(snapshot, snapshot.objects[ref])
     deletions = tuple(step.id for step in goal.steps)
     reason = "OLM would otherwise take minutes to look at it again"
     waiting = {
@@ -91,7 +192,7 @@ def _goal(snapshot: OlmSnapshot, findings: Collection[Finding]) -> Goal:
     return goal
 
 
-def _adoption(snapshot: OlmSnapshot, csv: Obj) -> list[Step]:
+def _adoption_steps(snapshot: OlmSnapshot, csv: Obj) -> list[Step]:
     """Of two orphans of one package, only the admin knows which is to stay."""
     heir, name = adopter_of(snapshot, csv), name_of(csv)
     if not heir:

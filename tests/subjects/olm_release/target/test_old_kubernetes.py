@@ -4,8 +4,8 @@ from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.planning.planner import Goal, plan_toward
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.subjects.olm_release.subject import CORE
-from kubectl_olm.subjects.olm_release.target.old_servers import fit_to_server
+from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
+from kubectl_olm.subjects.olm_release.target.old_kubernetes import fit_to_server
 from tests.support.operators import crd
 from tests.support.snapshots import snapshot_of
 
@@ -28,7 +28,7 @@ def test_cel_rules_are_planned_only_where_they_can_be_stored(kubernetes, live, w
     ref = Ref.of(wanted)
     snapshot = snapshot_of([live] if live else [], kubernetes=kubernetes)
     goal = Goal(
-        subject=CORE,
+        subject=OLM_RELEASE,
         operation=Operation.UPGRADE,
         from_version=None,
         to_version=None,

@@ -1,1 +1,0 @@
-"""OLM's controllers, played. The contract tests hold them to the real ones."""

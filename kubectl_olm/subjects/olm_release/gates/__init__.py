@@ -1,1 +1,0 @@
-"""What must hold before OLM is changed, and afterwards."""

@@ -1,1 +1,0 @@
-"""Whether a release suits a cluster."""

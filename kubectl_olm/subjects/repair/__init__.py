@@ -1,1 +1,0 @@
-"""The repairs of `doctor --fix`."""
