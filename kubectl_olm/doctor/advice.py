@@ -15,19 +15,21 @@ REPAIR = "kubectl olm doctor --fix"
 DATA_STAYS = "its CRDs, their objects and all else that it owns stay"
 
 
-def operator_command(verb: str, chain: Operator, *more: str) -> str:
+def operator_command(verb: str, operator: Operator, *more: str) -> str:
     """One of our own, which first checks what would be lost."""
-    return shlex.join(["kubectl", "olm", "operator", verb, chain.ref.name, "-n", chain.ref.namespace, *more])
+    return shlex.join(
+        ["kubectl", "olm", "operator", verb, operator.ref.name, "-n", operator.ref.namespace, *more]
+    )
 
 
 def run_again(plan: Ref) -> str:
     return patch(plan, status={"phase": "Installing"})
 
 
-def resolve_again(chain: Operator, installed: str | None) -> str:
+def resolve_again(operator: Operator, installed: str | None) -> str:
     """A Subscription that refers to an InstallPlan waits for it, even once it is gone."""
     forgotten = dict.fromkeys(("installPlanRef", "installplan", "state"))
-    return patch(chain.ref, status={"currentCSV": installed, "installedCSV": installed, **forgotten})
+    return patch(operator.ref, status={"currentCSV": installed, "installedCSV": installed, **forgotten})
 
 
 def delete_alone(ref: Ref) -> str:
@@ -51,16 +53,18 @@ def remove_csv(snapshot: Snapshot, csv: Obj) -> list[str]:
     return [delete_alone(Ref.of(csv)), *(command for stop in stops for command in stop)]
 
 
-def reinstall(chain: Operator, name: str) -> str:
+def reinstall(operator: Operator, name: str) -> str:
     """Removes whatever CSVs it has. Without `startingCSV`, OLM would then jump to the channel's head.
 
     The spec is changed only once they are gone: while one exists, that makes OLM resolve, and then
     overwrite the Subscription's status with the one that it began with.
     """
-    removals = (command for csv in chain.csvs for command in remove_csv(chain.snapshot, csv))
-    return " && ".join([*removals, patch(chain.ref, spec={"startingCSV": name}), resolve_again(chain, None)])
+    removals = (command for csv in operator.csvs for command in remove_csv(operator.snapshot, csv))
+    return " && ".join(
+        [*removals, patch(operator.ref, spec={"startingCSV": name}), resolve_again(operator, None)]
+    )
 
 
-def replace_with(chain: Operator, name: str) -> str:
+def replace_with(operator: Operator, name: str) -> str:
     consequence = f"stops the operator until OLM has installed {one_line(name)}; {DATA_STAYS}"
-    return caution(consequence, reinstall(chain, name))
+    return caution(consequence, reinstall(operator, name))

@@ -1,6 +1,6 @@
 """Finds what holds one operator up.
 
-A rule is a function from a chain, or from a snapshot and a CSV, to a finding or None. To add one,
+A rule is a function from a operator, or from a snapshot and a CSV, to a finding or None. To add one,
 write it and name it in a table here, under the link that it would break.
 """
 
@@ -16,7 +16,6 @@ from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import is_outgoing, phase_of
-from kubectl_olm.olm.health.operators import missing_account
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 
@@ -35,7 +34,7 @@ class LinkKind(StrEnum):
 class Cause:
     link: LinkKind
     finding: Finding
-    csv: Ref | None = None  # of a chain's several
+    csv: Ref | None = None  # of a operator's several
 
 
 # Within a table the first rule to speak wins: the later ones would report its symptoms.
@@ -56,49 +55,50 @@ _INSTALLING: tuple[tuple[LinkKind, Callable[[Operator], Finding | None]], ...] =
 )
 _STARTING: tuple[tuple[LinkKind, Callable[[OlmSnapshot, Obj], Finding | None]], ...] = (
     (LinkKind.GROUP, groups.unsupported_mode),
-    (LinkKind.CSV, missing_account),
+    (LinkKind.CSV, csvs.missing_account),
     (LinkKind.CSV, csvs.changed_selector),
     (LinkKind.CSV, csvs.refused_install),
     (LinkKind.CSV, upgrades.held_upgrade),
     (LinkKind.CSV, csvs.unmet_requirements),
     (LinkKind.PODS, csvs.failing_pods),
+    (LinkKind.PODS, csvs.unhealthy_deployment),
     (LinkKind.CSV, csvs.not_succeeded),
 )
 # OLM may call a CSV Succeeded for minutes after these have gone wrong.
-_AT_ANY_PHASE = (missing_account, csvs.failing_pods)
+_AT_ANY_PHASE = (csvs.missing_account, csvs.failing_pods, csvs.unhealthy_deployment)
 # These say only that something is amiss; a failed plan, a second copy or the OperatorGroups say why.
 _VAGUE = (Code.RESOLUTION_FAILED, Code.CSV_NOT_SUCCEEDED, Code.REQUIREMENTS_NOT_MET)
 
 
-def causes_of(chain: Operator, copies: DuplicateInstalls) -> list[Cause]:
-    causes = _own_causes(chain, copies)
-    if not causes and not chain.is_installed:
+def causes_of(operator: Operator, copies: DuplicateInstalls) -> list[Cause]:
+    causes = _own_causes(operator, copies)
+    if not causes and not operator.is_installed:
         # While a CSV is being replaced, OLM resolves nothing else in its namespace.
-        upgrading = filter(None, map(chain.snapshot.operator_of, resolution.unreferenced_csvs(chain)))
+        upgrading = filter(None, map(operator.snapshot.operator_of, resolution.unreferenced_csvs(operator)))
         held_by = (cause for other in upgrading for cause in _own_causes(other, copies))
         causes = [Cause(LinkKind.RESOLUTION, each.finding) for each in held_by]
-    return causes or _first([(LinkKind.RESOLUTION, unexplained.anything_else(chain))])
+    return causes or _first([(LinkKind.RESOLUTION, unexplained.anything_else(operator))])
 
 
-def _own_causes(chain: Operator, copies: DuplicateInstalls) -> list[Cause]:
-    causes = _first((link, rule(chain)) for link, rule in _CHOOSING)
-    running = _running_causes(chain)
-    if group := groups.group_finding(chain.snapshot, chain.ref.namespace):
+def _own_causes(operator: Operator, copies: DuplicateInstalls) -> list[Cause]:
+    causes = _first((link, rule(operator)) for link, rule in _CHOOSING)
+    running = _running_causes(operator)
+    if group := groups.group_finding(operator.snapshot, operator.ref.namespace):
         return _explained_by(Cause(LinkKind.GROUP, group), causes + running)
-    if second := copies.finding(chain):
+    if second := copies.finding(operator):
         return _explained_by(
-            Cause(LinkKind.CSV if chain.csvs else LinkKind.RESOLUTION, second), causes + running
+            Cause(LinkKind.CSV if operator.csvs else LinkKind.RESOLUTION, second), causes + running
         )
-    of_install = [] if chain.is_settled else _first((link, rule(chain)) for link, rule in _INSTALLING)
-    if of_install and plans.plan_failure(chain):
+    of_install = [] if operator.is_settled else _first((link, rule(operator)) for link, rule in _INSTALLING)
+    if of_install and plans.plan_failure(operator):
         return causes + _explained_by(of_install[0], running)
     return causes + of_install + running
 
 
-def _running_causes(chain: Operator) -> list[Cause]:
-    causes = [cause for csv in chain.csvs for cause in csv_causes(chain.snapshot, csv)]
-    if (old := upgrades.waits_for(chain)) and causes[-1:] and causes[-1].csv == Ref.of(old):
-        return [replace(causes[-1], finding=upgrades.with_blocked_upgrade(causes[-1].finding, chain, old))]
+def _running_causes(operator: Operator) -> list[Cause]:
+    causes = [cause for csv in operator.csvs for cause in csv_causes(operator.snapshot, csv)]
+    if (old := upgrades.waits_for(operator)) and causes[-1:] and causes[-1].csv == Ref.of(old):
+        return [replace(causes[-1], finding=upgrades.with_blocked_upgrade(causes[-1].finding, operator, old))]
     return causes
 
 

@@ -41,11 +41,11 @@ _OF_A_ROLLOUT = (
 
 
 def diagnose(snapshot: OlmSnapshot, facts: ReleaseFacts, namespace: str | None = None) -> tuple[Finding, ...]:
-    chains, own = snapshot.operators(namespace), CSV.ref(PACKAGESERVER, snapshot.namespace or "")
+    operators, own = snapshot.operators(namespace), CSV.ref(PACKAGESERVER, snapshot.namespace or "")
     catalogs = [each for each in snapshot.all(CATALOG) if _is_in_reach(snapshot, each, namespace)]
-    subscribed = {Ref.of(csv) for chain in chains for csv in chain.csvs}
+    subscribed = {Ref.of(csv) for operator in operators for csv in operator.csvs}
     csvs = [csv for csv in snapshot.all(CSV, namespace) if Ref.of(csv) != own]
-    found = [*_of_chains(snapshot, chains), *_of_catalogs(snapshot, catalogs)]
+    found = [*_of_operators(snapshot, operators), *_of_catalogs(snapshot, catalogs)]
     found += (*failed_without_subscription(snapshot, namespace), *orphaned_finalizers(snapshot, namespace))
     for csv in (each for each in csvs if Ref.of(each) not in subscribed):
         found += (
@@ -54,18 +54,18 @@ def diagnose(snapshot: OlmSnapshot, facts: ReleaseFacts, namespace: str | None =
     return _together(snapshot, olm_findings(snapshot, facts), found, csvs)
 
 
-def diagnose_one(chain: Operator, facts: ReleaseFacts) -> tuple[Finding, ...]:
+def diagnose_one(operator: Operator, facts: ReleaseFacts) -> tuple[Finding, ...]:
     """One operator, and what it depends on: other operators, their catalogs, and OLM."""
-    snapshot, chains = chain.snapshot, [chain]
-    for each in chains:  # which grows meanwhile
+    snapshot, operators = operator.snapshot, [operator]
+    for each in operators:  # which grows meanwhile
         own = {CSV.ref(name, each.ref.namespace) for name in each.csv_names}
-        chains += (
+        operators += (
             other
             for other in each.neighbours
-            if other.ref not in (known.ref for known in chains) and own & set(required_by(other))
+            if other.ref not in (known.ref for known in operators) and own & set(required_by(other))
         )
-    csvs = [csv for each in chains for csv in each.csvs]
-    catalogs = filter(None, (snapshot.get(each.catalog_ref) for each in chains))
+    csvs = [csv for each in operators for csv in each.csvs]
+    catalogs = filter(None, (snapshot.get(each.catalog_ref) for each in operators))
     relevant = (PACKAGES_API, *map(Ref.of, csvs))
     of_olm = [
         each
@@ -73,7 +73,7 @@ def diagnose_one(chain: Operator, facts: ReleaseFacts) -> tuple[Finding, ...]:
         if each.code not in (Code.DEAD_APISERVICE, Code.STRANDED_FINALIZER) or each.ref in relevant
     ]
     return _together(
-        snapshot, of_olm, [*_of_chains(snapshot, chains), *_of_catalogs(snapshot, catalogs)], csvs
+        snapshot, of_olm, [*_of_operators(snapshot, operators), *_of_catalogs(snapshot, catalogs)], csvs
     )
 
 
@@ -125,10 +125,10 @@ def _is_in_reach(snapshot: Snapshot, catalog: Obj, namespace: str | None) -> boo
     return None in (namespace, shared) or namespace_of(catalog) in (namespace, shared)
 
 
-def _of_chains(snapshot: OlmSnapshot, chains: list[Operator]) -> Iterator[Finding]:
+def _of_operators(snapshot: OlmSnapshot, operators: list[Operator]) -> Iterator[Finding]:
     copies = DuplicateInstalls(snapshot)
-    for chain in chains:
-        yield from (replace(cause.finding, affects=(chain.ref,)) for cause in causes_of(chain, copies))
+    for operator in operators:
+        yield from (replace(cause.finding, affects=(operator.ref,)) for cause in causes_of(operator, copies))
 
 
 def _of_catalogs(snapshot: Snapshot, catalogs: Iterable[Obj]) -> Iterator[Finding]:
@@ -158,17 +158,17 @@ def _with_consequence(snapshot: OlmSnapshot, finding: Finding) -> Finding:
         return finding
     orphan = finding.ref and finding.code is Code.ORPHANED_CSV and snapshot.get(finding.ref)
     heir = adopter_of(snapshot, orphan) if orphan else None
-    chains = (
+    operators = (
         Operator(snapshot, snapshot.objects[ref])
         for ref in finding.affects
         if SUBSCRIPTION.matches(ref) and ref in snapshot.objects
     )
     replaced = [
         csv
-        for chain in chains
-        if chain.package or len(chain.csv_names) > 1
+        for operator in operators
+        if operator.package or len(operator.csv_names) > 1
         for csv in replaced_without_approval(
-            chain, orphan if orphan and heir and heir.ref == chain.ref else None
+            operator, orphan if orphan and heir and heir.ref == operator.ref else None
         )
     ]
     if not replaced:

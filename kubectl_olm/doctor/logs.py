@@ -48,6 +48,8 @@ def logged_about(snapshot: Snapshot, namespace: str, names: Collection[str]) -> 
     return tuple(dict.fromkeys(grave or lines))[-_LINES:]
 
 
-def log_lines(chain: Operator) -> tuple[str, ...]:
-    plans = [name_of(chain.install_plan)] if chain.install_plan else []
-    return logged_about(chain.snapshot, chain.ref.namespace, [chain.ref.name, *chain.csv_names, *plans])
+def log_lines(operator: Operator) -> tuple[str, ...]:
+    plans = [name_of(operator.install_plan)] if operator.install_plan else []
+    return logged_about(
+        operator.snapshot, operator.ref.namespace, [operator.ref.name, *operator.csv_names, *plans]
+    )

@@ -13,7 +13,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_evidence
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import FailedRead
-from kubectl_olm.olm.catalogs import catalog_state
+from kubectl_olm.olm.catalogs import is_serving
 from kubectl_olm.olm.health.components import failures_of
 from kubectl_olm.olm.health.status import failed_read_findings, read_olm
 from kubectl_olm.olm.kinds import CATALOG, PACKAGE
@@ -48,7 +48,7 @@ def list_packages(
             "kubectl olm doctor",
         )
         for each in snapshot.all(CATALOG)
-        if catalog_state(each) not in ("READY", "IDLE")
+        if not is_serving(each)
     ]
     ranked = [replace(package, priority=priorities.get(package.catalog)) for package in packages]
     return ranked, findings + failed_read_findings(snapshot)

@@ -2,14 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.text import count, join
+from kubectl_olm.base.text import count
 from kubectl_olm.doctor.diagnosis import diagnose, diagnose_one
-from kubectl_olm.doctor.rules.catalogs import is_serving
 from kubectl_olm.doctor.rules.namespaces import remaining_crds
 from kubectl_olm.doctor.transient import is_in_motion
 from kubectl_olm.doctor.tree import Link, trace
@@ -21,22 +19,24 @@ from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.finding import Finding, errors
 from kubectl_olm.kube.health.pods import failure_of
 from kubectl_olm.kube.health.rollout import pods_of, rollout_of
-from kubectl_olm.kube.objects import Obj, is_deleting, namespace_of
+from kubectl_olm.kube.objects import is_deleting, namespace_of
 from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.reads import read_events, read_evidence
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.catalogs import is_serving
 from kubectl_olm.olm.controllers import own_controllers
 from kubectl_olm.olm.csvs import phase_of
+from kubectl_olm.olm.health.operators import namespaces_lacking_deployments
 from kubectl_olm.olm.health.packages_api import certificate_ref, is_answering, read_why_down
 from kubectl_olm.olm.health.status import read_olm
 from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.ownership import read_run_time_objects
 from kubectl_olm.olm.packages import CatalogPackage, read_packages
+from kubectl_olm.olm.subscriptions import subscription_named
 from kubectl_olm.olm.versions.release import known_facts
 
-_CHAIN_KINDS = (SUBSCRIPTION, CSV, CATALOG, OPERATOR_GROUP)
+_OPERATOR_KINDS = (SUBSCRIPTION, CSV, CATALOG, OPERATOR_GROUP)
 _CONTROLLER_LOG_LINES = 500
 _MORE_LOOKS, _PAUSE = 2, 2.0
 _FEW_PACKAGES = 20  # beyond that, one list of all is quicker
@@ -80,37 +80,18 @@ def _report(reader: Reader, snapshot: OlmSnapshot, namespace: str | None, name: 
         scope = f"OLM, {count(len(catalogs), 'catalog')} and {count(len(subscriptions), 'Subscription')}"
         scope += f" in namespace {namespace}" if namespace else ""
         return Report(reader, snapshot, diagnose(snapshot, known_facts(), namespace), scope)
-    chain = Operator(snapshot, _subscription(snapshot, name, namespace, reader.cluster.address.namespace))
-    return Report(reader, snapshot, diagnose_one(chain, known_facts()), f"OLM and {chain.ref}", trace(chain))
-
-
-def _subscription(snapshot: Snapshot, name: str, namespace: str | None, home: str) -> Obj:
-    """Without -n: the one in the context's namespace, else the only one of that name."""
-    every = list(map(Ref.of, snapshot.all(SUBSCRIPTION)))
-    named = [ref for ref in every if ref.name == name]
-    found = [ref for ref in named if ref.namespace == (namespace or home)] or ([] if namespace else named)
-    if len(found) == 1:
-        return snapshot.objects[found[0]]
-    if not snapshot.knows(SUBSCRIPTION, namespace or home):
-        raise OlmError(
-            f"you may not list {SUBSCRIPTION.resource} in namespace {namespace or home}",
-            code=Code.PERMISSION_DENIED,
-        )
-    near = named or [ref for ref in every if get_close_matches(name, [ref.name])]
-    hint = (
-        f"name one of these, with -n: {join(ref.path for ref in near)}"
-        if near
-        else "kubectl get subscriptions.operators.coreos.com -A"
+    operator = snapshot.operator(
+        subscription_named(snapshot, name, namespace, reader.cluster.address.namespace)
     )
-    raise OlmError(
-        f"there is no Subscription {name} in namespace {namespace or home}", hint, code=Code.NO_SUBSCRIPTION
+    return Report(
+        reader, snapshot, diagnose_one(operator, known_facts()), f"OLM and {operator.ref}", trace(operator)
     )
 
 
 def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[CatalogPackage, ...] | None:
     """Returns the packages, if they are needed. Subscription `focus` is read closely even if well."""
     home = reader.cluster.address.namespace
-    lists = {kind: reader.items(kind, cached=kind == CSV) for kind in _CHAIN_KINDS}
+    lists = {kind: reader.items(kind, cached=kind == CSV) for kind in _OPERATOR_KINDS}
     reader.items(kinds.DEPLOYMENT, labels="olm.owner")
     reader.items(kinds.API_SERVICE, labels="olm.owner")
     reader.items(kinds.SERVICE_ACCOUNT, hint or "", metadata_only=True, record_failure=False)
@@ -130,19 +111,25 @@ def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[Catal
         reader.get(*remaining)
         for crd in filter(None, map(reader.snapshot().get, remaining)):
             reader.cluster.learn(crd)  # a dump has no discovery
-    chains = snapshot.operators(hint)
-    suspects = [chain for chain in chains if chain.ref.name == focus or not chain.is_settled]
+    operators = snapshot.operators(hint)
+    suspects = [
+        operator
+        for operator in operators
+        if focus in (operator.ref.name, operator.package_name) or not operator.is_settled
+    ]
     _read_closely(reader, snapshot, suspects)
-    packages = _packages(reader.cluster, chains, home) if is_answering(snapshot) else None
+    packages = _packages(reader.cluster, operators, home) if is_answering(snapshot) else None
     closer = reader.snapshot()
     read_evidence(reader, filter(None, (failure_of(closer, pod) for pod in closer.held(kinds.POD))))
     return packages
 
 
-def _packages(cluster: ClusterReader, chains: list[Operator], home: str) -> tuple[CatalogPackage, ...] | None:
+def _packages(
+    cluster: ClusterReader, operators: list[Operator], home: str
+) -> tuple[CatalogPackage, ...] | None:
     """A public catalog's whole list is megabytes, so it is read only to suggest another name."""
-    names = {str(chain.spec.get("name")) for chain in chains}
-    if len(names) > _FEW_PACKAGES or any(each.failed_condition("ResolutionFailed") for each in chains):
+    names = {str(operator.spec.get("name")) for operator in operators}
+    if len(names) > _FEW_PACKAGES or any(each.failed_condition("ResolutionFailed") for each in operators):
         names = {""}
     with suppress(ApiError):
         lists = workers.map(partial(read_packages, cluster, "", home), names)
@@ -153,16 +140,21 @@ def _packages(cluster: ClusterReader, chains: list[Operator], home: str) -> tupl
 def _read_closely(reader: Reader, snapshot: OlmSnapshot, suspects: list[Operator]) -> None:
     csvs = [csv for csv in snapshot.all(CSV) if phase_of(csv) != "Succeeded"]
     stalled = [each for each in snapshot.held(kinds.DEPLOYMENT) if not rollout_of(snapshot, each).done]
-    for namespace in {*map(namespace_of, csvs + stalled), *(chain.ref.namespace for chain in suspects)}:
+    troubled = {*map(namespace_of, csvs + stalled), *(operator.ref.namespace for operator in suspects)}
+    for namespace in namespaces_lacking_deployments(snapshot) - troubled:
+        reader.items(kinds.DEPLOYMENT, namespace)
+    for namespace in troubled:
         for kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD, INSTALL_PLAN):
             reader.items(kind, namespace)
         reader.items(kinds.EVENT, namespace, fields="type=Warning")
-    for chain in suspects:
+    for operator in suspects:
         # The list of CSVs came from a cache, and may be older than the Subscription.
-        for ref in filter(snapshot.lacks, (CSV.ref(name, chain.ref.namespace) for name in chain.csv_names)):
+        for ref in filter(
+            snapshot.lacks, (CSV.ref(name, operator.ref.namespace) for name in operator.csv_names)
+        ):
             reader.items(CSV, ref.namespace, fields=f"metadata.name={ref.name}")
             read_events(reader, ref)
-    for namespace in {chain.catalog_ref.namespace for chain in suspects if not chain.is_settled}:
+    for namespace in {operator.catalog_ref.namespace for operator in suspects if not operator.is_settled}:
         reader.items(kinds.JOB, namespace)
         reader.items(kinds.POD, namespace)
         reader.items(kinds.EVENT, namespace, fields="type=Warning")

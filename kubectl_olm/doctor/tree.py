@@ -1,4 +1,4 @@
-"""One operator's chain as a tree, with the broken link marked."""
+"""One operator's operator as a tree, with the broken link marked."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from kubectl_olm.base.text import join
 from kubectl_olm.doctor.causes import Cause, LinkKind, causes_of
 from kubectl_olm.doctor.logs import log_lines
-from kubectl_olm.doctor.rules.catalogs import is_serving
 from kubectl_olm.doctor.rules.duplicates import DuplicateInstalls, described, required_by
 from kubectl_olm.doctor.rules.unpacking import unpack_complaint, unpack_jobs
 from kubectl_olm.kube.finding import errors
@@ -14,7 +13,7 @@ from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.health.rollout import pods_of, rollout_of
 from kubectl_olm.kube.objects import Obj, is_true, map_at, name_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.catalogs import catalog_state
+from kubectl_olm.olm.catalogs import catalog_state, is_serving
 from kubectl_olm.olm.csvs import deployments_of, own_deployments, phase_of
 from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
 from kubectl_olm.olm.operators import Operator
@@ -22,7 +21,7 @@ from kubectl_olm.olm.operators import Operator
 
 @dataclass(frozen=True)
 class Link:
-    """One link of an operator's chain. `state` is ok, broken, waiting or unknown."""
+    """One link of an operator's operator. `state` is ok, broken, waiting or unknown."""
 
     label: str
     state: str
@@ -31,15 +30,15 @@ class Link:
     children: tuple["Link", ...] = ()
 
 
-def trace(chain: Operator) -> Link:
-    copies = DuplicateInstalls(chain.snapshot)
-    causes = causes_of(chain, copies)
-    relations = [Link(f"required by {ref}", "ok") for ref in required_by(chain)]
-    relations += [Link(f"second copy: {described(other)}", "unknown") for other in copies.of(chain)]
-    state = _state(causes) or ("ok" if chain.is_installed else "waiting")
-    evidence = warnings_of(chain.snapshot, chain.ref) + (() if state == "ok" else log_lines(chain))
-    links = (*_Tracer(chain, causes).links(), *relations)
-    return Link(str(chain.ref), state, str(chain.status.get("state") or ""), evidence, links)
+def trace(operator: Operator) -> Link:
+    copies = DuplicateInstalls(operator.snapshot)
+    causes = causes_of(operator, copies)
+    relations = [Link(f"required by {ref}", "ok") for ref in required_by(operator)]
+    relations += [Link(f"second copy: {described(other)}", "unknown") for other in copies.of(operator)]
+    state = _state(causes) or ("ok" if operator.is_installed else "waiting")
+    evidence = warnings_of(operator.snapshot, operator.ref) + (() if state == "ok" else log_lines(operator))
+    links = (*_Tracer(operator, causes).links(), *relations)
+    return Link(str(operator.ref), state, str(operator.status.get("state") or ""), evidence, links)
 
 
 def _state(causes: Iterable[Cause]) -> str | None:
@@ -48,45 +47,50 @@ def _state(causes: Iterable[Cause]) -> str | None:
 
 
 class _Tracer:
-    def __init__(self, chain: Operator, causes: list[Cause]) -> None:
-        self._chain, self._snapshot, self._causes = chain, chain.snapshot, causes
+    def __init__(self, operator: Operator, causes: list[Cause]) -> None:
+        self._chain, self._snapshot, self._causes = operator, operator.snapshot, causes
 
     def links(self) -> Iterator[Link]:
-        chain, snapshot = self._chain, self._snapshot
+        operator, snapshot = self._chain, self._snapshot
         blamed = [each.finding.ref for each in self._at(LinkKind.CATALOG) if each.finding.ref]
-        for ref in dict.fromkeys([chain.catalog_ref, *blamed]):
+        for ref in dict.fromkeys([operator.catalog_ref, *blamed]):
             catalog = snapshot.get(ref)
             detail = catalog_state(catalog) or self._absence(ref, catalog)
             yield self._link(self._about(ref), ref, detail, works=bool(catalog and is_serving(catalog)))
         yield self._link(
             self._at(LinkKind.PACKAGE),
-            f"package {chain.spec.get('name')}",
-            f"channel {chain.spec.get('channel') or '(default)'}",
-            works=bool(chain.csv_names or chain.channel),
+            f"package {operator.spec.get('name')}",
+            f"channel {operator.spec.get('channel') or '(default)'}",
+            works=bool(operator.csv_names or operator.channel),
         )
-        chosen = f"chose {chain.csv_names[0]}" if chain.csv_names else "nothing chosen"
+        chosen = f"chose {operator.csv_names[0]}" if operator.csv_names else "nothing chosen"
         is_held = (
-            not chain.is_installed and chain.failed_condition("ResolutionFailed") and not chain.install_plan
+            not operator.is_installed
+            and operator.failed_condition("ResolutionFailed")
+            and not operator.install_plan
         )
         yield self._link(
-            self._at(LinkKind.RESOLUTION), "resolution", chosen, works=bool(chain.csv_names) and not is_held
+            self._at(LinkKind.RESOLUTION),
+            "resolution",
+            chosen,
+            works=bool(operator.csv_names) and not is_held,
         )
-        if complaint := unpack_complaint(chain):
-            label = f"unpack {join(unpack_jobs(chain))}".strip()
+        if complaint := unpack_complaint(operator):
+            label = f"unpack {join(unpack_jobs(operator))}".strip()
             yield self._link(self._at(LinkKind.UNPACK), label, quoted(complaint), works=False)
-        plan = chain.install_plan
+        plan = operator.install_plan
         yield self._link(
             self._at(LinkKind.PLAN),
             Ref.of(plan) if plan else "InstallPlan",
             phase_of(plan) or "none",
-            works=phase_of(plan) == "Complete" if plan else chain.is_installed,
+            works=phase_of(plan) == "Complete" if plan else operator.is_installed,
         )
-        groups = [name_of(each) for each in snapshot.all(OPERATOR_GROUP, chain.ref.namespace)]
+        groups = [name_of(each) for each in snapshot.all(OPERATOR_GROUP, operator.ref.namespace)]
         yield self._link(
             self._at(LinkKind.GROUP), "OperatorGroup", join(groups) or "none found", works=len(groups) == 1
         )
-        yield from map(self._csv, chain.csvs)
-        if not chain.csvs:
+        yield from map(self._csv, operator.csvs)
+        if not operator.csvs:
             yield self._link(self._at(LinkKind.CSV), CSV.name, "none found", works=False)
 
     def _csv(self, csv: Obj) -> Link:
@@ -105,7 +109,7 @@ class _Tracer:
 
     def _deployment(self, ref: Ref, deployment: Obj | None) -> Link:
         if deployment is None:
-            return self._link([], ref, self._absence(ref, None), works=False)
+            return self._link(self._about(ref), ref, self._absence(ref, None), works=False)
         rollout, pods = rollout_of(self._snapshot, deployment), []
         for pod in pods_of(self._snapshot, deployment):
             causes = self._about(Ref.of(pod))

@@ -1,4 +1,4 @@
-"""What a CatalogSource says of itself, its pods, and the namespaces that OLM uses it for."""
+"""A CatalogSource's health and pods, and the namespaces that OLM uses it for."""
 
 import re
 from contextlib import suppress
@@ -7,6 +7,7 @@ from functools import cached_property
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
+from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, labels_of, list_at, map_at
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
@@ -17,11 +18,23 @@ from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, DEFAULT_NAMESPACE
 from kubectl_olm.olm.locate import locate
 
 EXCLUDE_GLOBAL = "olm.operatorframework.io/exclude-global-namespace-resolution"
+BAD_INTERVAL = "InvalidIntervalError"  # a status.reason that does not stop a catalog from serving
 _GLOBAL_VARIABLE = "GLOBAL_CATALOG_NAMESPACE"
 
 
 def catalog_state(catalog: Obj | None) -> str | None:
     return map_at(catalog, "status", "connectionState").get("lastObservedState")
+
+
+def catalog_error(catalog: Obj) -> str | None:
+    """Why OLM cannot run this catalog, if its status says so."""
+    status = map_at(catalog, "status")
+    return None if status.get("reason") in (None, "", BAD_INTERVAL) else quoted(status)
+
+
+def is_serving(catalog: Obj) -> bool:
+    """Whether a catalog is healthy. An IDLE connection is made again on use, and READY can be out of date."""
+    return catalog_state(catalog) in ("READY", "IDLE") and not catalog_error(catalog)
 
 
 def catalog_pods(snapshot: Snapshot, catalog: Ref, label: str = CATALOG_LABEL) -> list[Obj]:
@@ -30,7 +43,7 @@ def catalog_pods(snapshot: Snapshot, catalog: Ref, label: str = CATALOG_LABEL) -
 
 
 def global_catalog_namespace(snapshot: Snapshot) -> str | None:
-    """The one whose catalogs serve every namespace. None if catalog-operator's pod does not spell it out."""
+    """The namespace whose catalogs serve all others. None if catalog-operator's pod spec does not tell."""
     if not (operator := own_controllers(snapshot).get(Controller.CATALOG)):
         return None
     container = main_container(pod_specs(operator)[0])
@@ -49,7 +62,7 @@ def global_catalog_namespace(snapshot: Snapshot) -> str | None:
 
 
 class CatalogScope:
-    """Which catalogs OLM resolves a namespace with. It reads nothing twice."""
+    """Tells which catalogs OLM resolves a namespace with, and caches what it reads for that."""
 
     def __init__(self, cluster: ClusterReader) -> None:
         self._reader = Reader(cluster, lenient=True)
@@ -62,18 +75,22 @@ class CatalogScope:
         return None
 
     def visible_from(self, namespace: str, group: Obj | None) -> list[Ref] | None:
-        """None if they are not all known."""
-        places = self._places(namespace, group)
-        if not (places and all(self._reader.items(CATALOG, each).result() for each in places)):
+        """The catalogs that OLM uses for a namespace. None if they could not all be listed."""
+        namespaces = self._catalog_namespaces(namespace, group)
+        if not (namespaces and all(self._reader.items(CATALOG, each).result() for each in namespaces)):
             return None
-        return [Ref.of(catalog) for each in places for catalog in self._reader.snapshot().held(CATALOG, each)]
+        return [
+            Ref.of(catalog) for each in namespaces for catalog in self._reader.snapshot().held(CATALOG, each)
+        ]
 
     def why_unusable(self, catalog: Ref, namespace: str, group: Obj | None) -> str | None:
-        """None also where that cannot be told."""
+        """Why OLM does not use a catalog for a namespace. None if it does, or if that is unknown."""
         if self._reader.snapshot(self._reader.get(catalog)).lacks(catalog):
             return f"there is no catalog {catalog.path}"
-        places = [namespace] if catalog.namespace == namespace else self._places(namespace, group)
-        if not places or catalog.namespace in places:
+        namespaces = (
+            [namespace] if catalog.namespace == namespace else self._catalog_namespaces(namespace, group)
+        )
+        if not namespaces or catalog.namespace in namespaces:
             return None
         why = (
             "its OperatorGroup excludes the global catalogs"
@@ -82,7 +99,7 @@ class CatalogScope:
         )
         return f"OLM does not use catalog {catalog.path} for namespace {namespace}, since {why}"
 
-    def _places(self, namespace: str, group: Obj | None) -> list[str] | None:
+    def _catalog_namespaces(self, namespace: str, group: Obj | None) -> list[str] | None:
         if _excludes_global(group):
             return [namespace]
         return [namespace, self.global_namespace] if self.global_namespace else None

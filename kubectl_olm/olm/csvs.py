@@ -1,4 +1,4 @@
-"""What a CSV says of itself and its past."""
+"""A CSV's version, phase, history and Deployments."""
 
 from itertools import takewhile
 
@@ -22,18 +22,18 @@ def is_outgoing(csv: Obj) -> bool:
 
 
 def states_since_success(csv: Obj) -> list[Obj]:
-    """Its states since it last succeeded, oldest first. One that loops shows its cause only now and then."""
+    """Oldest first. A CSV that loops shows its cause in only some of them."""
     history = [*list_at(csv, "status", "conditions"), map_at(csv, "status")]
     return list(takewhile(lambda state: state.get("phase") != "Succeeded", reversed(history)))[::-1]
 
 
 def seconds_unhealthy(snapshot: Snapshot, csv: Obj) -> float:
-    troubles = states_since_success(csv)
-    if len(troubles) > _HISTORY_LIMIT:  # its loop has pushed the beginning out
+    states = states_since_success(csv)
+    if len(states) > _HISTORY_LIMIT:  # OLM has dropped the oldest
         return float("inf")
-    if not troubles:
+    if not states:
         return 0
-    return snapshot.since(troubles[0].get("lastTransitionTime")) if troubles[0] else snapshot.age_of(csv)
+    return snapshot.since(states[0].get("lastTransitionTime")) if states[0] else snapshot.age_of(csv)
 
 
 def install_again(csv: Ref) -> str:
@@ -41,13 +41,16 @@ def install_again(csv: Ref) -> str:
     return patch(csv, status={"phase": "Pending", "reason": "NeedsReinstall"})
 
 
+def deployment_refs(csv: Obj) -> list[Ref]:
+    return [kinds.DEPLOYMENT.ref(name, namespace_of(csv)) for name in deployment_specs(csv)]
+
+
 def deployments_of(snapshot: Snapshot, csv: Obj) -> dict[Ref, Obj | None]:
-    refs = (kinds.DEPLOYMENT.ref(name, namespace_of(csv)) for name in deployment_specs(csv))
-    return {ref: snapshot.get(ref) for ref in refs}
+    return {ref: snapshot.get(ref) for ref in deployment_refs(csv)}
 
 
 def own_deployments(snapshot: Snapshot, csv: Obj) -> list[Obj]:
-    """Two versions of an operator name the same Deployment, and it runs one of them."""
+    """Those that exist and belong to this CSV. Two versions name the same Deployment, and one owns it."""
     live = filter(None, deployments_of(snapshot, csv).values())
     return [each for each in live if olm_owner(each) in (None, Ref.of(csv))]
 

@@ -5,7 +5,6 @@ OperatorGroup and the pending InstallPlan, belongs to `OperatorNamespace`, and i
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 
@@ -187,14 +186,13 @@ class Operator:
             list_unless_refused(reader.snapshot(), kind, ref.namespace)
         if (subscription := reader.snapshot().get(ref)) is None:
             raise OlmError(f"{ref} is gone", code=Code.NO_SUBSCRIPTION)
-        return reader.answer(lambda snapshot: cls.all_within([subscription], snapshot))[0]
 
-    @classmethod
-    def all_within(cls, subscriptions: Iterable[Obj], snapshot: Snapshot) -> list["Operator"]:
-        operators = list(map(OlmSnapshot.of(snapshot).operator, subscriptions))
-        for operator in operators:
+        def with_its_plan(snapshot: Snapshot) -> Operator:
+            operator = OlmSnapshot.of(snapshot).operator(subscription)
             operator.unfinished_plan  # noqa: B018 - it asks for its reads now
-        return operators
+            return operator
+
+        return reader.answer(with_its_plan)
 
     # The Subscription
 
@@ -393,3 +391,11 @@ class Operator:
     def needs_new_plan(self) -> bool:
         """OLM makes no other InstallPlan while the Subscription refers to this one."""
         return self.has_failed_plan or self.has_lost_plan or self.has_old_catalog_plan
+
+
+def read_unfinished_plans(reader: Reader) -> OlmSnapshot:
+    """Lists the InstallPlans of each namespace where an install or an upgrade is under way."""
+    operators = OlmSnapshot.of(reader.snapshot()).operators(reader.namespace)
+    for namespace in {each.ref.namespace for each in operators if not each.is_installed}:
+        reader.items(INSTALL_PLAN, namespace)
+    return OlmSnapshot.of(reader.snapshot())

@@ -10,32 +10,32 @@ from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 def adopter_of(snapshot: OlmSnapshot, csv: Obj) -> Operator | None:
     """A Subscription to the CSV's package that has no CSV of its own."""
-    chains = snapshot.operators(namespace_of(csv))
-    return next((each for each in chains if not each.csvs and _is_of_package(csv, each)), None)
+    operators = snapshot.operators(namespace_of(csv))
+    return next((each for each in operators if not each.csvs and _is_of_package(csv, each)), None)
 
 
-def _is_of_package(csv: Obj, chain: Operator) -> bool:
-    package = chain.spec.get("name")
+def _is_of_package(csv: Obj, operator: Operator) -> bool:
+    package = operator.spec.get("name")
     with suppress(ValueError):
         properties = json.loads(annotations_of(csv).get("operatorframework.io/properties", ""))
         for each in list_at(properties, "properties"):
             if dig(each, "type") == "olm.package":
                 return bool(dig(each, "value", "packageName") == package)
     return name_of(csv).startswith(f"{package}.") or bool(
-        chain.channel and name_of(csv) in chain.channel.csvs
+        operator.channel and name_of(csv) in operator.channel.csvs
     )
 
 
-def replaced_without_approval(chain: Operator, adopted: Obj | None = None) -> list[Ref]:
+def replaced_without_approval(operator: Operator, adopted: Obj | None = None) -> list[Ref]:
     """Once nothing holds OLM up, it deletes these. Where the channel is not known, it may."""
-    csvs = list(map(Ref.of, [adopted] if adopted else chain.csvs))
+    csvs = list(map(Ref.of, [adopted] if adopted else operator.csvs))
     if not csvs:
         return []
-    if chain.awaits_csv and not adopted:
-        goes_on = dig(chain.install_plan, "spec", "approved")
+    if operator.awaits_csv and not adopted:
+        goes_on = dig(operator.install_plan, "spec", "approved")
     else:
-        is_head = chain.channel and csvs[0].name in chain.channel.csvs[:1]
+        is_head = operator.channel and csvs[0].name in operator.channel.csvs[:1]
         goes_on = not is_head and all(
-            each.spec.get("installPlanApproval") != "Manual" for each in chain.neighbours
+            each.spec.get("installPlanApproval") != "Manual" for each in operator.neighbours
         )
     return csvs if goes_on else csvs[1:]

@@ -31,8 +31,10 @@ def show_status(console: Console, status: Status) -> None:
         console.line(f"{ready} of {len(status.catalogs)} ready", "Catalogs: ", "bold")
         _show_parts(console, status.catalogs)
     if (operators := status.operators) and operators.total:
-        well = f"{operators.total - len(operators.unwell)} of {operators.total} healthy"
-        console.line(well + "; 'kubectl olm doctor' says why" * bool(operators.unwell), "Operators: ", "bold")
+        well = f"{operators.total - len(operators.unhealthy)} of {operators.total} healthy"
+        console.line(
+            well + "; 'kubectl olm doctor' says why" * bool(operators.unhealthy), "Operators: ", "bold"
+        )
 
 
 def _show_parts(console: Console, parts: tuple[Component, ...]) -> None:
@@ -60,7 +62,7 @@ def status_document(status: Status, unfinished: Run | None, findings: Iterable[F
         "parts": parts(status.parts),
         "catalogs": parts(status.catalogs),
         "operators": operators
-        and {"total": operators.total, "unhealthy": [ref.document() for ref in operators.unwell]},
+        and {"total": operators.total, "unhealthy": [ref.document() for ref in operators.unhealthy]},
         "unfinishedRun": run_document(unfinished) if unfinished else None,
         "findings": [finding.document() for finding in findings],
     }

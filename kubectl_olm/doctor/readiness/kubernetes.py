@@ -40,15 +40,15 @@ class Move:
         return (self.present or (0, 0)) < minor <= self.target
 
 
-def kubernetes_findings(edition: OperatorVersion, move: Move) -> list[Finding]:
-    return [*_manifests(edition, move), *_permissions(edition, move), *_bounds(edition, move)]
+def kubernetes_findings(version: OperatorVersion, move: Move) -> list[Finding]:
+    return [*_manifests(version, move), *_permissions(version, move), *_bounds(version, move)]
 
 
-def _manifests(edition: OperatorVersion, move: Move) -> Iterator[Finding]:
-    native = (Gvk.of(map_at(each)) for each in list_at(edition.bundle.csv, "spec", "nativeAPIs"))
+def _manifests(version: OperatorVersion, move: Move) -> Iterator[Finding]:
+    native = (Gvk.of(map_at(each)) for each in list_at(version.bundle.csv, "spec", "nativeAPIs"))
     used = {(f"{each.group}/{each.version}", each.kind) for each in native}
     used |= {
-        (ref.api_version, ref.kind) for ref in edition.manifests or () if depends_on_its_version(ref.kind)
+        (ref.api_version, ref.kind) for ref in version.manifests or () if depends_on_its_version(ref.kind)
     }
     gone = [
         f"{kind} in {api} (gone in {dotted(minor)})"
@@ -57,14 +57,14 @@ def _manifests(edition: OperatorVersion, move: Move) -> Iterator[Finding]:
     ]
     if gone:
         yield error(Code.API_REMOVED, f"its manifests use {join(gone)}")
-    if edition.manifests is None and any(map(move.brings, REMOVED_KINDS.values())):
+    if version.manifests is None and any(map(move.brings, REMOVED_KINDS.values())):
         message = "its InstallPlan is gone or cannot be read, so the APIs of its manifests are unknown"
         yield warning(Code.MANIFESTS_UNKNOWN, message)
 
 
-def _permissions(edition: OperatorVersion, move: Move) -> Iterator[Finding]:
+def _permissions(version: OperatorVersion, move: Move) -> Iterator[Finding]:
     """A right to an API that is gone already harms nobody, but shows what its code was written for."""
-    granted = {(right.group, right.resource) for right in rights_of(edition.bundle, watches_all=False)}
+    granted = {(right.group, right.resource) for right in rights_of(version.bundle, watches_all=False)}
     for (group, resource), (minor, heir) in REMOVED_RESOURCES.items():
         has_heir = granted & {(heir, resource), (heir, "*"), ("*", resource), ("*", "*")}
         if (group, resource) in granted and minor <= move.target and not (heir and has_heir):
@@ -73,19 +73,19 @@ def _permissions(edition: OperatorVersion, move: Move) -> Iterator[Finding]:
             yield (error if move.brings(minor) else warning)(Code.API_REMOVED, message)
 
 
-def _bounds(edition: OperatorVersion, move: Move) -> Iterator[Finding]:
-    least = dig(edition.bundle.csv, "spec", "minKubeVersion")
+def _bounds(version: OperatorVersion, move: Move) -> Iterator[Finding]:
+    least = dig(version.bundle.csv, "spec", "minKubeVersion")
     if (minor_of(least) or move.target) > move.target:
         yield error(Code.KUBERNETES_UNSUPPORTED, f"its minKubeVersion is {one_line(least)}")
-    if move.is_openshift and (block := _openshift_block(edition, move.target)):
+    if move.is_openshift and (block := _openshift_block(version, move.target)):
         yield error(Code.KUBERNETES_UNSUPPORTED, block)
 
 
-def _openshift_block(edition: OperatorVersion, kubernetes: Minor) -> str | None:
+def _openshift_block(version: OperatorVersion, kubernetes: Minor) -> str | None:
     """Why OLM would set Upgradeable=False on the way to the OpenShift that has this Kubernetes."""
-    if edition.has_broken_properties:
+    if version.has_broken_properties:
         return f"OLM cannot parse its annotation {PROPERTIES}, which blocks every minor upgrade of OpenShift"
-    if not (text := edition.traits.max_openshift):
+    if not (text := version.traits.max_openshift):
         return None
     stated = f"its olm.maxOpenShiftVersion is {one_line(text)}"
     if not (parts := _MAX_OPENSHIFT.fullmatch(text.strip())):

@@ -24,8 +24,8 @@ THE_MOVE = info(
 )
 
 
-def bundle_findings(edition: OperatorVersion) -> Iterator[Finding]:
-    spec, traits = map_at(edition.bundle.csv, "spec"), edition.traits
+def bundle_findings(version: OperatorVersion) -> Iterator[Finding]:
+    spec, traits = map_at(version.bundle.csv, "spec"), version.traits
     if "AllNamespaces" not in install_modes(spec):
         message = "it lacks the install mode AllNamespaces; only OLM v1's experimental profile has others"
         yield error(Code.V1_UNSUPPORTED, message)
@@ -38,7 +38,7 @@ def bundle_findings(edition: OperatorVersion) -> Iterator[Finding]:
         yield warning(Code.V1_DIFFERS, message)
 
 
-def install_findings(snapshot: Snapshot, csv: Obj, chain: Operator | None) -> Iterator[Finding]:
+def install_findings(snapshot: Snapshot, csv: Obj, operator: Operator | None) -> Iterator[Finding]:
     """What comes from how it is installed here, whichever version runs."""
     namespace = namespace_of(csv)
     for targets in map(targets_of, snapshot.all(OPERATOR_GROUP, namespace)[:1]):
@@ -52,7 +52,7 @@ def install_findings(snapshot: Snapshot, csv: Obj, chain: Operator | None) -> It
         yield error(Code.V1_UNSUPPORTED, one_line(message))
     if list_at(snapshot.get(OPERATOR_CONDITION.ref(name_of(csv), namespace)), "spec", "conditions"):
         yield warning(Code.V1_DIFFERS, "it reports through an OperatorCondition, which OLM v1 does not offer")
-    if chain is None:
+    if operator is None:
         is_known = snapshot.knows(SUBSCRIPTION, namespace)
         message = "it has no Subscription; OLM v1 installs only from a catalog"
         yield (
@@ -61,14 +61,14 @@ def install_findings(snapshot: Snapshot, csv: Obj, chain: Operator | None) -> It
             else warning(Code.CANNOT_READ, "its Subscription is unknown")
         )
         return
-    if settings := sorted(map_at(chain.spec, "config")):
+    if settings := sorted(map_at(operator.spec, "config")):
         message = f"its spec.config ({join(settings)}) would be lost, outside OLM v1's experimental profile"
         yield warning(Code.V1_DIFFERS, one_line(message))
-    if (catalog := snapshot.get(chain.catalog_ref)) and not dig(catalog, "spec", "image"):
-        yield error(Code.V1_UNSUPPORTED, f"{chain.catalog_ref} is no image, and OLM v1's catalogs are")
-    elif snapshot.why_unknown(chain.catalog_ref):
-        yield warning(Code.CANNOT_READ, f"{chain.catalog_ref} could not be read, and may be no image")
-    if not is_automatic(chain.subscription):
+    if (catalog := snapshot.get(operator.catalog_ref)) and not dig(catalog, "spec", "image"):
+        yield error(Code.V1_UNSUPPORTED, f"{operator.catalog_ref} is no image, and OLM v1's catalogs are")
+    elif snapshot.why_unknown(operator.catalog_ref):
+        yield warning(Code.CANNOT_READ, f"{operator.catalog_ref} could not be read, and may be no image")
+    if not is_automatic(operator.subscription):
         yield warning(Code.V1_DIFFERS, "OLM v1 has no Manual approval; pin its version instead")
-    for ref in extensions_of(snapshot, chain.package_name):
+    for ref in extensions_of(snapshot, operator.package_name):
         yield warning(Code.OLM_V1, f"OLM v1 runs it already, as {ref}, beside this Subscription", ref)

@@ -29,15 +29,14 @@ from kubectl_olm.olm.kinds import (
     OPENSHIFT_NAMESPACE,
     OPERATOR_CONDITION,
     OPERATOR_GROUP,
-    SUBSCRIPTION,
 )
-from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.properties import Traits
 from kubectl_olm.olm.subscriptions import command, read_subscriptions
 from kubectl_olm.olm.v1 import read_extensions
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
-from kubectl_olm.subjects.operators.listing import unsubscribed_csvs, what_is_left_out
+from kubectl_olm.subjects.operators.listing import what_is_left_out
 from kubectl_olm.subjects.operators.path import Destination, course_of, read_graphs
 from kubectl_olm.subjects.operators.route import bundles_on
 
@@ -109,10 +108,10 @@ def check_readiness(
         target = (present[0], present[1] + 1)
     move = target and Move(present=present, target=target, is_openshift=olms.namespace == OPENSHIFT_NAMESPACE)
     judge = _Judge(reader, catalogs, move, for_v1=for_v1)
-    subscriptions = reader.snapshot().all(SUBSCRIPTION, reader.namespace)
-    operators = reader.answer(partial(Operator.all_within, subscriptions))
+    installed = OlmSnapshot.of(reader.snapshot())
+    operators = installed.operators(reader.namespace)
     verdicts = reader.answer(lambda snapshot: [judge.of_operator(each, snapshot) for each in operators])
-    orphans = unsubscribed_csvs(reader.snapshot(), operators, reader.namespace)
+    orphans = installed.unsubscribed_csvs(reader.namespace)
     verdicts += reader.answer(lambda snapshot: [judge.of_csv(csv, None, snapshot) for csv in orphans])
     read_graphs(
         catalogs, (each for each, verdict in zip(operators, verdicts, strict=False) if verdict.ready is False)

@@ -24,12 +24,11 @@ from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import Obj, condition, dig, is_true, labels_of, list_at, map_at, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.catalogs import catalog_pods, catalog_state
+from kubectl_olm.olm.catalogs import BAD_INTERVAL, catalog_error, catalog_pods, catalog_state, is_serving
 from kubectl_olm.olm.controllers import Controller, own_controllers
 from kubectl_olm.olm.kinds import CATALOG_LABEL, UPDATE_POD_LABEL
 
 _SERVER = "registry-server"
-_BAD_INTERVAL = "InvalidIntervalError"
 _LOADING_SECONDS = 600  # a large catalog takes minutes
 _REDIAL_SECONDS = 150  # catalog-operator backs off for up to two minutes
 _PORT = 50051
@@ -88,13 +87,13 @@ def _stalled_pod(snapshot: Snapshot, catalog: Obj) -> Finding | None:
 
 
 def _not_connected(snapshot: Snapshot, catalog: Obj) -> Finding | None:
-    ref, state, refusal = Ref.of(catalog), catalog_state(catalog), _refusal(catalog)
+    ref, state, problem = Ref.of(catalog), catalog_state(catalog), catalog_error(catalog)
     address = dig(catalog, "spec", "address") or dig(catalog, "status", "connectionState", "address")
-    why = refusal or f"catalog-operator has no connection to {one_line(address or 'it')}"
+    why = problem or f"catalog-operator has no connection to {one_line(address or 'it')}"
     message = f"{ref} is {one_line(state or 'not ready')}: {why}"
     finding = error(Code.CATALOG_DOWN, message, ref, describe(ref), warnings_of(snapshot, ref))
-    has_failed = refusal or state in ("TRANSIENT_FAILURE", "SHUTDOWN")
-    finding = finding if refusal else with_obstacles(finding, _obstacles(snapshot, ref))
+    has_failed = problem or state in ("TRANSIENT_FAILURE", "SHUTDOWN")
+    finding = finding if problem else with_obstacles(finding, _obstacles(snapshot, ref))
     return as_transient(finding, passing=not has_failed or is_starting(snapshot, ref))
 
 
@@ -122,16 +121,6 @@ def is_starting(snapshot: Snapshot, catalog: Ref) -> bool:
     )
 
 
-def _refusal(catalog: Obj) -> str | None:
-    status = map_at(catalog, "status")
-    return None if status.get("reason") in (None, "", _BAD_INTERVAL) else quoted(status)
-
-
-def is_serving(catalog: Obj) -> bool:
-    """An idle connection is made again on use. A stale READY can outlast a refused pod."""
-    return catalog_state(catalog) in ("READY", "IDLE") and not _refusal(catalog)
-
-
 def why_not_serving(snapshot: Snapshot, catalog: Obj) -> Finding | None:
     """A pod that is replaced endlessly may be READY in between."""
     rules = (_rejected_by_pod_security, _stalled_pod, _not_connected) if not is_serving(catalog) else ()
@@ -146,7 +135,7 @@ def why_outdated(snapshot: Snapshot, catalog: Obj) -> Finding | None:
             message = f"{ref} serves old content, since it cannot update itself: {cause.message}"
             return warning(Code.CATALOG_STALE, message, ref, cause.fix, cause.evidence)
     interval = str(dig(catalog, "spec", "updateStrategy", "registryPoll", "interval"))
-    if status.get("reason") == _BAD_INTERVAL and f'"{interval}"' in str(status.get("message")):
+    if status.get("reason") == BAD_INTERVAL and f'"{interval}"' in str(status.get("message")):
         message = f"{ref} has a polling interval that is no duration, so OLM polls it every 15 minutes"
         fix = patch(ref, spec={"updateStrategy": {"registryPoll": {"interval": "15m"}}})
         return warning(Code.CATALOG_INTERVAL, message, ref, fix, [quoted(status)])

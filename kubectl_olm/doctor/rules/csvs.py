@@ -1,5 +1,7 @@
 """Why a CSV does not succeed."""
 
+import re
+import shlex
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
@@ -11,24 +13,28 @@ from kubectl_olm.doctor.rules.unexplained import UNEXPLAINED
 from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient, is_passing
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.commands import caution, describe, ways_out
-from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.finding import Finding, error, info, warning
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.health.rollout import rollout_of
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.kube.workloads import deployment_specs, pod_specs
 from kubectl_olm.olm.csvs import (
     deployments_of,
     install_again,
+    is_outgoing,
     own_deployments,
     phase_of,
     states_since_success,
 )
 from kubectl_olm.olm.groups import blames_its_group
+from kubectl_olm.olm.health.operators import missing_deployments, unready_deployments
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
 from kubectl_olm.olm.operators import OlmSnapshot
 
 _LOOPS = 3
+# No other can be created, and kubectl may take it for a flag.
+_ACCOUNT_NAME = re.compile(r"[a-z0-9][a-z0-9.-]*")
 
 
 def changed_selector(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
@@ -58,12 +64,12 @@ def failing_pods(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     ref = Ref.of(csv)
     for deployment in own_deployments(snapshot, csv):
         if finding := stalled_deployment(snapshot, deployment):
-            chain = snapshot.operator_of(ref)
+            operator = snapshot.operator_of(ref)
             configured = (
-                chain
-                and chain.spec.get("config")
+                operator
+                and operator.spec.get("config")
                 and (
-                    f"if spec.config of {chain.ref} is the cause, correct it;"
+                    f"if spec.config of {operator.ref} is the cause, correct it;"
                     f" OLM replaces pods that are not ready only when told: {install_again(ref)}"
                 )
             )
@@ -103,15 +109,15 @@ def _requirement(unmet: Obj) -> str:
 
 
 def _supply(snapshot: OlmSnapshot, csv: Ref, unmet: list[Obj]) -> str:
-    chain, lacking = snapshot.operator_of(csv), {each.get("kind") for each in unmet}
+    operator, lacking = snapshot.operator_of(csv), {each.get("kind") for each in unmet}
     if CSV.name in lacking:
         return "upgrade Kubernetes, or take a version of the operator that suits it"
     has_lost_rights = lacking == {kinds.SERVICE_ACCOUNT.name} and all(
         each.get("status") != "NotPresent" for each in unmet
     )
-    if not chain or not has_lost_rights or phase_of(chain.install_plan) == "Installing":
+    if not operator or not has_lost_rights or phase_of(operator.install_plan) == "Installing":
         return f"provide what is missing; {describe(csv)}"
-    return ways_out("restore its roles and bindings as they were", replace_with(chain, csv.name))
+    return ways_out("restore its roles and bindings as they were", replace_with(operator, csv.name))
 
 
 def not_succeeded(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
@@ -146,3 +152,41 @@ def _loops(snapshot: OlmSnapshot, csv: Obj, failures: list[Obj]) -> bool:
     timed_out = any(each.get("reason") == "InstallCheckFailed" for each in failures)
     is_starting = not all(rollout_of(snapshot, each).done for each in own_deployments(snapshot, csv))
     return (repeats or timed_out) and not is_starting
+
+
+def missing_account(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
+    """A ServiceAccount of the CSV is gone. OLM takes minutes to notice, and never creates it again."""
+    ref, install = Ref.of(csv), map_at(csv, "spec", "install", "spec")
+    users = (*pod_specs(csv), *list_at(install, "permissions"), *list_at(install, "clusterPermissions"))
+    named = {str(each.get("serviceAccountName") or "default") for each in users} - {"default"}
+    names = sorted(filter(_ACCOUNT_NAME.fullmatch, named))
+    missing = list(filter(snapshot.lacks, (kinds.SERVICE_ACCOUNT.ref(each, ref.namespace) for each in names)))
+    if not missing or is_outgoing(csv) or _is_being_installed(snapshot, ref):
+        return None
+    message = f"{ref} needs {join(missing)}, which does not exist: its pods cannot start or log in"
+    create = ["kubectl", "create", "serviceaccount", "-n", ref.namespace]
+    commands = [*(shlex.join([*create, each.name]) for each in missing), install_again(ref)]
+    fix = f"OLM does not make it. Create it, then restart any pod that still runs: {' && '.join(commands)}"
+    return error(Code.ACCOUNT_MISSING, message, missing[0], fix)
+
+
+def _is_being_installed(snapshot: OlmSnapshot, csv: Ref) -> bool:
+    """An InstallPlan creates the CSV first, and its ServiceAccounts later."""
+    plans = snapshot.in_namespace(csv.namespace).plans_for(csv.name)
+    phases = {phase_of(plan) for plan in plans if dig(plan, "spec", "approved")}
+    return "Installing" in phases or phases == {"Failed"}
+
+
+def unhealthy_deployment(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
+    """Why a CSV that has succeeded is not healthy, where none of its pods has failed."""
+    if phase_of(csv) != "Succeeded":
+        return None
+    state = f"{Ref.of(csv)} is Succeeded, but"
+    for ref in missing_deployments(snapshot, csv):
+        fix = "OLM creates it again when it next checks that CSV; if not, read olm-operator's log"
+        return warning(Code.NOT_ROLLED_OUT, f"{state} it has no {ref}", ref, fix)
+    for ref, rollout in unready_deployments(snapshot, csv).items():
+        return info(
+            Code.NOT_ROLLED_OUT, f"{state} {ref} is not rolled out: {rollout.detail}", ref, describe(ref)
+        )
+    return None

@@ -34,11 +34,11 @@ def _crds(csvs: list[Obj], relation: str) -> set[str]:
     }
 
 
-def required_by(chain: Operator) -> list[Ref]:
+def required_by(operator: Operator) -> list[Ref]:
     """The operators whose dependency made OLM create this Subscription."""
-    snapshot, namespace = chain.snapshot, chain.ref.namespace
-    plan_name = annotations_of(chain.subscription).get(_GENERATED_BY)
-    owned, package = _crds(chain.csvs, "owned"), f'"{chain.spec.get("name")}"'
+    snapshot, namespace = operator.snapshot, operator.ref.namespace
+    plan_name = annotations_of(operator.subscription).get(_GENERATED_BY)
+    owned, package = _crds(operator.csvs, "owned"), f'"{operator.spec.get("name")}"'
 
     def requires(csv: Obj) -> bool:
         properties = annotations_of(csv).get("operatorframework.io/properties", "")
@@ -47,27 +47,27 @@ def required_by(chain: Operator) -> list[Ref]:
         )
 
     if requirers := [
-        Ref.of(csv) for csv in snapshot.all(CSV, namespace) if csv not in chain.csvs and requires(csv)
+        Ref.of(csv) for csv in snapshot.all(CSV, namespace) if csv not in operator.csvs and requires(csv)
     ]:
         return requirers
     plan = snapshot.get(INSTALL_PLAN.ref(plan_name, namespace)) if plan_name else None
     return [
         CSV.ref(name, namespace)
         for name in list_at(plan, "spec", "clusterServiceVersionNames")
-        if name not in chain.csv_names
+        if name not in operator.csv_names
     ]
 
 
-def described(chain: Operator) -> str:
-    origin = "pulled in as a dependency" if _is_generated(chain) else "subscribed to directly"
-    if requirers := required_by(chain):
+def described(operator: Operator) -> str:
+    origin = "pulled in as a dependency" if _is_generated(operator) else "subscribed to directly"
+    if requirers := required_by(operator):
         origin = f"required by {join(requirers)}"
-    what = chain.csv_names[0] if chain.csv_names else chain.spec.get("name")
-    return f"{what} ({chain.ref}, from catalog {chain.catalog_ref.path}, {origin})"
+    what = operator.csv_names[0] if operator.csv_names else operator.spec.get("name")
+    return f"{what} ({operator.ref}, from catalog {operator.catalog_ref.path}, {origin})"
 
 
-def _is_generated(chain: Operator) -> bool:
-    return _GENERATED_BY in annotations_of(chain.subscription)
+def _is_generated(operator: Operator) -> bool:
+    return _GENERATED_BY in annotations_of(operator.subscription)
 
 
 class DuplicateInstalls:
@@ -77,50 +77,54 @@ class DuplicateInstalls:
     @cached_property
     def _by_mark(self) -> dict[str, list[Operator]]:
         index = defaultdict(list)
-        for chain in self._snapshot.operators():
-            for mark in _marks(chain):
-                index[mark].append(chain)
+        for operator in self._snapshot.operators():
+            for mark in _marks(operator):
+                index[mark].append(operator)
         return index
 
-    def of(self, chain: Operator) -> list[Operator]:
+    def of(self, operator: Operator) -> list[Operator]:
         """The same package, or another that owns the same CRDs, where their namespaces overlap."""
-        others = {each.ref: each for mark in _marks(chain) for each in self._by_mark.get(mark, ())}
-        return [others[ref] for ref in sorted(others) if ref != chain.ref and _overlap(chain, others[ref])]
+        others = {each.ref: each for mark in _marks(operator) for each in self._by_mark.get(mark, ())}
+        return [
+            others[ref] for ref in sorted(others) if ref != operator.ref and _overlap(operator, others[ref])
+        ]
 
-    def finding(self, chain: Operator) -> Finding | None:
+    def finding(self, operator: Operator) -> Finding | None:
         """There must also be a sign that they clash."""
         clashes = [
             each
-            for csv in chain.csvs
+            for csv in operator.csvs
             for each in states_since_success(csv)
             if each.get("reason") in _CONFLICTS
         ]
-        said = said_by_resolver(chain)
+        said = said_by_resolver(operator)
         rivals = [
             other
-            for other in (self.of(chain) if clashes or said else [])
-            if clashes or all(f"subscription {each.ref.name} exists" in said for each in (chain, other))
+            for other in (self.of(operator) if clashes or said else [])
+            if clashes or all(f"subscription {each.ref.name} exists" in said for each in (operator, other))
         ]
         if not rivals:
             return None
-        copies = sorted([chain, *rivals], key=lambda each: each.ref)
+        copies = sorted([operator, *rivals], key=lambda each: each.ref)
         evidence = [*map(quoted, clashes[-1:]), *filter(None, [one_line(said)])]
-        evidence += [line for csv in chain.csvs for line in warnings_of(self._snapshot, Ref.of(csv))]
+        evidence += [line for csv in operator.csvs for line in warnings_of(self._snapshot, Ref.of(csv))]
         message = f"copies of one operator block each other: {' and '.join(map(described, copies))}"
         extra = min(
             copies, key=lambda each: (_runs(each), _is_needed(each), each.snapshot.age_of(each.subscription))
         )
         return error(
-            Code.SECOND_COPY, message, extra.ref, _keep_one(extra, copies), (*evidence, *log_lines(chain))
+            Code.SECOND_COPY, message, extra.ref, _keep_one(extra, copies), (*evidence, *log_lines(operator))
         )
 
 
-def _runs(chain: Operator) -> bool:
-    return any(phase_of(csv) == "Succeeded" or own_deployments(chain.snapshot, csv) for csv in chain.csvs)
+def _runs(operator: Operator) -> bool:
+    return any(
+        phase_of(csv) == "Succeeded" or own_deployments(operator.snapshot, csv) for csv in operator.csvs
+    )
 
 
-def _is_needed(chain: Operator) -> bool:
-    return _is_generated(chain) or bool(required_by(chain))
+def _is_needed(operator: Operator) -> bool:
+    return _is_generated(operator) or bool(required_by(operator))
 
 
 def _keep_one(extra: Operator, copies: list[Operator]) -> str:
@@ -160,5 +164,5 @@ def _overlap(one: Operator, other: Operator) -> bool:
     return any("" in reach for reach in reaches) or not reaches[0].isdisjoint(reaches[1])
 
 
-def _marks(chain: Operator) -> set[str]:
-    return {f"package {chain.spec.get('name')}", *_crds(chain.csvs, "owned")}
+def _marks(operator: Operator) -> set[str]:
+    return {f"package {operator.spec.get('name')}", *_crds(operator.csvs, "owned")}

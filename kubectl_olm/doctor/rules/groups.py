@@ -55,7 +55,9 @@ def group_finding(snapshot: OlmSnapshot, namespace: str) -> Finding | None:
 def _make_group(snapshot: OlmSnapshot, namespace: str) -> str:
     """The narrowest that suits every operator there."""
     modes = [install_modes(map_at(csv, "spec")) for csv in snapshot.all(CSV, namespace)]
-    modes = modes or [chain.channel.modes if chain.channel else () for chain in snapshot.operators(namespace)]
+    modes = modes or [
+        operator.channel.modes if operator.channel else () for operator in snapshot.operators(namespace)
+    ]
     own = all("OwnNamespace" in each for each in modes)
     group = {
         "apiVersion": OPERATOR_GROUP.api_version,
@@ -78,8 +80,10 @@ def unsupported_mode(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
         return None
     message = f"{group} selects {' and '.join(sorted(needed))}"
     message += f", but {ref} supports only the install modes {one_line(join(supported))}"
-    chain = snapshot.operator_of(ref)
-    shares = any(each not in (chain.csvs if chain else [csv]) for each in snapshot.all(CSV, ref.namespace))
+    operator = snapshot.operator_of(ref)
+    shares = any(
+        each not in (operator.csvs if operator else [csv]) for each in snapshot.all(CSV, ref.namespace)
+    )
     fix = "install it in a namespace of its own, with an OperatorGroup that suits it"
     if not shares and group.name not in _OLMS_OWN:
         if "OwnNamespace" in supported:

@@ -29,28 +29,28 @@ _INVALID_RESOURCE = re.compile(
 _RETRYING = "retrying execution due to error"
 
 
-def awaiting_approval(chain: Operator) -> Finding | None:
-    plan = chain.install_plan
-    if not plan or phase_of(plan) != "RequiresApproval" or dig(plan, "spec", "approved"):
+def awaiting_approval(operator: Operator) -> Finding | None:
+    plan = operator.unfinished_plan
+    if not plan or not operator.awaits_approval:
         return None
     ref, names = Ref.of(plan), list_at(plan, "spec", "clusterServiceVersionNames")
     message = f"{ref} waits for approval to install {one_line(join(names))}"
-    manual = [each.ref for each in chain.neighbours if each.spec.get("installPlanApproval") == "Manual"]
+    manual = [each.ref for each in operator.neighbours if each.spec.get("installPlanApproval") == "Manual"]
     if not manual:
         message += ". It was made while a Subscription here was Manual, and a plan keeps that"
-    elif any(each.install_plan == plan and each.ref not in manual for each in chain.neighbours):
+    elif any(each.install_plan == plan and each.ref not in manual for each in operator.neighbours):
         message += f". {join(manual)} is Manual, which makes every plan in this namespace Manual"
-    fix = f"if you want all of that: {_approval(chain, plan)}"
-    removed = [name for name in names if _was_removed(chain.snapshot, CSV.ref(name, ref.namespace))]
-    if removed and chain.csvs:  # with nothing running, it is a plain reinstall
+    fix = f"if you want all of that: {_approval(operator, plan)}"
+    removed = [name for name in names if _was_removed(operator.snapshot, CSV.ref(name, ref.namespace))]
+    if removed and operator.csvs:  # with nothing running, it is a plain reinstall
         message += f". {one_line(join(removed))} was installed before, and has been removed"
         fix = "leave it unapproved, unless what was wrong with that version is mended"
     return warning(Code.APPROVAL_PENDING, message, ref, fix)
 
 
-def _approval(chain: Operator, plan: Obj) -> str:
+def _approval(operator: Operator, plan: Obj) -> str:
     """OLM deletes the CSV that an upgrade replaces, with all that it owns, so that is checked first."""
-    for each in chain.neighbours:
+    for each in operator.neighbours:
         hop = planned_csvs(plan).get(str(each.status.get("currentCSV")))
         if hop and each.csvs and each.awaits_csv:
             return operator_command("upgrade", each, "--to", one_line(hop.traits.version))
@@ -63,11 +63,11 @@ def _was_removed(snapshot: Snapshot, csv: Ref) -> bool:
     return snapshot.lacks(csv) and (planned or bool(events_of(snapshot, csv)))
 
 
-def plan_failure(chain: Operator) -> str:
-    plan, complaint = chain.install_plan, chain.failed_condition("InstallPlanFailed")
+def plan_failure(operator: Operator) -> str:
+    plan, complaint = operator.install_plan, operator.failed_condition("InstallPlanFailed")
     if plan:
         return _failure_of(plan)
-    return quoted(complaint) if complaint and not chain.is_installed else ""
+    return quoted(complaint) if complaint and not operator.is_installed else ""
 
 
 def _failure_of(plan: Obj) -> str:
@@ -78,12 +78,14 @@ def _failure_of(plan: Obj) -> str:
     return one_line(dig(plan, "status", "message")) if is_retrying else ""
 
 
-def failed_plan(chain: Operator) -> Finding | None:
-    plan, said = chain.install_plan, plan_failure(chain)
+def failed_plan(operator: Operator) -> Finding | None:
+    plan, said = operator.install_plan, plan_failure(operator)
     if not said:
         return None
-    retry = run_again(Ref.of(plan)) if plan else resolve_again(chain, next(map(name_of, chain.csvs), None))
-    return _explained(chain.snapshot, plan or chain.subscription, said, retry)
+    retry = (
+        run_again(Ref.of(plan)) if plan else resolve_again(operator, next(map(name_of, operator.csvs), None))
+    )
+    return _explained(operator.snapshot, plan or operator.subscription, said, retry)
 
 
 def failed_without_subscription(snapshot: Snapshot, namespace: str | None) -> Iterator[Finding]:
@@ -144,32 +146,32 @@ def _stored_version(snapshot: Snapshot, plan: Ref, ref: Ref, dropped: str, retry
     return error(Code.CRD_STORED_VERSION, message, ref, fix, [said])
 
 
-def missing_csv(chain: Operator) -> Finding | None:
-    name = chain.status.get("installedCSV")
-    ref = CSV.ref(str(name), chain.ref.namespace)
-    if not name or chain.csvs or not chain.snapshot.lacks(ref):
+def missing_csv(operator: Operator) -> Finding | None:
+    name = operator.status.get("installedCSV")
+    ref = CSV.ref(str(name), operator.ref.namespace)
+    if not name or operator.csvs or not operator.snapshot.lacks(ref):
         return None
-    message = f"{chain.ref} has installed {one_line(ref)}, which no longer exists"
-    starting, channel = chain.spec.get("startingCSV"), chain.channel
+    message = f"{operator.ref} has installed {one_line(ref)}, which no longer exists"
+    starting, channel = operator.spec.get("startingCSV"), operator.channel
     if channel and starting != name and starting in channel.csvs[:1]:
         # A move to the head whose change of status OLM overwrote. The catalog may lack the old version.
-        fix = f"have OLM install its startingCSV, {one_line(starting)}: {reinstall(chain, starting)}"
+        fix = f"have OLM install its startingCSV, {one_line(starting)}: {reinstall(operator, starting)}"
     else:
-        fix = f"have OLM install that version again: {reinstall(chain, name)}"
-    return error(Code.CSV_MISSING, message, chain.ref, fix)
+        fix = f"have OLM install that version again: {reinstall(operator, name)}"
+    return error(Code.CSV_MISSING, message, operator.ref, fix)
 
 
-def missing_plan(chain: Operator) -> Finding | None:
+def missing_plan(operator: Operator) -> Finding | None:
     """OLM collects old InstallPlans, so one is missed only while its CSV is not there."""
-    name, namespace = dig(chain.status, "installPlanRef", "name"), chain.ref.namespace
+    name, namespace = dig(operator.status, "installPlanRef", "name"), operator.ref.namespace
     awaited = (
         INSTALL_PLAN.ref(str(name), namespace),
-        *(CSV.ref(each, namespace) for each in chain.csv_names[:1]),
+        *(CSV.ref(each, namespace) for each in operator.csv_names[:1]),
     )
-    if not name or not all(map(chain.snapshot.lacks, awaited)):
+    if not name or not all(map(operator.snapshot.lacks, awaited)):
         return None
-    message = f"{chain.ref} waits for InstallPlan {one_line(name)}, which no longer exists"
-    fix = f"have OLM make another: {resolve_again(chain, next(map(name_of, chain.csvs), None))}"
-    if chain.failed_condition("InstallPlanMissing"):
-        return error(Code.INSTALL_PLAN_MISSING, message, chain.ref, fix)
-    return warning(Code.INSTALL_PLAN_MISSING, f"{message}. OLM has not noticed that yet", chain.ref, fix)
+    message = f"{operator.ref} waits for InstallPlan {one_line(name)}, which no longer exists"
+    fix = f"have OLM make another: {resolve_again(operator, next(map(name_of, operator.csvs), None))}"
+    if operator.failed_condition("InstallPlanMissing"):
+        return error(Code.INSTALL_PLAN_MISSING, message, operator.ref, fix)
+    return warning(Code.INSTALL_PLAN_MISSING, f"{message}. OLM has not noticed that yet", operator.ref, fix)

@@ -36,41 +36,43 @@ _PASSING = re.compile(
 )
 
 
-def said_by_resolver(chain: Operator) -> str:
-    return str(chain.failed_condition("ResolutionFailed").get("message") or "")
+def said_by_resolver(operator: Operator) -> str:
+    return str(operator.failed_condition("ResolutionFailed").get("message") or "")
 
 
-def unreadable_catalog(chain: Operator) -> Finding | None:
+def unreadable_catalog(operator: Operator) -> Finding | None:
     """Any broken catalog in reach stops resolution, not only the Subscription's own."""
-    for one, other in _BAD_SOURCE.findall(said_by_resolver(chain)):
+    for one, other in _BAD_SOURCE.findall(said_by_resolver(operator)):
         # Releases differ in whether the name or the namespace comes first.
         for catalog in filter(
-            None, map(chain.snapshot.get, (CATALOG.ref(one, other), CATALOG.ref(other, one)))
+            None, map(operator.snapshot.get, (CATALOG.ref(one, other), CATALOG.ref(other, one)))
         ):
-            if finding := why_not_serving(chain.snapshot, catalog):
-                return replace(finding, evidence=(*finding.evidence, one_line(said_by_resolver(chain))))
+            if finding := why_not_serving(operator.snapshot, catalog):
+                return replace(finding, evidence=(*finding.evidence, one_line(said_by_resolver(operator))))
     return None
 
 
-def own_catalog(chain: Operator) -> Finding | None:
-    catalog = chain.snapshot.get(chain.catalog_ref)
-    return why_not_serving(chain.snapshot, catalog) if catalog else None
+def own_catalog(operator: Operator) -> Finding | None:
+    catalog = operator.snapshot.get(operator.catalog_ref)
+    return why_not_serving(operator.snapshot, catalog) if catalog else None
 
 
-def wrong_field(chain: Operator) -> Finding | None:
-    blamed = _SUBSCRIPTION.findall(said_by_resolver(chain))
-    suspects = [chain, *(each for each in chain.neighbours if each.ref.name in blamed)]
+def wrong_field(operator: Operator) -> Finding | None:
+    blamed = _SUBSCRIPTION.findall(said_by_resolver(operator))
+    suspects = [operator, *(each for each in operator.neighbours if each.ref.name in blamed)]
     return next(filter(None, (field_finding(each, said_by_resolver(each)) for each in suspects)), None)
 
 
-def unreferenced_csvs(chain: Operator) -> list[Ref]:
-    return [CSV.ref(name, chain.ref.namespace) for name in _UNREFERENCED.findall(said_by_resolver(chain))]
+def unreferenced_csvs(operator: Operator) -> list[Ref]:
+    return [
+        CSV.ref(name, operator.ref.namespace) for name in _UNREFERENCED.findall(said_by_resolver(operator))
+    ]
 
 
-def orphaned_csv(chain: Operator) -> Finding | None:
+def orphaned_csv(operator: Operator) -> Finding | None:
     """OLM also says this of a CSV that is being replaced, or that a plan has only just made."""
-    snapshot, namespace = chain.snapshot, chain.ref.namespace
-    for ref in unreferenced_csvs(chain):
+    snapshot, namespace = operator.snapshot, operator.ref.namespace
+    for ref in unreferenced_csvs(operator):
         csv = snapshot.get(ref)
         if not csv or is_outgoing(csv) or snapshot.operator_of(ref) or ref.name == PACKAGESERVER:
             continue
@@ -83,7 +85,7 @@ def orphaned_csv(chain: Operator) -> Finding | None:
             else None,
             caution(f"stops that operator; {DATA_STAYS}", *remove_csv(snapshot, csv)),
         )
-        finding = error(Code.ORPHANED_CSV, message, ref, fix, [one_line(said_by_resolver(chain))])
+        finding = error(Code.ORPHANED_CSV, message, ref, fix, [one_line(said_by_resolver(operator))])
         is_new = any(
             phase_of(plan) == "Installing" and ref.name in list_at(plan, "spec", "clusterServiceVersionNames")
             for plan in snapshot.all(INSTALL_PLAN, namespace)
@@ -92,13 +94,13 @@ def orphaned_csv(chain: Operator) -> Finding | None:
     return None
 
 
-def unresolved(chain: Operator) -> Finding | None:
+def unresolved(operator: Operator) -> Finding | None:
     """Where the rules before it have found the cause gone, the failure is only waiting to be cleared."""
-    said, namespace = said_by_resolver(chain), chain.ref.namespace
-    present = {each.ref.name for each in chain.neighbours}
+    said, namespace = said_by_resolver(operator), operator.ref.namespace
+    present = {each.ref.name for each in operator.neighbours}
     if (
         not said
-        or unreferenced_csvs(chain)
+        or unreferenced_csvs(operator)
         or _PASSING.search(said)
         or not present.issuperset(_SUBSCRIPTION.findall(said))
     ):
@@ -110,6 +112,6 @@ def unresolved(chain: Operator) -> Finding | None:
             f"{needs[1]} requires an operator {needs[2]}, and OLM finds none that fits"
         )
         fix = f"add a catalog that offers it, in namespace {namespace} or in the global one"
-        return error(Code.RESOLUTION_FAILED, message, chain.ref, fix, [one_line(said)])
+        return error(Code.RESOLUTION_FAILED, message, operator.ref, fix, [one_line(said)])
     message += f"{UNEXPLAINED}: {one_line(said)}"
-    return error(Code.RESOLUTION_FAILED, message, chain.ref, describe(chain.ref), log_lines(chain))
+    return error(Code.RESOLUTION_FAILED, message, operator.ref, describe(operator.ref), log_lines(operator))

@@ -19,21 +19,21 @@ from kubectl_olm.olm.install_plans import pods_of_job, unfinished_unpack_jobs
 from kubectl_olm.olm.operators import Operator
 
 
-def unpack_complaint(chain: Operator) -> Obj:
+def unpack_complaint(operator: Operator) -> Obj:
     """On the Subscription from v0.25.0, and on the InstallPlan before."""
-    plan = chain.install_plan
+    plan = operator.install_plan
     lookups = list_at(plan, "status", "bundleLookups")
     said = [
         each for lookup in lookups for each in list_at(lookup, "conditions") if each.get("status") == "True"
     ]
-    said += map(chain.failed_condition, ("BundleUnpackFailed", "BundleLookupFailed", "BundleUnpacking"))
+    said += map(operator.failed_condition, ("BundleUnpackFailed", "BundleLookupFailed", "BundleUnpacking"))
     return max(filter(None, said), key=lambda each: "Failed" in each["type"], default={})
 
 
-def unpack_jobs(chain: Operator) -> dict[str, Obj]:
+def unpack_jobs(operator: Operator) -> dict[str, Obj]:
     """By bundle image. Nothing ties a Job to a Subscription, so it is matched as closely as can be."""
-    snapshot, lookups = chain.snapshot, list_at(chain.install_plan, "status", "bundleLookups")
-    places = {each.catalog_ref.namespace for each in chain.neighbours}
+    snapshot, lookups = operator.snapshot, list_at(operator.install_plan, "status", "bundleLookups")
+    places = {each.catalog_ref.namespace for each in operator.neighbours}
     places |= set(filter(None, (dig(each, "catalogSourceRef", "namespace") for each in lookups)))
     jobs = {
         image: job
@@ -42,30 +42,30 @@ def unpack_jobs(chain: Operator) -> dict[str, Obj]:
     }
     if images := {each.get("path") for each in lookups} & jobs.keys():
         return {image: jobs[image] for image in sorted(images)}
-    packages = {str(each.spec.get("name")) for each in chain.neighbours}
+    packages = {str(each.spec.get("name")) for each in operator.neighbours}
     foreign = {str(each.spec.get("name")) for each in snapshot.operators()} - packages if jobs else set()
     named = {image: job for image, job in jobs.items() if any(name in image for name in packages)}
     return named or {image: job for image, job in jobs.items() if not any(name in image for name in foreign)}
 
 
-def unpack_failure(chain: Operator) -> Finding | None:
-    complaint, snapshot = unpack_complaint(chain), chain.snapshot
+def unpack_failure(operator: Operator) -> Finding | None:
+    complaint, snapshot = unpack_complaint(operator), operator.snapshot
     has_failed = "Failed" in complaint.get("type", "")
-    jobs = unpack_jobs(chain) if complaint else {}
+    jobs = unpack_jobs(operator) if complaint else {}
     for image, job in jobs.items():
         if finding := _job_finding(snapshot, one_line(image), job):
             return replace(finding, evidence=(quoted(complaint), *finding.evidence))
-    if not has_failed or jobs or phase_of(chain.install_plan) == "Failed":
+    if not has_failed or jobs or phase_of(operator.install_plan) == "Failed":
         return None
-    knows_jobs = snapshot.knows(kinds.JOB, chain.catalog_ref.namespace)
+    knows_jobs = snapshot.knows(kinds.JOB, operator.catalog_ref.namespace)
     if complaint.get("reason") in ("ErrorPreventedUnpacking", "EnsureInstallPlanFailed") or not knows_jobs:
         message = f"a bundle could not be unpacked: {quoted(complaint)}"
-        return error(Code.UNPACK_FAILED, message, chain.ref, describe(chain.ref))
+        return error(Code.UNPACK_FAILED, message, operator.ref, describe(operator.ref))
     message = (
-        f"a bundle for namespace {chain.ref.namespace} failed to unpack, but that Job is gone,"
+        f"a bundle for namespace {operator.ref.namespace} failed to unpack, but that Job is gone,"
         " and OLM tries again within 15 minutes"
     )
-    return warning(Code.UNPACK_WAITING, message, chain.ref, f"to try now: {REPAIR}", [quoted(complaint)])
+    return warning(Code.UNPACK_WAITING, message, operator.ref, f"to try now: {REPAIR}", [quoted(complaint)])
 
 
 def _job_finding(snapshot: Snapshot, image: str, job: Obj) -> Finding | None:

@@ -43,28 +43,28 @@ def held_upgrade(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     return warning(Code.UPGRADE_HELD, message, ref, fix)
 
 
-def waits_for(chain: Operator) -> Obj | None:
+def waits_for(operator: Operator) -> Obj | None:
     """OLM replaces only a CSV that has succeeded, so a broken one holds up the version that might cure it."""
-    new, old = [*chain.csvs, None, None][:2]
+    new, old = [*operator.csvs, None, None][:2]
     is_blocked = old and phase_of(new) == "Pending" and not is_outgoing(old) and phase_of(old) != "Succeeded"
     return old if is_blocked else None
 
 
-def with_blocked_upgrade(finding: Finding, chain: Operator, old: Obj) -> Finding:
+def with_blocked_upgrade(finding: Finding, operator: Operator, old: Obj) -> Finding:
     release = patch(Ref.of(old), status={"phase": "Replacing", "reason": "BeingReplaced"})
     return replace(
         finding,
-        message=f"{finding.message}. Its upgrade to {name_of(chain.csvs[0])} waits for it to succeed",
+        message=f"{finding.message}. Its upgrade to {name_of(operator.csvs[0])} waits for it to succeed",
         fix=ways_out(f"let the upgrade replace it: {release}", finding.fix),
     )
 
 
-def no_path(chain: Operator) -> Finding | None:
+def no_path(operator: Operator) -> Finding | None:
     """OLM reads AtLatestKnown both at the head and where no edge leads on."""
-    channel, snapshot = chain.channel, chain.snapshot
-    if not (channel and chain.is_settled and chain.status.get("state") == "AtLatestKnown"):
+    channel, snapshot = operator.channel, operator.snapshot
+    if not (channel and operator.is_settled and operator.status.get("state") == "AtLatestKnown"):
         return None
-    csv, head = chain.csvs[0], channel.csvs[0]
+    csv, head = operator.csvs[0], channel.csvs[0]
     version = str(dig(csv, "spec", "version")).removeprefix("v")
     if (
         not all(map(Version.is_valid, (version, channel.version)))
@@ -74,10 +74,10 @@ def no_path(chain: Operator) -> Finding | None:
     is_listed = name_of(csv) in channel.csvs
     changes = (
         dig(csv, "status", "lastTransitionTime"),
-        dig(snapshot.get(chain.catalog_ref), "status", "connectionState", "lastConnect"),
+        dig(snapshot.get(operator.catalog_ref), "status", "connectionState", "lastConnect"),
     )
     if min(map(snapshot.since, changes)) < (GRACE_SECONDS if is_listed else _RESOLVE_SECONDS) or not all(
-        each.is_settled for each in chain.neighbours
+        each.is_settled for each in operator.neighbours
     ):
         return None
     why = (
@@ -86,10 +86,10 @@ def no_path(chain: Operator) -> Finding | None:
         else f"no edge leads from {version}"
     )
     message = one_line(
-        f"{chain.ref} will never reach {channel.version}, the head of channel {channel.name}: {why}"
+        f"{operator.ref} will never reach {channel.version}, the head of channel {channel.name}: {why}"
     )
     fix = ways_out(
         f"use a catalog that has a successor of {name_of(csv)}, and all that this one depends on",
-        None if is_listed else replace_with(chain, head),
+        None if is_listed else replace_with(operator, head),
     )
-    return warning(Code.NO_UPGRADE_PATH, message, chain.ref, fix)
+    return warning(Code.NO_UPGRADE_PATH, message, operator.ref, fix)

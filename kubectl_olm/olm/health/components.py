@@ -1,4 +1,4 @@
-"""Whether OLM is healthy. `status`, `doctor` and the gates of a run all ask here."""
+"""Whether each of OLM's components is healthy. `status`, `doctor` and the gates all ask here."""
 
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_refs
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.catalogs import catalog_state
+from kubectl_olm.olm.catalogs import catalog_error, catalog_state, is_serving
 from kubectl_olm.olm.controllers import (
     Controller,
     current_server,
@@ -30,17 +30,22 @@ from kubectl_olm.olm.health.installation import (
 from kubectl_olm.olm.health.packages_api import is_answering, why_down
 from kubectl_olm.olm.kinds import CSV, DEFAULT_NAMESPACE, PACKAGE, PACKAGES_API, PACKAGESERVER
 
+# A healthy upgrade passes through these, so they are not worth showing while a run waits.
+_PHASES_OF_AN_UPGRADE = ("Failed", "Pending", "InstallReady")
 PACKAGES_API_COMPONENT = "packages API"
 COMPONENT_NAMES = (*map(str, Controller), PACKAGESERVER, PACKAGES_API_COMPONENT)
 
 
 @dataclass(frozen=True)
 class Component:
+    """The health of one of OLM's parts, or of a catalog."""
+
     name: str
     ref: Ref
     detail: str
     finding: Finding | None = None
     ready: bool = field(default=False, kw_only=True)
+    progress: str | None = field(default=None, kw_only=True)  # shown instead of `detail` during a run
 
 
 def health_refs(namespace: str) -> tuple[Ref, ...]:
@@ -63,7 +68,7 @@ def components_of(snapshot: Snapshot) -> tuple[Component, ...]:
 
 
 def failures_of(snapshot: Snapshot) -> dict[str, PodFailure]:
-    """What keeps each part's newest pods from running."""
+    """What keeps each component's newest pods from running, by the component's name."""
     deployments: dict[str, Obj | None] = {str(role): obj for role, obj in own_controllers(snapshot).items()}
     deployments[PACKAGESERVER] = own_server(snapshot) if is_stuck(snapshot) else current_server(snapshot)
     found = {name: rollout_of(snapshot, obj).failure for name, obj in deployments.items() if obj}
@@ -71,14 +76,9 @@ def failures_of(snapshot: Snapshot) -> dict[str, PodFailure]:
 
 
 def catalog_component(catalog: Obj) -> Component:
-    state = catalog_state(catalog)
-    ref = Ref.of(catalog)
-    return Component(
-        ref.path,
-        ref,
-        one_line(state or dig(catalog, "status", "reason") or "no status"),
-        ready=state == "READY",
-    )
+    ref, state, reason = Ref.of(catalog), catalog_state(catalog), dig(catalog, "status", "reason")
+    detail = f"{state}, but {reason}" if state and catalog_error(catalog) else state or reason or "no status"
+    return Component(ref.path, ref, one_line(detail), ready=is_serving(catalog))
 
 
 def _absent(snapshot: Snapshot, name: str, ref: Ref) -> Component:
@@ -130,21 +130,26 @@ def _csv_component(snapshot: Snapshot) -> Component:
         return _absent(snapshot, name, CSV.ref(name, snapshot.namespace or DEFAULT_NAMESPACE))
     ref, status = Ref.of(csv), map_at(csv, "status")
     phase = "being deleted" if is_deleting(csv) else one_line(status.get("phase") or "not started")
-    finding = None
+
+    def component(pods: str, finding: Finding | None = None, *, ready: bool = False) -> Component:
+        shown = "Installing" if phase in _PHASES_OF_AN_UPGRADE else phase
+        return Component(
+            name, ref, f"CSV {phase}, {pods}", finding, ready=ready, progress=f"CSV {shown}, {pods}"
+        )
+
     if server is None and not snapshot.knows(kinds.DEPLOYMENT, ref.namespace):
-        return Component(name, ref, f"CSV {phase}, but its pods could not be read")
+        return component("but its pods could not be read")
     if (unready := own_server(snapshot)) and is_stuck(snapshot):
-        detail, finding = f"CSV {phase}, held up by its former pods", _stuck_finding(snapshot, ref, unready)
-    elif server is None:
-        detail = f"CSV {phase}, but its pods are not the ones that it asks for"
-    else:
+        return component("held up by its former pods", _stuck_finding(snapshot, ref, unready))
+    pods, finding = "but its pods are not the ones that it asks for", None
+    if server is not None:
         rollout = rollout_of(snapshot, server)
-        detail, finding = f"CSV {phase}, {rollout.detail}", rollout_finding(snapshot, server)
         if rollout.done and phase == "Succeeded":
-            return Component(name, ref, detail, ready=True)
-    words = "" if phase == "Succeeded" else f" ({quoted(status)})"
-    fallback = error(Code.PACKAGESERVER_NOT_READY, f"{ref} is not ready: {detail}{words}", ref, describe(ref))
-    return Component(name, ref, detail, finding or fallback)
+            return component(rollout.detail, ready=True)
+        pods, finding = rollout.detail, rollout_finding(snapshot, server)
+    reason = "" if phase == "Succeeded" else f" ({quoted(status)})"
+    message = f"{ref} is not ready: CSV {phase}, {pods}{reason}"
+    return component(pods, finding or error(Code.PACKAGESERVER_NOT_READY, message, ref, describe(ref)))
 
 
 def _api_component(snapshot: Snapshot) -> Component:
@@ -153,7 +158,7 @@ def _api_component(snapshot: Snapshot) -> Component:
     ref, service = PACKAGES_API, snapshot.get(PACKAGES_API)
     if service is None:
         part = _absent(snapshot, PACKAGES_API_COMPONENT, ref)
-        if explained or part.detail != "missing":
+        if explained or not snapshot.lacks(ref):
             return part
         fix = "olm-operator makes it again; if it does not, read that pod's log"
         return Component(

@@ -1,73 +1,87 @@
-"""Whether an operator is healthy. `status`, `doctor`, `operator list` and the gates all ask here."""
+"""Whether an operator is healthy. `status`, `doctor`, `operator list` and the gates all ask here.
 
-import re
-import shlex
+It is healthy when its newest CSV has succeeded, and each of that CSV's Deployments exists and is rolled out.
+The phase alone is not enough: OLM may leave it at Succeeded for minutes after a Deployment has broken.
+An upgrade that waits for approval does not count against it. Nor does a Deployment that could not be read.
+"""
+
 from dataclasses import dataclass
 
-from kubectl_olm.base.codes import Code
-from kubectl_olm.base.text import join
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.finding import Finding, error
-from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
+from kubectl_olm.kube.health.rollout import Rollout, rollout_of
+from kubectl_olm.kube.objects import Obj, dig, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import pod_specs
-from kubectl_olm.olm.csvs import install_again, is_outgoing, phase_of
-from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, PACKAGESERVER, SUBSCRIPTION
-from kubectl_olm.olm.operators import OlmSnapshot
-
-_NAME = re.compile(r"[a-z0-9][a-z0-9.-]*")  # no other can be created, and kubectl may take it for a flag
+from kubectl_olm.olm.csvs import deployment_refs, own_deployments, phase_of
+from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 
 @dataclass(frozen=True)
 class OperatorCount:
     total: int
-    unwell: tuple[Ref, ...]
+    unhealthy: tuple[Ref, ...]  # Subscriptions, and CSVs that have none
 
 
-def read_operators(reader: Reader) -> None:
-    for kind in (CSV, SUBSCRIPTION):
-        reader.items(kind, cached=True, record_failure=False)
-
-
-def count_operators(snapshot: OlmSnapshot) -> OperatorCount | None:
-    """One that waits for the approval of an upgrade is well. None if they may not be listed."""
-    if not (snapshot.knows(CSV) and snapshot.knows(SUBSCRIPTION)):
-        return None
-    chains = snapshot.operators()
-    subscribed = {Ref.of(csv) for chain in chains for csv in chain.csvs}
-    newest = {chain.ref: next(iter(chain.csvs), None) for chain in chains}
-    newest |= {
-        ref: csv
-        for csv in snapshot.all(CSV)
-        if (ref := Ref.of(csv)) not in subscribed and ref.name != PACKAGESERVER and not is_outgoing(csv)
-    }
-    return OperatorCount(
-        len(newest), tuple(ref for ref, csv in newest.items() if phase_of(csv) != "Succeeded")
+def is_healthy(operator: Operator) -> bool:
+    return (
+        operator.csv is not None
+        and not operator.incoming_csv
+        and is_csv_healthy(operator.snapshot, operator.csv)
     )
 
 
-def missing_account(snapshot: Snapshot, csv: Obj) -> Finding | None:
-    ref, install = Ref.of(csv), map_at(csv, "spec", "install", "spec")
-    users = (*pod_specs(csv), *list_at(install, "permissions"), *list_at(install, "clusterPermissions"))
-    named = {str(each.get("serviceAccountName") or "default") for each in users} - {"default"}
-    names = sorted(filter(_NAME.fullmatch, named))
-    missing = list(filter(snapshot.lacks, (kinds.SERVICE_ACCOUNT.ref(each, ref.namespace) for each in names)))
-    if not missing or is_outgoing(csv) or _is_being_installed(snapshot, ref):
+def is_csv_healthy(snapshot: Snapshot, csv: Obj) -> bool:
+    return phase_of(csv) == "Succeeded" and not (
+        missing_deployments(snapshot, csv) or unready_deployments(snapshot, csv)
+    )
+
+
+def missing_deployments(snapshot: Snapshot, csv: Obj) -> list[Ref]:
+    """Those that do not exist, or that belong to another CSV."""
+    own = set(map(Ref.of, own_deployments(snapshot, csv)))
+    return [ref for ref in deployment_refs(csv) if ref not in own and not snapshot.why_unknown(ref)]
+
+
+def unready_deployments(snapshot: Snapshot, csv: Obj) -> dict[Ref, Rollout]:
+    """One that is scaled to 0 is not among them: a bundle may ship it so, and OLM calls that a success."""
+    wanted = (each for each in own_deployments(snapshot, csv) if dig(each, "spec", "replicas") != 0)
+    return {Ref.of(each): rollout for each in wanted if not (rollout := rollout_of(snapshot, each)).done}
+
+
+def read_deployments(reader: Reader, namespace: str = "", *, record_failure: bool = True) -> None:
+    """Reads what the health of the CSVs in `reader` depends on, with no request for each CSV."""
+    if not reader.items(kinds.DEPLOYMENT, namespace, "olm.owner", record_failure=record_failure).result():
+        # This fails too, which marks every Deployment as unknown.
+        reader.items(kinds.DEPLOYMENT, namespace, record_failure=False)
+        return
+    # One that is not in that list may only have lost its label.
+    for each in namespaces_lacking_deployments(reader.snapshot()):
+        reader.items(kinds.DEPLOYMENT, each, record_failure=False)
+
+
+def namespaces_lacking_deployments(snapshot: Snapshot) -> set[str]:
+    """Those with a CSV whose Deployment is not in the snapshot."""
+    lacking = (
+        csv for csv in snapshot.held(CSV) if any(ref not in snapshot.objects for ref in deployment_refs(csv))
+    )
+    return set(map(namespace_of, lacking))
+
+
+def read_operators(reader: Reader) -> None:
+    """Starts the reads that `count_operators` needs."""
+    for kind in (CSV, SUBSCRIPTION):
+        reader.items(kind, cached=True, record_failure=False)
+    reader.items(kinds.DEPLOYMENT, labels="olm.owner", record_failure=False)
+
+
+def count_operators(reader: Reader) -> OperatorCount | None:
+    """None if they may not be listed."""
+    if not all(map(reader.snapshot().knows, (CSV, SUBSCRIPTION))):
         return None
-    message = f"{ref} needs {join(missing)}, which does not exist: its pods cannot start or log in"
-    create = ["kubectl", "create", "serviceaccount", "-n", ref.namespace]
-    commands = [*(shlex.join([*create, each.name]) for each in missing), install_again(ref)]
-    fix = f"OLM does not make it. Create it, then restart any pod that still runs: {' && '.join(commands)}"
-    return error(Code.ACCOUNT_MISSING, message, missing[0], fix)
-
-
-def _is_being_installed(snapshot: Snapshot, csv: Ref) -> bool:
-    """An InstallPlan makes the CSV first, and its accounts later."""
-    phases = {
-        phase_of(plan)
-        for plan in snapshot.all(INSTALL_PLAN, csv.namespace)
-        if dig(plan, "spec", "approved") and csv.name in list_at(plan, "spec", "clusterServiceVersionNames")
-    }
-    return "Installing" in phases or phases == {"Failed"}
+    read_deployments(reader, record_failure=False)
+    snapshot = OlmSnapshot.of(reader.snapshot())
+    health = {operator.ref: is_healthy(operator) for operator in snapshot.operators()}
+    health |= {Ref.of(csv): is_csv_healthy(snapshot, csv) for csv in snapshot.unsubscribed_csvs()}
+    return OperatorCount(len(health), tuple(ref for ref, healthy in health.items() if not healthy))

@@ -30,7 +30,6 @@ from kubectl_olm.olm.health.operators import OperatorCount, count_operators, rea
 from kubectl_olm.olm.health.packages_api import read_why_down
 from kubectl_olm.olm.kinds import CATALOG
 from kubectl_olm.olm.locate import could_search, locate
-from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.v1 import V1_CRD
 from kubectl_olm.olm.versions.release import ReleaseFacts, known_facts
 
@@ -44,7 +43,7 @@ class Status:
     parts: tuple[Component, ...]
     catalogs: tuple[Component, ...]
     findings: tuple[Finding, ...]
-    blind: bool  # no OLM was seen, but not everything could be
+    blind: bool  # no OLM was found, but some places could not be read
     operators: OperatorCount | None = None
 
 
@@ -75,6 +74,7 @@ def status_of(snapshot: Snapshot, facts: ReleaseFacts, installation: Installatio
 
 
 def failed_read_findings(snapshot: Snapshot) -> list[Finding]:
+    """One warning that lists the reads that failed, if any did."""
     if not snapshot.failed_reads:
         return []
     message = f"the picture is incomplete; could not {join(snapshot.failed_reads)}"
@@ -87,6 +87,7 @@ def failed_read_findings(snapshot: Snapshot) -> list[Finding]:
 
 
 def read_olm(reader: Reader, hint: str | None) -> None:
+    """Finds OLM, and reads what its version and health are judged by."""
     reader.get(*crd_refs(known_facts()))
     if namespace := locate(reader, hint):
         read_health(reader, namespace)
@@ -104,7 +105,7 @@ def read_status(cluster: ClusterReader, hint: str | None) -> tuple[Status, Run |
     read_why_down(reader, reader.snapshot())
     read_evidence(reader, reader.answer(failures_of).values())
     status = reader.answer(lambda snapshot: status_of(snapshot, known_facts()))
-    status = replace(status, operators=count_operators(OlmSnapshot.of(reader.snapshot())))
+    status = replace(status, operators=count_operators(reader))
     try:
         runs = unfinished_runs(runs_in(history.snapshot()))
     except OlmError as problem:
@@ -116,7 +117,7 @@ def read_status(cluster: ClusterReader, hint: str | None) -> tuple[Status, Run |
 def wait_for_status(
     cluster: ClusterReader, hint: str | None, tag: str | None, seconds: float, events: Events
 ) -> tuple[Status, Run | None, list[Finding]]:
-    """Like `read_status`, once OLM is healthy and at `tag`, or the time is up. An outage is waited out."""
+    """Polls `read_status` until OLM is healthy and at `tag`, or time is up. It outlasts an API outage."""
     deadline = cluster.clock.monotonic() + seconds
     while True:
         is_last = cluster.clock.monotonic() >= deadline
@@ -139,7 +140,7 @@ def wait_for_status(
 
 
 def _other_version(status: Status, tag: str | None) -> list[Finding]:
-    """A sync that has changed the Deployments but not the CRDs has not arrived."""
+    """Mixed versions count too, as when a sync has changed the Deployments but not yet the CRDs."""
     if tag is None:
         return []
     if (version := status.installation.version) != tag:

@@ -1,6 +1,5 @@
 """What a run on an operator waits for."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
@@ -10,19 +9,19 @@ from kubectl_olm.engine.running.waiting import Pending, Wait
 from kubectl_olm.kube.finding import error
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.health.pods import container_states, failure_of, has_crashed
-from kubectl_olm.kube.health.rollout import Rollout, pods_of, rollout_of
-from kubectl_olm.kube.objects import Obj, condition, dig, map_at, name_of, uid_of
+from kubectl_olm.kube.health.rollout import pods_of
+from kubectl_olm.kube.objects import condition, dig, map_at, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.olm.changes.conditions import FAILED_GRACE
 from kubectl_olm.olm.csvs import own_deployments, phase_of
+from kubectl_olm.olm.health.operators import is_csv_healthy, unready_deployments
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
 from kubectl_olm.olm.ownership import olm_owner, read_run_time_objects
 
 
 def runs(step: Step, context: RunContext) -> Wait:
-    """The step's CSV has succeeded, on its own pods. With `lasts`, none of them may crash meanwhile."""
+    """Waits until the step's CSV is healthy. With `lasts` it is a soak, in which no pod may crash."""
     plan_name, replaced = step.args.get("installPlan"), step.args.get("replaces")
     restarts: dict[object, int] = {}
 
@@ -46,32 +45,25 @@ def _plan_is_done(snapshot: Snapshot, ref: Ref) -> Pending | None:
     return Pending(one_line(f"its InstallPlan is being carried out. {dig(plan, 'status', 'message') or ''}"))
 
 
-def unready_deployments(snapshot: Snapshot, deployments: Iterable[Obj]) -> list[tuple[Obj, Rollout]]:
-    """A bundle may scale one to nothing, and OLM calls that a success."""
-    wanted = (each for each in deployments if dig(each, "spec", "replicas") != 0)
-    return [(each, rollout) for each in wanted if not (rollout := rollout_of(snapshot, each)).done]
-
-
 def csv_runs(snapshot: Snapshot, ref: Ref) -> Pending | None:
+    """None if the CSV is healthy, else what it still lacks."""
     if (csv := snapshot.get(ref)) is None:
         return Pending("it does not exist")
-    own = own_deployments(snapshot, csv)
-    unready = unready_deployments(snapshot, own)
-    if phase_of(csv) == "Succeeded" and len(own) == len(deployment_specs(csv)) and not unready:
+    if is_csv_healthy(snapshot, csv):
         return None
-    status = map_at(csv, "status")
-    detail = join(f"{name_of(each)}: {rollout.detail}" for each, rollout in unready)
+    status, unready = map_at(csv, "status"), unready_deployments(snapshot, csv)
+    detail = join(f"{each.name}: {rollout.detail}" for each, rollout in unready.items())
     message = f"{ref} is {status.get('phase', 'new')}: {quoted(status)}"
     return Pending(
         detail or one_line(f"{status.get('phase', 'new')}: {status.get('message') or ''}"),
-        next((rollout.failure for _, rollout in unready if rollout.failure), None),
+        next((rollout.failure for rollout in unready.values() if rollout.failure), None),
         finding=error(Code.CSV_NOT_SUCCEEDED, message, ref),
         grace=FAILED_GRACE if status.get("phase") == "Failed" else None,
     )
 
 
 def _new_crash(snapshot: Snapshot, ref: Ref, restarts: dict[object, int]) -> Pending | None:
-    """A pod in a crash loop is ready between its crashes."""
+    """Counts restarts, since a pod in a crash loop is ready between its crashes."""
     csv = snapshot.get(ref)
     for pod in (
         pod for each in (own_deployments(snapshot, csv) if csv else ()) for pod in pods_of(snapshot, each)
@@ -87,7 +79,7 @@ def _new_crash(snapshot: Snapshot, ref: Ref, restarts: dict[object, int]) -> Pen
 
 
 def is_gone(step: Step, context: RunContext) -> Wait:
-    """Nothing is left of the step's CSV, in its namespace or outside."""
+    """Waits until nothing that OLM made for the step's CSV is left, in any namespace."""
 
     def condition(snapshot: Snapshot) -> Pending | None:
         own = [

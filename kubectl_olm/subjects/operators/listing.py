@@ -1,37 +1,30 @@
 """`operator list`: what runs, what is next, and what holds it back."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
-from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, Severity, info, warning
 from kubectl_olm.kube.objects import Obj, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
-from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.approval import is_held_at_manual, stays_manual
 from kubectl_olm.olm.catalogs import CatalogScope
-from kubectl_olm.olm.csvs import is_outgoing, phase_of, version_of
+from kubectl_olm.olm.csvs import version_of
+from kubectl_olm.olm.health.operators import is_csv_healthy, is_healthy, read_deployments
 from kubectl_olm.olm.health.status import failed_read_findings
 from kubectl_olm.olm.kinds import (
-    CSV,
-    INSTALL_PLAN,
     OPERATOR_CONDITION,
     OPERATOR_GROUP,
-    PACKAGESERVER,
     SUBSCRIPTION,
 )
-from kubectl_olm.olm.operators import OlmSnapshot, Operator
-from kubectl_olm.olm.ownership import olm_owner
+from kubectl_olm.olm.operators import Operator, read_unfinished_plans
 from kubectl_olm.olm.ranges import is_newer
 from kubectl_olm.olm.subscriptions import read_subscriptions
 from kubectl_olm.olm.v1 import extension_findings, read_extensions
 from kubectl_olm.subjects.operators.checks.fit import hold_findings
 from kubectl_olm.subjects.operators.checks.readiness import state_findings
-from kubectl_olm.subjects.operators.conditions import unready_deployments
 from kubectl_olm.subjects.operators.path import Course, Destination, course_of, read_graphs
 
 
@@ -46,7 +39,7 @@ class Row:
     next: str | None = None
     head: str | None = None
     healthy: bool
-    holds: tuple[str, ...] = ()  # in a word or two each
+    holds: tuple[str, ...] = ()  # what keeps it from upgrading, in a word or two each
 
 
 _HOLDS = {
@@ -65,49 +58,46 @@ _HOLDS = {
 def list_operators(
     cluster: ClusterReader, catalogs: CatalogReader, namespace: str | None
 ) -> tuple[list[Row], list[Finding]]:
-    """It reports, and judges nothing: no finding is an error."""
+    """One row for each operator. No finding is an error, since a list only reports."""
     reader = read_subscriptions(cluster, namespace)
     reader.items(OPERATOR_CONDITION, reader.namespace or "")
     reader.items(OPERATOR_GROUP, reader.namespace or "", record_failure=False)
     read_extensions(reader)
-    reader.items(kinds.DEPLOYMENT, reader.namespace or "", "olm.owner")
-    waiting = OlmSnapshot.of(reader.snapshot()).operators(reader.namespace)
-    for each in {chain.ref.namespace for chain in waiting if not chain.is_installed}:
-        reader.items(INSTALL_PLAN, each)
-    operators = reader.answer(partial(Operator.all_within, [chain.subscription for chain in waiting]))
+    read_deployments(reader, reader.namespace or "")
+    snapshot = read_unfinished_plans(reader)
+    operators, scope = snapshot.operators(reader.namespace), CatalogScope(cluster)
     read_graphs(catalogs, operators)
-    scope = CatalogScope(cluster)
-    courses = [course_of(each, catalogs, cluster, Destination(), scope) for each in operators]
-    rows, findings, snapshot = [], list[Finding](), reader.snapshot()
-    for operator, course in zip(operators, courses, strict=True):
-        told = [*course.findings, *state_findings(operator)]
-        told += hold_findings(snapshot, operator.csv) if operator.csv else ()
-        told += [stays_manual(operator.ref, operator.version)] * is_held_at_manual(operator.subscription)
-        rows.append(_row(snapshot, operator, course, told))
+    rows, findings = [], list[Finding]()
+    for operator in operators:
+        course = course_of(operator, catalogs, cluster, Destination(), scope)
+        found = [*course.findings, *state_findings(operator)]
+        found += hold_findings(snapshot, operator.csv) if operator.csv else ()
+        found += [stays_manual(operator.ref, operator.version)] * is_held_at_manual(operator.subscription)
+        rows.append(_row(operator, course, found))
         findings += (
-            replace(each, severity=Severity.WARNING) for each in told if each.code is not Code.PATH_UNKNOWN
+            replace(each, severity=Severity.WARNING) for each in found if each.code is not Code.PATH_UNKNOWN
         )
-    rows += (
-        Row(
-            name=name_of(csv),
-            namespace=namespace_of(csv),
-            installed=version_of(csv),
-            healthy=_is_healthy(snapshot, csv),
-            holds=("no Subscription",) * snapshot.knows(SUBSCRIPTION, namespace_of(csv)),
-        )
-        for csv in unsubscribed_csvs(snapshot, operators, reader.namespace)
-    )
+    rows += (_row_without_subscription(snapshot, csv) for csv in snapshot.unsubscribed_csvs(reader.namespace))
     findings += (
         info(Code.PATH_UNKNOWN, f"{each}, so only an InstallPlan tells what is next")
         for each in catalogs.failures
     )
-    return sorted(rows, key=lambda row: (row.namespace, row.name)), findings + what_is_left_out(
-        reader, namespace
+    findings += what_is_left_out(reader, namespace)
+    return sorted(rows, key=lambda row: (row.namespace, row.name)), findings
+
+
+def _row_without_subscription(snapshot: Snapshot, csv: Obj) -> Row:
+    return Row(
+        name=name_of(csv),
+        namespace=namespace_of(csv),
+        installed=version_of(csv),
+        healthy=is_csv_healthy(snapshot, csv),
+        holds=("no Subscription",) * snapshot.knows(SUBSCRIPTION, namespace_of(csv)),
     )
 
 
 def what_is_left_out(reader: Reader, namespace: str | None) -> list[Finding]:
-    """Of a list of the operators in `namespace`, or in all."""
+    """Findings about what a list of the operators in `namespace`, or in all, may lack."""
     snapshot, findings = reader.snapshot(), []
     if not snapshot.knows(SUBSCRIPTION, reader.namespace or ""):
         findings.append(warning(Code.CANNOT_READ, "a dump does not say whether these are all the operators"))
@@ -117,17 +107,8 @@ def what_is_left_out(reader: Reader, namespace: str | None) -> list[Finding]:
     return [*findings, *failed_read_findings(snapshot), *extension_findings(snapshot)]
 
 
-def unsubscribed_csvs(snapshot: Snapshot, operators: list[Operator], namespace: str | None) -> list[Obj]:
-    subscribed = {Ref.of(csv) for operator in operators for csv in operator.csvs}
-    return [
-        csv
-        for csv in snapshot.all(CSV, namespace)
-        if Ref.of(csv) not in subscribed and name_of(csv) != PACKAGESERVER and not is_outgoing(csv)
-    ]
-
-
-def _row(snapshot: Snapshot, operator: Operator, course: Course, findings: list[Finding]) -> Row:
-    holds = ["approval"] if operator.pending else []
+def _row(operator: Operator, course: Course, findings: list[Finding]) -> Row:
+    holds = ["approval"] if operator.awaits_approval and not operator.has_old_catalog_plan else []
     words = _HOLDS | ({Code.INSTALL_PLAN_STALE: "stale InstallPlan"} if operator.has_old_catalog_plan else {})
     holds += (words[each.code] for each in findings if each.code in words)
     is_stranded = (
@@ -142,13 +123,6 @@ def _row(snapshot: Snapshot, operator: Operator, course: Course, findings: list[
         installed=operator.version,
         next=course.hops[0].version if course.hops else None,
         head=course.head,
-        healthy=bool(operator.csv and not operator.incoming_csv and _is_healthy(snapshot, operator.csv)),
+        healthy=is_healthy(operator),
         holds=tuple(dict.fromkeys([*holds, *(["no path"] if is_stranded else [])])),
     )
-
-
-def _is_healthy(snapshot: Snapshot, csv: Obj) -> bool:
-    own = (
-        each for each in snapshot.held(kinds.DEPLOYMENT, namespace_of(csv)) if olm_owner(each) == Ref.of(csv)
-    )
-    return phase_of(csv) == "Succeeded" and not unready_deployments(snapshot, own)

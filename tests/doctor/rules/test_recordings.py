@@ -32,9 +32,9 @@ def test_each_cause_is_one_finding_and_shows_in_the_trace(name):
     findings = diagnose(snapshot, known_facts())
     assert expected.is_met_by(findings), findings
     expected.assert_said_by(findings[0])
-    for chain in (each for each in snapshot.operators() if each.ref in findings[0].affects):
-        assert [each.code for each in diagnose_one(chain, known_facts())] == [expected.code]
-        _, *links = links_of(trace(chain))
+    for operator in (each for each in snapshot.operators() if each.ref in findings[0].affects):
+        assert [each.code for each in diagnose_one(operator, known_facts())] == [expected.code]
+        _, *links = links_of(trace(operator))
         assert {"error": "broken", "warning": "waiting"}[expected.severity] in {each.state for each in links}
         assert [
             each for each in links if each.state == "ok" and any(word in each.detail for word in _FAILED)
@@ -100,8 +100,8 @@ def test_findings_with_drastic_advice_come_last():
 
 def test_one_operator_is_not_told_of_others():
     snapshot = together("two-groups", "catalog-image-gone", "bad-interval")
-    (chain,) = snapshot.operators("two-groups")
-    assert [each.code for each in diagnose_one(chain, known_facts())] == ["too-many-operator-groups"]
+    (operator,) = snapshot.operators("two-groups")
+    assert [each.code for each in diagnose_one(operator, known_facts())] == ["too-many-operator-groups"]
     assert [each.code for each in diagnose(snapshot, known_facts(), "two-groups")] == [
         "too-many-operator-groups"
     ]
@@ -118,7 +118,7 @@ def test_one_operator_is_not_told_of_others():
 def test_a_condition_that_outlives_its_cause_is_no_error(name, cause):
     snapshot = together(name)
     del snapshot.objects[cause]
-    assert any(chain.failed_condition("ResolutionFailed") for chain in snapshot.operators())
+    assert any(operator.failed_condition("ResolutionFailed") for operator in snapshot.operators())
     assert errors(diagnose(replace(snapshot), known_facts())) == []
 
 
@@ -140,8 +140,8 @@ def test_an_unlike_package_is_listed_but_not_advised():
 
 def test_a_spare_plan_does_not_hide_the_one_that_failed():
     snapshot = together("storage-version-dropped")
-    (chain,) = snapshot.operators()
-    plan = chain.install_plan
+    (operator,) = snapshot.operators()
+    plan = operator.install_plan
     spare = plan | {"spec": plan["spec"] | {"approved": False}, "status": {"phase": "RequiresApproval"}}
     twin = plan | {"metadata": plan["metadata"] | {"name": "twin"}}
     objects = {**snapshot.objects, Ref.of(spare): spare, Ref.of(twin): twin}
