@@ -32,14 +32,15 @@ def freeze(scratch: Path) -> Path:
     """One folder, not one file: that would unpack itself on every run."""
     package = ROOT / "kubectl_olm"
     data = (path for pattern in ("*.toml", "*.json") for path in package.rglob(pattern))
-    commands = (path.stem for path in (package / "cli/commands").glob("[a-z]*.py"))
+    # The CLI imports these by name, which PyInstaller cannot see.
+    lazy = (f"{path.parent.name}.{path.stem}" for path in package.glob("cli/*/[a-z]*.py"))
     quantities = importlib.metadata.distribution("kubernetes").locate_file("kubernetes/utils/quantity.py")
     flags = [
         *("--name=kubectl-olm", "--onedir", "--log-level=ERROR", f"--paths={ROOT}"),
         *(f"--{name}path={scratch / name}" for name in ("dist", "work", "spec")),
         *(f"--add-data={path}:{path.parent.relative_to(ROOT)}" for path in data),
         f"--add-data={quantities}:kubernetes/utils",  # all that is used of that package
-        *(f"--hidden-import=kubectl_olm.cli.commands.{name}" for name in commands),
+        *(f"--hidden-import=kubectl_olm.cli.{name}" for name in lazy),
         "--hidden-import=pkgutil",  # gRPC's compiled part imports it, which PyInstaller cannot see
         *(f"--exclude-module={name}" for name in _LEFT_OUT),
         *(["--strip"] if sys.platform == "linux" else []),

@@ -14,6 +14,10 @@ class OlmError(Exception):
         self.code = code
 
 
+class UsageError(Exception):
+    """Flags that do not go together, where only the cluster can tell. The exit code is 2."""
+
+
 def as_error(problem: Exception) -> OlmError:
     """A fault of our own is reported like any other failure."""
     if isinstance(problem, OlmError):

@@ -1,1 +1,4 @@
-"""One module per command. They import only click at the top, so help and completion stay quick."""
+"""Flags in, one call, text out."""
+
+# The key of the global flags in click's Context.meta, which a command shares with its group.
+GLOBALS = "kubectl_olm.flags"

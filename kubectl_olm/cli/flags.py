@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 import click
 
 from kubectl_olm.base.codes import OVERRIDABLE, Code
-from kubectl_olm.cli.completion import complete_contexts
+from kubectl_olm.cli import GLOBALS
 
 F = TypeVar("F", bound=Callable[..., Any])
-GLOBALS = "kubectl_olm.flags"  # in click's Context.meta, which a command shares with its group
 
 _LONGEST_REASON = 500
 _KUBECTL_FLAGS = {
@@ -75,6 +74,19 @@ class Tag(click.ParamType[str]):
             for each in (tag, tag.removeprefix("v"))[: 2 if incomplete else 1]
             if each.startswith(incomplete)
         ]
+
+
+def complete_contexts(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    from kubectl_olm.cli.session import names_to_complete
+
+    earlier = incomplete[: incomplete.rfind(",") + 1]
+    return [earlier + name for name in names_to_complete(ctx, "contexts", incomplete.removeprefix(earlier))]
+
+
+def complete_operators(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    from kubectl_olm.cli.session import names_to_complete
+
+    return names_to_complete(ctx, "operators", incomplete)
 
 
 def _remember(ctx: click.Context, param: click.Parameter, value: Any) -> None:
@@ -200,8 +212,8 @@ crds_only = click.option(
 diff = click.option("--diff", is_flag=True, help="Show each field that changes.")
 
 
-def shaping(function: F) -> F:
-    """The flags that end up in a plan's Options."""
+def plan_options(function: F) -> F:
+    """The flags that end up in a plan's `Options`."""
     reset = click.option("--reset", is_flag=True, help="Drop all local changes.")
     return _together(allow, skip, on_conflict, reset, image_mirror)(function)
 

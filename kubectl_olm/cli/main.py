@@ -13,7 +13,7 @@ from kubectl_olm.cli.flags import global_flags, show_values, with_implied_values
 
 PROGRAM = "kubectl olm"
 # As --help lists them. It imports no command, so their summaries are here.
-_JOBS = {
+_SECTIONS = {
     "Look": {
         "status": "Show OLM's version and health",
         "doctor": "Say why OLM or an operator is stuck",
@@ -45,7 +45,7 @@ _JOBS = {
         "demo": "Watch a whole upgrade on a throwaway control plane",
     },
 }
-COMMANDS = tuple(name for commands in _JOBS.values() for name in commands)
+COMMANDS = tuple(name for commands in _SECTIONS.values() for name in commands)
 _INTERNAL = ("job", "member", "rehearsal")
 # None that changes the cluster: what those print also goes into the record of runs.
 _MAY_SHOW_VALUES = ("status", "doctor", "plan", "render", "operator plan")
@@ -62,7 +62,8 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS + _INTERNAL:
             return None
         if cmd_name not in self.commands:
-            command = getattr(importlib.import_module(f"kubectl_olm.cli.commands.{cmd_name}"), cmd_name)
+            module = cmd_name if cmd_name in ("operator", "fleet") else "olm"
+            command = getattr(importlib.import_module(f"kubectl_olm.cli.commands.{module}"), cmd_name)
             for each in (command, *getattr(command, "commands", {}).values()):
                 path = cmd_name if each is command else f"{cmd_name} {each.name}"
                 each.params += [show_values()] if path in _MAY_SHOW_VALUES else []
@@ -82,8 +83,8 @@ class _Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for job, commands in _JOBS.items():
-            with formatter.section(job):
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
                 formatter.write_dl([(name.ljust(10), summary) for name, summary in commands.items()])
         click.Command.format_options(self, ctx, formatter)
 
@@ -110,7 +111,7 @@ def run(words: list[str]) -> int:
     try:
         return int(root.main(with_implied_values(words or ["--help"]), PROGRAM, standalone_mode=False) or 0)
     except Exception as problem:
-        from kubectl_olm.cli.failure import report_failure
+        from kubectl_olm.cli.session import report_failure
 
         return report_failure(problem)
 

@@ -1,24 +1,26 @@
-"""What the global flags amount to: a cluster, a release source, and a form of output."""
+"""What the global flags amount to: a cluster, a release source, and a form of output. Also runs a handler."""
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kubectl_olm.base.clock import timestamp
-from kubectl_olm.base.errors import OlmError, as_error
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError, UsageError, as_error
 from kubectl_olm.base.text import one_line, showing_values
-from kubectl_olm.catalogs.catalog_names import unknown_catalogs
-from kubectl_olm.cli.flags import GLOBALS
-from kubectl_olm.cli.output.console import Console, err, out
-from kubectl_olm.cli.output.formats import document_text
-from kubectl_olm.kube.finding import Finding
-from kubectl_olm.kube.objects import Obj, map_at
+from kubectl_olm.cli import GLOBALS
+from kubectl_olm.cli.output.console import Console, err, out, show_finding
+from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.objects import Obj, map_at, name_of
+from kubectl_olm.manifests.serialize import document_text
+from kubectl_olm.olm.kinds import SUBSCRIPTION
 
 if TYPE_CHECKING:
     from kubectl_olm.catalogs.catalog_reader import CatalogReader
@@ -28,9 +30,16 @@ if TYPE_CHECKING:
     from kubectl_olm.subjects.olm_release.releases.source import Source
 
 
-_OF_A_MISSHAPEN_OBJECT = (TypeError, AttributeError, KeyError, IndexError, ValueError)
+_OF_A_MALFORMED_OBJECT = (TypeError, AttributeError, KeyError, IndexError, ValueError)
+_COMPLETION_SECONDS = 3
 _NEED_NO_CLUSTER = ("releases", "pull", "images", "render", "demo")
 _ABOUT_CATALOGS = ("operator", "operators", "packages", "readiness")
+# Into a suggested command. All but --token, which is never printed.
+_CARRIED = (
+    *("kubeconfig", "context", "cluster", "user", "server", "as", "as-uid", "certificate-authority"),
+    *("client-certificate", "client-key", "tls-server-name", "insecure-skip-tls-verify"),
+    *("namespace", "source", "snapshot"),
+)
 
 
 class _RequestLog(logging.Handler):
@@ -39,10 +48,13 @@ class _RequestLog(logging.Handler):
 
 
 class Session:
+    """Each part is imported when it is first used, since most commands need only some."""
+
     def __init__(self, flags: dict[str, Any]) -> None:
         self.flags = flags
         self.form: str = flags.get("output", "text")
         self.namespace: str | None = flags.get("namespace") or None
+        self.keys_on_error: Obj = {}
 
     @property
     def is_text(self) -> bool:
@@ -105,33 +117,46 @@ class Session:
             self.flags.get("source") or os.environ.get("KUBECTL_OLM_SOURCE") or GITHUB, download_progress
         )
 
-    @cached_property
-    def catalogs(self) -> "CatalogReader":
+    def catalogs(self, *, for_install: bool = False) -> "CatalogReader":
         from kubectl_olm.catalogs.catalog_reader import RECORDED_AS, CatalogReader
 
         recorded = map_at(self.recorded.recording.extras, RECORDED_AS) if self.recorded else None
-        return CatalogReader(self.readable, self.catalog_places, recorded)
+        return CatalogReader(self.readable, self.catalog_places(for_install=for_install), recorded)
 
-    @property
-    def catalog_places(self) -> dict[str, str]:
+    def catalog_places(self, *, for_install: bool = False) -> dict[str, str]:
+        from kubectl_olm.catalogs.catalog_names import unknown_catalogs
+
         places = dict(each.split("=", 1) for each in self.flags.get("read-catalog", ()))
-        if places:
-            is_install = click.get_current_context().info_name == "install"
-            unknown = unknown_catalogs(self.readable, places, self.namespace, for_install=is_install)
-            if unknown:
-                raise unknown[min(unknown)]
+        if places and (
+            unknown := unknown_catalogs(self.readable, places, self.namespace, for_install=for_install)
+        ):
+            raise unknown[min(unknown)]
         return places
+
+    def command(self, words: list[str], **overrides: str) -> str:
+        """One to suggest, with the flags that lead to this same cluster."""
+        given = self.flags | overrides
+        if words[0] == "operator" and "source" in given:  # it would be refused
+            del given["source"]
+        flags = [(name, given[name]) for name in _CARRIED if name in given]
+        flags += [(name, each) for name in ("as-group", "read-catalog") for each in given.get(name, ())]
+        return shlex.join(["kubectl", "olm", *words, *(f"--{name}={value}" for name, value in flags)])
 
     def emit(self, document: Obj) -> None:
         if self.form in ("json", "yaml"):
             out.verbatim(document_text(document, self.form))
 
+    def finish(self, document: Obj, failed: object = None) -> int:
+        """Prints the document if one was asked for, and returns the exit code."""
+        self.emit(document)
+        return exit_code_of(failed)
 
-def _refuse_idle_flags(context: click.Context, flags: dict[str, Any]) -> None:
+
+def _refuse_useless_flags(context: click.Context, flags: dict[str, Any]) -> None:
     """Those that would seem to change the answer. A script may give the others to every command."""
     words = context.command_path.split()[2:]
     is_offline = words[0] in _NEED_NO_CLUSTER and not context.params.get("from_cluster")
-    for is_idle, complaint in (
+    for is_useless, message in (
         (
             "source" in flags and words[0 if words[0] != "fleet" else -1] in _ABOUT_CATALOGS,
             "--source is where OLM's own releases are, and has no effect here."
@@ -155,37 +180,62 @@ def _refuse_idle_flags(context: click.Context, flags: dict[str, Any]) -> None:
             "--show-values goes with --from-cluster",
         ),
     ):
-        if is_idle:
-            raise click.UsageError(complaint, context)
+        if is_useless:
+            raise click.UsageError(message, context)
 
 
-@contextmanager
-def session(**when_failing: Any) -> Iterator[Session]:
-    """`-o json` prints one document even on an error: these keys, and the error as a finding."""
+def exit_code_of(failed: object, *, has_work: bool = False) -> int:
+    """`has_work` is what --exit-code asks about."""
+    return 1 if failed else 3 if has_work else 0
+
+
+def run_handler(handler: Callable[..., int], params: dict[str, Any]) -> int:
+    """`-o json` prints one document even on an error: the session's `keys_on_error`, and a finding."""
     context = click.get_current_context()
-    current = Session(context.meta.get(GLOBALS, {}))
-    _refuse_idle_flags(context, current.flags)
-    if current.flags.get("show-values"):
+    session = Session(context.meta.get(GLOBALS, {}))
+    _refuse_useless_flags(context, session.flags)
+    if session.flags.get("show-values"):
         context.with_resource(showing_values())
     try:
-        yield current
-    except (click.ClickException, click.Abort, click.exceptions.Exit):
+        return handler(session, **params)
+    except click.ClickException:
         raise
+    except UsageError as problem:
+        raise click.UsageError(str(problem)) from problem
     except Exception as problem:
         failure = as_error(problem)
-        if "snapshot" in current.flags and isinstance(problem, _OF_A_MISSHAPEN_OBJECT):
-            message = f"{current.flags['snapshot']} seems to hold an object that no API server would return"
-            failure = OlmError(
-                f"{message} ({type(problem).__name__}: {one_line(problem, 100)})", "take it again"
-            )
-        current.emit(when_failing | {"findings": [Finding.of(failure).document()]})
+        if "snapshot" in session.flags and isinstance(problem, _OF_A_MALFORMED_OBJECT):
+            message = f"{session.flags['snapshot']} seems to hold an object that no API server would return"
+            cause = f"{type(problem).__name__}: {one_line(problem, 100)}"
+            failure = OlmError(f"{message} ({cause})", "take it again")
+        session.emit(session.keys_on_error | {"findings": [Finding.of(failure).document()]})
         raise failure from problem
 
 
-def plan_keys(target: str | None = None) -> Obj:
-    return {"apiVersion": "kubectl-olm/v1", "kind": "Plan", "from": None, "to": target, "steps": []}
+def names_to_complete(context: click.Context, what: str, start: str) -> list[str]:
+    """Of "contexts" or "operators", for the shell. A failure only means no suggestions."""
+    session = Session({"request-timeout": _COMPLETION_SECONDS} | context.meta.get(GLOBALS, {}))
+    with suppress(OlmError, click.UsageError):
+        if what == "contexts":
+            names = session.context_names()
+        else:
+            session.cluster.retry_seconds = 0
+            names = list(
+                map(name_of, session.cluster.items(SUBSCRIPTION, session.namespace or "", metadata_only=True))
+            )
+        return [name for name in names if name.startswith(start) and name.isprintable()]
+    return []
 
 
-def exit_with(failed: object, *, has_work: bool = False) -> NoReturn:
-    """`has_work` is what --exit-code asks about."""
-    raise click.exceptions.Exit(1 if failed else 3 if has_work else 0)
+def report_failure(problem: Exception) -> int:
+    """The last word of a command that has raised. Returns the exit code."""
+    if isinstance(problem, click.ClickException):
+        context = problem.ctx if isinstance(problem, click.UsageError) else None
+        hint = f"see '{context.command_path} --help'" if context else None
+        show_finding(err, error(Code.FAILED, problem.format_message(), None, hint))
+        return problem.exit_code
+    if isinstance(problem, click.Abort):
+        err.line("Stopped.")
+    else:
+        show_finding(err, Finding.of(as_error(problem)))
+    return 1

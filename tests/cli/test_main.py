@@ -1,11 +1,14 @@
+import inspect
 import os
 import pty
 import subprocess
+from importlib import import_module
 
+import click
 import pytest
 
 from kubectl_olm import __version__
-from kubectl_olm.cli.main import COMMANDS, run
+from kubectl_olm.cli.main import COMMANDS, root, run
 from tests.support.environment import SCRIPTS
 from tests.support.offline import olm
 
@@ -110,3 +113,12 @@ def test_no_color_and_narrow_terminals():
 )
 def test_json_is_one_document_even_on_failure(words, keys):
     assert olm(*words.split(), "-o", "json", expect=1).json.keys() == {*keys, "findings"}
+
+
+def test_each_command_has_a_handler_that_takes_its_flags():
+    context = click.Context(root)
+    commands = [root.get_command(context, name) for name in (*COMMANDS, "job", "member", "rehearsal")]
+    for command in (each for top in commands for each in getattr(top, "commands", {"": top}).values()):
+        module = inspect.getclosurevars(command.callback).nonlocals["module"]
+        handler = getattr(import_module(f"kubectl_olm.cli.handlers.{module}"), command.callback.__name__)
+        inspect.signature(handler).bind("session", **{p.name: None for p in command.params if p.expose_value})

@@ -12,7 +12,7 @@ import click
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import printable
-from kubectl_olm.cli.flags import GLOBALS
+from kubectl_olm.cli import GLOBALS
 from kubectl_olm.kube.finding import Finding, Severity
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}

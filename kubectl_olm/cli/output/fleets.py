@@ -12,8 +12,8 @@ from kubectl_olm.base.text import count, join, some
 from kubectl_olm.cli.output.console import Console, err, escaped, show_finding
 from kubectl_olm.cli.output.formats import Page
 from kubectl_olm.kube.finding import Finding, Severity
+from kubectl_olm.workflows.fleet.clusters import FleetEvents
 from kubectl_olm.workflows.fleet.report import ClusterState, Report
-from kubectl_olm.workflows.fleet.waves import FleetEvents
 
 _NAMES_SHOWN, _VARIANTS_SHOWN = 3, 2
 # URLs, pod names and counts: what differs between clusters that have the same problem.
@@ -93,8 +93,8 @@ def _operator_rows(reports: list[Report], *, in_full: bool) -> list[tuple[object
     alike: dict[tuple[str, ...], list[str]] = {}
     for report in reports:
         for each in report.operators or ():
-            versions = (each[key] or "-" for key in ("channel", "installed", "next"))
-            key = (each["package"] or each["name"], *versions, "yes" if each["healthy"] else "NO")
+            versions = (value or "-" for value in (each.channel, each.installed, each.next))
+            key = (each.package or each.name, *versions, "yes" if each.healthy else "NO")
             alike.setdefault(key, []).append(report.context)
     rows = [
         (*key, len(alike[key]), _names(list(dict.fromkeys(alike[key])), in_full=in_full))
@@ -141,7 +141,7 @@ class FleetProgress(FleetEvents):
         if self._log_of:
             err.line("", f"{text}: {count(clusters, 'cluster')}" if clusters else text, "bold")
 
-    def running(self, contexts: list[str], *, is_halting: bool) -> None:
+    def running(self, contexts: list[str], *, is_stopping: bool) -> None:
         if not err.is_terminal:
             return
         tally = join(f"{number} {state}" for state, number in sorted(self._ended.items()))
@@ -149,7 +149,7 @@ class FleetProgress(FleetEvents):
         rows = [f"  {done}{time.monotonic() - self._started:.0f}s  {tally}"]
         width = max(map(len, contexts), default=0)
         rows += (f"  {name:<{width}}  {self._last_line(name)}" for name in contexts[:_MOST_ROWS])
-        rows += ["Stopping each at a safe point. A second Ctrl-C stops them at once."] * is_halting
+        rows += ["Stopping each at a safe point. A second Ctrl-C stops them at once."] * is_stopping
         self.clear()
         err.verbatim("".join(f"{escaped(row)[: (err.width or 80) - 3]}\n" for row in rows))
         self._drawn = len(rows)
@@ -170,4 +170,4 @@ class FleetProgress(FleetEvents):
             return ""
         with path.open("rb") as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            return "".join(log.read().decode(errors="replace").splitlines()[-1:]).strip(" }")
+            return "".join(log.read().decode(errors="replace").splitlines()[-1:]).strip()

@@ -1,39 +1,16 @@
-"""The file formats that results are written in: JSON, YAML, Markdown, DOT and Mermaid."""
+"""Markdown pages, and graphs in DOT and Mermaid."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from kubectl_olm.base.text import redact_value
 from kubectl_olm.cli.output.console import escaped
 from kubectl_olm.kube.finding import Finding
-from kubectl_olm.kube.objects import Obj
 
 # A word that is safe in Markdown. Any other goes in a code span, since backslashes do not stop
 # a site from turning plain text into links and mentions.
 _PLAIN = re.compile(r"""\(?(?!.*www\.)(?:[^\W_]|['"])(?:[^\W_]|[-./'"=%])*[,.;:)]*|->|-""", re.IGNORECASE)
 T = TypeVar("T")
-
-
-def document_text(document: Obj, form: str) -> str:
-    safe = redact_value(document)
-    return manifests_text([safe]) if form == "yaml" else json.dumps(safe, indent=2) + "\n"
-
-
-def manifests_text(objects: Iterable[Obj | list[Obj]]) -> str:
-    import yaml  # slow to load
-
-    class Dumper(yaml.CSafeDumper):
-        """Also quotes what Go's YAML, unlike Python's, would read as a number or a boolean."""
-
-    def text(dumper: yaml.CSafeDumper, value: str) -> yaml.ScalarNode:
-        ambiguous = value.lower() in ("y", "n") or value[:1].isdigit()
-        style = '"' if ambiguous else "|" if value.startswith("- op: ") else None  # a readable patch
-        return dumper.represent_scalar("tag:yaml.org,2002:str", value, style)
-
-    Dumper.add_representer(str, text)
-    return yaml.dump_all(json.loads(json.dumps(list(objects))), Dumper=Dumper, sort_keys=False, width=120)
 
 
 def code(text: object) -> str:

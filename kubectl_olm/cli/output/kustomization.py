@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from kubectl_olm.base.cache import write_atomically
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.cli.output.console import escaped
-from kubectl_olm.cli.output.formats import manifests_text
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.manifests.serialize import manifests_text
 
 if TYPE_CHECKING:
     from kubectl_olm.subjects.olm_release.gitops.from_cluster import ManualStep, Rendering

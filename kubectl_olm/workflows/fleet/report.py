@@ -1,15 +1,20 @@
 """Where each cluster of a fleet stands."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import quote
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
-from kubectl_olm.engine.history.run import State
-from kubectl_olm.kube.finding import Finding, error, errors, info
-from kubectl_olm.kube.objects import Obj, dig
+from kubectl_olm.kube.finding import Finding, info
+from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.ref import Ref
+
+if TYPE_CHECKING:
+    from kubectl_olm.subjects.operators.listing import Row
 
 
 class ClusterState(StrEnum):
@@ -50,12 +55,13 @@ class Report:
     identity: Identity | None = None
     steps: int | None = None
     run: str | None = None  # the one that is resumed, or has ended
-    unwell: frozenset[str] = frozenset()  # its operators and catalogs that were, just after the run
-    operators: list[Obj] | None = field(default=None, compare=False)
+    unhealthy: frozenset[Ref] = frozenset()  # its operators and catalogs that were, just after the run
+    operators: "list[Row] | None" = field(default=None, compare=False)
     unknown_catalogs: frozenset[str] = frozenset()  # of the names in --read-catalog
 
     def document(self) -> Obj:
-        more = {"steps": self.steps, "run": self.run, "operators": self.operators}
+        rows = None if self.operators is None else [asdict(each) for each in self.operators]
+        more = {"steps": self.steps, "run": self.run, "operators": rows}
         return {
             "context": self.context,
             "state": self.state.value,
@@ -64,29 +70,8 @@ class Report:
         } | {key: value for key, value in more.items() if value is not None}
 
 
-def findings_in(document: Obj) -> tuple[Finding, ...]:
-    return tuple(map(Finding.from_document, document["findings"]))
-
-
-def catalogs_of_no_cluster(reports: Iterable[Report]) -> list[Finding]:
-    """Among the clusters that answered."""
-    unknown = [each.unknown_catalogs for each in reports if each.operators is not None]
-    return [
-        error(Code.WRONG_CATALOG, f"--read-catalog names {name}, which is a catalog of no cluster")
-        for name in sorted(frozenset.intersection(*unknown) if unknown else ())
-    ]
-
-
-def state_after(result: Obj) -> ClusterState:
-    """Of the document that `upgrade`, `resume` or `rollback` prints."""
-    codes, ended = {each.code for each in errors(findings_in(result))}, dig(result, "run", "state")
-    if ended == State.ROLLED_BACK:
-        return ClusterState.ROLLED_BACK
-    if ended:
-        return ClusterState.FAILED if codes or ended != State.SUCCEEDED else ClusterState.UPGRADED
-    if codes:
-        return ClusterState.UNREACHABLE if Code.UNREACHABLE in codes else ClusterState.REFUSED
-    return ClusterState.PLANNED if result["steps"] else ClusterState.UP_TO_DATE
+def file_of(folder: Path, context: str, suffix: str = ".log") -> Path:
+    return folder / f"{quote(context, safe='@')[-200:]}{suffix}"
 
 
 def one_for_each_cluster(reports: Iterable[Report], endpoints: Mapping[str, Endpoint]) -> list[Report]:

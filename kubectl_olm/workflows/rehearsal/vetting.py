@@ -19,7 +19,7 @@ _SERVING_FILES = [{"key": "tls.crt", "path": "apiserver.crt"}, {"key": "tls.key"
 
 
 def vetted(releases: Mapping[str, Release], pod: Obj) -> Obj:
-    """One of OLM's own runs as its release has it. Any other is played."""
+    """One of OLM's own runs as its release has it. Any other is simulated."""
     release = releases.get(olm_version_of(pod))
     stock = {
         name: spec
@@ -27,7 +27,7 @@ def vetted(releases: Mapping[str, Release], pod: Obj) -> Obj:
         for name, spec in deployment_specs(obj).items()
     }
     app = str(labels_of(pod).get("app"))
-    spec = _as_released(map_at(stock[app], "template", "spec"), app) if app in stock else _played(pod)
+    spec = _as_released(map_at(stock[app], "template", "spec"), app) if app in stock else _simulated(pod)
     lifetime = {"restartPolicy": "Always", "terminationGracePeriodSeconds": 30}
     return pod | {"spec": spec | lifetime | {"serviceAccountName": pod["spec"]["serviceAccountName"]}}
 
@@ -45,10 +45,10 @@ def _as_released(template: Obj, app: str) -> Obj:
     return spec
 
 
-def _played(pod: Obj) -> Obj:
+def _simulated(pod: Obj) -> Obj:
     """It keeps what the stand-in needs to admit all that its webhooks are asked."""
     ports = [port for each in containers(pod["spec"]) for port in list_at(each, "ports")]
-    spec: Obj = {"containers": [{"name": "played", "image": "played", "ports": ports}]}
+    spec: Obj = {"containers": [{"name": "simulated", "image": "simulated", "ports": ports}]}
     for volume in list_at(pod, "spec", "volumes"):
         if volume["name"] == "webhook-cert":
             _mount(spec, "webhook-cert", "/", secret={"secretName": str(dig(volume, "secret", "secretName"))})

@@ -9,18 +9,18 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.cli.output.console import out
 from kubectl_olm.cli.output.fleets import show_fleet
 from kubectl_olm.kube.finding import error
-from kubectl_olm.workflows.fleet.contexts import matching
+from kubectl_olm.workflows.fleet.clusters import matching_contexts
 from kubectl_olm.workflows.fleet.report import ClusterState, Endpoint, Identity, Report, one_for_each_cluster
-from kubectl_olm.workflows.fleet.waves import in_turn
+from kubectl_olm.workflows.fleet.upgrade import upgrade_order
 
 NAMES = ["prod-1", "prod-2", "test", "odd[1]"]
 
 
 def test_patterns():
-    assert matching(NAMES, ["prod-*", "odd[1]", "!prod-2"]) == ["odd[1]", "prod-1"]
+    assert matching_contexts(NAMES, ["prod-*", "odd[1]", "!prod-2"]) == ["odd[1]", "prod-1"]
     for patterns in (["prod-*", "stage-*"], ["*", "!tset"], ["!test"], []):
         with pytest.raises(OlmError):
-            matching(NAMES, patterns)
+            matching_contexts(NAMES, patterns)
 
 
 ONE, ITS_CLONE = Identity("uid", frozenset({"server-1"})), Identity("uid", frozenset({"server-2"}))
@@ -71,4 +71,8 @@ def test_two_hundred_clusters_fit_a_screen():
 def test_a_half_done_cluster_goes_first_and_one_that_would_prove_nothing_last():
     planned = partial(Report, state=ClusterState.PLANNED, version="v0.28.0")
     reports = [planned(context="a", version="v0.31.0"), planned(context="b"), planned(context="c", run="1")]
-    assert in_turn([*reports, planned(context="d", state=ClusterState.REFUSED)], "v0.31.0") == ["c", "b", "a"]
+    assert upgrade_order([*reports, planned(context="d", state=ClusterState.REFUSED)], "v0.31.0") == [
+        "c",
+        "b",
+        "a",
+    ]
