@@ -1,1 +1,1 @@
-"""A throwaway real control plane, with stand-ins for the node and for OLM's controllers."""
+"""A throwaway real control plane, with a simulated node and, by default, simulated OLM controllers."""

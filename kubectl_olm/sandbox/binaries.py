@@ -31,18 +31,18 @@ def binaries(kubernetes: str | None = None, notify: Callable[[str], None] = lamb
 
 
 def binaries_of(minor: tuple[int, int], notify: Callable[[str], None]) -> Path:
-    """Of any patch release of that minor version."""
+    """Like `binaries`, for any patch release of a minor version."""
     version = f"{minor[0]}.{minor[1]}"
     if os.environ.get("KUBEBUILDER_ASSETS"):
-        said = subprocess.run([binaries() / "kube-apiserver", "--version"], capture_output=True, text=True)
-        if f" v{version}." in said.stdout:
+        result = subprocess.run([binaries() / "kube-apiserver", "--version"], capture_output=True, text=True)
+        if f" v{version}." in result.stdout:
             return binaries()
-    at_hand = (path.parent.name for path in cache_folder().glob(f"kubernetes-{version}.*/.complete"))
-    return binaries(next(at_hand, version).removeprefix("kubernetes-"), notify)
+    installed = (path.parent.name for path in cache_folder().glob(f"kubernetes-{version}.*/.complete"))
+    return binaries(next(installed, version).removeprefix("kubernetes-"), notify)
 
 
 def installed_once(name: str, install: Callable[[Path], None]) -> Path:
-    """A folder of the cache, which `install` has filled."""
+    """Returns the cache folder `name`, and first calls `install` to fill it if it is incomplete."""
     folder = cache_folder() / name
     with one_at_a_time(name):
         if not (folder / ".complete").exists():

@@ -15,8 +15,8 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.sandbox import pki
 from kubectl_olm.sandbox.processes import Processes, free_ports
 
-_MACHINERY = "machinery"
-_USERS = {"admin": "system:masters", _MACHINERY: "system:masters", "limited": "limited-users"}
+_INTERNAL_USER = "machinery"
+_USERS = {"admin": "system:masters", _INTERNAL_USER: "system:masters", "limited": "limited-users"}
 _CONTROLLERS = "deployment,replicaset,garbagecollector,namespace,serviceaccount,clusterrole-aggregation"
 _CONTROLLERS_FOR_PODS = ",endpoint,endpointslice,job,ttl-after-finished,root-ca-cert-publisher"
 _AUDIT_POLICY = {
@@ -24,7 +24,7 @@ _AUDIT_POLICY = {
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
     "rules": [
-        {"level": "None", "users": [_MACHINERY, "system:apiserver"]},
+        {"level": "None", "users": [_INTERNAL_USER, "system:apiserver"]},
         {"level": "None", "userGroups": ["system:serviceaccounts:olm"]},
         {"level": "Metadata"},
     ],
@@ -36,9 +36,9 @@ class ControlPlane:
     def __init__(
         self, programs: Path, pod_gateway: str | None = None, *, for_rehearsal: bool = False
     ) -> None:
-        """`pod_gateway` is our address in the network of the pods, where they really run.
+        """`pod_gateway` is our address in the pod network, if pods really run.
 
-        A copy of a cluster has quotas to enforce, and bindings that may name anybody.
+        `for_rehearsal` enforces quotas and refuses anonymous requests: copied RoleBindings may name anybody.
         """
         self.programs, self._pod_gateway, self._for_a_copy = programs, pod_gateway, for_rehearsal
         self.processes = Processes()
@@ -52,11 +52,11 @@ class ControlPlane:
         self.tokens = {user: secrets.token_hex(16) for user in _USERS}
         self.kubeconfig = self.write_kubeconfig("admin")
         self.audit_log = self.folder / "audit.log"
-        self._machinery_config = self.write_kubeconfig(_MACHINERY)
+        self._internal_kubeconfig = self.write_kubeconfig(_INTERNAL_USER)
 
     def api(self, manager: str) -> Api:
-        """Full access that stays out of the audit log."""
-        return Api(Client(choose({"kubeconfig": str(self._machinery_config)})), manager)
+        """A client with full access, whose requests stay out of the audit log."""
+        return Api(Client(choose({"kubeconfig": str(self._internal_kubeconfig)})), manager)
 
     def write_kubeconfig(self, user: str, port: int | None = None) -> Path:
         server = f"https://127.0.0.1:{port or self.port}"
@@ -73,9 +73,9 @@ class ControlPlane:
         path.write_text(json.dumps(config))
         return path
 
-    def kubectl(self, *words: object, stdin: str | None = None) -> subprocess.CompletedProcess[str]:
+    def kubectl(self, *args: object, stdin: str | None = None) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
-            [self.programs / "kubectl", *map(str, words)],
+            [self.programs / "kubectl", *map(str, args)],
             input=stdin,
             capture_output=True,
             text=True,
@@ -104,7 +104,7 @@ class ControlPlane:
         self.processes.start(
             self.programs / "kube-controller-manager",
             {
-                "kubeconfig": self._machinery_config,
+                "kubeconfig": self._internal_kubeconfig,
                 "controllers": _CONTROLLERS
                 + (_CONTROLLERS_FOR_PODS if self._pod_gateway else "")
                 + ",resourcequota" * self._for_a_copy,
@@ -164,10 +164,12 @@ class ControlPlane:
     def _wait_until_ready(self) -> None:
         client = self.api("sandbox").client
         deadline = time.monotonic() + _START_SECONDS
-        while time.monotonic() < deadline and not self.processes.casualty():
+        while time.monotonic() < deadline and not self.processes.exit_report():
             with suppress(OlmError):
                 client.request("GET", "/readyz", accept="*/*", retry_seconds=0)
                 client.close()
                 return
             time.sleep(0.1)
-        raise OlmError(f"the sandbox did not start: {self.processes.casualty() or 'it never became ready'}")
+        raise OlmError(
+            f"the sandbox did not start: {self.processes.exit_report() or 'it never became ready'}"
+        )

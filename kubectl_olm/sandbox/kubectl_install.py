@@ -1,4 +1,4 @@
-"""Installs OLM the way people do without this plugin, and judges it without the plugin's own logic."""
+"""Installs OLM with plain kubectl, and checks its health without the plugin's own logic."""
 
 import time
 from collections.abc import Callable
@@ -32,11 +32,12 @@ METHODS = {
 
 
 def install_with_kubectl(sandbox: Sandbox, release: Path, method: str) -> None:
+    """Installs the release in a folder by one of `METHODS`, and waits until OLM is ready."""
     for name in ("crds.yaml", "olm.yaml"):
         result = sandbox.control_plane.kubectl(*METHODS[method], "--validate=false", "-f", release / name)
-        complaints = [line for line in result.stderr.splitlines() if not line.startswith("Warning")]
+        errors = [line for line in result.stderr.splitlines() if not line.startswith("Warning")]
         # 0.15.0 has five CRDs in both files.
-        if result.returncode and not (complaints and all("AlreadyExists" in line for line in complaints)):
+        if result.returncode and not (errors and all("AlreadyExists" in line for line in errors)):
             raise OlmError(f"{method} of {release.name}/{name} failed: {result.stderr.strip()}")
         if name == "crds.yaml":
             backdate_crds(sandbox)
@@ -44,7 +45,10 @@ def install_with_kubectl(sandbox: Sandbox, release: Path, method: str) -> None:
 
 
 def backdate_crds(sandbox: Sandbox) -> None:
-    """Waits until they are served, and backdates that: a create under a young CRD is held for 2 seconds."""
+    """Waits until all CRDs are established, and backdates that.
+
+    The API server delays each create by 2 seconds while the CRD is new.
+    """
     api = sandbox.control_plane.api("kube-apiserver")
 
     for ref in map(Ref.of, api.items(kinds.CRD, metadata_only=True)):
@@ -52,8 +56,10 @@ def backdate_crds(sandbox: Sandbox) -> None:
             if condition(crd, "NamesAccepted").get("status") == "False":
                 raise OlmError(f"{ref} claims the names of another")
             time.sleep(0.05)
-        aged = [each | {"lastTransitionTime": timestamp(0)} for each in list_at(crd, "status", "conditions")]
-        api.patch(ref, {"status": {"conditions": aged}}, "status")
+        backdated = [
+            each | {"lastTransitionTime": timestamp(0)} for each in list_at(crd, "status", "conditions")
+        ]
+        api.patch(ref, {"status": {"conditions": backdated}}, "status")
     api.client.close()
 
 
@@ -76,11 +82,11 @@ def why_olm_is_not_ready(sandbox: Sandbox, is_up: Callable[[Obj], bool]) -> str 
 
 
 def wait_until_olm_is_ready(sandbox: Sandbox, seconds: float = 120) -> None:
-    """Settled for long enough that a controller's one clean restart is over."""
+    """Waits until OLM has been ready for long enough that a controller's one clean restart is over."""
     deadline, since = time.monotonic() + seconds, time.monotonic()
     while time.monotonic() - since < 0.3:
-        if amiss := why_olm_is_not_ready(sandbox, lambda pod: is_true(pod, "Ready")):
+        if reason := why_olm_is_not_ready(sandbox, lambda pod: is_true(pod, "Ready")):
             since = time.monotonic()
             if since > deadline:
-                raise OlmError(f"OLM did not become healthy in the sandbox: {amiss}")
+                raise OlmError(f"OLM did not become healthy in the sandbox: {reason}")
         time.sleep(0.02)

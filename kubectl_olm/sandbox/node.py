@@ -1,6 +1,6 @@
-"""Stands in for the scheduler and the kubelet: it binds pods and writes their status.
+"""Simulates the scheduler and the kubelet: binds pods and writes their status.
 
-Without a runtime nothing runs, and every container is played. A fault of the behaviour is always played.
+Without a runtime nothing runs, and every container is simulated. Injected faults are always simulated.
 """
 
 import time
@@ -24,8 +24,10 @@ HANGS = 0  # no answer at all, as behind a firewall
 
 @dataclass
 class Behaviour:
-    # These name pods by an OLM version, an `app` label, a label's key or a part of an image's name.
-    # Of several words, such as "packageserver v0.31.0", each must fit.
+    """The faults and delays that the sandbox injects. Tests and the demo change them while it runs."""
+
+    # These select pods by an OLM version, an `app` label, a label's key or a part of an image's name.
+    # Of several words, such as "packageserver v0.31.0", each must match.
     unschedulable: set[str] = field(default_factory=set)
     slow: dict[str, float] = field(default_factory=dict)  # seconds that a new pod takes to start working
     unpullable: set[str] = field(default_factory=set)
@@ -46,7 +48,7 @@ class Behaviour:
 NODE_NAME = "sandbox"
 CRASH_LOG = "Error: unknown flag: --set-workload-user-id"
 _RESTART_AFTER, _RESTART_UNTIL = 0.1, 0.25
-_NO_ROOM = {"reason": "Unschedulable", "message": "0/1 nodes are available: 1 Insufficient cpu."}
+_UNSCHEDULABLE = {"reason": "Unschedulable", "message": "0/1 nodes are available: 1 Insufficient cpu."}
 _EVENT_REASONS = {"CrashLoopBackOff": "BackOff", "ContainerCreating": "FailedMount"}
 _COMPLETED = {"terminated": {"exitCode": 0, "reason": "Completed"}}
 
@@ -56,7 +58,7 @@ class PodRun(Protocol):
     mount_failure: str | None
 
     def status_of(self, container: str) -> Obj | None:
-        """None for a container that is played, and empty until one has started."""
+        """The container's status: None if it is simulated, and empty until it has started."""
 
     def stop(self) -> bool:
         """Asks it to stop, and says whether it has."""
@@ -80,63 +82,65 @@ def node_object(kubelet_port: int) -> Obj:
 
 
 @dataclass
-class _Tended:
+class _BoundPod:
     slow_seconds: float
     bound_at: float = field(default_factory=time.monotonic)
     run: PodRun | None = None
 
     @property
     def age(self) -> float:
-        """Since its programs started; negative while it is slow."""
+        """Seconds since its containers started; negative while a slow pod is still starting."""
         return time.monotonic() - self.bound_at - self.slow_seconds
 
 
 class Node:
     def __init__(self, api: Api, cache: WatchCache, behaviour: Behaviour, runtime: Runtime | None) -> None:
         self._api, self._cache, self._behaviour, self._runtime = api, cache, behaviour, runtime
-        self._tended: dict[str | None, _Tended] = {}
+        self._bound: dict[str | None, _BoundPod] = {}
         self._reported: dict[str | None, Obj] = {}
 
-    def tend(self, pod: Obj) -> None:
-        tended = self._tended.get(uid_of(pod))
+    def reconcile(self, pod: Obj) -> None:
+        bound = self._bound.get(uid_of(pod))
         if is_deleting(pod):
-            if not (tended and tended.run) or tended.run.stop():
+            if not (bound and bound.run) or bound.run.stop():
                 self._api.delete(Ref.of(pod), gracePeriodSeconds=0)
-        elif tended or (tended := self._bind(pod)):
-            self._report(pod, self._status(pod, tended))
+        elif bound or (bound := self._bind(pod)):
+            self._report(pod, self._status(pod, bound))
 
-    def stop_vanished(self) -> None:
-        """A pod that is deleted by force is never seen to be deleting."""
-        for uid in self._tended.keys() - set(map(uid_of, self._cache.all(kinds.POD))):
-            if run := self._tended.pop(uid).run:
+    def stop_force_deleted(self) -> None:
+        """Stops the pods that are gone without ever having had a deletionTimestamp."""
+        for uid in self._bound.keys() - set(map(uid_of, self._cache.all(kinds.POD))):
+            if run := self._bound.pop(uid).run:
                 run.stop()
 
-    def _bind(self, pod: Obj) -> _Tended | None:
+    def _bind(self, pod: Obj) -> _BoundPod | None:
         if list_at(pod, "spec", "schedulingGates"):
             return None
         if not dig(pod, "spec", "nodeName"):
-            if _is_among(self._behaviour.unschedulable, pod):
-                self._report(pod, {"conditions": [{"type": "PodScheduled", "status": "False", **_NO_ROOM}]})
+            if _matches_any(self._behaviour.unschedulable, pod):
+                self._report(
+                    pod, {"conditions": [{"type": "PodScheduled", "status": "False", **_UNSCHEDULABLE}]}
+                )
                 return None
             binding = {"metadata": {"name": name_of(pod)}, "target": {"kind": "Node", "name": NODE_NAME}}
             self._api.request("POST", self._api.path(Ref.of(pod), "binding"), body=binding)
-        slow = (seconds for name, seconds in self._behaviour.slow.items() if _is_among([name], pod))
-        return self._tended.setdefault(uid_of(pod), _Tended(max(slow, default=0)))
+        slow = (seconds for name, seconds in self._behaviour.slow.items() if _matches_any([name], pod))
+        return self._bound.setdefault(uid_of(pod), _BoundPod(max(slow, default=0)))
 
-    def _status(self, pod: Obj, tended: _Tended) -> Obj:
-        fault = self._fault(pod, tended)
-        if fault and tended.run and tended.run.stop():
-            tended.run = None
-        if self._runtime and not fault and not tended.run:
-            tended.run = self._runtime.start(pod)
+    def _status(self, pod: Obj, bound: _BoundPod) -> Obj:
+        fault = self._fault(pod, bound)
+        if fault and bound.run and bound.run.stop():
+            bound.run = None
+        if self._runtime and not fault and not bound.run:
+            bound.run = self._runtime.start(pod)
         unpulled = [
-            _blank(each) | _pull_failure(each)
+            _initial_status(each) | _pull_failure(each)
             for each in list_at(pod, "spec", "initContainers")
             if any(name in each["image"] for name in list(self._behaviour.unpullable))
         ]
         fault = _waiting("PodInitializing", "") if unpulled else fault
         states = [
-            _blank(each) | (fault or self._state(pod, tended, each))
+            _initial_status(each) | (fault or self._state(pod, bound, each))
             for each in list_at(pod, "spec", "containers")
         ]
         exits = [dig(each, "state", "terminated", "exitCode") for each in states]
@@ -148,35 +152,35 @@ class Node:
             "containerStatuses": states,
             "initContainerStatuses": unpulled or None,
         }
-        address = tended.run and tended.run.address
+        address = bound.run and bound.run.address
         return status | ({"podIP": address, "podIPs": [{"ip": address}]} if address else {})
 
-    def _fault(self, pod: Obj, tended: _Tended) -> Obj | None:
+    def _fault(self, pod: Obj, bound: _BoundPod) -> Obj | None:
         behaviour, crash = self._behaviour, {"terminated": {"exitCode": 2, "reason": "Error"}}
-        if _is_among(behaviour.unpullable, pod):
+        if _matches_any(behaviour.unpullable, pod):
             return _pull_failure(pod["spec"]["containers"][0])
         if pod["spec"].get("restartPolicy") == "Never":
             return None
-        if _is_among(behaviour.misconfigured, pod):
+        if _matches_any(behaviour.misconfigured, pod):
             return _waiting("CreateContainerConfigError", "image has non-numeric user")
-        if _is_among(behaviour.crashing, pod):
+        if _matches_any(behaviour.crashing, pod):
             back_off = _waiting("CrashLoopBackOff", "back-off 20s restarting failed container")
             return back_off | {"restartCount": 3, "lastState": crash}
-        if _is_among(behaviour.between_crashes, pod):
+        if _matches_any(behaviour.between_crashes, pod):
             running = {"running": {"startedAt": pod["metadata"]["creationTimestamp"]}}
             return {"state": running, "ready": True, "restartCount": 1, "lastState": crash}
-        return {"state": {"running": {}}} if tended.age < 0 else None
+        return {"state": {"running": {}}} if bound.age < 0 else None
 
-    def _state(self, pod: Obj, tended: _Tended, container: Obj) -> Obj:
-        if run := tended.run:
+    def _state(self, pod: Obj, bound: _BoundPod, container: Obj) -> Obj:
+        if run := bound.run:
             real = run.status_of(container["name"]) if run.address else {}
             if real is not None:
                 return real or _waiting("ContainerCreating", run.mount_failure or "") | {"imageID": ""}
         if pod["spec"].get("restartPolicy") == "Never":
             return {"state": _COMPLETED}
         is_controller = labels_of(pod).get("app") in tuple(Controller)
-        if is_controller and tended.age > _RESTART_AFTER and not older(olm_version_of(pod), "v0.26.0"):
-            restarted = {"restartCount": 1, "lastState": _COMPLETED, "ready": tended.age > _RESTART_UNTIL}
+        if is_controller and bound.age > _RESTART_AFTER and not older(olm_version_of(pod), "v0.26.0"):
+            restarted = {"restartCount": 1, "lastState": _COMPLETED, "ready": bound.age > _RESTART_UNTIL}
             return {"state": {"running": {}}} | restarted
         return {"state": {"running": {}}, "ready": True}
 
@@ -187,8 +191,8 @@ class Node:
         for waiting in (dig(each, "state", "waiting") for each in container_states({"status": status})):
             if dig(waiting, "message"):
                 self._warn(pod, _EVENT_REASONS.get(waiting["reason"], "Failed"), waiting["message"], now)
-        tended = self._tended.get(uid_of(pod))
-        if tended and tended.age < 0 and any("readinessProbe" in each for each in containers(pod["spec"])):
+        bound = self._bound.get(uid_of(pod))
+        if bound and bound.age < 0 and any("readinessProbe" in each for each in containers(pod["spec"])):
             self._warn(pod, "Unhealthy", "Readiness probe failed: connection refused", now)
         # A merge patch replaces a whole list, so no earlier state lingers.
         dated = [each | {"lastTransitionTime": now} for each in status["conditions"]]
@@ -210,17 +214,17 @@ class Node:
         )
 
 
-def _is_among(names: Collection[str], pod: Obj) -> bool:
-    """See Behaviour for how pods are named."""
+def _matches_any(names: Collection[str], pod: Obj) -> bool:
+    """Whether one of `names` selects the pod, as described in `Behaviour`."""
 
-    def fits(word: str) -> bool:
+    def matches(word: str) -> bool:
         in_image = any(word in each["image"] for each in containers(pod["spec"]))
         return in_image or word in (olm_version_of(pod), labels_of(pod).get("app"), *labels_of(pod))
 
-    return any(all(map(fits, name.split())) for name in list(names))
+    return any(all(map(matches, name.split())) for name in list(names))
 
 
-def _blank(container: Obj) -> Obj:
+def _initial_status(container: Obj) -> Obj:
     image = container["image"]
     return {"name": container["name"], "image": image, "imageID": image, "restartCount": 0, "ready": False}
 

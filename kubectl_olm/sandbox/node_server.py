@@ -1,4 +1,4 @@
-"""What the API server gets when it asks for a pod's log or port, or asks the stand-in for packageserver."""
+"""The TLS server that the API server dials for pod logs, port-forwards and the simulated packages API."""
 
 import json
 import ssl
@@ -28,7 +28,7 @@ _RESOURCE = {
 }
 
 
-class Backend:
+class NodeServer:
     def __init__(self, cache: WatchCache, behaviour: Behaviour, runtime: Runtime | None) -> None:
         self._cache, self._behaviour, self._runtime = cache, behaviour, runtime
 
@@ -41,8 +41,8 @@ class Backend:
         return 200, "".join(log.splitlines(keepends=True)[-int(query.get("tailLines", 0)) :])
 
     def forward(self, client: ssl.SSLSocket, target: str, headers: list[tuple[str, str]]) -> None:
-        """Only a pod that really runs has an address."""
-        from kubectl_olm.sandbox.port_forward import forward
+        """Forwards a port. Only a pod that really runs has an address."""
+        from kubectl_olm.sandbox.port_forward import forward  # needs wsproto, an optional dependency
 
         url = urlsplit(target)
         namespace, name = url.path.split("/")[2:4]
@@ -81,7 +81,7 @@ def serving(
     answer: Callable[[str, bytes], Answer],
     upgrade: Callable[[Any, str, list[tuple[str, str]]], None] | None = None,
 ) -> Iterator[int]:
-    """Yields the port. `answer` gets a request's path and query, and its body.
+    """Serves HTTPS, and yields the port. `answer` gets a request's path and query, and its body.
 
     `upgrade` gets the socket, the path and the headers of a request for a WebSocket.
     """
@@ -116,4 +116,4 @@ class _Server(ThreadingHTTPServer):
     server_bind = TCPServer.server_bind  # HTTPServer's asks DNS for the address's name
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """The API server drops its connections without ceremony."""
+        """Stays quiet: the API server drops its connections abruptly."""

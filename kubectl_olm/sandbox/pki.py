@@ -39,7 +39,7 @@ def issue(
     days: int = 30,
     address: str = "127.0.0.1",
 ) -> KeyPair:
-    """Without an issuer, makes an authority. Negative `days` give an expired certificate."""
+    """Issues a certificate, or a CA without an `issuer`. Negative `days` give an expired one."""
     key = ec.generate_private_key(ec.SECP256R1())
     groups = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group)] if group else []
     subject = x509.Name([*groups, x509.NameAttribute(NameOID.COMMON_NAME, name)])

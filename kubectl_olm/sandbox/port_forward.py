@@ -12,9 +12,9 @@ _CHUNK = 2**15
 
 
 def forward(
-    client: ssl.SSLSocket, target: str, headers: list[tuple[str, str]], place: tuple[str, int]
+    client: ssl.SSLSocket, target: str, headers: list[tuple[str, str]], address: tuple[str, int]
 ) -> None:
-    """Channel 0 has the data, and channel 1 errors. Each begins with the port's number."""
+    """Relays until one side closes. Channel 0 has data and channel 1 errors; each starts with the port."""
     peer = WSConnection(ConnectionType.SERVER)
     peer.initiate_upgrade_connection([(name.encode(), value.encode()) for name, value in headers], target)
     list(peer.events())
@@ -24,9 +24,9 @@ def forward(
         client.sendall(peer.send(BytesMessage(bytes([channel]) + data)))
 
     for channel in (0, 1):
-        send(channel, place[1].to_bytes(2, "little"))
+        send(channel, address[1].to_bytes(2, "little"))
     message = b""
-    with suppress(OSError), socket.create_connection(place) as pod:
+    with suppress(OSError), socket.create_connection(address) as pod:
         for each in (client, pod):
             each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while True:

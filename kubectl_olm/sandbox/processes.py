@@ -1,4 +1,4 @@
-"""Child processes and a temporary folder that go away even if we are killed."""
+"""Child processes and a temporary folder that go away even if we are killed, and their isolation."""
 
 import os
 import shutil
@@ -35,13 +35,13 @@ class Processes:
 
     def start(self, program: Path, flags: dict[str, object]) -> None:
         with (self.folder / f"{program.name}.log").open("ab") as log:
-            words = [str(program), *(f"--{name}={value}" for name, value in flags.items())]
-            self._children[program.name] = self.spawn(words, log)
+            command = [str(program), *(f"--{name}={value}" for name, value in flags.items())]
+            self._children[program.name] = self.spawn(command, log)
 
-    def spawn(self, words: Sequence[str], output: IO[bytes] | int) -> subprocess.Popen[bytes]:
-        """The caller waits for it. It ends with the sandbox at the latest."""
+    def spawn(self, command: Sequence[str], output: IO[bytes] | int) -> subprocess.Popen[bytes]:
+        """Starts a process for the caller to wait for. It ends with the sandbox at the latest."""
         return subprocess.Popen(
-            words,
+            command,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
@@ -60,8 +60,8 @@ class Processes:
         child.kill()
         child.wait()
 
-    def casualty(self) -> str | None:
-        """The name and last words of a child that has exited."""
+    def exit_report(self) -> str | None:
+        """The name and the end of the log of a child that has exited, if one has."""
         for name, child in self._children.items():
             if child.poll() is not None:
                 return f"{name} exited: {(self.folder / f'{name}.log').read_text(errors='replace')[-400:]}"
@@ -75,13 +75,17 @@ class Processes:
         self._watchdog.communicate()
 
 
-ISOLATED = ("unshare", "--map-root-user", "--net", "--mount")  # goes before a command
-_TRIAL = "ip link add name pods type bridge && ip link add type veth && chroot / mount --bind /tmp /tmp"
+# Goes before a command. OLM's programs listen on all interfaces, at fixed ports, so they need this.
+ISOLATED = ("unshare", "--map-root-user", "--net", "--mount")
+_ISOLATION_TEST = (
+    "ip link add name pods type bridge && ip link add type veth && chroot / mount --bind /tmp /tmp"
+)
 
 
 def why_no_isolation() -> str | None:
+    """Why this machine cannot make the Linux namespaces that the real controllers need, or None."""
     result = subprocess.run(
-        f"{' '.join(ISOLATED)} sh -c '{_TRIAL}'", shell=True, capture_output=True, text=True
+        f"{' '.join(ISOLATED)} sh -c '{_ISOLATION_TEST}'", shell=True, capture_output=True, text=True
     )
     return f"Linux namespaces cannot be had here: {result.stderr.strip()}" if result.returncode else None
 

@@ -1,4 +1,4 @@
-"""A real control plane with the stand-ins attached."""
+"""Starts a control plane, and runs the simulated node and OLM controllers against it."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -14,8 +14,8 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.olm.kinds import CATALOG, CSV, OPERATOR_GROUP
 from kubectl_olm.sandbox.control_plane import ControlPlane
 from kubectl_olm.sandbox.node import Behaviour, Node, Runtime, node_object
-from kubectl_olm.sandbox.node_server import Backend, serving
-from kubectl_olm.sandbox.simulated_olm import OlmOperator, tend_catalog
+from kubectl_olm.sandbox.node_server import NodeServer, serving
+from kubectl_olm.sandbox.simulated_olm import OlmOperator, reconcile_catalog
 from kubectl_olm.sandbox.watch_cache import WatchCache
 
 _TICK = 0.05
@@ -26,7 +26,7 @@ class Sandbox:
     control_plane: ControlPlane
     behaviour: Behaviour
     cache: WatchCache
-    pause: threading.Lock  # while held, the stand-ins do nothing
+    pause: threading.Lock  # while held, the simulated controllers do nothing
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def running_sandbox(programs: Path, *, for_rehearsal: bool = False) -> Iterator[
         yield attach_node(cleanup, plane, None)
 
 
-def machinery_api(cleanup: ExitStack, plane: ControlPlane, manager: str) -> Api:
+def internal_api(cleanup: ExitStack, plane: ControlPlane, manager: str) -> Api:
     api = plane.api(manager)
     api.retry_seconds = 0  # the next round tries again
     cleanup.callback(api.client.close)
@@ -46,45 +46,45 @@ def machinery_api(cleanup: ExitStack, plane: ControlPlane, manager: str) -> Api:
 
 
 def attach_node(cleanup: ExitStack, plane: ControlPlane, runtime: Runtime | None) -> Sandbox:
-    """Where no runtime runs OLM's controllers, their stand-ins are attached as well."""
-    api, stop, behaviour = partial(machinery_api, cleanup, plane), threading.Event(), Behaviour()
+    """Starts the node. Without a runtime to run OLM's controllers, starts the simulated ones too."""
+    api, stop, behaviour = partial(internal_api, cleanup, plane), threading.Event(), Behaviour()
     kubelet = api("kubelet")
     sandbox = Sandbox(plane, behaviour, cache := WatchCache(kubelet, stop), threading.Lock())
-    backend = Backend(cache, behaviour, runtime)
+    server = NodeServer(cache, behaviour, runtime)
     port = cleanup.enter_context(
-        serving(("127.0.0.1", 0), plane.serving_files, backend.answer, backend.forward)
+        serving(("127.0.0.1", 0), plane.serving_files, server.answer, server.forward)
     )
     kubelet.create(node_object(port))
     node = Node(kubelet, cache, behaviour, runtime)
-    duties: dict[kinds.Kind, Callable[[Obj], None]] = {kinds.POD: node.tend}
+    reconcilers: dict[kinds.Kind, Callable[[Obj], None]] = {kinds.POD: node.reconcile}
     if runtime is None:
         olm = OlmOperator(api("olm"), cache, behaviour, port, plane.authority)
-        duties |= {
-            OPERATOR_GROUP: olm.tend_group,
-            CATALOG: partial(tend_catalog, api("catalog"), cache, behaviour),
-            CSV: olm.tend_csv,
-            kinds.API_SERVICE: olm.tend_api_service,
+        reconcilers |= {
+            OPERATOR_GROUP: olm.reconcile_group,
+            CATALOG: partial(reconcile_catalog, api("catalog"), cache, behaviour),
+            CSV: olm.reconcile_csv,
+            kinds.API_SERVICE: olm.reconcile_api_service,
         }
-    worker = threading.Thread(target=_reconcile, args=(sandbox, node, duties, stop), daemon=True)
+    worker = threading.Thread(target=_reconcile_loop, args=(sandbox, node, reconcilers, stop), daemon=True)
     worker.start()
     cleanup.callback(worker.join)
     cleanup.callback(stop.set)
     return sandbox
 
 
-def _reconcile(
-    sandbox: Sandbox, node: Node, duties: dict[kinds.Kind, Callable[[Obj], None]], stop: threading.Event
+def _reconcile_loop(
+    sandbox: Sandbox, node: Node, reconcilers: dict[kinds.Kind, Callable[[Obj], None]], stop: threading.Event
 ) -> None:
     cache = sandbox.cache
     while not stop.is_set():
         cache.changed.wait(_TICK)
         cache.changed.clear()
         with sandbox.pause:
-            node.stop_vanished()
-            for kind, tend in duties.items():
+            node.stop_force_deleted()
+            for kind, reconcile in reconcilers.items():
                 for obj in cache.all(kind):
                     try:
-                        tend(obj)
+                        reconcile(obj)
                     except OlmError as problem:
                         if getattr(problem, "status", None) in (404, 409):  # a missed event
                             with suppress(OlmError):

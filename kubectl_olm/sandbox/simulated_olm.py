@@ -1,4 +1,4 @@
-"""Stands in for olm-operator. It acts only while an olm-operator pod is ready, as that pod's version."""
+"""Simulates olm-operator and catalog-operator. Contract tests compare this with the real ones."""
 
 import base64
 import copy
@@ -37,18 +37,20 @@ _NEXT_PHASE = {"Pending": "InstallReady", "InstallReady": "Failed", "Failed": "I
 
 
 class OlmOperator:
+    """Acts only while an olm-operator pod is ready, and as that pod's version would."""
+
     def __init__(
         self, api: Api, cache: WatchCache, behaviour: Behaviour, port: int, authority: pki.KeyPair
     ) -> None:
         self._api, self._cache, self._behaviour = api, cache, behaviour
         self._serving = port, pki.issue("packageserver", authority), authority
-        self._noticed: dict[str, float] = {}
-        self._read: dict[Ref, Obj] = {}
+        self._changed_at: dict[str, float] = {}
+        self._full_csvs: dict[Ref, Obj] = {}
 
     def _version(self) -> str | None:
         return next(map(olm_version_of, self._cache.running(Controller.OLM)), None)
 
-    def tend_group(self, group: Obj) -> None:
+    def reconcile_group(self, group: Obj) -> None:
         if not self._version() or dig(group, "status", "lastUpdated"):
             return
         label = {f"olm.operatorgroup.uid/{group['metadata']['uid']}": ""}
@@ -62,11 +64,11 @@ class OlmOperator:
         status = {"lastUpdated": timestamp(time.time()), "namespaces": targets or [""]}
         self._cache.note(self._api.patch(Ref.of(group), {"status": status}, "status"))
 
-    def tend_csv(self, csv: Obj) -> None:
+    def reconcile_csv(self, csv: Obj) -> None:
         version = self._version()
         if version is None:
             return
-        csv = self._whole(csv)
+        csv = self._with_all_fields(csv)
         if (rewritten := _as_rewritten(csv, version)) != csv:
             self._cache.note(self._api.replace(rewritten))
         elif is_deleting(csv):
@@ -78,15 +80,18 @@ class OlmOperator:
         elif dig(csv, "status", "reason") == _BROKEN:
             self._set_phase(csv, "Succeeded")
 
-    def _whole(self, csv: Obj) -> Obj:
-        """A watch begun under an older CRD drops newer fields. The real one has restarted by then."""
-        ref = Ref.of(csv)
-        if dig(self._read.get(ref), "metadata", "resourceVersion") != csv["metadata"]["resourceVersion"]:
-            self._read[ref] = self._api.get(ref) or csv
-        return self._read[ref]
+    def _with_all_fields(self, csv: Obj) -> Obj:
+        """Reads the CSV again: a watch begun under an older CRD drops newer fields.
 
-    def tend_api_service(self, service: Obj) -> None:
-        """The API server probes an APIService only twice a minute, unless it changes."""
+        The real olm-operator has restarted by then, so it does not have this problem.
+        """
+        ref = Ref.of(csv)
+        if dig(self._full_csvs.get(ref), "metadata", "resourceVersion") != csv["metadata"]["resourceVersion"]:
+            self._full_csvs[ref] = self._api.get(ref) or csv
+        return self._full_csvs[ref]
+
+    def reconcile_api_service(self, service: Obj) -> None:
+        """Touches the APIService when its state changes, or the API server probes only twice a minute."""
         if Ref.of(service) == PACKAGES_API:
             state = f"{bool(self._cache.running(PACKAGESERVER))}-{self._behaviour.packages_api_status}"
             if annotations_of(service).get("sandbox/state") != state:
@@ -101,15 +106,15 @@ class OlmOperator:
         waits = live and phase in ("Installing", "Failed") and not _is_rolled_out(live)
         if not waits and (service is None or labels_of(live).get(SPEC_HASH) != labels_of(wanted)[SPEC_HASH]):
             key = csv["metadata"]["uid"]
-            waited = time.monotonic() - self._noticed.setdefault(key, time.monotonic())
+            waited = time.monotonic() - self._changed_at.setdefault(key, time.monotonic())
             if phase == "Succeeded" and waited < self._behaviour.stale_seconds:
                 return
             self._set_phase(csv, "Pending", "NeedsReinstall")
-            for obj in serving_objects(csv, *self._serving, version):
+            for obj in _serving_objects(csv, *self._serving, version):
                 made = self._api.apply(obj)
             self._cache.note(self._without_stale_probe(made))
             self._cache.note(self._api.replace(wanted) if live else self._api.create(wanted))
-            del self._noticed[key]
+            del self._changed_at[key]
         elif phase in _NEXT_PHASE:
             self._set_phase(
                 csv, _NEXT_PHASE[phase], "APIServiceInstallFailed" if phase == "InstallReady" else ""
@@ -120,7 +125,10 @@ class OlmOperator:
             self._set_phase(csv, "Installing")
 
     def _without_stale_probe(self, service: Obj) -> Obj:
-        """Played pods come up so fast that a probe which missed the old ones could land after them."""
+        """Marks the APIService unavailable while no packageserver pod is ready.
+
+        Simulated pods start so fast that a probe which missed the old ones could land after them.
+        """
         if self._cache.running(PACKAGESERVER) or not is_true(service, "Available"):
             return service
         down = condition(service, "Available") | {"status": "False", "reason": "MissingEndpoints"}
@@ -129,7 +137,11 @@ class OlmOperator:
     def _set_phase(self, csv: Obj, phase: str, reason: str = "") -> None:
         if dig(csv, "status", "phase") != phase:
             reason = reason or ("InstallSucceeded" if phase == "Succeeded" else "InstallWaiting")
-            status = {"phase": phase, "reason": reason, "message": f"{reason}, says the stand-in"}
+            status = {
+                "phase": phase,
+                "reason": reason,
+                "message": f"{reason}, says the simulated olm-operator",
+            }
             self._cache.note(self._api.patch(Ref.of(csv), {"status": status}, "status"))
 
 
@@ -141,6 +153,7 @@ def _is_rolled_out(deployment: Obj | None) -> bool:
 
 
 def _as_rewritten(csv: Obj, version: str) -> Obj:
+    """The CSV as this version of olm-operator writes it back."""
     csv = copy.deepcopy(csv)
     metadata, others = csv["metadata"], [each for each in finalizers_of(csv) if each != CSV_FINALIZER]
     if known_facts().clears_finalizer(version):
@@ -165,7 +178,8 @@ def _as_rewritten(csv: Obj, version: str) -> Obj:
     return csv
 
 
-def tend_catalog(api: Api, cache: WatchCache, behaviour: Behaviour, catalog: Obj) -> None:
+def reconcile_catalog(api: Api, cache: WatchCache, behaviour: Behaviour, catalog: Obj) -> None:
+    """Simulates catalog-operator: each new pod of it reconnects to every catalog."""
     for pod in cache.running(Controller.CATALOG)[:1]:
         state = "TRANSIENT_FAILURE" if olm_version_of(pod) in behaviour.breaks_catalogs else "READY"
         wanted = {"lastObservedState": state, "address": f"{name_of(pod)}.invalid:50051"}
@@ -206,8 +220,8 @@ def packageserver_deployment(csv: Obj) -> Obj:
     return made
 
 
-def serving_objects(csv: Obj, port: int, serving: KeyPair, authority: KeyPair, version: str) -> list[Obj]:
-    """The Service points at loopback, where the real one selects the pods."""
+def _serving_objects(csv: Obj, port: int, serving: KeyPair, authority: KeyPair, version: str) -> list[Obj]:
+    """What olm-operator creates to serve the packages API. Here the Service points at loopback."""
     namespace = namespace_of(csv)
     subjects = [{"kind": "ServiceAccount", "name": "olm-operator-serviceaccount", "namespace": namespace}]
     pems = {

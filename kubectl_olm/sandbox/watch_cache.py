@@ -1,4 +1,4 @@
-"""A watched copy of the objects that the stand-ins act on."""
+"""An informer-like cache of the objects that the simulated controllers act on."""
 
 import threading
 from functools import partial
@@ -20,6 +20,7 @@ FROZEN = "sandbox.kubectl-olm/frozen"
 
 
 def olm_version_of(pod: Obj) -> str:
+    """The OLM version of a pod's image. An unknown image counts as newer than any release."""
     return known_facts().version_of(Image.parse(main_container(pod["spec"])["image"])) or "v9.9.9"
 
 
@@ -55,7 +56,7 @@ class WatchCache:
         )
 
     def note(self, obj: Obj) -> Obj:
-        """Takes in the reply to a write, which may come before or after its event."""
+        """Stores the reply to a write, which may come before or after its watch event."""
         ref = Ref.of(obj)
         with self._lock:
             known = self._objects[kinds.KNOWN[ref.api_version, ref.kind]]
@@ -94,7 +95,7 @@ class WatchCache:
         self.changed.set()
 
     def _forget(self, kind: Kind, obj: Obj) -> None:
-        """Spares a newer object of the same name."""
+        """Removes the object, but not a newer one of the same name."""
         if uid_of(self._objects[kind].get(Ref.of(obj))) == uid_of(obj):
             del self._objects[kind][Ref.of(obj)]
 

@@ -1,1 +1,1 @@
-"""Takes a snapshot that can be handed to a stranger."""
+"""Takes a snapshot of a cluster that is safe to share."""

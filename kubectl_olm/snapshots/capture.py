@@ -1,4 +1,4 @@
-"""Reads all that the reading commands need: broadly, and then by running them on the recorder."""
+"""Records all that the read-only commands need: by listing broadly, then by running those commands."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -38,29 +38,29 @@ from kubectl_olm.subjects.olm_release.upgrade import ARM_NODES
 from kubectl_olm.subjects.operators.path import Destination, read_graphs
 from kubectl_olm.subjects.operators.route import plan_route
 
-_EVERYWHERE = (
+_CLUSTER_WIDE = (
     *(*OLM_KINDS, OPERATOR_CONDITION, PACKAGE, CLUSTER_EXTENSION, kinds.NAMESPACE),
     *(kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, kinds.PRIORITY_CLASS, kinds.RUNTIME_CLASS),
     *(kinds.VALIDATING_WEBHOOK, kinds.MUTATING_WEBHOOK),
     *(kinds.ADMISSION_POLICY, kinds.POLICY_BINDING, kinds.MUTATING_POLICY),
 )
-_BESIDE_OPERATORS = (
+_IN_OPERATOR_NAMESPACES = (
     *(kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD, kinds.EVENT),
     *(kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING),
 )
-_BESIDE_OLM = (kinds.NETWORK_POLICY, kinds.SERVICE, kinds.JOB, kinds.RESOURCE_QUOTA, kinds.LIMIT_RANGE)
+_IN_OLM_NAMESPACES = (kinds.NETWORK_POLICY, kinds.SERVICE, kinds.JOB, kinds.RESOURCE_QUOTA, kinds.LIMIT_RANGE)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scope:
-    namespace: str | None = None  # for one who may not list everywhere
+    namespace: str | None = None  # for a user who may not list cluster-wide
     logs: bool = True
     custom_resources: bool = True
     catalogs: bool = True
 
 
 def capture(live: ClusterReader, places: Mapping[str, str], scope: Scope) -> tuple[Recorder, CatalogReader]:
-    """Nothing is masked yet. `places` are those of --read-catalog."""
+    """Reads the cluster and its catalogs; nothing is masked yet. `places` comes from --read-catalog."""
     recorder = Recorder(
         live, lambda kind: scope.custom_resources or not is_operand(kind), with_logs=scope.logs
     )
@@ -88,26 +88,28 @@ def _read_broadly(reader: Reader, hint: str | None) -> None:
     read_for_proposal(reader)
     reader.get(*API_SERVER_ENDPOINTS)
     reader.items(kinds.NODE, labels=ARM_NODES)
-    lists = {kind: reader.items(kind, cached=kind == CSV) for kind in _EVERYWHERE}
+    lists = {kind: reader.items(kind, cached=kind == CSV) for kind in _CLUSTER_WIDE}
     read_olm(reader, hint)
-    home, facts = reader.namespace or hint or DEFAULT_NAMESPACE, known_facts()
-    inventory = inventory_refs(facts, home)
-    olms = {ref.namespace for ref in inventory} - {""}
-    near = {*olms, hint or home, reader.cluster.address.namespace}
+    olm_namespace, facts = reader.namespace or hint or DEFAULT_NAMESPACE, known_facts()
+    inventory = inventory_refs(facts, olm_namespace)
+    olm_namespaces = {ref.namespace for ref in inventory} - {""}
+    fallback_namespaces = {*olm_namespaces, hint or olm_namespace, reader.cluster.address.namespace}
     for kind in (kind for kind, future in lists.items() if kind.namespaced and not future.result()):
-        reader.items_within(kind, near)
+        reader.items_within(kind, fallback_namespaces)
     snapshot = reader.snapshot()
     for namespace in {
-        *olms,
+        *olm_namespaces,
         *(namespace_of(each) for kind in (SUBSCRIPTION, CSV) for each in snapshot.held(kind)),
     }:
-        for kind in (*_BESIDE_OPERATORS, *(_BESIDE_OLM if namespace in olms else ())):
+        for kind in (*_IN_OPERATOR_NAMESPACES, *(_IN_OLM_NAMESPACES if namespace in olm_namespaces else ())):
             reader.items(kind, namespace)
     crds = [
         *crd_refs(facts),
         *(kinds.CRD.ref(name) for csv in snapshot.held(CSV) for name in owned_crds(csv)),
     ]
-    reader.get(*inventory, *crds, *_policy_parameters(snapshot.held(kinds.ADMISSION_POLICY), reader, olms))
+    reader.get(
+        *inventory, *crds, *_policy_parameters(snapshot.held(kinds.ADMISSION_POLICY), reader, olm_namespaces)
+    )
     snapshot = reader.snapshot()
     read_custom_resources(reader, snapshot.held(kinds.CRD))
     for pod in own_pods(snapshot):
@@ -116,7 +118,7 @@ def _read_broadly(reader: Reader, hint: str | None) -> None:
 
 
 def _policy_parameters(policies: list[Obj], reader: Reader, namespaces: set[str]) -> Iterator[Ref]:
-    """Those that a binding names, and the CRDs of their kinds. A Secret is never read for this."""
+    """The parameter objects of admission policies, and their CRDs. Secrets are never read for this."""
     parameters = {name_of(each): map_at(each, "spec", "paramKind") for each in policies}
     for binding in reader.snapshot().held(kinds.POLICY_BINDING):
         named, of = map_at(binding, "spec", "paramRef"), parameters.get(dig(binding, "spec", "policyName"))
@@ -129,7 +131,7 @@ def _policy_parameters(policies: list[Obj], reader: Reader, namespaces: set[str]
 
 
 def _plan_each_operator(recorder: Recorder, catalogs: CatalogReader, subscriptions: list[Obj]) -> None:
-    """Into each channel, so that whatever such a plan reads is on record."""
+    """Plans each operator's upgrade into each channel, so that all that such a plan reads is recorded."""
     operators = [Operator(OlmSnapshot(objects={}, reads={}), each) for each in subscriptions]
     graphs = read_graphs(catalogs, operators)
     for operator in operators:

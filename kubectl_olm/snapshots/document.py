@@ -1,4 +1,4 @@
-"""What of a capture is handed out, and the words that say so."""
+"""Turns a recording into the snapshot file, and summarizes what it holds and what could not be read."""
 
 import gzip
 import json
@@ -62,7 +62,7 @@ def snapshot_document(cluster: RecordedCluster, catalogs: CatalogReader, source:
 
 
 def _installed_releases(cluster: RecordedCluster, source: Source) -> list[Obj]:
-    """The manifests of those that need no download. The values of known releases may leave in any case."""
+    """The manifests of the installed releases that need no download. Their values are public."""
     with suppress(OlmError):
         read_olm(reader := Reader(cluster, lenient=True), None)
         running = reader.answer(lambda snapshot: installation_of(snapshot, known_facts())).versions
@@ -80,7 +80,7 @@ def _inline_manifests(plan: Obj) -> Iterator[Obj]:
 
 
 def _quotable_logs(recording: Recording, logs: list[Obj]) -> list[Obj]:
-    """A line of which nothing is kept stays as an empty one, so that a tail is the same as on the cluster."""
+    """Filters each log line. A dropped line stays as an empty one, so that a tail has the same length."""
     objects = [obj for kind in (SUBSCRIPTION, CSV, INSTALL_PLAN) for obj in recording.held(kind.ref(""))]
     names = {str(dig(obj, "status", key)) for obj in objects for key in ("installedCSV", "currentCSV")}
     names, namespaces = names.union(map(name_of, objects)) - {"None"}, set(map(namespace_of, objects))
@@ -98,6 +98,7 @@ def _quotable_logs(recording: Recording, logs: list[Obj]) -> list[Obj]:
 
 
 def _slimmed(obj: Obj) -> Obj:
+    """Cuts Secrets, Nodes and PackageManifests down to what the commands read."""
     ref = Ref.of(obj)
     identity = (bare := ref.bare_object())["metadata"]
     if kinds.SECRET.matches(ref):
@@ -123,7 +124,7 @@ def _is_a_bundle(config_map: Obj) -> bool:
 
 
 def write_snapshot(document: Obj, path: Path) -> int:
-    """Returns the file's size."""
+    """Writes the gzipped file, readable by its owner only, and returns its size."""
     text = json.dumps(document, separators=(",", ":")).encode()
     if len(text) > MAX_FILE_BYTES:
         message = f"the snapshot would unpack to more than the limit of {MAX_FILE_BYTES >> 20} MiB"

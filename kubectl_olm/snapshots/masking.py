@@ -1,4 +1,4 @@
-"""Puts a stand-in in the place of each value that may not leave the cluster."""
+"""Replaces each value that may not leave the cluster with a placeholder."""
 
 import json
 import re
@@ -23,17 +23,18 @@ from kubectl_olm.olm.v1 import CLUSTER_EXTENSION
 from kubectl_olm.olm.versions.release import known_facts
 
 _ENVELOPE = ("apiVersion", "kind", "metadata")
-_SHORTEST_ECHO = 8
-# Other groups under k8s.io, such as the Gateway API's, are of CRDs.
-_OF_KUBERNETES = re.compile(
+_MIN_ENV_VALUE_LENGTH = 8
+# Other groups under k8s.io, such as the Gateway API's, come from CRDs.
+_KUBERNETES_GROUP = re.compile(
     r"[a-z]*|(admissionregistration|apiextensions|apiregistration|authentication|(rbac\.)?authorization"
     r"|certificates|coordination|discovery|events|networking|node|resource|scheduling|storage)\.k8s\.io"
 )
 
 
 def is_operand(kind: Kind | Ref) -> bool:
+    """Whether this is a custom resource of an operator: neither Kubernetes' own kind, nor OLM's."""
     is_olms = kind.group.endswith(OLM_GROUP) or kind.group == CLUSTER_EXTENSION.group
-    return not (is_olms or _OF_KUBERNETES.fullmatch(kind.group))
+    return not (is_olms or _KUBERNETES_GROUP.fullmatch(kind.group))
 
 
 def without_secret_data(manifest: Obj) -> Obj:
@@ -45,7 +46,7 @@ def _without_data(secret: Obj) -> Obj:
 
 
 def _policy_parameters(recording: Recording) -> set[tuple[str, str]]:
-    """By kind and name. They are a part of their policy, which a rehearsal evaluates."""
+    """The kind and name of each admission policy parameter. They are kept for a rehearsal to evaluate."""
     policies, bindings = (
         recording.held(each.ref("")) for each in (kinds.ADMISSION_POLICY, kinds.POLICY_BINDING)
     )
@@ -56,9 +57,9 @@ def _policy_parameters(recording: Recording) -> set[tuple[str, str]]:
 
 class Masker:
     def __init__(self, recording: Recording, published: list[Obj]) -> None:
-        """`published` are the manifests of releases and bundles: what they have too is harmless."""
+        """`published` are the manifests of releases and bundles. A value that they have too is public."""
         crds, subscriptions = (recording.held(kind.ref("")) for kind in (kinds.CRD, SUBSCRIPTION))
-        self._of_olm = {(ref.kind, ref.name) for ref in known_facts().inventory}
+        self._olm_objects = {(ref.kind, ref.name) for ref in known_facts().inventory}
         self._parameters = _policy_parameters(recording)
         self._numbers: dict[str, int] = {}
         self._public = settings_in(map(without_secret_data, published))
@@ -71,65 +72,74 @@ class Masker:
         values = {
             str(each.get("value")) for each in variables if each != chosen(each, lambda *_: None, ["env"])
         }
-        # A plain word may also be a namespace or a name.
-        echoes = (
-            each for each in values if len(each) >= _SHORTEST_ECHO and not re.fullmatch("[a-z-]+", each)
+        # Messages may repeat these. A plain word is left alone: it may also be a namespace or a name.
+        distinctive = (
+            each
+            for each in values
+            if len(each) >= _MIN_ENV_VALUE_LENGTH and not re.fullmatch("[a-z-]+", each)
         )
-        self._echoes = re.compile("|".join(sorted(map(re.escape, echoes), key=len, reverse=True)) or "(?!)")
+        self._env_values = re.compile(
+            "|".join(sorted(map(re.escape, distinctive), key=len, reverse=True)) or "(?!)"
+        )
 
     def masked(self, obj: Obj) -> Obj:
         ref = Ref.of(obj)
         content = {key: value for key, value in obj.items() if key not in _ENVELOPE}
         if (ref.kind, ref.name) in self._parameters:
-            return dict(chosen(obj, self._withheld) | redact_value(content))
-        if is_operand(ref) and (ref.kind, ref.name) not in self._of_olm:
-            envelope = chosen({key: obj[key] for key in _ENVELOPE}, self._withheld)
+            return dict(chosen(obj, self._placeholder) | redact_value(content))
+        if is_operand(ref) and (ref.kind, ref.name) not in self._olm_objects:
+            envelope = chosen({key: obj[key] for key in _ENVELOPE}, self._placeholder)
             # managedFields spell out the items of a set, and the keys of a list's items.
             envelope["metadata"].pop("managedFields", None)
-            return dict(envelope | self._of_operand(content, "", self._schemas[ref.group, ref.kind]))
-        kept = {key: self._told(obj[key]) for key in obj.keys() & {"status"}}
+            return dict(envelope | self._masked_operand(content, "", self._schemas[ref.group, ref.kind]))
+        kept = {key: self._masked_status(obj[key]) for key in obj.keys() & {"status"}}
         if kinds.EVENT.matches(ref):
-            kept |= self._told({"message": quotable_event(obj).get("message", "")})
+            kept |= self._masked_status({"message": quotable_event(obj).get("message", "")})
         if kinds.CONFIG_MAP.matches(ref) and ref.namespace == HISTORY_NAMESPACE:
             with suppress(KeyError, ValueError):
-                # A value that was lost could be guessed from the digest by which that was accepted.
+                # An overwritten value could be guessed from its digest among the accepted losses.
                 run: Obj = map_at(json.loads(obj["data"]["run.json"])) | {"acceptedLosses": []}
                 kept["data"] = {"run.json": json.dumps(redact_value(run))}
         if OPERATOR_CONDITION.matches(ref):
-            kept["spec"] = self._told(map_at(obj, "spec"))
-        return dict(chosen(obj, self._withheld) | kept)
+            kept["spec"] = self._masked_status(map_at(obj, "spec"))
+        return dict(chosen(obj, self._placeholder) | kept)
 
-    def _withheld(self, name: str, value: Any, verdicts: dict[str, list[str]] | None = None) -> Any:
+    def _placeholder(self, name: str, value: Any, verdicts: dict[str, list[str]] | None = None) -> Any:
         if (name, value) in self._public or verdicts_in(value) is not None:
             return value
         return stand_in(self._numbers.setdefault(repr(value), len(self._numbers)), verdicts)
 
-    def _of_operand(self, value: Any, field: str, nodes: list[Obj]) -> Any:
-        """No field's name is known to be harmless here. `nodes` are this value's schemas, in each CRD."""
+    def _masked_operand(self, value: Any, field: str, nodes: list[Obj]) -> Any:
+        """Masks a custom resource, whose field names say nothing about what is safe.
+
+        `nodes` are this value's schemas, one from each version of the CRD.
+        """
         if isinstance(value, dict):
             return {
-                key: self._of_operand(each, key, list(filter(None, (child_schema(of, key) for of in nodes))))
+                key: self._masked_operand(
+                    each, key, list(filter(None, (child_schema(of, key) for of in nodes)))
+                )
                 for key, each in value.items()
             }
         if isinstance(value, list):
             items = [map_at(of, "items") or {OPEN: True} for of in nodes]
-            return [self._of_operand(each, field, items) for each in value]
+            return [self._masked_operand(each, field, items) for each in value]
         if is_harmless("", value) or any(value in (of.get("default"), *list_at(of, "enum")) for of in nodes):
             return value
-        return self._withheld(field, value, verdicts_on(value, nodes))
+        return self._placeholder(field, value, verdicts_on(value, nodes))
 
-    def _told(self, status: Any) -> Any:
-        """What controllers report stays, but for a program's last words and the Secrets of an InstallPlan."""
+    def _masked_status(self, status: Any) -> Any:
+        """Keeps what controllers report, except termination messages and the Secrets in an InstallPlan."""
         if isinstance(status, list):
-            return list(map(self._told, status))
+            return list(map(self._masked_status, status))
         if not isinstance(status, dict):
             return status
-        told = {key: self._told(each) for key, each in status.items()}
-        if isinstance(message := told.get("message"), str):
-            message = known_words(message) if "exitCode" in told else message
-            told["message"] = redact_value(self._echoes.sub(HIDDEN, message))
-        if (manifest := told.get("manifest")) and str(told.get("kind")).endswith(kinds.SECRET.name):
-            told["manifest"] = HIDDEN
+        masked = {key: self._masked_status(each) for key, each in status.items()}
+        if isinstance(message := masked.get("message"), str):
+            message = known_words(message) if "exitCode" in masked else message
+            masked["message"] = redact_value(self._env_values.sub(HIDDEN, message))
+        if (manifest := masked.get("manifest")) and str(masked.get("kind")).endswith(kinds.SECRET.name):
+            masked["manifest"] = HIDDEN
             with suppress(ValueError):
-                told["manifest"] = json.dumps(_without_data(map_at(json.loads(manifest))))
-        return told
+                masked["manifest"] = json.dumps(_without_data(map_at(json.loads(manifest))))
+        return masked

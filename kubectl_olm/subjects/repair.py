@@ -1,4 +1,7 @@
-"""Repairs as a subject, so that one neither hides nor ends another's unfinished run."""
+"""The repairs of `doctor --fix`: the few that cannot lose anything.
+
+They are a subject of their own, so that a repair neither hides nor ends an unfinished upgrade.
+"""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -50,11 +53,14 @@ from kubectl_olm.olm.packages import CatalogPackage
 from kubectl_olm.olm.replacement import adopter_of, replaced_without_approval
 from kubectl_olm.olm.versions.release import known_facts
 
-_CALM_SECONDS = 2.0  # for a write that OLM had under way to land
+_SETTLE_SECONDS = 2.0  # long enough for a write that OLM has in flight
 
 
 class Adopt(Action):
-    """A busy OLM overwrites a Subscription's status with an older one, so this writes until it holds."""
+    """Points a Subscription's status at an orphaned CSV.
+
+    A busy OLM overwrites the status with an older one, so this writes again until it stays.
+    """
 
     name = "adopt"
     is_restorable = False
@@ -63,13 +69,13 @@ class Adopt(Action):
         return replaced_after(step)
 
     def run(self, step: Step, context: RunContext) -> None:
-        cluster, calm_at = context.cluster, 0.0
+        cluster, settled_at = context.cluster, 0.0
 
         def exists(name: str | None) -> bool:
             return bool(name and cluster.get(CSV.ref(name, step.ref.namespace)))
 
-        def look() -> str | None:
-            nonlocal calm_at
+        def why_pending() -> str | None:
+            nonlocal settled_at
             live = cluster.get(step.ref)
             status = map_at(live, "status")
             if live and not any(exists(status.get(key)) for key in ("currentCSV", "installedCSV")):
@@ -78,13 +84,13 @@ class Adopt(Action):
                 unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
                 with ignoring(409):
                     cluster.patch(step.ref, {"metadata": unchanged} | _adoption_patch(step, live), "status")
-                calm_at = cluster.clock.monotonic() + _CALM_SECONDS
+                settled_at = cluster.clock.monotonic() + _SETTLE_SECONDS
                 return "OLM has not taken it up yet"
             if not status.get("state"):
                 return "OLM has not taken it up yet" if live else "it is gone"
-            return "OLM may still overwrite its status" if cluster.clock.monotonic() < calm_at else None
+            return "OLM may still overwrite its status" if cluster.clock.monotonic() < settled_at else None
 
-        context.waiter.poll(step.ref, look)
+        context.waiter.poll(step.ref, why_pending)
 
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         cluster.patch(step.ref, _adoption_patch(step, cluster.get(step.ref)), "status", dry_run=True)
@@ -94,10 +100,13 @@ class Adopt(Action):
 
 
 def _adoption_patch(step: Step, subscription: Obj | None) -> Obj:
-    """A dependency's Subscription keeps its plan's name: without one, OLM points it back at its first CSV."""
+    """Sets the CSV and clears the state.
+
+    A dependency's Subscription keeps its installPlanRef: without one, OLM points it back at its first CSV.
+    """
     is_generated = subscription and "olm.generated-by" in annotations_of(subscription)
-    forgotten = dict.fromkeys(["state"] if is_generated else ["state", "installPlanRef", "installplan"])
-    return {"status": {"currentCSV": step.args["csv"], "installedCSV": step.args["csv"], **forgotten}}
+    cleared = dict.fromkeys(["state"] if is_generated else ["state", "installPlanRef", "installplan"])
+    return {"status": {"currentCSV": step.args["csv"], "installedCSV": step.args["csv"], **cleared}}
 
 
 ADOPT = Adopt()
@@ -113,7 +122,7 @@ class Repair(OlmSubject):
     conditions: ClassVar = {"api-answers": _api_answers}
 
     def gates(self, checkpoint: Checkpoint, plan: Plan) -> list[Stage]:
-        """A new certificate takes OLM a while; the other repairs show at once."""
+        """Waits only for a new certificate, which takes OLM a while. The other repairs work at once."""
         if (
             plan.operation is Operation.ROLLBACK
             or certificate_ref(plan.namespace) not in checkpoint.plan.deleted
@@ -146,7 +155,7 @@ def propose_repairs(
     findings: Collection[Finding],
     options: Options,
 ) -> Proposal:
-    """`reader` has what the doctor read to reach these findings."""
+    """Plans the repairs for the doctor's findings. `reader` holds what the doctor read."""
     refuse_openshift(reader.namespace)
     read_for_proposal(reader)
     baseline = Baseline(unhealthy_parts=COMPONENT_NAMES).document()
@@ -183,9 +192,7 @@ def _goal(snapshot: OlmSnapshot, findings: Collection[Finding]) -> Goal:
             goal.steps += _adoption_steps(snapshot, snapshot.objects[ref])
     deletions = tuple(step.id for step in goal.steps)
     reason = "OLM would otherwise take minutes to look at it again"
-    waiting = {
-        ref for finding in findings for ref in _slow_to_notice(snapshot, finding)
-    } - goal.contents.keys()
+    waiting = {ref for finding in findings for ref in _needs_nudge(snapshot, finding)} - goal.contents.keys()
     for ref in sorted(waiting):
         args = _upgrades_in(snapshot, ref.namespace) if SUBSCRIPTION.matches(ref) else {}
         goal.steps.append(Step(NUDGE, ref, reason, needs=deletions, args=args))
@@ -193,19 +200,21 @@ def _goal(snapshot: OlmSnapshot, findings: Collection[Finding]) -> Goal:
 
 
 def _adoption_steps(snapshot: OlmSnapshot, csv: Obj) -> list[Step]:
-    """Of two orphans of one package, only the admin knows which is to stay."""
-    heir, name = adopter_of(snapshot, csv), name_of(csv)
-    if not heir:
+    """No step if a package has two orphaned CSVs: only the admin knows which is to stay."""
+    adopter, name = adopter_of(snapshot, csv), name_of(csv)
+    if not adopter:
         return []
-    others = (each for each in snapshot.all(CSV, heir.ref.namespace) if name_of(each) != name)
-    if any((rival := adopter_of(snapshot, each)) and rival.ref == heir.ref for each in others):
+    others = (each for each in snapshot.all(CSV, adopter.ref.namespace) if name_of(each) != name)
+    if any((rival := adopter_of(snapshot, each)) and rival.ref == adopter.ref for each in others):
         return []
-    args = {"csv": name} | _upgrades_in(snapshot, heir.ref.namespace, replaced_without_approval(heir, csv))
-    return [Step(ADOPT, heir.ref, f"{name} is of its package, and has no Subscription", args=args)]
+    args = {"csv": name} | _upgrades_in(
+        snapshot, adopter.ref.namespace, replaced_without_approval(adopter, csv)
+    )
+    return [Step(ADOPT, adopter.ref, f"{name} is of its package, and has no Subscription", args=args)]
 
 
 def _upgrades_in(snapshot: OlmSnapshot, namespace: str, more: Iterable[Ref] = ()) -> Obj:
-    """OLM resolves a whole namespace, so a repair there sets off every upgrade that needs no approval."""
+    """The CSVs that a repair gets replaced: OLM resolves the whole namespace, and upgrades automatically."""
     replaced = {
         *more,
         *(csv for chain in snapshot.operators(namespace) for csv in replaced_without_approval(chain)),
@@ -213,7 +222,8 @@ def _upgrades_in(snapshot: OlmSnapshot, namespace: str, more: Iterable[Ref] = ()
     return {"replaced": sorted(each.name for each in replaced)}
 
 
-def _slow_to_notice(snapshot: Snapshot, finding: Finding) -> Iterable[Ref]:
+def _needs_nudge(snapshot: Snapshot, finding: Finding) -> Iterable[Ref]:
+    """The objects that OLM would be slow to reconcile after this finding's repair."""
     csv = own_csv(snapshot)
     if finding.code is Code.BAD_CERTIFICATE and csv and phase_of(csv) != "Succeeded":
         return [Ref.of(csv)]

@@ -8,7 +8,7 @@ from kubectl_olm.engine.planning.planner import write_step
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.manifests.merge import changes, local_edits, merge, pending_changes
-from kubectl_olm.subjects.olm_release.releases.parse import flaw_of
+from kubectl_olm.subjects.olm_release.releases.parse import why_invalid
 from kubectl_olm.subjects.olm_release.target.local_changes import LocalEditMerger
 from tests.support.custom_releases import container_of
 from tests.support.operators import make
@@ -85,7 +85,7 @@ def test_a_list_of_another_kind_is_one_value_whatever_its_name(name, field, item
     base, live = (make(kind, "p", "olm", spec={field: each}) for each in (items, items[::-1]))
     assert three_way(base, live, base).content == live
     assert [each.path for each in pending_changes(live, base, None)] == [("spec", field)]
-    assert flaw_of(base) is None
+    assert why_invalid(base) is None
 
 
 def test_a_roles_rules_merge_one_by_one():
@@ -100,7 +100,7 @@ def test_a_roles_rules_merge_one_by_one():
 @showing_values()
 def test_a_secrets_values_show_in_no_change_or_conflict(kind, is_shown, options):
     base, live, target = (make(kind, "s", "olm", data={"tls.crt": f"hunter{n}"}) for n in range(3))
-    _, findings = LocalEditMerger("v1", "v2", set(), options).carry(live, [base], target, None)
+    _, findings = LocalEditMerger("v1", "v2", set(), options).carry_over(live, [base], target, None)
     steps = [
         write_step(APPLY, each, pending_changes(live, each, None))
         for each in (target, make(kind, "s", "olm"))

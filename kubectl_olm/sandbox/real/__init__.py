@@ -1,1 +1,1 @@
-"""What a sandbox needs to run OLM's own programs, as processes, where a cluster would run containers."""
+"""Runs OLM's real controllers in the sandbox, as processes where a cluster would run containers."""

@@ -16,33 +16,33 @@ from kubectl_olm.base.clock import timestamp
 from kubectl_olm.kube.objects import Obj, list_at, map_at
 from kubectl_olm.sandbox.processes import Processes
 from kubectl_olm.sandbox.real.network import GATEWAY
-from kubectl_olm.sandbox.real.programs import Contents
-from kubectl_olm.sandbox.real.volumes import expanded, variables_of
+from kubectl_olm.sandbox.real.programs import ImageContents
+from kubectl_olm.sandbox.real.volumes import env_of, expand_variables
 
 # The kubelet's back-off under ReduceDefaultCrashLoopBackOffDecay. Its default is 10 s, up to 300 s.
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 1, 60
 _PROBE_UNTIL_READY = 1.0
-_LAST_WORDS = 2048
+_TERMINATION_MESSAGE_LENGTH = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
-class PodSetting:
+class PodContext:
     """What the containers of one pod share."""
 
     pod: Obj
     folder: Path
     address: str
-    namespace_holder: int
+    netns_pid: int
     variables: Mapping[str, str]
     processes: Processes
     stop: threading.Event
 
 
 class Container:
-    def __init__(self, setting: PodSetting, spec: Obj, contents: Contents) -> None:
-        self._setting, self._spec, self._contents = setting, spec, contents
-        self._root = setting.folder / "roots" / spec["name"]
-        self._variables = {**setting.variables, **variables_of(setting.pod, spec)}
+    def __init__(self, context: PodContext, spec: Obj, contents: ImageContents) -> None:
+        self._context, self._spec, self._contents = context, spec, contents
+        self._root = context.folder / "roots" / spec["name"]
+        self._variables = {**context.variables, **env_of(context.pod, spec)}
         self._restarts = 0
         self._last_state: Obj = {}
         self.status: Obj = {}  # replaced whole, since another thread reads it
@@ -58,7 +58,7 @@ class Container:
             (self._root / folder).mkdir(parents=True)
         (self._root / "etc/resolv.conf").write_text(f"nameserver {GATEWAY}\n")
         (self._root / "etc/hosts").write_text("127.0.0.1 localhost\n")
-        policy, stop = self._setting.pod["spec"]["restartPolicy"], self._setting.stop
+        policy, stop = self._context.pod["spec"]["restartPolicy"], self._context.stop
         while True:
             ended = {"terminated": self._run_once()}
             if (
@@ -66,24 +66,24 @@ class Container:
                 or policy == "Never"
                 or (policy != "Always" and not ended["terminated"]["exitCode"])
             ):
-                self._show(ended)
+                self._set_status(ended)
                 return
             self._last_state = ended
             if self._restarts:
                 pause = min(_FIRST_BACK_OFF * 2 ** (self._restarts - 1), _LONGEST_BACK_OFF)
                 message = f"back-off {pause}s restarting failed container"
-                self._show({"waiting": {"reason": "CrashLoopBackOff", "message": message}})
+                self._set_status({"waiting": {"reason": "CrashLoopBackOff", "message": message}})
                 if stop.wait(pause):
                     return
             self._restarts += 1
 
     def _run_once(self) -> Obj:
-        spec, stop, started = self._spec, self._setting.stop, timestamp(time.time())
-        words = [*(spec.get("command") or self._contents.entrypoint), *list_at(spec, "args")]
-        command = self._inside([expanded(word, self._variables) for word in words])
-        (last_words := self._root / "dev/termination-log").write_text("")
+        spec, stop, started = self._spec, self._context.stop, timestamp(time.time())
+        argv = [*(spec.get("command") or self._contents.entrypoint), *list_at(spec, "args")]
+        command = self._in_container([expand_variables(word, self._variables) for word in argv])
+        (termination_log := self._root / "dev/termination-log").write_text("")
         with self._log_file(self._restarts).open("wb") as log:
-            process = self._setting.processes.spawn(command, log)
+            process = self._context.processes.spawn(command, log)
         probe, ready, failures, next_probe = map_at(spec, "readinessProbe"), False, 0, 0.0
         while process.poll() is None and not stop.is_set():
             if time.monotonic() >= next_probe:
@@ -92,28 +92,30 @@ class Container:
                 next_probe = time.monotonic() + (
                     probe.get("periodSeconds", 10) if ready else _PROBE_UNTIL_READY
                 )
-            self._show({"running": {"startedAt": started}}, ready=ready)
+            self._set_status({"running": {"startedAt": started}}, ready=ready)
             stop.wait(0.1)
         process.terminate()
         try:
-            code = process.wait(self._setting.pod["spec"]["terminationGracePeriodSeconds"])
+            code = process.wait(self._context.pod["spec"]["terminationGracePeriodSeconds"])
         except subprocess.TimeoutExpired:
             process.kill()
             code = process.wait()
         ended = {"exitCode": code if code >= 0 else 128 - code, "reason": "Error" if code else "Completed"}
-        if message := last_words.read_text():
+        if message := termination_log.read_text():
             ended["message"] = message
         elif code and spec.get("terminationMessagePolicy") == "FallbackToLogsOnError":
-            ended["message"] = self._log_file(self._restarts).read_text(errors="replace")[-_LAST_WORDS:]
+            ended["message"] = self._log_file(self._restarts).read_text(errors="replace")[
+                -_TERMINATION_MESSAGE_LENGTH:
+            ]
         return ended | {"startedAt": started, "finishedAt": timestamp(time.time())}
 
     def _passes(self, probe: Obj) -> bool:
         if command := list_at(probe, "exec", "command"):
-            return not self._setting.processes.spawn(self._inside(command), subprocess.DEVNULL).wait()
+            return not self._context.processes.spawn(self._in_container(command), subprocess.DEVNULL).wait()
         if not (request := probe.get("httpGet")):
             return True
         named = {port.get("name"): port["containerPort"] for port in list_at(self._spec, "ports")}
-        place = self._setting.address, named.get(request["port"], request["port"])
+        place = self._context.address, named.get(request["port"], request["port"])
         unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
         connection = (
@@ -128,10 +130,10 @@ class Container:
         except (OSError, http.client.HTTPException):
             return False
 
-    def _inside(self, words: list[str]) -> list[str]:
-        """Each program replaces the one before it, so the process that we hold is the container's."""
+    def _in_container(self, argv: list[str]) -> list[str]:
+        """Wraps a command to run in the container. Each wrapper execs, so the pid is the command's."""
         volumes = {
-            each["mountPath"]: self._setting.folder / "volumes" / each["name"]
+            each["mountPath"]: self._context.folder / "volumes" / each["name"]
             for each in list_at(self._spec, "volumeMounts")
         }
         mounts = [
@@ -149,10 +151,10 @@ class Container:
             "chroot",
             str(self._root),
         ]
-        script = " && ".join(map(shlex.join, [*mounts, [*start, *words]]))
+        script = " && ".join(map(shlex.join, [*mounts, [*start, *argv]]))
         return [
             "nsenter",
-            f"--target={self._setting.namespace_holder}",
+            f"--target={self._context.netns_pid}",
             "--net",
             "unshare",
             "--mount",
@@ -162,9 +164,9 @@ class Container:
         ]
 
     def _log_file(self, restarts: int) -> Path:
-        return self._setting.folder / f"{self._spec['name']}-{restarts}.log"
+        return self._context.folder / f"{self._spec['name']}-{restarts}.log"
 
-    def _show(self, state: Obj, *, ready: bool = False) -> None:
+    def _set_status(self, state: Obj, *, ready: bool = False) -> None:
         self.status = {
             "state": state,
             "ready": ready,

@@ -1,4 +1,4 @@
-"""The pods' network: a bridge, an interface for each pod, and the names of Services."""
+"""The pod network: a bridge, an interface for each pod, DNS for Services, and simulated webhooks."""
 
 import json
 import os
@@ -28,7 +28,7 @@ from kubectl_olm.sandbox.processes import Processes, is_isolated
 
 _BRIDGE = "pods"
 _REAL_PODS = IPv4Network("10.244.0.0/16")
-_PLAYED_PODS = IPv4Network("10.245.0.0/16")  # all local, so a server of ours can listen on any
+_SIMULATED_PODS = IPv4Network("10.245.0.0/16")  # all local, so a server of ours can listen on any
 GATEWAY = str(_REAL_PODS[1])
 
 
@@ -41,21 +41,21 @@ class Network:
         if not is_isolated():
             raise OlmError("OLM's real controllers run only in network and mount namespaces of their own")
         self._processes = processes
-        self._real, self._played = _REAL_PODS.hosts(), _PLAYED_PODS.hosts()
+        self._real, self._simulated = _REAL_PODS.hosts(), _SIMULATED_PODS.hosts()
         next(self._real)  # the gateway's
         _ip(
             "link set lo up",
-            f"route add local {_PLAYED_PODS} dev lo",
+            f"route add local {_SIMULATED_PODS} dev lo",
             # Left to itself, a bridge changes its hardware address as its ports come and go.
             f"link add name {_BRIDGE} address 02:00:00:00:00:01 up type bridge",
             f"address add {GATEWAY}/{_REAL_PODS.prefixlen} dev {_BRIDGE}",
         )
 
     def close(self) -> None:
-        _ip(f"link delete {_BRIDGE}", f"route delete local {_PLAYED_PODS} dev lo")
+        _ip(f"link delete {_BRIDGE}", f"route delete local {_SIMULATED_PODS} dev lo")
 
-    def played_address(self) -> str:
-        return str(next(self._played))
+    def simulated_address(self) -> str:
+        return str(next(self._simulated))
 
     @contextmanager
     def pod_namespace(self) -> Iterator[tuple[str, int]]:
@@ -79,7 +79,7 @@ class Network:
 
 
 class NameServer(socketserver.UDPServer):
-    """Every Service is headless here: its name leads straight to its ready pods."""
+    """DNS for Services. Each is headless here: its name resolves to its ready pods."""
 
     def __init__(self, api: Api) -> None:
         super().__init__((GATEWAY, 53), _Lookup)
@@ -105,18 +105,19 @@ class _Lookup(socketserver.DatagramRequestHandler):
         self.wfile.write(reply.to_wire())
 
 
-_VOLUME = "webhook-cert"
+_WEBHOOK_VOLUME = "webhook-cert"
 _SERVICE_SECONDS = 30
 
 
 @contextmanager
 def answering_webhooks(api: Api, pod: Obj, address: str, volumes: Path) -> Iterator[None]:
+    """Answers an operator's webhooks in place of its pod, with the certificate that OLM gave that pod."""
     secrets = {each["name"]: dig(each, "secret", "secretName") for each in list_at(pod, "spec", "volumes")}
     with ExitStack() as servers:
-        if secret := secrets.get(_VOLUME):
+        if secret := secrets.get(_WEBHOOK_VOLUME):
             ref = kinds.SERVICE.ref(secret.removesuffix("-cert"), namespace_of(pod))
             service = retry(partial(_service, api, ref), lambda *_: True, _SERVICE_SECONDS, api.clock)
-            files = volumes / _VOLUME / "tls.crt", volumes / _VOLUME / "tls.key"
+            files = volumes / _WEBHOOK_VOLUME / "tls.crt", volumes / _WEBHOOK_VOLUME / "tls.key"
             declared = (port for each in containers(pod["spec"]) for port in list_at(each, "ports"))
             numbers = {port.get("name"): port["containerPort"] for port in declared}
             for port in {each["targetPort"] for each in list_at(service, "spec", "ports")}:
@@ -125,7 +126,7 @@ def answering_webhooks(api: Api, pod: Obj, address: str, volumes: Path) -> Itera
 
 
 def _service(api: Api, ref: Ref) -> Obj:
-    """OLM deletes it and makes it again whenever it installs the CSV."""
+    """Raises while the Service is missing: OLM recreates it whenever it installs the CSV."""
     if service := api.get(ref):
         return service
     raise OlmError(f"{ref} is missing")

@@ -1,4 +1,4 @@
-"""OLM's controllers and opm: pinned Go tools, installed by the `go` client on first use."""
+"""Builds pinned versions of OLM's controllers and opm with Go on first use, and maps images to them."""
 
 import os
 import posixpath
@@ -28,26 +28,26 @@ _BUILD_FLAGS = (
 
 
 @dataclass(frozen=True)
-class _Pin:
+class _Build:
     tools: tuple[str, ...]
     replacements: tuple[str, ...] = ()  # Go ignores a dependency's own `replace` lines
-    requirements: tuple[str, ...] = ()  # with another's versions of libraries, these are compiled once
+    requirements: tuple[str, ...] = ()  # shares another build's library versions, so they compile once
 
 
-def _olm(tag: str, *replacements: str) -> _Pin:
+def _olm(tag: str, *replacements: str) -> _Build:
     tools = (f"{_OLM_MODULE}/cmd/{name}@{tag}" for name in ("olm", "catalog", "package-server"))
-    return _Pin(tuple(tools), replacements)
+    return _Build(tuple(tools), replacements)
 
 
 _OPENSHIFT = (
     "github.com/openshift/api@v0.0.0-20221021112143-4226c2167e40",
     "github.com/openshift/client-go@v0.0.0-20221019143426-16aed247da5c",
 )
-_PINS = {
+_BUILDS = {
     "v0.25.0": _olm("v0.25.0", *_OPENSHIFT, "google.golang.org/grpc@v1.40.0"),
     "v0.31.0": _olm("v0.31.0", *_OPENSHIFT, "google.golang.org/grpc@v1.63.2"),
     "v0.46.0": _olm("v0.46.0"),
-    OPM: _Pin(
+    OPM: _Build(
         (
             "github.com/operator-framework/operator-registry/cmd/opm@v1.73.0",
             "github.com/grpc-ecosystem/grpc-health-probe@v0.4.53",
@@ -55,8 +55,8 @@ _PINS = {
         requirements=(f"{_OLM_MODULE}@v0.46.0",),
     ),
 }
-_building = threading.Lock()  # downloads go side by side; builds in turn share what they compile
-RELEASES = tuple(name for name in _PINS if name != OPM)
+_building = threading.Lock()  # downloads run in parallel, builds one at a time to share Go's cache
+RELEASES = tuple(name for name in _BUILDS if name != OPM)
 
 
 def olm_programs(notify: Callable[[str], None] = lambda text: None) -> dict[str, Path]:
@@ -66,12 +66,12 @@ def olm_programs(notify: Callable[[str], None] = lambda text: None) -> dict[str,
         return installed_once(f"go-{name}", partial(_install, name, notify)) / "bin"
 
     with ThreadPoolExecutor() as pool:
-        return dict(zip(_PINS, pool.map(programs, _PINS), strict=True))
+        return dict(zip(_BUILDS, pool.map(programs, _BUILDS), strict=True))
 
 
 def installed_programs() -> dict[str, Path]:
-    """Those that need no build."""
-    folders = {name: cache_folder() / f"go-{name}" for name in _PINS}
+    """Like `olm_programs`, but only those that are built already."""
+    folders = {name: cache_folder() / f"go-{name}" for name in _BUILDS}
     return {name: folder / "bin" for name, folder in folders.items() if (folder / ".complete").exists()}
 
 
@@ -81,15 +81,15 @@ def _install(name: str, notify: Callable[[str], None], folder: Path) -> None:
             "OLM's real controllers are built by Go, and there is no go on PATH", "install Go 1.26"
         )
     notify(f"Building {name} with Go into {folder}; this takes a few minutes, once")
-    pin, environment = (
-        _PINS[name],
+    build, environment = (
+        _BUILDS[name],
         os.environ | {"CGO_ENABLED": "0", "GOGC": "400", "GOBIN": str(folder / "bin")},
     )
     folder.mkdir(exist_ok=True)
     replacements = "".join(
-        f"replace {each.partition('@')[0]} => {each.replace('@', ' ')}\n" for each in pin.replacements
+        f"replace {each.partition('@')[0]} => {each.replace('@', ' ')}\n" for each in build.replacements
     )
-    requirements = "".join(f"require {each.replace('@', ' ')}\n" for each in pin.requirements)
+    requirements = "".join(f"require {each.replace('@', ' ')}\n" for each in build.requirements)
     (folder / "go.mod").write_text(f"module tools\n{requirements}{replacements}")
 
     def go(*words: str) -> None:
@@ -97,7 +97,7 @@ def _install(name: str, notify: Callable[[str], None], folder: Path) -> None:
         if result.returncode:
             raise OlmError(f"cannot build {name}: {result.stderr[-600:]}")
 
-    go("get", "-tool", *pin.tools)
+    go("get", "-tool", *build.tools)
     with _building:
         go("install", *_BUILD_FLAGS, "tool")
     if name == OPM:  # as catalog images call it
@@ -105,20 +105,22 @@ def _install(name: str, notify: Callable[[str], None], folder: Path) -> None:
 
 
 @dataclass(frozen=True)
-class Contents:
-    folders: Mapping[str, Path]  # by their place in the container
+class ImageContents:
+    folders: Mapping[str, Path]  # by mount path
     entrypoint: tuple[str, ...] = ()
 
 
 @dataclass
 class Registry:
+    """Stands in for an image registry: an image is a few folders on this machine."""
+
     programs: Mapping[str, Path]
     empty: Path
     catalogs: dict[str, Path] = field(default_factory=dict)  # file-based catalogs, by image
     bundles: dict[str, Path] = field(default_factory=dict)  # manifests/ and metadata/, by image
-    others: dict[str, Contents] = field(default_factory=dict)  # such as this plugin's own
+    others: dict[str, ImageContents] = field(default_factory=dict)  # such as this plugin's own
 
-    def contents(self, pod: Obj, name: str) -> Contents | None:
+    def contents(self, pod: Obj, name: str) -> ImageContents | None:
         """None for an image whose program we do not have, such as an operator's."""
         if name in self.others:
             return self.others[name]
@@ -127,8 +129,10 @@ class Registry:
         servers = [each for each in containers(pod["spec"]) if each["name"] == "registry-server"]
         if any(each["image"] == name for each in servers):
             folders = {"/bin": self.programs[OPM], "/configs": self.catalogs.get(name, self.empty)}
-            return Contents(folders, ("opm", "serve", "/configs"))
+            return ImageContents(folders, ("opm", "serve", "/configs"))
         if program.endswith(("opm", "opm-builder")):
-            return Contents({"/bin": self.programs[OPM]})
+            return ImageContents({"/bin": self.programs[OPM]})
         release = known_facts().version_of(image) if program.endswith("olm") else None
-        return Contents({"/bin": self.programs[release]}) if release and release in self.programs else None
+        return (
+            ImageContents({"/bin": self.programs[release]}) if release and release in self.programs else None
+        )

@@ -1,4 +1,4 @@
-"""Runs pods for the node: as processes where their images hold programs that we have, else played."""
+"""The node's container runtime: runs a pod as processes if we have its programs, else simulates it."""
 
 import shutil
 import threading
@@ -13,11 +13,11 @@ from kubectl_olm.kube.objects import Obj, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.sandbox.control_plane import ControlPlane
 from kubectl_olm.sandbox.node import PodRun
-from kubectl_olm.sandbox.real.container import Container, PodSetting
+from kubectl_olm.sandbox.real.container import Container, PodContext
 from kubectl_olm.sandbox.real.network import GATEWAY, NameServer, Network, answering_webhooks
 from kubectl_olm.sandbox.real.programs import Registry
 from kubectl_olm.sandbox.real.volumes import fill_volumes
-from kubectl_olm.sandbox.sandbox import Sandbox, attach_node, machinery_api
+from kubectl_olm.sandbox.sandbox import Sandbox, attach_node, internal_api
 
 
 class Runtime:
@@ -25,25 +25,25 @@ class Runtime:
         self.api, self.plane, self.network = api, plane, network
         self.registry = Registry(programs, plane.folder / "empty-catalog")
         self.registry.empty.mkdir()
-        self.vetted: Callable[[Obj], Obj] = lambda pod: pod
-        self._runs: dict[Ref, _Run] = {}  # the latest of each name, whose log stays
+        self.sanitize: Callable[[Obj], Obj] = lambda pod: pod
+        self._runs: dict[Ref, _PodRun] = {}  # the latest of each name, whose log stays
 
     def start(self, pod: Obj) -> PodRun:
-        self._runs[Ref.of(pod)] = _Run(self, self.vetted(pod))
+        self._runs[Ref.of(pod)] = _PodRun(self, self.sanitize(pod))
         return self._runs[Ref.of(pod)]
 
     def log(self, pod: Ref, name: str, *, previous: bool) -> str | None:
-        """None for a container that is played."""
+        """None for a simulated container."""
         container = self._runs[pod].containers.get(name) if pod in self._runs else None
         return container.log(previous=previous) if container else None
 
     def close(self) -> None:
-        """Waits, since a pod that is still starting would write to a folder that is gone."""
+        """Stops all pods and waits, since one that is still starting would write to a folder that is gone."""
         while not all([run.stop() for run in self._runs.values()]):  # noqa: C419 - each must be asked
             time.sleep(0.05)
 
 
-class _Run:
+class _PodRun:
     def __init__(self, runtime: Runtime, pod: Obj) -> None:
         self._runtime, self._pod = runtime, pod
         self._folder = runtime.plane.folder / "pods" / f"{pod['metadata']['name']}-{id(self)}"
@@ -51,7 +51,7 @@ class _Run:
         self.containers: dict[str, Container] = {}
         self.address: str | None = None
         self.mount_failure: str | None = None
-        self._thread = threading.Thread(target=self._live, daemon=True)
+        self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def status_of(self, container: str) -> Obj | None:
@@ -61,7 +61,7 @@ class _Run:
         self._stop.set()
         return not self._thread.is_alive()
 
-    def _live(self) -> None:
+    def _run(self) -> None:
         runtime, pod, volumes = self._runtime, self._pod, self._folder / "volumes"
         self._folder.mkdir(parents=True)
         while not self._mount(volumes):
@@ -70,10 +70,10 @@ class _Run:
         self._unpack_bundle(volumes)
         specs = list_at(pod, "spec", "containers")
         if any(runtime.registry.contents(pod, each["image"]) for each in specs):
-            with runtime.network.pod_namespace() as (address, holder):
-                self._run_containers(address, holder)
+            with runtime.network.pod_namespace() as (address, pid):
+                self._run_containers(address, pid)
             return
-        address = runtime.network.played_address()
+        address = runtime.network.simulated_address()
         with suppress(OlmError), answering_webhooks(runtime.api, pod, address, volumes):
             self.address = address
             self._stop.wait()
@@ -88,25 +88,25 @@ class _Run:
         return True
 
     def _unpack_bundle(self, volumes: Path) -> None:
-        """Init containers are played. Those of OLM's unpack Job only copy a bundle image's files."""
+        """Simulates the init containers of OLM's unpack Job, which only copy a bundle image's files."""
         for each in list_at(self._pod, "spec", "initContainers"):
             if bundle := self._runtime.registry.bundles.get(each["image"]):
                 shutil.copytree(bundle, volumes / "bundle", dirs_exist_ok=True)
 
-    def _run_containers(self, address: str, holder: int) -> None:
+    def _run_containers(self, address: str, pid: int) -> None:
         plane, pod = self._runtime.plane, self._pod
         server = {"KUBERNETES_SERVICE_HOST": GATEWAY, "KUBERNETES_SERVICE_PORT": str(plane.port)}
-        setting = PodSetting(
+        context = PodContext(
             pod=pod,
             folder=self._folder,
             address=address,
-            namespace_holder=holder,
+            netns_pid=pid,
             variables=server | {"HOME": "/", "GOGC": "400"},
             processes=plane.processes,
             stop=self._stop,
         )
         self.containers = {
-            each["name"]: Container(setting, each, contents)
+            each["name"]: Container(context, each, contents)
             for each in list_at(pod, "spec", "containers")
             if (contents := self._runtime.registry.contents(pod, each["image"]))
         }
@@ -120,19 +120,20 @@ class _Run:
 
 @contextmanager
 def running_real_sandbox(
-    kubernetes: Path, olm: Mapping[str, Path], vetted: Callable[[Obj], Obj] | None = None
+    kubernetes: Path, olm: Mapping[str, Path], sanitize: Callable[[Obj], Obj] | None = None
 ) -> Iterator[tuple[Sandbox, Registry]]:
-    """The calling process must be isolated, and can have one of these at a time.
+    """A control plane on which OLM's real controllers run.
 
-    For a copy of a cluster, `vetted` gives the pod that is run in place of each of its own.
+    The calling process must be isolated, and can have one of these at a time. For a rehearsal, `sanitize`
+    returns the pod to run in place of each pod of the copied cluster.
     """
     with ExitStack() as cleanup:
-        plane = ControlPlane(kubernetes, GATEWAY, for_rehearsal=bool(vetted))
+        plane = ControlPlane(kubernetes, GATEWAY, for_rehearsal=bool(sanitize))
         cleanup.callback(plane.processes.close)
         network = cleanup.enter_context(closing(Network(plane.processes)))
         plane.start()
-        api = machinery_api(cleanup, plane, "kubelet")
+        api = internal_api(cleanup, plane, "kubelet")
         cleanup.callback(cleanup.enter_context(NameServer(api)).shutdown)
         runtime = cleanup.enter_context(closing(Runtime(api, plane, network, olm)))
-        runtime.vetted = vetted or runtime.vetted
+        runtime.sanitize = sanitize or runtime.sanitize
         yield attach_node(cleanup, plane, runtime), runtime.registry

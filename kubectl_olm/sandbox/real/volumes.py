@@ -1,4 +1,4 @@
-"""What a pod is given at its start: the files of its volumes, and its containers' variables."""
+"""What a pod gets at its start: the files of its volumes, and its containers' environment variables."""
 
 import base64
 import re
@@ -15,7 +15,7 @@ _TOKEN_SECONDS = 86400
 
 
 def fill_volumes(api: Api, pod: Obj, folder: Path) -> None:
-    """Makes a folder for each volume in use. Raises, in the kubelet's words, while a source is missing."""
+    """Makes a folder for each mounted volume. Raises the kubelet's error while a source is missing."""
     mounted = {mount["name"] for each in containers(pod["spec"]) for mount in list_at(each, "volumeMounts")}
     for volume in (each for each in list_at(pod, "spec", "volumes") if each["name"] in mounted):
         (folder / volume["name"]).mkdir(parents=True, exist_ok=True)
@@ -61,12 +61,12 @@ def _field(pod: Obj, source: Obj) -> str:
     return str(dig(pod, *path.split("."), *filter(None, [key.removesuffix("']")])) or "")
 
 
-def variables_of(pod: Obj, container: Obj) -> dict[str, str]:
+def env_of(pod: Obj, container: Obj) -> dict[str, str]:
     return {
         each["name"]: each.get("value") or _field(pod, map_at(each, "valueFrom"))
         for each in list_at(container, "env")
     }
 
 
-def expanded(word: str, variables: dict[str, str]) -> str:
+def expand_variables(word: str, variables: dict[str, str]) -> str:
     return re.sub(r"\$\((\w+)\)", lambda match: variables.get(match[1], match[0]), word)

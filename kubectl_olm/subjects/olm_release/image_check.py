@@ -1,4 +1,7 @@
-"""Proves that new images can be pulled before anything changes. The controllers' strategy is Recreate."""
+"""Checks with a short-lived pod that OLM's new images can be pulled, before anything changes.
+
+The controllers use the Recreate strategy, so an image that cannot be pulled would take OLM down.
+"""
 
 from functools import partial
 
@@ -18,7 +21,7 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import pod_specs
 from kubectl_olm.olm.controllers import main_container, own_image
 
-_COPIED = (
+_COPIED_POD_FIELDS = (
     "nodeSelector",
     "nodeName",
     "tolerations",
@@ -26,7 +29,7 @@ _COPIED = (
     "priorityClassName",
     "runtimeClassName",
 )
-_SECURITY = {
+_SECURITY_CONTEXT = {
     "runAsNonRoot": True,
     "runAsUser": 1001,
     "allowPrivilegeEscalation": False,
@@ -36,7 +39,10 @@ _SECURITY = {
 
 
 def image_checks(plan: Plan) -> tuple[Step, ...]:
-    """One for each new image and way of being scheduled. What does not run yet can have no outage."""
+    """One step for each new image and set of scheduling constraints.
+
+    A workload that does not exist yet needs none, since it can have no outage.
+    """
     pods: dict[str, Obj] = {}
     written = plan.written
     for ref, content in written.items():
@@ -45,7 +51,7 @@ def image_checks(plan: Plan) -> tuple[Step, ...]:
             continue
         template = pod_specs(content)[0]
         container = main_container(template)
-        spec = {key: template[key] for key in _COPIED if key in template}
+        spec = {key: template[key] for key in _COPIED_POD_FIELDS if key in template}
         if affinity := dig(template, "affinity", "nodeAffinity"):
             spec["affinity"] = {"nodeAffinity": affinity}
         account = kinds.SERVICE_ACCOUNT.ref(template.get("serviceAccountName", "default"), ref.namespace)
@@ -56,13 +62,15 @@ def image_checks(plan: Plan) -> tuple[Step, ...]:
     return tuple(Step(IMAGE_CHECK, Ref.of(pod), "its image is new", content=pod) for pod in pods.values())
 
 
-def _pod(name: str, namespace: str, spec: Obj, model: Obj) -> Obj:
-    container: Obj = {key: model[key] for key in ("image", "imagePullPolicy", "resources") if key in model}
+def _pod(name: str, namespace: str, spec: Obj, original: Obj) -> Obj:
+    container: Obj = {
+        key: original[key] for key in ("image", "imagePullPolicy", "resources") if key in original
+    }
     container |= {
         "name": "check",
-        "command": list_at(model, "command")[:1],
+        "command": list_at(original, "command")[:1],
         "args": ["--version"],
-        "securityContext": _SECURITY,
+        "securityContext": _SECURITY_CONTEXT,
     }
     lifetime = {
         "restartPolicy": "Never",
@@ -78,7 +86,7 @@ def _pod(name: str, namespace: str, spec: Obj, model: Obj) -> Obj:
 
 
 class ImageCheck(Action):
-    """A rollback only takes away the pod that a dead run has left."""
+    """Runs the pod and deletes it. In a rollback, only deletes the pod that an interrupted run left."""
 
     name = "image check"
 
@@ -87,7 +95,7 @@ class ImageCheck(Action):
         try:
             if not context.is_undoing:
                 on_conflict(context.cluster, partial(_create, context.cluster, pod))
-                context.waiter.until(Wait("the image check", partial(_unproven, pod)))
+                context.waiter.until(Wait("the image check", partial(_pending_pull, pod)))
         finally:
             context.cluster.delete(step.ref, gracePeriodSeconds=0)
 
@@ -108,7 +116,7 @@ def _create(cluster: ClusterWriter, pod: Obj) -> None:
     try:
         cluster.create(pod)
     except ApiError as problem:
-        if problem.status == 409:  # a dead run's, whose verdict may be stale
+        if problem.status == 409:  # left by an interrupted run, so its result may be stale
             cluster.delete(Ref.of(pod), gracePeriodSeconds=0)
             raise
         message = f"the pod that checks the new image was refused: {problem}"
@@ -117,7 +125,7 @@ def _create(cluster: ClusterWriter, pod: Obj) -> None:
         ) from problem
 
 
-def _unproven(wanted: Obj, snapshot: Snapshot) -> Pending | None:
+def _pending_pull(wanted: Obj, snapshot: Snapshot) -> Pending | None:
     pod = snapshot.get(Ref.of(wanted)) or wanted
     states = [state for state in container_states(pod) if state.get("name") == "check"]
     failure = failure_of(snapshot, pod)

@@ -1,4 +1,4 @@
-"""What an upgrade and an uninstall both find out first."""
+"""Reads the OLM that is installed, as an upgrade and an uninstall both do first."""
 
 from contextlib import suppress
 
@@ -22,7 +22,10 @@ from kubectl_olm.subjects.olm_release.releases.source import Source
 
 
 def start_reading(cluster: ClusterReader, hint: str | None) -> Reader:
-    """Refuses OpenShift before anything is downloaded. The caller must report the reads that fail."""
+    """Starts the reads, and refuses OpenShift before anything is downloaded.
+
+    The reader is lenient, so the caller must report the reads that fail.
+    """
     reader = Reader(cluster, lenient=True)
     read_for_proposal(reader)
     reader.items(CSV, cached=True)
@@ -33,6 +36,7 @@ def start_reading(cluster: ClusterReader, hint: str | None) -> Reader:
 
 
 def baseline_of(snapshot: Snapshot) -> Baseline:
+    """What works before the run. The gates expect the same afterwards."""
     working = (Ref.of(csv) for csv in snapshot.all(CSV) if dig(csv, "status", "phase") == "Succeeded")
     return Baseline(
         unhealthy_parts=tuple(part.name for part in components_of(snapshot) if not part.ready),
@@ -45,7 +49,7 @@ def baseline_of(snapshot: Snapshot) -> Baseline:
 
 
 def installed_releases(source: Source, installation: Installation, target: Release | None) -> list[Release]:
-    """Empty unless the running version's own files can be had."""
+    """Loads the releases that are installed, oldest first. Empty if the running one cannot be loaded."""
     tags = (
         sorted(installation.versions, key=Version)
         or list(installation.crd_versions if not installation.signals else ())[-3:]

@@ -1,4 +1,4 @@
-"""Checks of a release against a cluster. Each is one function."""
+"""Checks that a release suits a cluster, before anything changes. Each check is one function."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -54,11 +54,11 @@ class PreflightInput:
 
 def _other_owner(given: PreflightInput) -> Iterator[Finding]:
     # A tool that only adjusts the default catalog, say, does not own OLM.
-    core = (ref for ref, obj in given.goal.contents.items() if pod_specs(obj) or kinds.CRD.matches(ref))
-    live = [helm.without_helm_as_creator(obj) for ref in core if (obj := given.snapshot.get(ref))]
+    essential = (ref for ref, obj in given.goal.contents.items() if pod_specs(obj) or kinds.CRD.matches(ref))
+    live = [helm.without_helm_as_creator(obj) for ref in essential if (obj := given.snapshot.get(ref))]
     for finding in managed_elsewhere(live, given.tag):
         is_helms = given.status.installation.managed_by == helm.HELM and not given.crds_only
-        yield replace(finding, fix=helm.upgrade_by_helm(given.goal, given.snapshot)) if is_helms else finding
+        yield replace(finding, fix=helm.upgrade_advice(given.goal, given.snapshot)) if is_helms else finding
 
 
 def _old_kubernetes(given: PreflightInput) -> Iterator[Finding]:
@@ -144,7 +144,7 @@ def _pod_security(given: PreflightInput) -> Iterator[Finding]:
         specs = [(each, spec) for each, obj in ours.items() for spec in pod_specs(obj)]
         current = level_of(given.snapshot.get(ref))
         if LEVELS.index(level) > LEVELS.index(current):
-            pods = (pod for pod in given.snapshot.all(kinds.POD, ref.name) if _outlives_the_plan(pod, ours))
+            pods = (pod for pod in given.snapshot.all(kinds.POD, ref.name) if _is_left_running(pod, ours))
             specs += [(Ref.of(pod), pod["spec"]) for pod in pods]
         rejected = {each: found for each, spec in specs if (found := violations(spec, level))}
         if rejected:
@@ -161,18 +161,19 @@ def _pod_security(given: PreflightInput) -> Iterator[Finding]:
             yield Finding(Code.POD_SECURITY, Severity.ERROR, message, ref, fix, affects=tuple(rejected))
 
 
-def _outlives_the_plan(pod: Obj, ours: dict[Ref, Obj]) -> bool:
+def _is_left_running(pod: Obj, ours: dict[Ref, Obj]) -> bool:
+    """Whether the pod keeps its present spec: the plan neither replaces it, nor has it finished."""
     labels = labels_of(pod)
     selectors = (map_at(spec, "selector") for obj in ours.values() for spec in deployment_specs(obj).values())
     catalog = ours.get(CATALOG.ref(str(labels.get(CATALOG_LABEL)), namespace_of(pod)))
-    remade = (
+    is_recreated = (
         catalog is not None and dig(catalog, "spec", "grpcPodConfig", "securityContextConfig") != "legacy"
     )
-    over = dig(pod, "status", "phase") in ("Succeeded", "Failed") or is_deleting(pod)
-    return not (over or remade or any(selects(selector, labels) for selector in selectors))
+    is_finished = dig(pod, "status", "phase") in ("Succeeded", "Failed") or is_deleting(pod)
+    return not (is_finished or is_recreated or any(selects(selector, labels) for selector in selectors))
 
 
-def _network(given: PreflightInput) -> Iterator[Finding]:
+def _network_policies(given: PreflightInput) -> Iterator[Finding]:
     problem = given.problem(Code.API_SERVER_PORT)
     yield from _api_server_blocked(
         given.snapshot, given.goal.contents, given.tag, problem.instead if problem else None
@@ -191,7 +192,7 @@ def _installs_in_flight(given: PreflightInput) -> Iterator[Finding]:
         if ref not in given.goal.contents
     ]
     if plans or csvs:
-        # Under a broken OLM they cannot finish, and the upgrade may be the cure.
+        # Only a warning if OLM is broken: they cannot finish then, and the upgrade may be the fix.
         severity = Severity.ERROR if plans and given.status.healthy else Severity.WARNING
         message = (
             f"operator installs are under way, and restarting OLM may interrupt them: {join(plans + csvs)}"
@@ -202,8 +203,8 @@ def _installs_in_flight(given: PreflightInput) -> Iterator[Finding]:
         )
 
 
-def _operators_disturbed(given: PreflightInput) -> Iterator[Finding]:
-    """Each olm-operator hashes a Deployment in its own way, so a new one takes them all for changed."""
+def _operators_reinstalled(given: PreflightInput) -> Iterator[Finding]:
+    """Each OLM version hashes Deployments differently, so a new one sees every operator as changed."""
     running, wanted = own_controllers(given.snapshot), controllers(given.goal.contents.values())
     if own_image(running.get(Controller.OLM)) == own_image(wanted.get(Controller.OLM)):
         return
@@ -241,32 +242,35 @@ _CHECKS: tuple[Callable[[PreflightInput], Iterator[Finding]], ...] = (
     _downgrade,
     _being_deleted,
     _pod_security,
-    _network,
+    _network_policies,
     _installs_in_flight,
-    _operators_disturbed,
+    _operators_reinstalled,
     _already_unhealthy,
 )
 
 
-# New CRDs restart nothing, so these do not apply to them alone.
-_OF_THE_CONTROLLERS = (_known_bad, _arm_nodes, _network, _installs_in_flight, _operators_disturbed)
+# Skipped under --crds-only, which restarts nothing.
+_CONTROLLER_CHECKS = (_known_bad, _arm_nodes, _network_policies, _installs_in_flight, _operators_reinstalled)
 
 
 def preflight(given: PreflightInput) -> list[Finding]:
-    checks = (check for check in _CHECKS if not (given.crds_only and check in _OF_THE_CONTROLLERS))
+    checks = (check for check in _CHECKS if not (given.crds_only and check in _CONTROLLER_CHECKS))
     return [finding for check in checks for finding in check(given)]
 
 
 def _api_server_blocked(
     snapshot: Snapshot, contents: Mapping[Ref, Obj], tag: str, instead: str | None
 ) -> Iterator[Finding]:
-    """Policies apply after the Service's address is translated, so the endpoints' port is what counts."""
-    holders = [*snapshot.held(kinds.ENDPOINT_SLICE, "default")]
-    holders += [
+    """Finds new NetworkPolicies that would cut OLM off from the API server.
+
+    Policies apply after the Service's address is translated, so the port of the endpoints is what counts.
+    """
+    endpoints = [*snapshot.held(kinds.ENDPOINT_SLICE, "default")]
+    endpoints += [
         subset for each in snapshot.held(kinds.ENDPOINTS, "default") for subset in list_at(each, "subsets")
     ]
     ports = sorted(
-        {port["port"] for holder in holders for port in list_at(holder, "ports") if "port" in port}
+        {port["port"] for holder in endpoints for port in list_at(holder, "ports") if "port" in port}
     )
     policies = {Ref.of(each): each for each in snapshot.held(kinds.NETWORK_POLICY)}
     policies |= {ref: obj for ref, obj in contents.items() if kinds.NETWORK_POLICY.matches(ref)}
@@ -274,14 +278,14 @@ def _api_server_blocked(
     for ref, obj in contents.items():
         for name, spec in deployment_specs(obj).items():
             labels = map_at(spec, "template", "metadata", "labels")
-            binding = [
+            selecting = [
                 each
                 for each, policy in policies.items()
                 if each.namespace == ref.namespace and _limits_egress(policy, labels)
             ]
-            rules = [rule for each in binding for rule in list_at(policies[each], "spec", "egress")]
-            new = [each for each in binding if not snapshot.get(each)]
-            if new and not all(any(_opens(rule, port) for rule in rules) for port in ports):
+            rules = [rule for each in selecting for rule in list_at(policies[each], "spec", "egress")]
+            new = [each for each in selecting if not snapshot.get(each)]
+            if new and not all(any(_allows_port(rule, port) for rule in rules) for port in ports):
                 blocked[name] = new[-1]
     if blocked:
         message = (
@@ -302,7 +306,7 @@ def _limits_egress(policy: Obj, labels: Obj) -> bool:
     )
 
 
-def _opens(rule: Obj, port: int) -> bool:
+def _allows_port(rule: Obj, port: int) -> bool:
     def covers(entry: Obj) -> bool:
         first = entry.get("port", port)
         return (
@@ -315,7 +319,7 @@ def _opens(rule: Obj, port: int) -> bool:
 
 
 def _policies_voided(snapshot: Snapshot, contents: Mapping[Ref, Obj]) -> Iterator[Finding]:
-    """Policies only ever add up, so one that allows everything cancels the rest."""
+    """Finds a new allow-all NetworkPolicy. Policies are additive, so it would void the user's own."""
     for ref, policy in contents.items():
         spec = map_at(policy, "spec")
         opens_all = not spec.get("podSelector") and {} in list_at(spec, "ingress") + list_at(spec, "egress")

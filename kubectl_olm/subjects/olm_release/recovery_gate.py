@@ -1,4 +1,4 @@
-"""Whether the catalogs and operators that worked before a run work again."""
+"""The last gate of a run: the catalogs and operators that worked before it must work again."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -29,18 +29,18 @@ _WORKING = ("Succeeded", "Replacing", "Deleting")
 
 
 @dataclass(frozen=True)
-class _Absentee:
+class _Unhealthy:
     ref: Ref
     state: str
     failure: PodFailure | None
     has_failed: bool = field(default=False, kw_only=True)
 
 
-def read_comeback(reader: Reader, baseline: Baseline) -> None:
+def read_for_recovery(reader: Reader, baseline: Baseline) -> None:
     reader.get(*baseline.ready_catalogs)
     for namespace in {ref.namespace for ref in baseline.ready_catalogs} - {reader.namespace}:
         reader.items(kinds.POD, namespace, CATALOG_LABEL, record_failure=False)
-    # Workloads only add detail, so nobody need be allowed to read them.
+    # Workloads only add detail to the message, so permission to read them is optional.
     if baseline.working_operators:
         csvs = reader.snapshot([reader.items(CSV, cached=True)]).lenient()
         for ref in baseline.working_operators:
@@ -49,14 +49,18 @@ def read_comeback(reader: Reader, baseline: Baseline) -> None:
                     reader.items(kind, ref.namespace, record_failure=False)
 
 
-def came_back(snapshot: Snapshot, baseline: Baseline) -> Pending | None:
-    """One that was deleted or replaced meanwhile is not missed."""
+def pending_recovery(snapshot: Snapshot, baseline: Baseline) -> Pending | None:
+    """What has not recovered yet, or None. A catalog or CSV that was deleted meanwhile is ignored."""
     snapshot = snapshot.lenient()
     catalogs = list(filter(None, map(snapshot.get, baseline.ready_catalogs)))
     csvs = filter(None, map(snapshot.get, baseline.working_operators))
     down = [
-        *(_absent_catalog(snapshot, each) for each in catalogs if not catalog_component(each).ready),
-        *(_absent_operator(snapshot, each) for each in csvs if dig(each, "status", "phase") not in _WORKING),
+        *(_unhealthy_catalog(snapshot, each) for each in catalogs if not catalog_component(each).ready),
+        *(
+            _unhealthy_operator(snapshot, each)
+            for each in csvs
+            if dig(each, "status", "phase") not in _WORKING
+        ),
     ]
     if not down:
         stale = list(_not_reconnected(snapshot, catalogs))
@@ -77,33 +81,36 @@ def came_back(snapshot: Snapshot, baseline: Baseline) -> Pending | None:
     )
 
 
-def _absent_catalog(snapshot: Snapshot, catalog: Obj) -> _Absentee:
-    """Its state proves no failure: a big one loads for minutes, and OLM redials it with a long back-off."""
+def _unhealthy_catalog(snapshot: Snapshot, catalog: Obj) -> _Unhealthy:
+    """Never counts as failed by its state: a big catalog loads for minutes, and OLM reconnects slowly."""
     failures = (failure_of(snapshot, pod) for pod in catalog_pods(snapshot, Ref.of(catalog)))
-    return _Absentee(Ref.of(catalog), catalog_component(catalog).detail, next(filter(None, failures), None))
+    return _Unhealthy(Ref.of(catalog), catalog_component(catalog).detail, next(filter(None, failures), None))
 
 
-def _absent_operator(snapshot: Snapshot, csv: Obj) -> _Absentee:
+def _unhealthy_operator(snapshot: Snapshot, csv: Obj) -> _Unhealthy:
     status, deployments = map_at(csv, "status"), filter(None, deployments_of(snapshot, csv).values())
     failures = (rollout_of(snapshot, each).failure for each in deployments)
     state = f"{status.get('phase')}, {quoted(status)}"
-    return _Absentee(
+    return _Unhealthy(
         Ref.of(csv), state, next(filter(None, failures), None), has_failed=status.get("phase") == "Failed"
     )
 
 
 def _not_reconnected(snapshot: Snapshot, catalogs: list[Obj]) -> Iterator[Ref]:
-    """READY is the old catalog-operator's word until the new one has connected. It gets a moment to."""
+    """The catalogs whose READY state was written by the old catalog-operator.
+
+    They count only for the first few seconds after the new one has started.
+    """
     operator = own_controllers(snapshot).get(Controller.CATALOG)
     pods = pods_of(snapshot, operator) if operator else []
-    born = max((seconds_of(dig(pod, "metadata", "creationTimestamp")) for pod in pods), default=0)
+    created = max((seconds_of(dig(pod, "metadata", "creationTimestamp")) for pod in pods), default=0)
     started = [
         seconds_of(dig(each, "state", "running", "startedAt"))
         for pod in pods
         for each in container_states(pod)
     ]
-    if snapshot.now - max([born, *started]) < _RECONNECT_SECONDS:
+    if snapshot.now - max([created, *started]) < _RECONNECT_SECONDS:
         for catalog in catalogs:
             connected = dig(catalog, "status", "connectionState", "lastConnect")
-            if connected and seconds_of(connected) < born:
+            if connected and seconds_of(connected) < created:
                 yield Ref.of(catalog)

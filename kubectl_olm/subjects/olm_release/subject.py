@@ -1,4 +1,4 @@
-"""OLM itself as a subject: what must hold around a change to it, and what is said afterwards."""
+"""OLM itself as a subject: the checks before and after a run, and the run's closing message."""
 
 from dataclasses import replace
 from functools import partial
@@ -26,16 +26,19 @@ from kubectl_olm.olm.health.installation import version_signals
 from kubectl_olm.olm.kinds import CSV, PACKAGESERVER
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.image_check import image_checks
-from kubectl_olm.subjects.olm_release.recovery_gate import came_back, read_comeback
+from kubectl_olm.subjects.olm_release.recovery_gate import pending_recovery, read_for_recovery
 
-_NOTICE_SECONDS = 20  # for olm-operator to see a change; a webhook may keep its pods from ever showing it
+_PICK_UP_SECONDS = 20  # how long olm-operator gets to pick up a change; a webhook may hide that it has
 UNHEALTHY_CODES = (Code.ALREADY_UNHEALTHY, Code.MIXED_VERSIONS, Code.HALF_INSTALLED)
 
 
-def _healthy(step: Step, context: RunContext) -> Wait:
+def _olm_healthy(step: Step, context: RunContext) -> Wait:
+    """Waits until OLM's components are healthy and stay up."""
     baseline, plan, own = Baseline.of(context.checkpoint), context.plan, context.checkpoint.plan
     server, clock = CSV.ref(PACKAGESERVER, plan.namespace), context.cluster.clock
-    noticed_by = clock.monotonic() + (_NOTICE_SECONDS if PACKAGESERVER in baseline.watched_parts(plan) else 0)
+    pick_up_deadline = clock.monotonic() + (
+        _PICK_UP_SECONDS if PACKAGESERVER in baseline.watched_parts(plan) else 0
+    )
 
     def condition(snapshot: Snapshot) -> Pending | None:
         # A packageserver that was not there, and that the plan leaves out, is not waited for.
@@ -45,28 +48,35 @@ def _healthy(step: Step, context: RunContext) -> Wait:
         pending = healthy(
             snapshot, plan, baseline.watched_parts(plan) & {*COMPONENT_NAMES[: None if has_server else 2]}
         )
-        pending = pending or (annotations_taken_up(snapshot) if clock.monotonic() < noticed_by else None)
+        pending = pending or (
+            annotations_taken_up(snapshot) if clock.monotonic() < pick_up_deadline else None
+        )
         return pending or (None if context.is_undoing else stays_up(snapshot))
 
     return Wait("OLM", condition)
 
 
-def _back(step: Step, context: RunContext) -> Wait:
-    """This may take minutes, in which the new OLM can fail again."""
-    baseline, still_well = Baseline.of(context.checkpoint), _healthy(step, context).condition
+def _operators_recovered(step: Step, context: RunContext) -> Wait:
+    """Waits for the catalogs and operators that worked before the run.
+
+    That may take minutes, in which the new OLM can fail, so its health is checked again too.
+    """
+    baseline, olm_healthy = Baseline.of(context.checkpoint), _olm_healthy(step, context).condition
     number = len(baseline.working_operators)
     message = f"every operator that worked before the run works again ({number} in all)"
     return Wait(
         "catalogs and operators",
         lambda snapshot: (
-            (None if context.is_undoing else still_well(snapshot)) or came_back(snapshot, baseline)
+            (None if context.is_undoing else olm_healthy(snapshot)) or pending_recovery(snapshot, baseline)
         ),
-        partial(read_comeback, baseline=baseline),
+        partial(read_for_recovery, baseline=baseline),
         info(Code.OPERATORS_BACK, message) if number else None,
     )
 
 
-def _removed(step: Step, context: RunContext) -> Wait:
+def _olm_removed(step: Step, context: RunContext) -> Wait:
+    """Fails if something has recreated a controller that the uninstall deleted."""
+
     def condition(snapshot: Snapshot) -> Pending | None:
         for obj in own_controllers(snapshot).values():
             if (ref := Ref.of(obj)) in context.checkpoint.plan.deleted and not is_deleting(obj):
@@ -79,7 +89,7 @@ def _removed(step: Step, context: RunContext) -> Wait:
 
 class OlmRelease(OlmSubject):
     key = FIRST_SUBJECT
-    conditions: ClassVar = {"healthy": _healthy, "back": _back, "removed": _removed}
+    conditions: ClassVar = {"healthy": _olm_healthy, "back": _operators_recovered, "removed": _olm_removed}
 
     def prelude(self, checkpoint: Checkpoint, plan: Plan) -> list[Stage]:
         checks = image_checks(checkpoint.plan) if Baseline.of(checkpoint).check_images else ()
@@ -96,7 +106,7 @@ class OlmRelease(OlmSubject):
         if baseline.watched_parts(plan) and plan.operation is not Operation.FIX:
             stages.append(Stage("Checking OLM's health", wait("healthy")))
         if baseline.ready_catalogs or baseline.working_operators:
-            # Once the old OLM is back, there is nothing further to go back to.
+            # After a rollback this only warns: there is nothing further to roll back to.
             stages.append(Stage(None, wait("back"), is_advisory=plan.operation is Operation.ROLLBACK))
         return stages
 
@@ -121,13 +131,13 @@ class OlmRelease(OlmSubject):
 
     def nothing_to_do(self, plan: Plan) -> tuple[str, list[Finding]]:
         objects = "CRD" if plan.options.crds_only else "object"
-        if ills := [
+        if unhealthy := [
             replace(each, severity=Severity.ERROR) for each in plan.findings if each.code in UNHEALTHY_CODES
         ]:
             return (
                 f"every {objects} is at {plan.to_version} already, but OLM is not healthy."
                 " Try: kubectl olm doctor",
-                ills,
+                unhealthy,
             )
         if plan.options.crds_only:
             return f"every CRD is at {plan.to_version}.", []

@@ -1,4 +1,4 @@
-"""Proposes the removal of OLM, and says what that would take from others."""
+"""Plans the removal of OLM, and reports the user's objects that would be lost with it."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -80,12 +80,12 @@ def _goal(snapshot: Snapshot, version: str | None, candidates: Collection[Ref], 
         kinds.NAMESPACE.ref(name) for name in (*_PROTECTED_NAMESPACES, *(ref.namespace for ref in spared))
     }
     spared |= {Ref.of(crd) for ref in list(spared) if (crd := defining(snapshot.held(kinds.CRD), ref))}
-    doomed = {ref for ref in present if ref not in spared}
-    goal.steps += (Step(OLM_PRUNE, ref, "it is part of OLM") for ref in sorted(doomed))
+    deleted = {ref for ref in present if ref not in spared}
+    goal.steps += (Step(OLM_PRUNE, ref, "it is part of OLM") for ref in sorted(deleted))
     every_csv_goes = kinds.CRD.ref(CSV.resource) not in spared
-    goal.steps += cleanup_steps(snapshot, goal.namespace, None if every_csv_goes else doomed)
+    goal.steps += cleanup_steps(snapshot, goal.namespace, None if every_csv_goes else deleted)
     goal.findings += managed_elsewhere(list(own_controllers(snapshot).values()), None)
-    goal.findings += _losses(snapshot, doomed)
+    goal.findings += _losses(snapshot, deleted)
     if goal.steps:
         message = (
             "a rollback restores OLM's own objects, but not operators, Subscriptions, other custom resources,"
@@ -104,9 +104,10 @@ def _goal(snapshot: Snapshot, version: str | None, candidates: Collection[Ref], 
     return goal
 
 
-def _losses(snapshot: Snapshot, doomed: set[Ref]) -> Iterator[Finding]:
-    others = not_part_of_olm(snapshot, doomed)
-    crds = [obj for obj in snapshot.held(kinds.CRD) if Ref.of(obj) in doomed]
+def _losses(snapshot: Snapshot, deleted: set[Ref]) -> Iterator[Finding]:
+    """Findings for what deleting OLM's CRDs and namespaces would destroy, or leave Terminating."""
+    others = not_part_of_olm(snapshot, deleted)
+    crds = [obj for obj in snapshot.held(kinds.CRD) if Ref.of(obj) in deleted]
     held = [ref for ref in others if defining(crds, ref)]
     operators = [ref for ref in held if is_operator(ref)]
     if operators:
@@ -130,7 +131,7 @@ def _losses(snapshot: Snapshot, doomed: set[Ref]) -> Iterator[Finding]:
             "save and remove them, or --allow data-loss",
             affects=tuple(held),
         )
-    namespaces = sorted(ref for ref in doomed if kinds.NAMESPACE.matches(ref))
+    namespaces = sorted(ref for ref in deleted if kinds.NAMESPACE.matches(ref))
     for namespace in namespaces:
         if inside := [ref for ref in others if ref.namespace == namespace.name and ref not in held]:
             message = f"{namespace} holds objects that are not OLM's, and they would be lost: {join(inside)}"

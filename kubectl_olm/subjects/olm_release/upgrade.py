@@ -1,4 +1,4 @@
-"""Reads a cluster, and proposes the way from what it has to a release."""
+"""Plans an install or an upgrade of OLM, to a named version, a default version or a saved plan's."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,7 +34,7 @@ from kubectl_olm.subjects.olm_release.preflight import PreflightInput, preflight
 from kubectl_olm.subjects.olm_release.releases.relocate import possible_refs, relocated
 from kubectl_olm.subjects.olm_release.releases.source import Source
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs, release_goal
-from kubectl_olm.subjects.olm_release.target.helm import has_left_only_crds
+from kubectl_olm.subjects.olm_release.target.helm import only_crds_remain
 
 ARM_NODES = "kubernetes.io/arch in (arm64,arm)"
 
@@ -49,6 +49,7 @@ class ReleaseRequest:
 
 
 def propose_release(cluster: ClusterReader, request: ReleaseRequest) -> Proposal:
+    """Reads the cluster and plans the steps to the requested release, with the preflight findings."""
     source, tag, hint = request.source, request.tag, request.namespace
     facts, reader = known_facts(), start_reading(cluster, hint)
     reader.get(*API_SERVER_ENDPOINTS)
@@ -78,7 +79,7 @@ def propose_release(cluster: ClusterReader, request: ReleaseRequest) -> Proposal
 
     def proposal(snapshot: Snapshot) -> Proposal:
         options = request.options
-        if has_left_only_crds(snapshot, installation, tag, options):
+        if only_crds_remain(snapshot, installation, tag, options):
             options = replace(options, crds_only=True)
         goal = release_goal(snapshot, installation, target, bases, facts, options)
         status = status_of(snapshot, facts, installation)
@@ -88,13 +89,13 @@ def propose_release(cluster: ClusterReader, request: ReleaseRequest) -> Proposal
             )
         )
         plan = plan_olm(goal, snapshot, options)
-        if gaps := [
-            gap
-            for gap in snapshot.failed_reads
-            if all(str(gap) not in each.message for each in errors(plan.findings))
+        if failed_reads := [
+            read
+            for read in snapshot.failed_reads
+            if all(str(read) not in each.message for each in errors(plan.findings))
         ]:
             plan = plan.with_findings(
-                warning(Code.CANNOT_READ, f"some checks could not be made; could not {join(gaps)}")
+                warning(Code.CANNOT_READ, f"some checks could not be made; could not {join(failed_reads)}")
             )
         baseline = replace(baseline_of(snapshot), check_images=request.check_images)
         return proposal_from(cluster, plan, baseline.document(), snapshot)
@@ -103,6 +104,7 @@ def propose_release(cluster: ClusterReader, request: ReleaseRequest) -> Proposal
 
 
 def _read_release(reader: Reader, release: Release, namespace: str) -> None:
+    """Reads the live objects of a release, and the pods and NetworkPolicies that preflight checks."""
     refs = [each for ref in release.objects for each in possible_refs(ref, release.namespace, namespace)]
     for ref, obj in release.objects.items():
         if kinds.CRD.matches(ref):
@@ -116,6 +118,8 @@ def _read_release(reader: Reader, release: Release, namespace: str) -> None:
 
 @dataclass(frozen=True)
 class SavedPlan:
+    """A file written by `plan --out`."""
+
     path: Path
     document: Obj
     tag: str
@@ -129,13 +133,14 @@ class SavedPlan:
         return cls(path, document, tag)
 
     def propose(self, cluster: ClusterReader, source: Source, *, check_images: bool) -> Proposal:
+        """Plans again, and refuses unless the result is the saved plan."""
         options = Options.from_document(self.document["options"])
         namespace = self.document["namespace"]
         request = ReleaseRequest(
             source=source, tag=self.tag, options=options, namespace=namespace, check_images=check_images
         )
         proposal = propose_release(cluster, request)
-        # The digests of a plan from an earlier release cover every value.
+        # Earlier versions of this plugin hashed every value, so that form is accepted too.
         forms = (proposal.document(), plan_document(proposal.plan, proposal.cluster, content_hash))
         if changed := min((staleness(self.document, each) for each in forms), key=len):
             finding = error(
@@ -148,17 +153,18 @@ class SavedPlan:
         return proposal
 
 
-def _memo(cluster: ClusterReader) -> str:
+def _last_planned_key(cluster: ClusterReader) -> str:
     return f"planned/{checksum(cluster.address.server)[:16]}"
 
 
 def remember_planned(cluster: ClusterReader, tag: str) -> None:
-    remember(_memo(cluster), tag.encode())
+    """Makes `tag` the default version of the next upgrade of this cluster."""
+    remember(_last_planned_key(cluster), tag.encode())
 
 
 def default_version(cluster: ClusterReader, source: Source) -> tuple[str, str]:
-    """The tag, and why it is that one."""
-    if planned := as_tag((recall(_memo(cluster)) or b"").decode(errors="replace")):
+    """The version that `upgrade` takes when none is given, and the reason for it."""
+    if planned := as_tag((recall(_last_planned_key(cluster)) or b"").decode(errors="replace")):
         return planned, "the version last planned for this cluster"
     facts = known_facts()
     tags = (
@@ -185,7 +191,7 @@ def require_installed(proposal: Proposal) -> Proposal:
 
 
 def forbid_upgrading(proposal: Proposal) -> Proposal:
-    """`install` finishes and repairs, but never moves a whole OLM to another version."""
+    """Refuses to let `install` change the version of a complete OLM. It may finish or repair one."""
     plan = proposal.plan
     broken = any(each.code in (Code.HALF_INSTALLED, Code.MIXED_VERSIONS) for each in plan.findings)
     if plan.operation is Operation.INSTALL or plan.from_version == plan.to_version or broken:

@@ -1,1 +1,1 @@
-"""Manifests for another tool to apply, where this one must not write."""
+"""Renders OLM as manifests for Argo CD or Flux to apply."""

@@ -1,4 +1,4 @@
-"""`render --from-cluster`: what an upgrade would write, and what it would do that no sync does."""
+"""`render --from-cluster`: the manifests that an upgrade would write, and the steps that a sync cannot do."""
 
 import json
 from collections.abc import Iterator
@@ -28,9 +28,9 @@ from kubectl_olm.subjects.olm_release.target.helm import recreate_patch
 from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, propose_release
 
 _MANAGERS = {"Flux": "kustomize-controller", "Argo CD": "argocd-controller"}
-_TOOLS_MARKS = ("argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/")  # they put these there themselves
-# kustomize fails on this, so that no sync puts *** in the place of a value.
-_UNFINISHED = {
+_GITOPS_PREFIXES = ("argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/")  # the tools set these themselves
+# Makes kustomize fail, so that no sync writes *** in place of a withheld value.
+_FAILING_TEST = {
     "op": "test",
     "path": "/fill-in-the-withheld-values-below-then-remove-this-test",
     "value": True,
@@ -39,13 +39,15 @@ _UNFINISHED = {
 
 @dataclass(frozen=True)
 class ManualStep:
+    """Commands for the admin to run before or after the sync."""
+
     why: str
     commands: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rendering:
-    stock: list[Obj]
+    stock: list[Obj]  # the release as published
     changed: list[Obj]  # the same, with the local changes
     patches: dict[Ref, list[Obj]] = field(default_factory=dict)
     before: list[ManualStep]
@@ -55,7 +57,7 @@ class Rendering:
 
 
 def render_from_cluster(cluster: ClusterReader, request: ReleaseRequest, manager: str | None) -> Rendering:
-    """`manager` is the field manager that the tool will apply as."""
+    """Plans an upgrade and renders it. `manager` is the field manager of the GitOps tool."""
     options = replace(request.options, allow=(*request.options.allow, Code.MANAGED_ELSEWHERE))
     proposal = propose_release(cluster, replace(request, options=options))
     plan, facts = proposal.plan, known_facts()
@@ -64,17 +66,17 @@ def render_from_cluster(cluster: ClusterReader, request: ReleaseRequest, manager
     stock = list(
         render_release(replace(release, objects=wanted), facts, Options(image_mirrors=options.image_mirrors))
     )
-    own = {ref: _without_tools_marks(obj) for ref, obj in plan.contents.items()}
+    own = {ref: _without_gitops_metadata(obj) for ref, obj in plan.contents.items()}
     changed = {Ref.of(obj): obj for obj in render_release(replace(release, objects=own), facts, Options())}
     withheld: list[Finding] = []
     patches: dict[Ref, list[Obj]] = {}
     public = settings_in(stock)
     for obj in stock:
         ref = Ref.of(obj)
-        changed[ref], findings = _fit_for_git(obj, changed[ref], public)
+        changed[ref], findings = _safe_for_git(obj, changed[ref], public)
         withheld += findings
         if operations := list(json_patch(obj, changed[ref])):
-            patches[ref] = [_UNFINISHED] * bool(errors(findings)) + operations
+            patches[ref] = [_FAILING_TEST] * bool(errors(findings)) + operations
     owner = other_owner(plan.before.values())
     manager = manager or _MANAGERS.get(owner[0] if owner else "", _MANAGERS["Argo CD"])
     return Rendering(
@@ -88,8 +90,8 @@ def render_from_cluster(cluster: ClusterReader, request: ReleaseRequest, manager
     )
 
 
-def _fit_for_git(stock: Obj, own: Obj, public: set[tuple[str, str]]) -> tuple[Obj, list[Finding]]:
-    """`public` are the release's own settings."""
+def _safe_for_git(stock: Obj, own: Obj, public: set[tuple[str, str]]) -> tuple[Obj, list[Finding]]:
+    """Withholds the local values that may be credentials. `public` are the release's own settings."""
     ref = Ref.of(own)
     if values_are_shown():
         texts = (json.dumps(each.new) for each in changes(stock, own))
@@ -112,12 +114,14 @@ def _fit_for_git(stock: Obj, own: Obj, public: set[tuple[str, str]]) -> tuple[Ob
     return safe, [error(Code.VALUE_WITHHELD, message, ref, fix, places)]
 
 
-def _without_tools_marks(obj: Obj) -> Obj:
+def _without_gitops_metadata(obj: Obj) -> Obj:
     metadata = {key: value for key, value in obj["metadata"].items() if key not in ("labels", "annotations")}
     for place in ("labels", "annotations"):
-        marks = map_at(obj, "metadata", place).items()
+        entries = map_at(obj, "metadata", place).items()
         metadata |= (
-            {place: kept} if (kept := {k: v for k, v in marks if not k.startswith(_TOOLS_MARKS)}) else {}
+            {place: kept}
+            if (kept := {k: v for k, v in entries if not k.startswith(_GITOPS_PREFIXES)})
+            else {}
         )
     return obj | {"metadata": metadata}
 

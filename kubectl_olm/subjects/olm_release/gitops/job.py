@@ -1,4 +1,4 @@
-"""`render --job`: all that a cluster needs to upgrade its own OLM, release files included."""
+"""`render --job`: a Job that upgrades OLM from inside the cluster, with its RBAC and the release files."""
 
 import base64
 import gzip
@@ -14,7 +14,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.pod_security import ENFORCE
 from kubectl_olm.olm.kinds import OLM_GROUP, PACKAGE
 from kubectl_olm.olm.versions.release import known_facts
-from kubectl_olm.subjects.olm_release.gitops.render import for_syncing
+from kubectl_olm.subjects.olm_release.gitops.render import with_sync_annotations
 from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest
 
 DEFAULT_IMAGE = f"kubectl-olm:{__version__}"
@@ -22,11 +22,11 @@ FAILED = 1  # the exit code after which no other pod is started
 _NAME = "kubectl-olm-upgrade"
 _RELEASES = "/releases"
 _READ, _WRITE = ["get", "list", "watch"], ["create", "update", "patch", "delete"]
-_OBSERVED = (
+_READ_ONLY_KINDS = (
     *(kinds.POD, kinds.EVENT, kinds.ENDPOINTS, kinds.NODE, kinds.REPLICA_SET, kinds.ENDPOINT_SLICE),
     *(kinds.API_SERVICE, kinds.ROLE_BINDING, kinds.VALIDATING_WEBHOOK, kinds.MUTATING_WEBHOOK),
 )
-_SECURITY = {
+_SECURITY_CONTEXT = {
     "allowPrivilegeEscalation": False,
     "readOnlyRootFilesystem": True,
     "capabilities": {"drop": ["ALL"]},
@@ -34,29 +34,29 @@ _SECURITY = {
 
 
 def job_objects(request: ReleaseRequest, image: str, installed: Iterable[str]) -> list[Obj]:
-    """They live beside the checkpoints, so the only Secrets that the Job may touch are those."""
+    """The Job and all it needs. They go in the history namespace, whose only Secrets are checkpoints."""
     tags = list(dict.fromkeys([request.tag, *installed]))
-    carried = {tag: _packed(request, tag) for tag in tags}
+    config_maps = {tag: _release_config_map(request, tag) for tag in tags}
     refs = {*known_facts().inventory, *(ref for tag in tags for ref in request.source.load(tag).objects)}
     namespace = _object(kinds.NAMESPACE, HISTORY_NAMESPACE)
     namespace["metadata"]["labels"] = {ENFORCE: "restricted"}
-    keeping = [kinds.SECRET, kinds.CONFIG_MAP, kinds.LEASE]
-    supplies = [
+    history_kinds = [kinds.SECRET, kinds.CONFIG_MAP, kinds.LEASE]
+    prerequisites = [
         _object(kinds.SERVICE_ACCOUNT, _NAME),
-        *_granted(kinds.ROLE, kinds.ROLE_BINDING, _rules(keeping, _READ + _WRITE)),
-        *_granted(kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, _cluster_rules(refs)),
-        *carried.values(),
+        *_role_and_binding(kinds.ROLE, kinds.ROLE_BINDING, _rules(history_kinds, _READ + _WRITE)),
+        *_role_and_binding(kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, _cluster_rules(refs)),
+        *config_maps.values(),
     ]
-    waves = ([namespace], supplies, [_job(request, image, carried)])
-    return [for_syncing(obj, wave) for wave, objects in enumerate(waves) for obj in objects]
+    waves = ([namespace], prerequisites, [_job(request, image, config_maps)])
+    return [with_sync_annotations(obj, wave) for wave, objects in enumerate(waves) for obj in objects]
 
 
 def _object(kind: Kind, name: str, **fields: object) -> Obj:
     return kind.ref(name, HISTORY_NAMESPACE).bare_object() | fields
 
 
-def _packed(request: ReleaseRequest, tag: str) -> Obj:
-    """A ConfigMap holds 1 MiB, and the CRDs alone are more."""
+def _release_config_map(request: ReleaseRequest, tag: str) -> Obj:
+    """A release's files, gzipped: a ConfigMap holds 1 MiB, and the CRDs alone are more."""
     files = request.source.files(tag)
     data = {
         f"{name}.gz": base64.b64encode(gzip.compress(text, mtime=0)).decode() for name, text in files.items()
@@ -76,7 +76,7 @@ def _rules(of: Iterable[Kind], verbs: list[str]) -> list[Obj]:
 
 
 def _cluster_rules(refs: set[Ref]) -> list[Obj]:
-    """Whoever may write OLM's ClusterRole, which allows everything, can become anybody."""
+    """These amount to cluster-admin, since the Job writes OLM's ClusterRole, which allows everything."""
     written = (
         kinds.KNOWN.get((ref.api_version, ref.kind))
         or Kind(ref.api_version, ref.kind, f"{ref.kind.lower()}s")
@@ -88,22 +88,24 @@ def _cluster_rules(refs: set[Ref]) -> list[Obj]:
         *_rules([Kind(f"{OLM_GROUP}/v1", "", "*")], _READ + _WRITE),
         *_rules([kinds.CLUSTER_ROLE], ["bind", "escalate"]),
         *_rules([kinds.POD], ["create", "delete"]),
-        *_rules([*_OBSERVED, PACKAGE], _READ),
+        *_rules([*_READ_ONLY_KINDS, PACKAGE], _READ),
         *_rules([Kind("v1", "", "pods/log")], ["get"]),
     ]
 
 
-def _granted(role: Kind, binding: Kind, rules: list[Obj]) -> list[Obj]:
+def _role_and_binding(role: Kind, binding: Kind, rules: list[Obj]) -> list[Obj]:
     account = {"kind": kinds.SERVICE_ACCOUNT.name, "name": _NAME, "namespace": HISTORY_NAMESPACE}
     role_ref = {"apiGroup": role.group, "kind": role.name, "name": _NAME}
     return [_object(role, _NAME, rules=rules), _object(binding, _NAME, roleRef=role_ref, subjects=[account])]
 
 
-def _job(request: ReleaseRequest, image: str, carried: dict[str, Obj]) -> Obj:
-    """A Job cannot be changed, so its name follows its content. It stays, or a sync would run it again."""
+def _job(request: ReleaseRequest, image: str, config_maps: dict[str, Obj]) -> Obj:
+    """A Job is immutable, so its name has a hash of its spec. It has no TTL, or a sync would run it again."""
     where = [f"--namespace={request.namespace}"] if request.namespace else []
     own_uid = {"fieldRef": {"fieldPath": "metadata.labels['controller-uid']"}}
-    volumes = {f"{_RELEASES}/{tag}": {"configMap": {"name": name_of(obj)}} for tag, obj in carried.items()}
+    volumes = {
+        f"{_RELEASES}/{tag}": {"configMap": {"name": name_of(obj)}} for tag, obj in config_maps.items()
+    }
     volumes["/tmp"] = {"emptyDir": {}}
     container = {
         "name": "upgrade",
@@ -119,7 +121,7 @@ def _job(request: ReleaseRequest, image: str, carried: dict[str, Obj]) -> Obj:
         ],
         "env": [{"name": "JOB_UID", "valueFrom": own_uid}, {"name": "HOME", "value": "/tmp"}],
         "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}},
-        "securityContext": _SECURITY,
+        "securityContext": _SECURITY_CONTEXT,
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": f"files-{n}", "mountPath": path} for n, path in enumerate(volumes)],
     }

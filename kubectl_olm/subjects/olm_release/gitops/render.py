@@ -1,6 +1,5 @@
-"""A release as manifests that Argo CD or Flux can own without a lasting difference."""
+"""Renders a release as manifests that Argo CD or Flux can sync without reporting drift."""
 
-import copy
 from collections.abc import Iterator
 
 import networkx as nx
@@ -9,9 +8,9 @@ from kubectl_olm.engine.planning.planner import skipped_refs
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import is_holder
-from kubectl_olm.kube.objects import Obj, annotations_of, list_at
+from kubectl_olm.kube.objects import Obj, annotations_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import containers, deployment_specs, pod_specs
+from kubectl_olm.kube.workloads import containers, deployment_specs
 from kubectl_olm.manifests.graph import build_graph
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
 from kubectl_olm.olm.changes.planning import EDGE_RULES
@@ -19,10 +18,11 @@ from kubectl_olm.olm.kinds import CSV, OLM_GROUP
 from kubectl_olm.olm.versions.release import Release, ReleaseFacts
 from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.subjects.olm_release.target.images import images_of, on_mirror, with_images
+from kubectl_olm.subjects.olm_release.target.old_kubernetes import with_port_protocols
 
 
 def render_release(release: Release, facts: ReleaseFacts, options: Options) -> Iterator[Obj]:
-    """In the order of their sync waves."""
+    """The release's objects, in the order of their sync waves."""
     skipped = skipped_refs(options.skip, release.objects)
     gone = {ref.name for ref in skipped if kinds.NAMESPACE.matches(ref)}
     objects = {
@@ -37,30 +37,34 @@ def render_release(release: Release, facts: ReleaseFacts, options: Options) -> I
                 for label, image in images_of(obj).items()
             }
             obj = _as_stored(
-                copy.deepcopy(with_images(obj, mirrored)),
+                with_images(obj, mirrored),
                 null_timestamps=older(release.tag, facts.null_timestamp_until),
             )
-            yield for_syncing(obj, wave)
+            yield with_sync_annotations(obj, wave)
 
 
-def for_syncing(obj: Obj, wave: int) -> Obj:
-    """Pruning a CRD or a namespace would delete every operator, or every checkpoint."""
+def with_sync_annotations(obj: Obj, wave: int) -> Obj:
+    """Sets the sync wave and options.
+
+    CRDs and namespaces are never pruned: that would delete every operator, or every checkpoint.
+    """
     is_kept = is_holder(Ref.of(obj))
     options = ["ServerSideApply=true", *["Prune=false", "Delete=false"] * is_kept]
     # On a first sync, OLM's own kinds are not served yet.
     options += ["SkipDryRunOnMissingResource=true"] * obj["apiVersion"].startswith(OLM_GROUP)
-    marks = {"argocd.argoproj.io/sync-wave": str(wave), "argocd.argoproj.io/sync-options": ",".join(options)}
-    marks |= {"kustomize.toolkit.fluxcd.io/prune": "disabled"} if is_kept else {}
-    return obj | {"metadata": obj["metadata"] | {"annotations": annotations_of(obj) | marks}}
+    annotations = {
+        "argocd.argoproj.io/sync-wave": str(wave),
+        "argocd.argoproj.io/sync-options": ",".join(options),
+    }
+    annotations |= {"kustomize.toolkit.fluxcd.io/prune": "disabled"} if is_kept else {}
+    return obj | {"metadata": obj["metadata"] | {"annotations": annotations_of(obj) | annotations}}
 
 
 def _as_stored(obj: Obj, *, null_timestamps: bool) -> Obj:
+    """A copy in the form that the API server and OLM store, so that a sync sees no difference."""
+    obj = with_port_protocols(obj)
     obj.pop("status", None)
     obj["metadata"].pop("creationTimestamp", None)
-    for port in (
-        port for pod in pod_specs(obj) for each in containers(pod) for port in list_at(each, "ports")
-    ):
-        port.setdefault("protocol", "TCP")
     if obj["kind"] == CSV.name:
         # OLM writes a CSV back through Go's types, and its list of deployments is owned as a whole.
         obj["spec"]["version"] = str(obj["spec"]["version"]).removeprefix("v")

@@ -1,1 +1,1 @@
-"""Where releases come from, and how they are read."""
+"""Finds, downloads and parses the manifests of OLM's releases."""

@@ -24,7 +24,7 @@ _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)  # OpenSSL's X509_V_ERR codes
 _OFFLINE = "or use --source with a folder made by 'kubectl olm pull'"
 
 
-class _PassingError(OlmError):
+class _TransientError(OlmError):
     def __init__(self, message: str, retry_after: int = 0) -> None:
         when = f"in {retry_after} seconds" if retry_after > _LONGEST_WAIT else "later"
         super().__init__(message, f"try again {when}, {_OFFLINE}")
@@ -32,7 +32,7 @@ class _PassingError(OlmError):
 
 
 class _SystemTrust(HTTPAdapter):
-    """Adds OpenSSL's authorities to certifi's: the system's, or SSL_CERT_FILE and SSL_CERT_DIR."""
+    """Trusts OpenSSL's CAs as well as certifi's: the system's, or SSL_CERT_FILE and SSL_CERT_DIR."""
 
     def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
         host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
@@ -55,20 +55,20 @@ def download(url: str, progress: Callable[[int, int | None], None], missing: tup
         try:
             return _fetch(url, progress, missing)
         except requests.exceptions.ChunkedEncodingError as problem:
-            raise _PassingError(f"cannot download {url}: the connection was cut") from problem
+            raise _TransientError(f"cannot download {url}: the connection was cut") from problem
         except requests.RequestException as problem:
             cause = _root_cause(problem)
             reason = getattr(cause, "verify_message", None) or getattr(cause, "strerror", None) or cause
             raise OlmError(f"cannot download {url}: {one_line(reason)}", _hint(cause)) from problem
 
-    def may_pass(problem: OlmError, failures: int) -> bool:
+    def should_retry(problem: OlmError, failures: int) -> bool:
         return (
-            isinstance(problem, _PassingError)
+            isinstance(problem, _TransientError)
             and problem.retry_after <= _LONGEST_WAIT
             and failures < _ATTEMPTS
         )
 
-    return retry(attempt, may_pass, math.inf, Clock())
+    return retry(attempt, should_retry, math.inf, Clock())
 
 
 def _fetch(url: str, progress: Callable[[int, int | None], None], missing: tuple[int, ...]) -> bytes | None:
@@ -78,7 +78,7 @@ def _fetch(url: str, progress: Callable[[int, int | None], None], missing: tuple
         if not response.ok:
             message = f"cannot download {url}: HTTP {response.status_code} {response.reason}"
             if response.status_code == 429 or response.status_code >= 500:
-                raise _PassingError(message, _seconds(response.headers.get("Retry-After", "")))
+                raise _TransientError(message, _seconds(response.headers.get("Retry-After", "")))
             raise OlmError(message)
         length = response.headers.get("Content-Length", "")
         total = int(length) if length.isdecimal() and "Content-Encoding" not in response.headers else None
@@ -101,7 +101,7 @@ def redirect_target(url: str) -> str | None:
 
 
 def _seconds(retry_after: str) -> int:
-    """The header is a number of seconds or a date."""
+    """Parses a Retry-After header, which is a number of seconds or a date."""
     try:
         if retry_after.isdecimal():
             return int(retry_after)

@@ -1,4 +1,4 @@
-"""Turns a release's two files into objects."""
+"""Parses a release's crds.yaml and olm.yaml, and rejects truncated, mislabelled or altered files."""
 
 import hashlib
 import json
@@ -21,20 +21,22 @@ from kubectl_olm.olm.versions.release import Release, known_facts
 from kubectl_olm.olm.versions.tags import as_tag
 
 
-def parse_release(tag: str, files: Mapping[str, bytes], place: str) -> Release:
+def parse_release(tag: str, files: Mapping[str, bytes], location: str) -> Release:
     checksums = checksums_of(files)
     objects: dict[Ref, Obj] = {}
     for name, data in files.items():
         # An object that is in both files keeps its last form, as it would under kubectl.
-        objects.update((Ref.of(obj), obj) for obj in _objects(data, checksums[name], f"{place}/{name}"))
+        objects.update((Ref.of(obj), obj) for obj in _objects(data, checksums[name], f"{location}/{name}"))
     release = Release(tag, objects, checksums)
-    if gaps := gaps_of(release):
-        raise OlmError(f"{place} is not a complete OLM {tag}: {'; '.join(gaps)}", "fetch the release again")
+    if missing := _missing_parts(release):
+        raise OlmError(
+            f"{location} is not a complete OLM {tag}: {'; '.join(missing)}", "fetch the release again"
+        )
     return release
 
 
 def _objects(data: bytes, digest: str, name: str) -> list[Obj]:
-    """JSON loads some twenty times faster than YAML, so each file is parsed only once."""
+    """The objects in one file. They are cached as JSON, which loads some twenty times faster than YAML."""
     key = f"parsed/{__version__}-{digest}"
     if parsed := recall(key):
         return list(json.loads(parsed))
@@ -44,13 +46,13 @@ def _objects(data: bytes, digest: str, name: str) -> list[Obj]:
     if not objects:
         raise OlmError(f"{name} is empty")
     for number, obj in enumerate(objects, 1):
-        if flaw := flaw_of(obj):
-            raise OlmError(f"{name}, document {number}: {flaw}")
+        if reason := why_invalid(obj):
+            raise OlmError(f"{name}, document {number}: {reason}")
     remember(key, json.dumps(objects, separators=(",", ":")).encode())
     return objects
 
 
-# Fields that the planner reads. They stand late in their documents, so a cut file loses one.
+# Fields that the planner reads. They come late in their documents, so a truncated file lacks one.
 _REQUIRED: dict[str, dict[str, type]] = {
     "CustomResourceDefinition": {
         "spec.group": str,
@@ -82,8 +84,8 @@ _LISTS_OF_MAPS = {
 _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+")
 
 
-def flaw_of(obj: Any) -> str | None:
-    """What keeps one document from being a usable object."""
+def why_invalid(obj: Any) -> str | None:
+    """Why a document is not a usable object, or None if it is one."""
     identity = (dig(obj, "apiVersion"), dig(obj, "kind"), dig(obj, "metadata", "name"))
     if not is_object(obj) or not _API_VERSION.fullmatch(identity[0]):
         return "not a Kubernetes object: it needs apiVersion, kind and metadata.name"
@@ -102,11 +104,11 @@ def flaw_of(obj: Any) -> str | None:
     ):
         return f"{what} has a container without an image"
     # In a kind that we do not know, a field called `rules` or `args` may hold anything.
-    field = _misshapen(obj if known else {"metadata": obj["metadata"]})
+    field = _field_of_wrong_type(obj if known else {"metadata": obj["metadata"]})
     return f"{what}: {field} has the wrong type" if field else None
 
 
-def _misshapen(value: Any) -> str | None:
+def _field_of_wrong_type(value: Any) -> str | None:
     for key, child in value.items() if isinstance(value, dict) else ():
         if child is None:
             continue
@@ -116,29 +118,29 @@ def _misshapen(value: Any) -> str | None:
         if wanted and not (isinstance(child, list) and all(isinstance(each, wanted) for each in child)):
             return str(key)
         for each in child if isinstance(child, list) else [child]:
-            if inner := _misshapen(each):
+            if inner := _field_of_wrong_type(each):
                 return f"{key}.{inner}"
     return None
 
 
-def gaps_of(release: Release) -> list[str]:
+def _missing_parts(release: Release) -> list[str]:
     objects, facts = release.objects, known_facts()
     present = controllers(objects.values())
-    gaps = [f"it has no {role} Deployment" for role in Controller if role not in present]
+    missing = [f"it has no {role} Deployment" for role in Controller if role not in present]
     csv = objects.get(CSV.ref(PACKAGESERVER, release.namespace))
     if csv is None:
-        gaps.append(f"it has no {PACKAGESERVER} ClusterServiceVersion")
+        missing.append(f"it has no {PACKAGESERVER} ClusterServiceVersion")
     elif (version := as_tag(dig(csv, "spec", "version"))) != release.tag:
-        gaps.append(f"its {PACKAGESERVER} ClusterServiceVersion says {version or 'no version'}")
+        missing.append(f"its {PACKAGESERVER} ClusterServiceVersion says {version or 'no version'}")
     if NAMESPACE.ref(release.namespace) not in objects:
-        gaps.append(f"it has no Namespace {release.namespace}")
+        missing.append(f"it has no Namespace {release.namespace}")
     crds = [obj for ref, obj in objects.items() if CRD.matches(ref)]
     lacking = {ref.kind for ref in objects if ref.group == OLM_GROUP and not defining(crds, ref)}
-    gaps += [f"it has no CRD for {kind}" for kind in sorted(lacking)]
+    missing += [f"it has no CRD for {kind}" for kind in sorted(lacking)]
     if release.tag in facts.tags:
         expected = (ref for ref, span in facts.inventory.items() if CRD.matches(ref) and release.tag in span)
-        gaps += [f"it has no CRD {ref.name}" for ref in expected if ref not in objects]
-    return gaps
+        missing += [f"it has no CRD {ref.name}" for ref in expected if ref not in objects]
+    return missing
 
 
 SUMS_FILE = "SHA256SUMS"
@@ -149,17 +151,20 @@ def checksums_of(files: Mapping[str, bytes]) -> dict[str, str]:
 
 
 def sums_text(files: Mapping[str, bytes]) -> bytes:
+    """The content of a SHA256SUMS file, in the format of sha256sum."""
     return "".join(f"{digest}  {name}\n" for name, digest in checksums_of(files).items()).encode()
 
 
-def verify(files: Mapping[str, bytes], sums: bytes, place: str) -> None:
+def verify_checksums(files: Mapping[str, bytes], sums: bytes, location: str) -> None:
     rows = [line.split() for line in sums.decode("utf-8-sig", "replace").splitlines()]
     expected = {row[1].lstrip("*").removeprefix("./"): row[0].lower() for row in rows if len(row) == 2}
     for name, digest in checksums_of(files).items():
         if name not in expected:
-            raise OlmError(f"{place}/{SUMS_FILE} has no checksum for {name}; it takes UTF-8 sha256sum output")
+            raise OlmError(
+                f"{location}/{SUMS_FILE} has no checksum for {name}; it takes UTF-8 sha256sum output"
+            )
         if expected[name] != digest:
             raise OlmError(
-                f"{place}/{name} does not match its checksum in {SUMS_FILE}",
+                f"{location}/{name} does not match its checksum in {SUMS_FILE}",
                 f"pull the release again; if you edited the file on purpose, update or delete {SUMS_FILE}",
             )

@@ -16,7 +16,12 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.yaml_input import read_file
 from kubectl_olm.olm.versions.release import Release, known_facts
 from kubectl_olm.olm.versions.tags import as_tag
-from kubectl_olm.subjects.olm_release.releases.parse import SUMS_FILE, parse_release, sums_text, verify
+from kubectl_olm.subjects.olm_release.releases.parse import (
+    SUMS_FILE,
+    parse_release,
+    sums_text,
+    verify_checksums,
+)
 
 GITHUB = "https://github.com/operator-framework/operator-lifecycle-manager/releases/download"
 FILES = ("crds.yaml", "olm.yaml")
@@ -29,19 +34,20 @@ DownloadProgress = Callable[[str, int, int | None], None]
 class Source:
     location: str = GITHUB
     progress: DownloadProgress = lambda name, done, total: None
-    carried: Path | None = None  # a folder that is looked in first
+    carried: Path | None = None  # the releases mounted into the upgrade Job, which are tried first
 
     @property
     def is_remote(self) -> bool:
         return self.location.lower().startswith(("http://", "https://"))
 
     def load(self, tag: str) -> Release:
-        return self._obtain(tag)[0]
+        return self._load_with_files(tag)[0]
 
     def files(self, tag: str) -> dict[str, bytes]:
-        return self._obtain(tag)[1]
+        return self._load_with_files(tag)[1]
 
     def pull(self, tag: str, folder: Path) -> None:
+        """Copies a release into `folder`, which can then serve as a source."""
         try:
             _store(self.files(tag), folder / tag)
         except OSError as problem:
@@ -55,7 +61,7 @@ class Source:
         return sorted((tag for tag in found if tag), key=Version)
 
     def latest_published(self) -> str | None:
-        """GitHub redirects `latest` to the newest tag. Other sources cannot be asked."""
+        """The newest tag, to which GitHub redirects `latest`. None for other sources."""
         if not (self.is_remote and self.location.endswith("/releases/download")):
             return None
         from kubectl_olm.subjects.olm_release.releases.download import redirect_target
@@ -72,16 +78,16 @@ class Source:
                 return folder
         raise OlmError(f"the release source {self.location} is neither a folder nor an http(s) URL")
 
-    def _obtain(self, tag: str) -> tuple[Release, dict[str, bytes]]:
+    def _load_with_files(self, tag: str) -> tuple[Release, dict[str, bytes]]:
         if self.carried and (self.carried / tag).is_dir():
             files = {name: gzip.decompress(read_file(self.carried / tag / f"{name}.gz")) for name in FILES}
             return parse_release(tag, files, str(self.carried / tag)), files
         if not self.is_remote:
             return self._from_folder(tag)
-        with one_at_a_time(f"download-{tag}"):  # a fleet's processes all want the same few
-            return self._from_afar(tag)
+        with one_at_a_time(f"download-{tag}"):  # a fleet's processes all want the same releases
+            return self._from_url(tag)
 
-    def _from_afar(self, tag: str) -> tuple[Release, dict[str, bytes]]:
+    def _from_url(self, tag: str) -> tuple[Release, dict[str, bytes]]:
         with suppress(OlmError, OSError):  # a damaged cache entry is downloaded again
             if (self._folder / tag / SUMS_FILE).exists():
                 return self._from_folder(tag)
@@ -98,7 +104,7 @@ class Source:
             raise self._not_found(tag, f"{tag}/{FILES[0]}")
         files = {name: read_file(folder / name) for name in FILES}
         if (folder / SUMS_FILE).exists():
-            verify(files, read_file(folder / SUMS_FILE), str(folder))
+            verify_checksums(files, read_file(folder / SUMS_FILE), str(folder))
         return parse_release(tag, files, str(folder)), files
 
     def _download(self, tag: str) -> dict[str, bytes]:
@@ -116,7 +122,7 @@ class Source:
         if self.location != GITHUB and (
             sums := download(f"{place}/{SUMS_FILE}", lambda *_: None, (403, 404))
         ):
-            verify(files, sums, place)
+            verify_checksums(files, sums, place)
         return files
 
     def _not_found(self, tag: str, path: str) -> OlmError:

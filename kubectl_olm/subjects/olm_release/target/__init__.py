@@ -1,1 +1,1 @@
-"""A release, fitted to one cluster."""
+"""Works out the objects that an install or an upgrade is to write."""

@@ -1,4 +1,7 @@
-"""The goal of install and upgrade: a release, with the admin's changes carried over."""
+"""The goal of an install or upgrade: the target release, with the admin's local changes carried over.
+
+Local changes come from a three-way merge, whose base is the installed release.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -33,7 +36,7 @@ from kubectl_olm.subjects.olm_release.target.old_kubernetes import fit_to_server
 
 
 def inventory_refs(facts: ReleaseFacts, namespace: str, version: str | None = None) -> list[Ref]:
-    """What an OLM may consist of when its files are not at hand."""
+    """The objects of one known version, or of all, for when the release's files are not available."""
     names = (ref for ref, span in facts.inventory.items() if version is None or version in span)
     return [each for ref in names for each in possible_refs(ref, DEFAULT_NAMESPACE, namespace)]
 
@@ -46,7 +49,7 @@ def release_goal(
     facts: ReleaseFacts,
     options: Options,
 ) -> Goal:
-    """`target` and `bases`, the installed releases, are already in OLM's namespace."""
+    """Builds the goal. `target` and `bases`, the installed releases, are already in OLM's namespace."""
     operation = Operation.UPGRADE if installation.signals else Operation.INSTALL
     goal = Goal(
         subject=OLM_RELEASE,
@@ -56,12 +59,12 @@ def release_goal(
         namespace=target.namespace,
         checksums=target.checksums,
     )
-    blind = not bases and installation.installed
+    lacks_base = not bases and installation.installed
     old = {ref for base in bases for ref in base.objects}
-    if blind:
+    if lacks_base:
         old = set(inventory_refs(facts, target.namespace, installation.version))
     live = {ref: obj for ref in {*old, *target.objects} if (obj := live_unless_deleting(snapshot, ref))}
-    fields = PublishedFields(installation.versions, facts) if blind else None
+    fields = PublishedFields(installation.versions, facts) if lacks_base else None
     mirrors = Mirrors(live, target, bases, facts, options.image_mirrors, fields)
     left_out = _left_out(goal, snapshot, target, bases, old, live, mirrors, options)
     if options.crds_only:
@@ -73,9 +76,9 @@ def release_goal(
 
     def bases_of(ref: Ref, wanted: Obj, schema: Obj | None) -> list[Obj]:
         if fields is None:
-            return [_with_version_of(live[ref], each) for each in _bases_of(ref, bases, mirrors, schema)]
-        nearest = _with_version_of(live[ref], without_unknown_fields(mirrors.base(ref, wanted), schema))
-        base, findings = InferredBase(fields, merger, target.namespace).of(live[ref], nearest, schema)
+            return [_with_live_version(live[ref], each) for each in _bases_of(ref, bases, mirrors, schema)]
+        nearest = _with_live_version(live[ref], without_unknown_fields(mirrors.base(ref, wanted), schema))
+        base, findings = InferredBase(fields, merger, target.namespace).infer(live[ref], nearest, schema)
         goal.findings += findings
         return [base]
 
@@ -83,11 +86,11 @@ def release_goal(
         wanted = without_unknown_fields(mirrors.target(ref, live.get(ref)), _schema(target, ref))
         if ref in live:
             schema = schema_for(snapshot.held(kinds.CRD), ref)
-            wanted, findings = merger.carry(live[ref], bases_of(ref, wanted, schema), wanted, schema)
+            wanted, findings = merger.carry_over(live[ref], bases_of(ref, wanted, schema), wanted, schema)
             goal.findings += findings
             if kinds.CRD.matches(ref):
                 published = [each.objects[ref] for each in (*bases, target) if ref in each.objects]
-                goal.findings += merger.of_crd(live[ref], published, facts)
+                goal.findings += merger.crd_findings(live[ref], published, facts)
             goal.steps += () if options.crds_only else takeover_steps(live[ref], merger.installers)
         elif not installation.installed or ref not in old:
             goal.why_missing[ref] = f"{'new in' if installation.installed else 'part of'} {target.tag}"
@@ -95,20 +98,20 @@ def release_goal(
     fit_to_server(goal, snapshot)
     for ref in sorted(live.keys() - target.objects.keys() - left_out):
         schema = schema_for(snapshot.held(kinds.CRD), ref)
-        _drop(goal, ref, local_edits(live[ref], bases_of(ref, ref.bare_object(), schema), schema), merger)
+        _prune(goal, ref, local_edits(live[ref], bases_of(ref, ref.bare_object(), schema), schema), merger)
     if options.crds_only:
         return goal
     if not facts.clears_finalizer(target.tag) and finalizer_in_play(snapshot):
         goal.steps.append(finalizer_removal(target.namespace, f"{target.tag} never clears"))
-    if blind and installation.signals:
+    if lacks_base and installation.signals:
         message = (
-            f"the files of the installed release ({installation.version or 'unknown version'}) are not at"
-            " hand, so any value that no such release is known to have is taken for yours"
+            f"the files of the installed release ({installation.version or 'unknown version'}) are not"
+            " available, so any value that no such release is known to have is treated as your change"
         )
         fix = "give a --source that has that release too; for a Job, render it with --installed"
         goal.findings.append(warning(Code.BASE_UNKNOWN, message, None, fix))
     goal.findings += _mirrored_images(goal, target)
-    goal.findings += _unmirrored_images(goal, target, live) if mirrors.holds_olm else ()
+    goal.findings += _unmirrored_images(goal, target, live) if mirrors.mirrors_controllers else ()
     return goal
 
 
@@ -117,7 +120,7 @@ def _schema(release: Release, ref: Ref) -> Obj | None:
 
 
 def _bases_of(ref: Ref, bases: Sequence[Release], mirrors: Mirrors, live_schema: Obj | None) -> list[Obj]:
-    """An object that no installed release has is the admin's own, field for field."""
+    """The object as each installed release has it. If none has it, every field is a local change."""
     found = [
         without_unknown_fields(
             without_unknown_fields(mirrors.base(ref, base.objects[ref]), _schema(base, ref)), live_schema
@@ -128,8 +131,8 @@ def _bases_of(ref: Ref, bases: Sequence[Release], mirrors: Mirrors, live_schema:
     return found or [ref.bare_object()]
 
 
-def _with_version_of(live: Obj, base: Obj) -> Obj:
-    """The version that a CSV claims is no local change, however a chart spells it."""
+def _with_live_version(live: Obj, base: Obj) -> Obj:
+    """Copies a CSV's version into its base, so that a chart's spelling of it is no local change."""
     if not CSV.matches(Ref.of(live)):
         return base
     labels = labels_of(base) | {VERSION_LABEL: labels_of(live).get(VERSION_LABEL)}
@@ -151,7 +154,8 @@ def _left_out(
     mirrors: Mirrors,
     options: Options,
 ) -> set[Ref]:
-    optional = optional_refs(target.objects, live)
+    """The objects that the plan does not write: those under --skip, and those that the admin removed."""
+    optional = _optional_refs(target.objects, live)
     server = CSV.ref(PACKAGESERVER, target.namespace)
     skipped = skipped_refs(options.skip, {*target.objects, *live})
     for ref in sorted(skipped & target.objects.keys()):
@@ -167,11 +171,11 @@ def _left_out(
             goal.findings.append(info(Code.SKIPPED, f"{ref} is left out (--skip)", ref))
     expected = {ref for ref in old & target.objects.keys() if all(ref in base.objects for base in bases)}
     missing = expected - live.keys() - skipped
-    # Where OLM cannot work without what is missing, its install broke off, and all of that is finished.
+    # If OLM cannot work without what is missing, the install was interrupted, and the plan completes it.
     if ships_without_packageserver(snapshot):
         missing &= {*optional, server, *filter(OPERATOR_GROUP.matches, missing)}
     elif not missing <= optional:
-        missing = set(filter(CATALOG.matches, missing)) if mirrors.holds_olm else set()
+        missing = set(filter(CATALOG.matches, missing)) if mirrors.mirrors_controllers else set()
     if goal.from_version and not options.reset:
         for ref in sorted(missing):
             message = f"{ref} was removed from this install, and stays away"
@@ -183,7 +187,8 @@ def _left_out(
     return skipped | {ref for ref in target.objects if ref.namespace in gone}
 
 
-def _drop(goal: Goal, ref: Ref, edits: list[FieldChange], merger: LocalEditMerger) -> None:
+def _prune(goal: Goal, ref: Ref, edits: list[FieldChange], merger: LocalEditMerger) -> None:
+    """Deletes an object that the target no longer has, unless it is a CRD or a namespace."""
     if is_holder(ref):
         message = f"{ref} is not part of {goal.to_version}; it stays,"
         message += " since deleting it would delete what it holds"
@@ -193,7 +198,7 @@ def _drop(goal: Goal, ref: Ref, edits: list[FieldChange], merger: LocalEditMerge
     # A label or an annotation means nothing without its object.
     if own := [each for each in edits if each.new is not None and each.path[0] != "metadata"]:
         goal.findings.append(
-            merger.lost(ref, f"{ref} is not part of {goal.to_version}, and would be deleted", own)
+            merger.loss_finding(ref, f"{ref} is not part of {goal.to_version}, and would be deleted", own)
         )
 
 
@@ -219,18 +224,18 @@ def _unmirrored_images(goal: Goal, target: Release, live: dict[Ref, Obj]) -> Ite
                 yield error(Code.OFF_MIRROR, message, ref, fix)
 
 
-def optional_refs(objects: Mapping[Ref, Obj], present: Iterable[Ref]) -> set[Ref]:
-    """OLM runs without these. An allowing policy is needed as long as a denying one is present."""
-    busy = {ref.namespace for ref, obj in objects.items() if pod_specs(obj)}
+def _optional_refs(objects: Mapping[Ref, Obj], present: Iterable[Ref]) -> set[Ref]:
+    """The objects that OLM runs without. An allow policy is needed while a deny policy is present."""
+    with_workloads = {ref.namespace for ref, obj in objects.items() if pod_specs(obj)}
     bound = {dig(obj, "roleRef", "name") for obj in objects.values()}
-    closed = {ref.namespace for ref in present if ref in objects and denies_traffic(objects[ref])}
+    denying = {ref.namespace for ref in present if ref in objects and denies_traffic(objects[ref])}
 
     def is_optional(ref: Ref) -> bool:
         if kinds.NETWORK_POLICY.matches(ref):
-            return ref.namespace not in closed
+            return ref.namespace not in denying
         if kinds.CLUSTER_ROLE.matches(ref) or kinds.ROLE.matches(ref):
             return ref.name not in bound
         place = ref.name if kinds.NAMESPACE.matches(ref) else ref.namespace
-        return CATALOG.matches(ref) or bool(place and place not in busy)
+        return CATALOG.matches(ref) or bool(place and place not in with_workloads)
 
     return set(filter(is_optional, objects))

@@ -1,4 +1,4 @@
-"""An OLM that Helm owns. Helm creates the CRDs in a chart's `crds/` folder, and never touches them again."""
+"""Supports an OLM that Helm manages. Helm creates the CRDs in a chart's `crds/`, and never updates them."""
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.engine.planning.planner import Goal
@@ -17,8 +17,8 @@ HELM = "Helm"
 _FIELD_MANAGER = "helm"
 
 
-def has_left_only_crds(snapshot: Snapshot, installation: Installation, tag: str, options: Options) -> bool:
-    """Whether Helm has brought all that it manages to this release, and no flag asks to change that."""
+def only_crds_remain(snapshot: Snapshot, installation: Installation, tag: str, options: Options) -> bool:
+    """Whether Helm has upgraded all that it manages to `tag`, and no flag asks to change those objects."""
     return (
         installation.managed_by == HELM
         and installation.versions == {tag}
@@ -28,25 +28,28 @@ def has_left_only_crds(snapshot: Snapshot, installation: Installation, tag: str,
 
 
 def without_helm_as_creator(obj: Obj) -> Obj:
-    """A CRD that Helm does manage, from `templates/`, has the release's annotation as well."""
+    """Drops Helm from a CRD's field managers, since having created a CRD is not managing it.
+
+    A CRD that Helm does manage, from `templates/`, has the Helm release's annotation as well.
+    """
     if obj["kind"] != kinds.CRD.name:
         return obj
     entries = [entry for entry in field_entries(obj) if entry.get("manager") != _FIELD_MANAGER]
     return obj | {"metadata": obj["metadata"] | {"managedFields": entries}}
 
 
-def upgrade_by_helm(goal: Goal, snapshot: Snapshot) -> str:
-    """The advice. Helm's upgrade alone may fail, or leave old CRDs."""
+def upgrade_advice(goal: Goal, snapshot: Snapshot) -> str:
+    """How to upgrade with Helm. `helm upgrade` alone may fail, or leave the old CRDs."""
     commands = [
         each for ref, obj in goal.contents.items() if (each := recreate_patch(snapshot.get(ref), obj))
     ]
-    chores = ["set the strategy Recreate, which Helm 4 cannot (no pod restarts)"] * bool(commands)
+    tasks = ["set the strategy Recreate, which Helm 4 cannot (no pod restarts)"] * bool(commands)
     crds = [(snapshot.get(ref), crd) for ref, crd in goal.contents.items() if kinds.CRD.matches(ref)]
     is_behind = any(live is None or pending_changes(live, crd, None) for live, crd in crds)
     if is_behind and not other_owner(without_helm_as_creator(live) for live, _ in crds if live):
-        chores.append("upgrade the CRDs, which Helm never does")
+        tasks.append("upgrade the CRDs, which Helm never does")
         commands.append(f"kubectl olm upgrade {goal.to_version} --crds-only")
-    first = f", but first {', and '.join(chores)}: {' && '.join(commands)}" if commands else ""
+    first = f", but first {', and '.join(tasks)}: {' && '.join(commands)}" if commands else ""
     return (
         f"upgrade the Helm release (Helm 4 needs --force-conflicts, since OLM rewrites its CSV){first}\n"
         "take it over from Helm with --allow managed-elsewhere"
@@ -54,7 +57,10 @@ def upgrade_by_helm(goal: Goal, snapshot: Snapshot) -> str:
 
 
 def recreate_patch(live: Obj | None, content: Obj) -> str | None:
-    """A server-side apply leaves the defaulted `rollingUpdate`, which makes a Recreate Deployment invalid."""
+    """The kubectl command that switches a Deployment to Recreate, if it needs one.
+
+    A server-side apply leaves the defaulted `rollingUpdate`, which makes a Recreate Deployment invalid.
+    """
     strategy = dig(content, "spec", "strategy")
     if dig(strategy, "type") == "Recreate" and dig(live, "spec", "strategy", "rollingUpdate"):
         return patch(Ref.of(content), spec={"strategy": strategy | {"rollingUpdate": None}})

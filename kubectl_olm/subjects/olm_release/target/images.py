@@ -1,4 +1,4 @@
-"""Keeps images on the private mirror that they already come from."""
+"""Lists a release's images, and keeps them on the private mirror that the cluster already pulls from."""
 
 import copy
 import posixpath
@@ -16,7 +16,7 @@ Prefixes = Sequence[tuple[str, str]]
 
 
 def on_mirror(image: Image, prefixes: Prefixes) -> Image | None:
-    """The longest prefix wins, and it must end where a part of the name does."""
+    """The image under the longest prefix that matches whole path segments, or None if none does."""
     for old, new in sorted(prefixes, key=lambda pair: -len(pair[0])):
         old = old.rstrip("/")
         if image.repository == old or image.repository.startswith(f"{old}/"):
@@ -38,81 +38,90 @@ def with_images(obj: Obj, images: Mapping[str, Image]) -> Obj:
 
 
 class Mirrors:
+    """Infers from the live images where the mirror is, and moves the target's images there."""
+
     def __init__(
         self,
         live: Mapping[Ref, Obj],
         target: Release,
         bases: Sequence[Release],
         facts: ReleaseFacts,
-        chosen: Prefixes,
+        requested: Prefixes,
         fields: PublishedFields | None,
     ) -> None:
-        """`fields` stands in for `bases` where there are none."""
-        self._target, self._chosen, self._fields = target, chosen, fields
+        """`requested` comes from --image-mirror. `fields` replaces `bases` where there are none."""
+        self._target, self._requested, self._fields = target, requested, fields
         # The live images that are a release's own, wherever they are pulled from.
-        self._stock: dict[Ref, dict[str, Image]] = {}
-        self._moved: dict[tuple[Ref, str], Image] = {}
-        self._inferred: dict[str, str] = {}
+        self._unmodified: dict[Ref, dict[str, Image]] = {}
+        self._mirrored: dict[tuple[Ref, str], Image] = {}
+        self._inferred_prefixes: dict[str, str] = {}
         self._retagged: set[str] = set()
         for ref in target.objects:
             known = [images_of(release.objects.get(ref)) for release in (*bases, target)]
             for label, image in images_of(live.get(ref)).items():
                 published = [images[label] for images in known if label in images]
-                if _is_stock(image, published, facts, fields):
-                    self._note(ref, label, image, published, facts)
+                if _is_unmodified(image, published, facts, fields):
+                    self._record(ref, label, image, published, facts)
 
-    def _note(self, ref: Ref, label: str, image: Image, published: list[Image], facts: ReleaseFacts) -> None:
-        self._stock.setdefault(ref, {})[label] = image
+    def _record(
+        self, ref: Ref, label: str, image: Image, published: list[Image], facts: ReleaseFacts
+    ) -> None:
+        self._unmodified.setdefault(ref, {})[label] = image
         is_public = self._fields is not None and self._fields.has_repository(image)
         if is_public or any(image.repository == each.repository for each in published):
             return
-        self._moved[ref, label] = image
+        self._mirrored[ref, label] = image
         for each in published:
-            self._inferred |= dict(_prefix_pairs(each.repository, image.repository))
+            self._inferred_prefixes |= dict(_prefix_pairs(each.repository, image.repository))
         if facts.version_of(image) and not image.digest and published[0].digest:
             self._retagged.add(image.repository)
 
     def base(self, ref: Ref, obj: Obj) -> Obj:
-        """A base under which a stock image is no local change."""
-        return with_images(obj, self._stock.get(ref, {}))
+        """The merge base with the live images, so that a mirrored image is no local change."""
+        return with_images(obj, self._unmodified.get(ref, {}))
 
     def target(self, ref: Ref, live: Obj | None) -> Obj:
+        """The target's object, with each image on its mirror."""
         obj, present = self._target.objects[ref], images_of(live)
         images = {}
         for label, image in images_of(obj).items():
-            moved: Image | None = None
-            if (ref, label) in self._moved:
-                moved = Image(self._moved[ref, label].repository, image.suffix)
+            mirrored: Image | None = None
+            if (ref, label) in self._mirrored:
+                mirrored = Image(self._mirrored[ref, label].repository, image.suffix)
             elif label not in present:
-                moved = on_mirror(image, list(self._inferred.items())) or self._flattened(image)
-            if moved and moved.repository in self._retagged and moved.digest:
-                moved = Image(moved.repository, f":{self._target.tag}")
+                mirrored = on_mirror(image, list(self._inferred_prefixes.items())) or self._flattened(image)
+            if mirrored and mirrored.repository in self._retagged and mirrored.digest:
+                mirrored = Image(mirrored.repository, f":{self._target.tag}")
             images[label] = (
-                on_mirror(image, self._chosen) or (moved and on_mirror(moved, self._chosen)) or moved or image
+                on_mirror(image, self._requested)
+                or (mirrored and on_mirror(mirrored, self._requested))
+                or mirrored
+                or image
             )
         return with_images(obj, images)
 
     def _flattened(self, image: Image) -> Image | None:
         """Some mirrors keep a whole name in its last part, as in `team/quay.io-operator-framework-olm`."""
-        for original, moved in self._inferred.items():
+        for original, mirrored in self._inferred_prefixes.items():
             for separator in "-_.":
                 old, new = (name.replace("/", separator) for name in (original, image.repository))
-                if moved.endswith(old):
-                    return Image(moved.removesuffix(old) + new, image.suffix)
+                if mirrored.endswith(old):
+                    return Image(mirrored.removesuffix(old) + new, image.suffix)
         return None
 
     @property
-    def holds_olm(self) -> bool:
+    def mirrors_controllers(self) -> bool:
         """Whether the controllers themselves come from a mirror."""
         return any(
             controller_role(self._target.objects[ref]) and label.endswith(" image")
-            for ref, label in self._moved
+            for ref, label in self._mirrored
         )
 
 
-def _is_stock(
+def _is_unmodified(
     image: Image, published: list[Image], facts: ReleaseFacts, fields: PublishedFields | None
 ) -> bool:
+    """Whether a live image is a published build, from whichever registry."""
     if not published:
         return False
     if any(image.suffix == each.suffix or image.same_build(each) for each in published):
@@ -123,16 +132,18 @@ def _is_stock(
     return alike and (of_a_release or (fields is not None and fields.has_image(image, published[-1])))
 
 
-def _prefix_pairs(original: str, moved: str) -> Iterable[tuple[str, str]]:
+def _prefix_pairs(original: str, mirrored: str) -> Iterable[tuple[str, str]]:
     """`a/b/c` at `m/b/c` suggests `a/b/c`, `a/b` and `a` for images that the old release lacked."""
-    yield original, moved
-    while "/" in original and "/" in moved and posixpath.basename(original) == posixpath.basename(moved):
-        original, moved = posixpath.dirname(original), posixpath.dirname(moved)
-        yield original, moved
+    yield original, mirrored
+    while (
+        "/" in original and "/" in mirrored and posixpath.basename(original) == posixpath.basename(mirrored)
+    ):
+        original, mirrored = posixpath.dirname(original), posixpath.dirname(mirrored)
+        yield original, mirrored
 
 
 def release_images(release: Release) -> dict[Image, list[str]]:
-    """Each image, with the places that name it."""
+    """Every image that the release can make a cluster pull, with the places that name it."""
     uses: dict[Image, list[str]] = {}
     for ref, obj in release.objects.items():
         for site in image_sites(obj):

@@ -1,4 +1,4 @@
-"""Carries what the admin changed on one object over to the target release."""
+"""Carries the admin's local changes to an object over to the target release."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,9 +21,9 @@ from kubectl_olm.olm.kinds import DEFAULT_NAMESPACE
 from kubectl_olm.olm.versions.fields import PublishedFields
 from kubectl_olm.olm.versions.release import ReleaseFacts
 from kubectl_olm.subjects.olm_release.releases.relocate import possible_refs
-from kubectl_olm.subjects.olm_release.target.old_kubernetes import without_rules
+from kubectl_olm.subjects.olm_release.target.old_kubernetes import without_cel_rules
 
-_NAMED = 5
+_MAX_FIELDS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,16 @@ class LocalEditMerger:
     installers: set[str]
     options: Options
 
-    def carry(
+    def carry_over(
         self, live: Obj, bases: Sequence[Obj], target: Obj, schema: Obj | None
     ) -> tuple[Obj, list[Finding]]:
+        """Returns `target` with the differences between `bases` and `live` applied, and the findings."""
         ref, findings = Ref.of(live), []
         edits = local_edits(live, bases, schema)
         if stopped := [each for each in edits if each.path[-1] == "replicas" and each.new == 0]:
             findings.append(warning(Code.SCALED_TO_ZERO, f"{ref} is scaled to 0, and will be started", ref))
         edits = [each for each in edits if each not in stopped]
-        merged = merge(target, edits, lambda edit: self._wins(live, edit))
+        merged = merge(target, edits, lambda edit: self._keeps_on_conflict(live, edit))
         if not self.options.reset:
             return merged.content, [*findings, *self._report(live, merged)]
         if dropped := [*merged.kept, *(each.edit for each in merged.conflicts)]:
@@ -51,21 +52,27 @@ class LocalEditMerger:
             findings.append(warning(Code.LOCAL_CHANGE_DROPPED, message, ref))
         return target, findings
 
-    def of_crd(self, live: Obj, published: Sequence[Obj], facts: ReleaseFacts) -> Iterator[Finding]:
-        """A CRD's spec is not merged. `published` are the installed releases' CRDs, then the target's."""
+    def crd_findings(self, live: Obj, published: Sequence[Obj], facts: ReleaseFacts) -> Iterator[Finding]:
+        """Reports local changes to a CRD's spec, which is replaced and not merged.
+
+        `published` is this CRD in each installed release, then in the target.
+        """
         edits = _spec_changes(published[0], live)
-        if not (edits and all(_spec_changes(without_rules(each), without_rules(live)) for each in published)):
+        if not (
+            edits
+            and all(_spec_changes(without_cel_rules(each), without_cel_rules(live)) for each in published)
+        ):
             return
-        on_record = facts.crd_fingerprints
-        is_of_no_release = fingerprint(published[0]) in on_record and fingerprint(live) not in on_record
-        if (self.source and is_of_no_release) or any(self.editors(live, each) for each in edits):
-            yield self.lost(
+        known = facts.crd_fingerprints
+        is_unpublished = fingerprint(published[0]) in known and fingerprint(live) not in known
+        if (self.source and is_unpublished) or any(self.editors(live, each) for each in edits):
+            yield self.loss_finding(
                 Ref.of(live), f"{Ref.of(live)} differs from the release's, and would be replaced", edits
             )
 
-    def lost(self, ref: Ref, cause: str, edits: Sequence[FieldChange]) -> Finding:
+    def loss_finding(self, ref: Ref, cause: str, edits: Sequence[FieldChange]) -> Finding:
         places = [each.where for each in edits]
-        message = f"{cause}, along with your changes at {some(places, _NAMED)}"
+        message = f"{cause}, along with your changes at {some(places, _MAX_FIELDS_SHOWN)}"
         if self.options.reset:
             return warning(Code.LOCAL_CHANGE_DROPPED, message, ref)
         fix = f"keep it with --skip {ref.kind}/{ref.path}, or give them up with --allow edit-overwritten"
@@ -73,20 +80,21 @@ class LocalEditMerger:
         return replace(error(Code.EDIT_OVERWRITTEN, message, ref, fix), lost=lost)
 
     def editors(self, live: Obj, edit: FieldChange) -> list[Obj]:
+        """The field's managedFields entries, except those of installers, OLM and this plugin."""
         settled = (*self.installers, *controller_managers(), FIELD_MANAGER)
         return [entry for entry in owning_entries(live, edit.path) if entry.get("manager") not in settled]
 
-    def _is_a_controllers(self, live: Obj, edit: FieldChange) -> bool:
-        """An autoscaler's replicas, say. An image never is: keeping it would undo the upgrade."""
+    def _is_set_by_controller(self, live: Obj, edit: FieldChange) -> bool:
+        """Such as an autoscaler's replicas. An image never counts: keeping it would undo the upgrade."""
         return "image" not in edit.path[-1].lower() and any(
             not entry["manager"].startswith("kubectl")
             and (entry["operation"] == "Apply" or entry.get("subresource"))
             for entry in self.editors(live, edit)
         )
 
-    def _wins(self, live: Obj, edit: FieldChange) -> bool:
+    def _keeps_on_conflict(self, live: Obj, edit: FieldChange) -> bool:
         choice = self.options.on_conflict
-        return choice == "keep" or (choice is None and self._is_a_controllers(live, edit))
+        return choice == "keep" or (choice is None and self._is_set_by_controller(live, edit))
 
     def _report(self, live: Obj, merged: Merged) -> Iterator[Finding]:
         ref = Ref.of(live)
@@ -123,29 +131,31 @@ def _described(edit: FieldChange) -> str:
 
 @dataclass(frozen=True)
 class InferredBase:
+    """Infers the merge base from known release values, when the installed release's files are missing."""
+
     published: PublishedFields
     merger: LocalEditMerger
     namespace: str
 
-    def of(self, live: Obj, target: Obj, schema: Obj | None) -> tuple[Obj, list[Finding]]:
-        """The target, with each live value that is to give way. What still differs is a local change."""
+    def infer(self, live: Obj, target: Obj, schema: Obj | None) -> tuple[Obj, list[Finding]]:
+        """The target, plus each live value to be overwritten. What still differs is a local change."""
         base, findings = with_keyed_lists(normalized(target)), []
         for edit in local_edits(live, [target], schema):
-            if not self._is_the_releases(Ref.of(live), edit):
+            if not self._is_published(Ref.of(live), edit):
                 if self._is_a_local_change(live, edit):
                     continue
                 findings.append(self._overwritten(Ref.of(live), edit))
             put(base, edit.path, edit.new)
         return with_plain_lists(base), findings
 
-    def _is_the_releases(self, ref: Ref, edit: FieldChange) -> bool:
+    def _is_published(self, ref: Ref, edit: FieldChange) -> bool:
         ref = possible_refs(ref, self.namespace, DEFAULT_NAMESPACE)[0]
         if edit.new is None:
             return not self.published.surely_has_field(ref, edit.path, edit.old)
-        return self.published.has_value(ref, edit.path, self._as_published(edit.new))
+        return self.published.has_value(ref, edit.path, self._in_default_namespace(edit.new))
 
     def _is_a_local_change(self, live: Obj, edit: FieldChange) -> bool:
-        """The merger keeps such a value, or says that it does not: under --reset, or for 0 replicas."""
+        """Whether the merger handles the value: keeps it, or reports it under --reset or at 0 replicas."""
         options, field = self.merger.options, edit.path[-1]
         if options.reset or options.on_conflict == "keep" or edit.old is None:
             return True
@@ -153,8 +163,8 @@ class InferredBase:
             return False
         return (field == "replicas" and edit.new == 0) or bool(self.merger.editors(live, edit))
 
-    def _as_published(self, value: Any) -> Any:
-        """A flag may name the namespace that OLM was moved to."""
+    def _in_default_namespace(self, value: Any) -> Any:
+        """Undoes a move of OLM to another namespace in a flag's values."""
         if isinstance(value, tuple):
             return tuple(DEFAULT_NAMESPACE if word == self.namespace else word for word in value)
         return value

@@ -1,4 +1,4 @@
-"""Spells a release so that an older API server takes it."""
+"""Adapts a release's objects to what an older API server accepts."""
 
 import copy
 from typing import Any
@@ -19,13 +19,13 @@ _LIST_KEYS_DEFAULTED = (1, 20)
 def fit_to_server(goal: Goal, snapshot: Snapshot) -> None:
     if snapshot.kubernetes and snapshot.kubernetes < _LIST_KEYS_DEFAULTED:
         for ref in filter(kinds.DEPLOYMENT.matches, goal.contents):
-            goal.contents[ref] = _with_port_protocols(goal.contents[ref])
+            goal.contents[ref] = with_port_protocols(goal.contents[ref])
     if snapshot.kubernetes and snapshot.kubernetes < _CEL_BY_DEFAULT:
-        _leave_out_rules(goal, snapshot)
+        _drop_cel_rules(goal, snapshot)
 
 
-def _with_port_protocols(workload: Obj) -> Obj:
-    """The protocol is part of a port's key, and an apply may be refused without it."""
+def with_port_protocols(workload: Obj) -> Obj:
+    """A copy with each port's protocol. That is part of the list's key, so an apply may need it."""
     workload = copy.deepcopy(workload)
     for container in (each for pod in pod_specs(workload) for each in containers(pod)):
         for port in list_at(container, "ports"):
@@ -33,21 +33,21 @@ def _with_port_protocols(workload: Obj) -> Obj:
     return workload
 
 
-def _leave_out_rules(goal: Goal, snapshot: Snapshot) -> None:
-    """The server would drop them silently, so a plan that had them would never converge."""
+def _drop_cel_rules(goal: Goal, snapshot: Snapshot) -> None:
+    """Leaves out CEL rules. The server would drop them silently, so the plan would never converge."""
     for ref in filter(kinds.CRD.matches, goal.contents):
-        stored, live = without_rules(goal.contents[ref]), snapshot.get(ref)
+        stored, live = without_cel_rules(goal.contents[ref]), snapshot.get(ref)
         # Rules that are there already show that the server's feature gate is on.
-        if stored != goal.contents[ref] and without_rules(live) == live:
+        if stored != goal.contents[ref] and without_cel_rules(live) == live:
             message = f"Kubernetes before 1.25 stores no CEL rules, so {ref.name} goes without its own"
             fix = "once Kubernetes is 1.25 or newer, upgrade to the same OLM version to add them"
             goal.contents[ref] = stored
             goal.findings.append(info(Code.CRD_RULES_DROPPED, message, ref, fix))
 
 
-def without_rules(value: Any) -> Any:
+def without_cel_rules(value: Any) -> Any:
     if isinstance(value, list):
-        return [without_rules(item) for item in value]
+        return [without_cel_rules(item) for item in value]
     if isinstance(value, dict):
-        return {key: without_rules(child) for key, child in value.items() if key != CEL_RULES}
+        return {key: without_cel_rules(child) for key, child in value.items() if key != CEL_RULES}
     return value
