@@ -62,7 +62,7 @@ class Bundle:
         }
 
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         return self.crds.keys() >= owned_crds(self.csv)
 
 

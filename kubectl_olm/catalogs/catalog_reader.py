@@ -2,22 +2,25 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.text import one_line
+from kubectl_olm.base.text import one_line, some
 from kubectl_olm.catalogs.graph import CatalogContents, Entry, Graph
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true, list_at, map_at
+from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.kinds import CATALOG_LABEL
-from kubectl_olm.olm.properties import Requirement, Traits
+from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, SUBSCRIPTION
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.properties import BundleProperties, Requirement
 
 T = TypeVar("T")
 
@@ -46,7 +49,7 @@ class CatalogReader:
         self._manifests: dict[tuple[Ref, str], list[Obj]] = {}
         self._sources: dict[Ref, CatalogContents] = {}
         self._graphs: dict[tuple[Ref, str], Graph | None] = {}
-        self._supplies: dict[Ref, set[Traits]] = {}
+        self._supplies: dict[Ref, set[BundleProperties]] = {}
         self._failures: dict[Ref, CatalogUnreadableError] = {}
 
     @property
@@ -60,9 +63,9 @@ class CatalogReader:
             self._graphs |= {(catalog, name): found.get(name) for name in new}
         return {name: self._graphs[catalog, name] for name in packages}
 
-    def supplies(self, catalog: Ref) -> set[Traits]:
+    def all_properties(self, catalog: Ref) -> set[BundleProperties]:
         if catalog not in self._supplies:
-            self._supplies[catalog] = self._ask(catalog, lambda source: set(source.supplies()))
+            self._supplies[catalog] = self._ask(catalog, lambda source: set(source.all_properties()))
         return self._supplies[catalog]
 
     def manifests(self, catalog: Ref, entry: Entry) -> list[Obj]:
@@ -83,7 +86,7 @@ class CatalogReader:
         needs: set[Requirement] = set()
         for (catalog, package), graph in self._graphs.items():
             blobs[catalog] += package_blobs(package, graph, partial(manifests_of, catalog)) if graph else ()
-            needs.update(*(each.traits.requires for each in (graph.entries if graph else ())))
+            needs.update(*(each.properties.requires for each in (graph.entries if graph else ())))
         for catalog, supplies in self._supplies.items():
             blobs[catalog] += (bundle_blob("", each) for each in supplies if any(map(each.meets, needs)))
         failures = {catalog.path: {"failure": problem.why} for catalog, problem in self._failures.items()}
@@ -144,3 +147,25 @@ def _served(dial: Callable[[], AbstractContextManager[str]]) -> CatalogContents:
     from kubectl_olm.catalogs.grpc_catalog import GrpcCatalog
 
     return GrpcCatalog(dial)
+
+
+def unknown_catalogs(
+    cluster: ClusterReader, names: Iterable[str], namespace: str | None, *, for_install: bool = False
+) -> dict[str, OlmError]:
+    """A name is a CatalogSource's, or one that a Subscription gives. Only an install can need another."""
+    reader = Reader(cluster, lenient=True)
+    has_all_catalogs = reader.items(CATALOG).result()
+    if not reader.items(SUBSCRIPTION).result():
+        reader.items(SUBSCRIPTION, namespace or cluster.address.namespace)
+    seen = OlmSnapshot.of(reader.snapshot())
+    known = {
+        *map(Ref.of, seen.held(CATALOG)),
+        *(Operator(seen, each).catalog_ref for each in seen.held(SUBSCRIPTION)),
+    }
+    if not has_all_catalogs and (for_install or not known):
+        return {}
+    fix = f"name one of these: {some(sorted(ref.path for ref in known), 10)}" if known else None
+    return {
+        name: OlmError(f"--read-catalog names {name}, which is no catalog here", fix, code=Code.WRONG_CATALOG)
+        for name in sorted(set(names) - {each for ref in known for each in (ref.name, ref.path)})
+    }

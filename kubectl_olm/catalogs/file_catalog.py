@@ -15,7 +15,7 @@ from kubectl_olm.base.yaml_input import Budget, load_values, read_file, read_val
 from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.kube.recorded.archives import files_in
-from kubectl_olm.olm.properties import Traits
+from kubectl_olm.olm.properties import BundleProperties
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _IGNORE_FILE = ".indexignore"
@@ -46,12 +46,12 @@ class FileCatalog:
                 self._kept[package].append(blob)
         return {name: self._graph(name) for name in packages if name in self._kept}
 
-    def supplies(self) -> Iterator[Traits]:
+    def all_properties(self) -> Iterator[BundleProperties]:
         bundles = (blob for blob in self._blobs() if blob["schema"] == "olm.bundle")
-        return (Traits.of(list_at(blob, "properties")) for blob in bundles)
+        return (BundleProperties.of(list_at(blob, "properties")) for blob in bundles)
 
     def manifests(self, entry: Entry) -> list[Obj]:
-        properties = list_at(self._named(entry.traits.package, "olm.bundle")[entry.name], "properties")
+        properties = list_at(self._named(entry.properties.package, "olm.bundle")[entry.name], "properties")
         try:
             texts = [
                 base64.b64decode(str(dig(each, "value", "data") or ""))
@@ -84,7 +84,9 @@ class FileCatalog:
             return Entry(
                 name=name,
                 channel=channel,
-                traits=replace(Traits.of(list_at(bundles[name], "properties")), package=package),
+                properties=replace(
+                    BundleProperties.of(list_at(bundles[name], "properties")), package=package
+                ),
                 replaces=str(edges.get("replaces") or ""),
                 skips=tuple(map(str, list_at(edges, "skips"))),
                 skip_range=str(edges.get("skipRange") or ""),
@@ -181,14 +183,14 @@ def _not_ignored(folder: Path) -> Iterator[Path]:
             yield file
 
 
-def bundle_blob(name: str, traits: Traits, manifests: Iterable[Obj] = ()) -> Obj:
+def bundle_blob(name: str, properties: BundleProperties, manifests: Iterable[Obj] = ()) -> Obj:
     texts = (base64.b64encode(json.dumps(obj).encode()).decode() for obj in manifests)
     objects = [{"type": "olm.bundle.object", "value": {"data": text}} for text in texts]
     return {
         "schema": "olm.bundle",
-        "package": traits.package,
+        "package": properties.package,
         "name": name,
-        "properties": traits.properties() + objects,
+        "properties": properties.as_list() + objects,
     }
 
 
@@ -202,7 +204,7 @@ def package_blobs(package: str, graph: Graph, manifests_of: Callable[[str], list
         ]
         yield {"schema": "olm.channel", "package": package, "name": channel, "entries": edges}
     bundles = {each.name: each for each in graph.entries}
-    yield from (bundle_blob(name, each.traits, manifests_of(name)) for name, each in bundles.items())
+    yield from (bundle_blob(name, each.properties, manifests_of(name)) for name, each in bundles.items())
     notes = {
         ("olm.channel" if name else "olm.package", name): note for name, note in graph.deprecations.items()
     }

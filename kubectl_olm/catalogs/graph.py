@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.olm.properties import Traits
+from kubectl_olm.olm.properties import BundleProperties
 from kubectl_olm.olm.ranges import includes
 
 
@@ -15,7 +15,7 @@ class Entry:
 
     name: str
     channel: str
-    traits: Traits
+    properties: BundleProperties
     replaces: str = ""
     skips: tuple[str, ...] = ()
     skip_range: str = ""
@@ -23,7 +23,7 @@ class Entry:
 
     @property
     def version(self) -> str:
-        return self.traits.version
+        return self.properties.version
 
     def succeeds(self, name: str, version: str) -> bool:
         """Its skipRange may take in itself, and then OLM stays where it is."""
@@ -50,7 +50,7 @@ class CatalogContents(Protocol):
     def graphs(self, packages: Collection[str]) -> dict[str, Graph]:
         """Of those that it has."""
 
-    def supplies(self) -> Iterator[Traits]:
+    def all_properties(self) -> Iterator[BundleProperties]:
         """Of all its bundles."""
 
     def manifests(self, entry: Entry) -> list[Obj]:

@@ -14,7 +14,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
 from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.kube.objects import Obj, dig
-from kubectl_olm.olm.properties import MAX_OPENSHIFT, Gvk, PackageRange, Traits, max_openshift_of
+from kubectl_olm.olm.properties import MAX_OPENSHIFT, BundleProperties, Gvk, PackageRange, max_openshift_of
 
 _SECONDS = 120  # for one call
 _LARGEST_MESSAGE = 64 * 2**20
@@ -49,12 +49,12 @@ class GrpcCatalog:
                     entries.setdefault(bundle.package, []).append(_entry(bundle))
             return {name: _graph(channel, name, entries[name]) for name in entries}
 
-    def supplies(self) -> Iterator[Traits]:
+    def all_properties(self) -> Iterator[BundleProperties]:
         with self._connected() as channel:
             yield from map(_traits, _bundles(channel))
 
     def manifests(self, entry: Entry) -> list[Obj]:
-        place = {"package": entry.traits.package, "channel": entry.channel, "csv": entry.name}
+        place = {"package": entry.properties.package, "channel": entry.channel, "csv": entry.name}
         with self._connected() as channel:
             return list(map(json.loads, _call(channel, "GetBundle", "Manifests", **place).objects))
 
@@ -93,7 +93,7 @@ def _entry(bundle: Any) -> Entry:
     return Entry(
         name=bundle.name,
         channel=bundle.channel,
-        traits=_traits(bundle),
+        properties=_traits(bundle),
         replaces=bundle.replaces,
         skips=tuple(bundle.skips),
         skip_range=bundle.skip_range,
@@ -101,12 +101,12 @@ def _entry(bundle: Any) -> Entry:
     )
 
 
-def _traits(bundle: Any) -> Traits:
+def _traits(bundle: Any) -> BundleProperties:
     """From the fields that both SQLite and file-based catalogs fill."""
     packages = (json.loads(each.value) for each in bundle.dependencies if each.type == "olm.package")
     ranges = (PackageRange(str(dig(each, "packageName")), str(dig(each, "version"))) for each in packages)
     others = {each.type for each in bundle.properties}
-    return Traits(
+    return BundleProperties(
         package=bundle.package,
         version=bundle.version,
         provides=frozenset(Gvk(each.group, each.kind, each.version) for each in bundle.provided),

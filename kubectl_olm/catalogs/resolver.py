@@ -45,5 +45,5 @@ def hops_from(
 
 
 def _malformed(entry: Entry, flaw: str) -> OlmError:
-    message = f"channel {entry.channel} of {entry.traits.package} {flaw}, so OLM resolves nothing with it"
+    message = f"channel {entry.channel} of {entry.properties.package} {flaw}, so OLM resolves nothing with it"
     return OlmError(one_line(message), "have the catalog corrected", code=Code.RESOLUTION_FAILED)

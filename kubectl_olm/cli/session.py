@@ -124,7 +124,7 @@ class Session:
         return CatalogReader(self.readable, self.catalog_places(for_install=for_install), recorded)
 
     def catalog_places(self, *, for_install: bool = False) -> dict[str, str]:
-        from kubectl_olm.catalogs.catalog_names import unknown_catalogs
+        from kubectl_olm.catalogs.catalog_reader import unknown_catalogs
 
         places = dict(each.split("=", 1) for each in self.flags.get("read-catalog", ()))
         if places and (

@@ -23,7 +23,7 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import containers
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CATALOG, CSV, SUBSCRIPTION
-from kubectl_olm.olm.properties import Traits, traits_of
+from kubectl_olm.olm.properties import BundleProperties, properties_of
 
 _NAME_LENGTH, _RANDOM_END = 63, 5
 
@@ -53,7 +53,7 @@ class Planned:
 
     name: str
     replaces: str
-    traits: Traits
+    properties: BundleProperties
 
 
 def planned_csvs(plan: Obj | None) -> dict[str, Planned]:
@@ -64,7 +64,9 @@ def planned_csvs(plan: Obj | None) -> dict[str, Planned]:
             found[name] = Planned(
                 name=name,
                 replaces=str((map_at(manifest, "spec") if is_inline else manifest).get("replaces") or ""),
-                traits=traits_of(manifest) if is_inline else Traits.of_text(manifest.get("properties")),
+                properties=properties_of(manifest)
+                if is_inline
+                else BundleProperties.of_text(manifest.get("properties")),
             )
     return found
 

@@ -45,7 +45,7 @@ def max_openshift_of(values: Iterable[str]) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Traits:
+class BundleProperties:
     """What OLM's resolver knows of a bundle, installed or not."""
 
     package: str = ""
@@ -57,7 +57,7 @@ class Traits:
     max_openshift: str = ""  # as it is written, valid or not
 
     @classmethod
-    def of(cls, properties: Iterable[Obj]) -> "Traits":
+    def of(cls, properties: Iterable[Obj]) -> "BundleProperties":
         values: dict[object, list[Obj]] = {}
         limits = []
         for each in properties:
@@ -78,7 +78,7 @@ class Traits:
             max_openshift=max_openshift_of(limits),
         )
 
-    def properties(self) -> list[Obj]:
+    def as_list(self) -> list[Obj]:
         """What `of` makes these of."""
         values: list[tuple[str, object]] = [
             ("olm.package", {"packageName": self.package, "version": self.version})
@@ -95,7 +95,7 @@ class Traits:
         return [{"type": kind, "value": value} for kind, value in values]
 
     @classmethod
-    def of_text(cls, text: object) -> "Traits":
+    def of_text(cls, text: object) -> "BundleProperties":
         """As OLM notes them on a CSV, and in an InstallPlan. A number keeps its text: 4.20 is not 4.2."""
         with suppress(ValueError, RecursionError):
             return cls.of(list_at(json.loads(str(text), parse_float=str), "properties"))
@@ -107,7 +107,7 @@ class Traits:
         return need.package == self.package and includes(need.versions, self.version)
 
 
-def traits_of(csv: Obj) -> Traits:
+def properties_of(csv: Obj) -> BundleProperties:
     """What OLM has noted on it, and what it says itself."""
 
     def apis(relation: str) -> Iterator[Gvk]:
@@ -115,7 +115,7 @@ def traits_of(csv: Obj) -> Traits:
             yield Gvk.of(map_at(each) | {"group": str(dig(each, "name")).partition(".")[2]})
         yield from (Gvk.of(map_at(each)) for each in list_at(csv, "spec", "apiservicedefinitions", relation))
 
-    noted = Traits.of_text(annotations_of(csv).get(PROPERTIES))
+    noted = BundleProperties.of_text(annotations_of(csv).get(PROPERTIES))
     return replace(
         noted,
         version=version_of(csv),

@@ -25,12 +25,15 @@ from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.ranges import is_newer
 from kubectl_olm.olm.subscriptions import command, find_subscription
 from kubectl_olm.subjects.operators.hop import HopRequest, propose_hop, propose_preparation
-from kubectl_olm.subjects.operators.install import choose, propose_subscription
-from kubectl_olm.subjects.operators.path import Course, Destination, course_of
-from kubectl_olm.subjects.operators.recovery import rollback_of, subject_to_roll_back
-from kubectl_olm.subjects.operators.route import Route, is_pending, plan_route
-from kubectl_olm.subjects.operators.subject import OperatorSubject
-from kubectl_olm.subjects.operators.uninstall import Removal, propose_removal
+from kubectl_olm.subjects.operators.install import choose_bundle, propose_subscription
+from kubectl_olm.subjects.operators.path import Destination, UpgradePath, find_path
+from kubectl_olm.subjects.operators.plan import OperatorPlan, is_pending, plan_operator_upgrade
+from kubectl_olm.subjects.operators.subject import (
+    OperatorSubject,
+    find_operator_to_roll_back,
+    propose_operator_rollback,
+)
+from kubectl_olm.subjects.operators.uninstall import UninstallRequest, propose_operator_uninstall
 from kubectl_olm.workflows.run import Invocation, RunResult, run_once
 from kubectl_olm.workflows.sequence import RunSequence
 
@@ -49,16 +52,19 @@ class OperatorRequest:
 
 def plan_operator(
     cluster: ClusterReader, catalogs: CatalogReader, request: OperatorRequest, *, will_run: bool = False
-) -> Route:
+) -> OperatorPlan:
     ref = find_subscription(cluster, request.name, request.namespace)
-    return plan_route(
+    return plan_operator_upgrade(
         cluster, catalogs, ref, request.to, request.options, diff=request.diff, will_run=will_run
     )
 
 
 def upgrade_operator(
-    invocation: Invocation, catalogs: CatalogReader, request: OperatorRequest, show: Callable[[Route], None]
-) -> tuple[Route, list[RunResult]]:
+    invocation: Invocation,
+    catalogs: CatalogReader,
+    request: OperatorRequest,
+    show: Callable[[OperatorPlan], None],
+) -> tuple[OperatorPlan, list[RunResult]]:
     """Plans and shows the whole path, then takes it one run at a time."""
     show(plan := plan_operator(invocation.cluster, catalogs, request, will_run=True))
     operator = plan.operator
@@ -91,7 +97,7 @@ def install_operator(
 ) -> tuple[str | None, list[RunResult]]:
     """One run subscribes, and a second approves OLM's InstallPlan. Also returns the chosen version."""
     cluster, ref = invocation.cluster, SUBSCRIPTION.ref(request.name, request.namespace or "")
-    choice = choose(cluster, catalogs, ref.name, ref.namespace, catalog, request.to)
+    choice = choose_bundle(cluster, catalogs, ref.name, ref.namespace, catalog, request.to)
     if automatic and not choice.is_head:
         raise UsageError(f"with --automatic, OLM would leave {choice.version} at once")
     hop = HopRequest(subscription=ref, options=request.options, soak=request.soak, was_automatic=automatic)
@@ -101,21 +107,21 @@ def install_operator(
 
 
 def roll_back_operator(invocation: Invocation, request: OperatorRequest) -> RunResult:
-    ref = subject_to_roll_back(invocation.cluster, request.name, request.namespace)
-    propose = partial(rollback_of, invocation.cluster, ref, request.options)
+    ref = find_operator_to_roll_back(invocation.cluster, request.name, request.namespace)
+    propose = partial(propose_operator_rollback, invocation.cluster, ref, request.options)
     return run_once(invocation, propose(), propose)
 
 
 def uninstall_operator(
     invocation: Invocation, request: OperatorRequest, *, delete_operands: bool, delete_crds: bool
 ) -> RunResult:
-    removal = Removal(
+    removal = UninstallRequest(
         subscription=find_subscription(invocation.cluster, request.name, request.namespace),
         options=request.options,
         delete_operands=delete_operands,
         delete_crds=delete_crds,
     )
-    propose = partial(propose_removal, invocation.cluster, removal)
+    propose = partial(propose_operator_uninstall, invocation.cluster, removal)
     return run_once(invocation, propose(), propose)
 
 
@@ -140,7 +146,7 @@ class OperatorUpgrade:
         last = sequence.results[-1]
         if last.has_failed and self._invocation.request.roll_back and self._has_unused_preparation():
             options = Options(allow=(Code.MANAGED_ELSEWHERE,))
-            sequence.run_unasked(partial(rollback_of, self._cluster, self._ref, options))
+            sequence.run_unasked(partial(propose_operator_rollback, self._cluster, self._ref, options))
         with suppress(OlmError):  # the runs' own results must not be lost with the connection
             if is_held_at_manual(self._cluster.get(self._ref)):
                 sequence.add(stays_manual(self._ref, self._read_operator().version))
@@ -148,8 +154,8 @@ class OperatorUpgrade:
             self._invocation.reporter.stopped_short(errors(last.findings)[0])
         return sequence.results
 
-    def runs_along(self, plan: Route, to: Destination) -> Iterator[Callable[[], Proposal]]:
-        operator, path = plan.operator, plan.course
+    def runs_along(self, plan: OperatorPlan, to: Destination) -> Iterator[Callable[[], Proposal]]:
+        operator, path = plan.operator, plan.path
         to = replace(to, version=plan.to)  # the head that was shown, wherever the catalog moves meanwhile
         # OLM would approve an Automatic Subscription's next plan by itself, unchecked.
         must_prepare = operator.needs_new_plan or (operator.is_automatic and not operator.pending)
@@ -157,8 +163,8 @@ class OperatorUpgrade:
         while has_work:
             channel = path.hops[0].channel if path.hops else path.channel
             prepare = partial(propose_preparation, self._cluster, self._request, channel, is_end=False)
-            if path.is_whole and not path.hops:
-                yield partial(prepare, is_end=not path.goes_on)
+            if path.is_complete and not path.hops:
+                yield partial(prepare, is_end=not path.has_more)
                 return
             if must_prepare or channel != operator.channel_name:
                 yield prepare
@@ -170,9 +176,9 @@ class OperatorUpgrade:
                 operator = self._await_install_plan()
             yield self._hop(operator, path, to)
             operator, must_prepare = self._read_operator(), False
-            path = course_of(operator, self._catalogs, self._cluster, to)
+            path = find_path(operator, self._catalogs, self._cluster, to)
             raise_first_error(path.findings)
-            has_work = path.leads_on_from(operator) or path.releases(operator)
+            has_work = path.moves(operator) or path.restores_automatic(operator)
 
     def runs_of_install(self, subscribe: Callable[[], Proposal]) -> Iterator[Callable[[], Proposal]]:
         yield subscribe
@@ -183,11 +189,11 @@ class OperatorUpgrade:
         last = OperatorSubject(self._ref).own_runs(runs_in(read_history(self._cluster)))[-1:]
         return any((run.operation, run.state) == (Operation.PREPARE, State.SUCCEEDED) for run in last)
 
-    def _hop(self, operator: Operator, expected: Course, to: Destination) -> Callable[[], Proposal]:
+    def _hop(self, operator: Operator, expected: UpgradePath, to: Destination) -> Callable[[], Proposal]:
         assert operator.pending
-        version, findings = operator.pending.traits.version, []
-        path = expected if expected.is_whole else course_of(operator, self._catalogs, self._cluster, to)
-        is_end = path.is_whole and not path.goes_on and [hop.version for hop in path.hops] == [version]
+        version, findings = operator.pending.properties.version, []
+        path = expected if expected.is_complete else find_path(operator, self._catalogs, self._cluster, to)
+        is_end = path.is_complete and not path.has_more and [hop.version for hop in path.hops] == [version]
         is_expected = any(hop.version == version for hop in expected.hops)
         if to.version and is_newer(version, to.version) and not is_expected:
             message = f"OLM goes to {version} next, past {to.version}"

@@ -9,7 +9,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.file_catalog import FileCatalog
 from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.catalogs.resolver import hops_from
-from kubectl_olm.olm.properties import Traits
+from kubectl_olm.olm.properties import BundleProperties
 from kubectl_olm.olm.ranges import includes
 from tests.support.channels import random_package
 
@@ -37,7 +37,10 @@ def test_no_range_raises(text, version):
 
 
 def channel(*entries):
-    made = (Entry(name=name, channel="c", traits=Traits(version=name), **edges) for name, edges in entries)
+    made = (
+        Entry(name=name, channel="c", properties=BundleProperties(version=name), **edges)
+        for name, edges in entries
+    )
     return Graph(default_channel="c", entries=tuple(made))
 
 
@@ -168,4 +171,4 @@ def test_a_template_is_named_as_one(tmp_path, documents):
 def test_an_unquoted_number_in_a_json_property_keeps_its_zero(tmp_path):
     limit = '"properties": [{"type": "olm.maxOpenShiftVersion", "value": 4.20},'
     entries = graph_in(tmp_path, _AS_JSON.replace('"properties": [', limit).encode())["pay"].entries
-    assert {each.traits.max_openshift for each in entries} == {"4.20"}
+    assert {each.properties.max_openshift for each in entries} == {"4.20"}

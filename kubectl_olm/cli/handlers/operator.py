@@ -16,7 +16,7 @@ from kubectl_olm.kube.finding import errors
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.subjects.operators.listing import list_operators
 from kubectl_olm.subjects.operators.path import Destination
-from kubectl_olm.subjects.operators.route import Route
+from kubectl_olm.subjects.operators.plan import OperatorPlan
 from kubectl_olm.workflows.operators import (
     OperatorRequest,
     install_operator,
@@ -89,7 +89,7 @@ def plan(session: Session, name: str, *, exit_code: bool, **given: Any) -> int:
     return exit_code_of(is_blocked, has_work=exit_code and made.has_work)
 
 
-def _upgrade_command(session: Session, made: Route, request: OperatorRequest) -> str:
+def _upgrade_command(session: Session, made: OperatorPlan, request: OperatorRequest) -> str:
     ref, allowed = made.operator.ref, (("allow", code) for code in request.options.allow)
     choices = [("to", made.to or "head"), ("channel", request.to.channel), *allowed]
     words = ["operator", "upgrade", ref.name, *(f"--{key}={value}" for key, value in choices if value)]
@@ -103,7 +103,7 @@ def upgrade(session: Session, name: str, **given: Any) -> int:
         )
     session.keys_on_error = _empty_operator_plan(name)
 
-    def show(made: Route) -> None:
+    def show(made: OperatorPlan) -> None:
         show_route(session.console, made, cluster_of(session.cluster), diff=given["diff"])
 
     invocation, request = invocation_of(session, given), _request(session, name, given)

@@ -22,7 +22,7 @@ from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.olm.packages import CatalogPackage
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.listing import Row
-from kubectl_olm.subjects.operators.route import Route
+from kubectl_olm.subjects.operators.plan import OperatorPlan
 
 _REVERSIBILITY = {True: "can be undone", False: "ONE-WAY", None: "checked when its turn comes"}
 
@@ -43,22 +43,22 @@ def show_operators(console: Console, rows: list[Row], findings: list[Finding]) -
         console.line("No Subscription or CSV was found." if findings else "No operator is installed.")
 
 
-def route_headline(route: Route) -> str:
-    operator, course = route.operator, route.course
+def route_headline(route: OperatorPlan) -> str:
+    operator, path = route.operator, route.path
     versions = " -> ".join(dict.fromkeys((operator.version or "(not installed)", route.to or "(unknown)")))
-    hops = count(len(course.hops), "hop") + ("" if course.is_whole else " known")
+    hops = count(len(path.hops), "hop") + ("" if path.is_complete else " known")
     return f"{operator.ref.name} {versions} in namespace {operator.ref.namespace}, {hops}"
 
 
-def show_route(console: Console, route: Route, cluster: Obj, *, diff: bool) -> None:
-    operator, course = route.operator, route.course
+def show_route(console: Console, route: OperatorPlan, cluster: Obj, *, diff: bool) -> None:
+    operator, path = route.operator, route.path
     show_cluster(console, cluster)
     console.line(route_headline(route), "Operator: ", "bold")
-    labels = [f"  {start or 'nothing'} -> {hop.version}" for start, hop, _ in route.legs]
+    labels = [f"  {start or 'nothing'} -> {hop.version}" for start, hop, _ in route.hops]
     channel = operator.channel_name
     if labels:
         console.line()
-    for label, (_, hop, checked) in zip(labels, route.legs, strict=True):
+    for label, (_, hop, checked) in zip(labels, route.hops, strict=True):
         switch = f"; switches to channel {hop.channel}" if hop.channel != channel else ""
         console.line(
             _REVERSIBILITY[checked.is_reversible] + switch, label.ljust(max(map(len, labels)) + 3), "bold"
@@ -67,24 +67,22 @@ def show_route(console: Console, route: Route, cluster: Obj, *, diff: bool) -> N
         for ref, changes in checked.changes:
             console.line(ref, "    ")
             show_changes(console, changes)
-    if course.channel != channel:
-        console.line(f"then it switches to channel {course.channel}", "  ")
+    if path.channel != channel:
+        console.line(f"then it switches to channel {path.channel}", "  ")
     show_plan_findings(console, route.findings, diff=diff)
 
 
-def route_graph(route: Route, form: str) -> str:
+def route_graph(route: OperatorPlan, form: str) -> str:
     """Draws the channels used, with the upgrade path in bold. A skipRange is drawn only if on the path."""
-    operator, course = route.operator, route.course
-    channels = {operator.channel_name, course.channel}
+    operator, path = route.operator, route.path
+    channels = {operator.channel_name, path.channel}
     entries = [
         each
-        for each in (course.graph.entries if course.graph else ())
+        for each in (path.graph.entries if path.graph else ())
         if each.channel in channels or "" in channels
     ]
-    names = [*([name_of(operator.csv)] if operator.csv else []), *(hop.name for hop in course.hops)]
-    labels = {each.name: [each.version] for each in entries} | {
-        hop.name: [hop.version] for hop in course.hops
-    }
+    names = [*([name_of(operator.csv)] if operator.csv else []), *(hop.name for hop in path.hops)]
+    labels = {each.name: [each.version] for each in entries} | {hop.name: [hop.version] for hop in path.hops}
     if operator.csv:
         labels[names[0]] = [str(operator.version), "installed"]
     edges = {
@@ -93,19 +91,19 @@ def route_graph(route: Route, form: str) -> str:
     return drawing(labels, edges | dict.fromkeys(pairwise(names), True), form)
 
 
-def route_page(route: Route, cluster: Obj, next_command: str | None) -> Page:
+def route_page(route: OperatorPlan, cluster: Obj, next_command: str | None) -> Page:
     page, csv = Page(route_headline(route)), route.operator.csv
     page.facts(
         {"Cluster": cluster_name(cluster), "State": page_state(route.findings, has_work=route.has_work)}
     )
-    if route.legs:
+    if route.hops:
         page.section("What changes")
         hops = (
             (start or "nothing", hop.version, hop.channel or "-", _REVERSIBILITY[checked.is_reversible])
-            for start, hop, checked in route.legs
+            for start, hop, checked in route.hops
         )
         page.table(("From", "To", "Channel", "Rollback"), hops)
-        changed = ((hop, *pair) for _, hop, checked in route.legs for pair in checked.changes)
+        changed = ((hop, *pair) for _, hop, checked in route.hops for pair in checked.changes)
         page.bullets(
             f"{code(hop.version)} {code(ref)} {code(each)}"
             for hop, ref, changes in changed
@@ -115,10 +113,10 @@ def route_page(route: Route, cluster: Obj, next_command: str | None) -> Page:
         names = deployment_specs(csv) if csv else ()
         page.bullets((f"The pods of {code(name)}, at each hop" for name in names), "Nothing runs yet.")
         page.paragraph("What a new version does to the things that it manages is up to that version.")
-    unchecked = [hop.version for _, hop, checked in route.legs if checked.is_reversible is None]
+    unchecked = [hop.version for _, hop, checked in route.hops if checked.is_reversible is None]
     message = f"the manifests of {join(unchecked)} cannot be read yet; each is checked when its turn comes"
     add_risks(page, [*route.findings, *[warning(Code.MANIFESTS_UNKNOWN, message)] * bool(unchecked)])
-    if route.legs:
+    if route.hops:
         add_rollback(page, route.findings, command("operator rollback", route.operator.ref))
     if next_command:
         page.section("Next")

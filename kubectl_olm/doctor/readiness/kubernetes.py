@@ -12,7 +12,7 @@ from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import dig, list_at, map_at
 from kubectl_olm.olm.properties import PROPERTIES, Gvk
 from kubectl_olm.subjects.operators.checks.fit import depends_on_its_version
-from kubectl_olm.subjects.operators.checks.permissions import rights_of
+from kubectl_olm.subjects.operators.checks.permissions import permissions_of
 
 Minor = tuple[int, int]
 _OPENSHIFT_LAG = 13  # OpenShift 4.19 is Kubernetes 1.32
@@ -64,7 +64,7 @@ def _manifests(version: OperatorVersion, move: Move) -> Iterator[Finding]:
 
 def _permissions(version: OperatorVersion, move: Move) -> Iterator[Finding]:
     """A right to an API that is gone already harms nobody, but shows what its code was written for."""
-    granted = {(right.group, right.resource) for right in rights_of(version.bundle, watches_all=False)}
+    granted = {(right.group, right.resource) for right in permissions_of(version.bundle, watches_all=False)}
     for (group, resource), (minor, heir) in REMOVED_RESOURCES.items():
         has_heir = granted & {(heir, resource), (heir, "*"), ("*", resource), ("*", "*")}
         if (group, resource) in granted and minor <= move.target and not (heir and has_heir):
@@ -85,7 +85,7 @@ def _openshift_block(version: OperatorVersion, kubernetes: Minor) -> str | None:
     """Why OLM would set Upgradeable=False on the way to the OpenShift that has this Kubernetes."""
     if version.has_broken_properties:
         return f"OLM cannot parse its annotation {PROPERTIES}, which blocks every minor upgrade of OpenShift"
-    if not (text := version.traits.max_openshift):
+    if not (text := version.properties.max_openshift):
         return None
     stated = f"its olm.maxOpenShiftVersion is {one_line(text)}"
     if not (parts := _MAX_OPENSHIFT.fullmatch(text.strip())):

@@ -14,7 +14,7 @@ from kubectl_olm.olm.groups import install_modes, targets_of
 from kubectl_olm.olm.kinds import CSV, OPERATOR_CONDITION, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.v1 import extensions_of
-from kubectl_olm.subjects.operators.parts import other_installs
+from kubectl_olm.subjects.operators.baseline import other_installs
 
 THE_MOVE = info(
     Code.OLM_V1,
@@ -25,11 +25,11 @@ THE_MOVE = info(
 
 
 def bundle_findings(version: OperatorVersion) -> Iterator[Finding]:
-    spec, traits = map_at(version.bundle.csv, "spec"), version.traits
+    spec, properties = map_at(version.bundle.csv, "spec"), version.properties
     if "AllNamespaces" not in install_modes(spec):
         message = "it lacks the install mode AllNamespaces; only OLM v1's experimental profile has others"
         yield error(Code.V1_UNSUPPORTED, message)
-    if needs := [*sorted(map(str, traits.requires)), *["an olm.constraint"] * traits.has_constraint]:
+    if needs := [*sorted(map(str, properties.requires)), *["an olm.constraint"] * properties.has_constraint]:
         yield error(Code.V1_UNSUPPORTED, one_line(f"it depends on {join(needs)}; OLM v1 has no dependencies"))
     if list_at(spec, "apiservicedefinitions", "owned"):
         yield error(Code.V1_UNSUPPORTED, "it owns an APIService")

@@ -8,14 +8,14 @@ from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import version_of
-from kubectl_olm.olm.properties import PROPERTIES, Traits, traits_of
+from kubectl_olm.olm.properties import PROPERTIES, BundleProperties, properties_of
 
 
 @dataclass(frozen=True, kw_only=True)
 class OperatorVersion:
     version: str
     bundle: Bundle
-    traits: Traits
+    properties: BundleProperties
     manifests: tuple[Ref, ...] | None  # None where only its CSV is known
     has_broken_properties: bool = False  # OLM cannot parse the annotation that it keeps them in
 
@@ -36,18 +36,18 @@ class OperatorVersion:
         return cls(
             version=version_of(csv),
             bundle=Bundle(csv),
-            traits=_traits(csv, traits_of(csv)),
+            properties=_traits(csv, properties_of(csv)),
             manifests=refs or None,
             has_broken_properties=not _is_property_list(annotations_of(csv).get(PROPERTIES, "{}")),
         )
 
     @classmethod
-    def offered(cls, bundle: Bundle, listed: Traits | None) -> "OperatorVersion":
+    def offered(cls, bundle: Bundle, listed: BundleProperties | None) -> "OperatorVersion":
         """A catalog lists properties that the manifests need not repeat."""
         return cls(
             version=version_of(bundle.csv),
             bundle=bundle,
-            traits=_traits(bundle.csv, listed),
+            properties=_traits(bundle.csv, listed),
             manifests=tuple(map(Ref.of, bundle.objects)),
         )
 
@@ -60,11 +60,11 @@ def _is_property_list(text: str) -> bool:
     return isinstance(noted, dict | None) and isinstance(dig(noted, "properties"), list | None)
 
 
-def _traits(csv: Obj, listed: Traits | None) -> Traits:
+def _traits(csv: Obj, listed: BundleProperties | None) -> BundleProperties:
     """OLM takes olm.maxOpenShiftVersion only from what it has noted, or would note from the catalog."""
-    noted = traits_of(csv)
-    declared = Traits.of_text(f'{{"properties": {annotations_of(csv).get("olm.properties")}}}')
-    every = (noted, declared, listed or Traits())
+    noted = properties_of(csv)
+    declared = BundleProperties.of_text(f'{{"properties": {annotations_of(csv).get("olm.properties")}}}')
+    every = (noted, declared, listed or BundleProperties())
     return replace(
         noted,
         requires=frozenset().union(*(each.requires for each in every)),

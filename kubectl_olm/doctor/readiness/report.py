@@ -31,14 +31,14 @@ from kubectl_olm.olm.kinds import (
     OPERATOR_GROUP,
 )
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
-from kubectl_olm.olm.properties import Traits
+from kubectl_olm.olm.properties import BundleProperties
 from kubectl_olm.olm.subscriptions import command, read_subscriptions
 from kubectl_olm.olm.v1 import read_extensions
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
 from kubectl_olm.subjects.operators.listing import what_is_left_out
-from kubectl_olm.subjects.operators.path import Destination, course_of, read_graphs
-from kubectl_olm.subjects.operators.route import bundles_on
+from kubectl_olm.subjects.operators.path import Destination, find_path, read_graphs
+from kubectl_olm.subjects.operators.plan import bundles_on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,7 +140,10 @@ def _of_olm(move: Move, snapshot: Snapshot) -> Verdict | None:
         inventory_refs(facts, installation.namespace, version if version in facts.tags else None)
     )
     edition = OperatorVersion(
-        version=version or "", bundle=Bundle(own_csv(snapshot) or {}), traits=Traits(), manifests=manifests
+        version=version or "",
+        bundle=Bundle(own_csv(snapshot) or {}),
+        properties=BundleProperties(),
+        manifests=manifests,
     )
     findings = kubernetes_findings(edition, move)
     if not is_known:
@@ -181,17 +184,17 @@ class _Judge:
         plans = snapshot.held(INSTALL_PLAN, operator.ref.namespace)
         if not (operator.csv and errors(self._of_edition(OperatorVersion.installed(operator.csv, plans)))):
             return verdict
-        course = course_of(operator, self._catalogs, self._reader.cluster, Destination(), self._scope)
+        path = find_path(operator, self._catalogs, self._reader.cluster, Destination(), self._scope)
         fit, fix = None, None
-        message = "no version on its path is fit" if course.is_whole else "the rest of its path is unknown"
-        for hop, bundle in bundles_on(self._reader, self._catalogs, operator, course):
+        message = "no version on its path is fit" if path.is_complete else "the rest of its path is unknown"
+        for hop, bundle in bundles_on(self._reader, self._catalogs, operator, path):
             if bundle is None:
                 message = (
                     f"the manifests of {hop.version} cannot be read yet; it is the first that may be fit"
                 )
                 break
             if not errors(
-                self._of_edition(OperatorVersion.offered(bundle, hop.entry.traits if hop.entry else None))
+                self._of_edition(OperatorVersion.offered(bundle, hop.entry.properties if hop.entry else None))
             ):
                 fit, message = hop.version, f"{hop.version} is the first version on its path that is fit"
                 fix = command("operator plan", operator.ref, f"--to={fit}")

@@ -53,7 +53,7 @@ def _approval(operator: Operator, plan: Obj) -> str:
     for each in operator.neighbours:
         hop = planned_csvs(plan).get(str(each.status.get("currentCSV")))
         if hop and each.csvs and each.awaits_csv:
-            return operator_command("upgrade", each, "--to", one_line(hop.traits.version))
+            return operator_command("upgrade", each, "--to", one_line(hop.properties.version))
     return patch(Ref.of(plan), spec={"approved": True})
 
 

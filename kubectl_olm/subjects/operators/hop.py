@@ -33,15 +33,14 @@ from kubectl_olm.subjects.operators.actions.conversion import READ_VERSIONS
 from kubectl_olm.subjects.operators.actions.install_plan import APPROVE
 from kubectl_olm.subjects.operators.actions.storage import MIGRATE, TRIM_VERSIONS
 from kubectl_olm.subjects.operators.actions.subscription import RELEASE, TRACK, owner_findings_for
-from kubectl_olm.subjects.operators.baseline import Before
+from kubectl_olm.subjects.operators.baseline import OperatorBaseline, parts_of, shipped_by
 from kubectl_olm.subjects.operators.checks.approval import assess_approval
 from kubectl_olm.subjects.operators.checks.assessment import Assessor
-from kubectl_olm.subjects.operators.checks.fit import hold_findings
+from kubectl_olm.subjects.operators.checks.fit import upgradeable_findings
 from kubectl_olm.subjects.operators.checks.live_objects import as_olm_writes
 from kubectl_olm.subjects.operators.checks.readiness import state_findings
-from kubectl_olm.subjects.operators.parts import parts_of, shipped_by
+from kubectl_olm.subjects.operators.rollback import hold_steps, version_stages
 from kubectl_olm.subjects.operators.subject import OperatorSubject
-from kubectl_olm.subjects.operators.undo import hold_steps, version_stages
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +57,7 @@ def operator_reader(cluster: ClusterReader, namespace: str) -> Reader:
     return reader
 
 
-def proposed(reader: Reader, goal: Goal, before: Before, options: Options) -> Proposal:
+def proposed(reader: Reader, goal: Goal, before: OperatorBaseline, options: Options) -> Proposal:
     def proposal(snapshot: Snapshot) -> Proposal:
         return proposal_from(
             reader.cluster, plan_toward(goal, snapshot, options), before.document(), snapshot
@@ -145,14 +144,14 @@ def propose_hop(
         others=tuple(name for name in planned if name != new.name),
     )
     goal = goal_for(
-        ref, Operation.UPGRADE if old else Operation.INSTALL, operator.version, new.traits.version
+        ref, Operation.UPGRADE if old else Operation.INSTALL, operator.version, new.properties.version
     )
     goal.findings = [
         *findings,
         *map(_binding, checked.findings),
         *state_findings(operator),
     ]
-    goal.findings += reader.answer(lambda snapshot: list(hold_findings(snapshot, old))) if old else ()
+    goal.findings += reader.answer(lambda snapshot: list(upgradeable_findings(snapshot, old))) if old else ()
     bundles = list(filter(None, (planned_bundle(reader, plan, name) for name in planned)))
     handed_over = (each for one in bundles for each in as_olm_writes(cluster, one, ref.namespace))
     converted = [name for one in bundles for name, crd in one.crds.items() if is_converted_by_webhook(crd)]
@@ -196,10 +195,14 @@ def _binding(finding: Finding) -> Finding:
     return replace(finding, severity=Severity.ERROR) if is_gap else finding
 
 
-def _earlier(cluster: ClusterWriter, reader: Reader, operator: Operator, request: HopRequest) -> Before:
+def _earlier(
+    cluster: ClusterWriter, reader: Reader, operator: Operator, request: HopRequest
+) -> OperatorBaseline:
     """A preparation counts as part of the hop that follows it, so that one rollback undoes both."""
     subject = OperatorSubject(operator.ref)
-    before = Before(subscription=operator.subscription, csv=operator.csv, was_automatic=request.was_automatic)
+    before = OperatorBaseline(
+        subscription=operator.subscription, csv=operator.csv, was_automatic=request.was_automatic
+    )
     last = latest_in_effect(subject.own_runs(runs_in(reader.snapshot()))[-1:])
     if last is None or last.operation != Operation.PREPARE or last.from_version != operator.version:
         return before
@@ -209,7 +212,7 @@ def _earlier(cluster: ClusterWriter, reader: Reader, operator: Operator, request
         return before
     if any(step.action is RELEASE for step in checkpoint.plan.steps):  # it was all that was asked for
         return before
-    prepared = Before.of(checkpoint)
+    prepared = OperatorBaseline.of(checkpoint)
     was_automatic = prepared.was_automatic or request.was_automatic
     return replace(
         before, subscription=prepared.subscription, created=prepared.created, was_automatic=was_automatic

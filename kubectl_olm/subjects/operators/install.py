@@ -25,7 +25,7 @@ from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.packages import CatalogPackage, matching, read_packages, the_only
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
-from kubectl_olm.subjects.operators.baseline import Before
+from kubectl_olm.subjects.operators.baseline import OperatorBaseline
 from kubectl_olm.subjects.operators.checks.assessment import labelled
 from kubectl_olm.subjects.operators.checks.fit import mode_findings
 from kubectl_olm.subjects.operators.hop import (
@@ -42,7 +42,7 @@ _WATCHES = {"own": "OwnNamespace", "all": "AllNamespaces"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choice:
+class ChosenBundle:
     package: CatalogPackage
     channel: str
     csv: str
@@ -52,14 +52,14 @@ class Choice:
     is_head: bool
 
 
-def choose(
+def choose_bundle(
     cluster: ClusterReader,
     catalogs: CatalogReader,
     name: str,
     namespace: str,
     catalog: str | None,
     to: Destination,
-) -> Choice:
+) -> ChosenBundle:
     offers = read_packages(cluster, namespace, "", name) or read_packages(cluster, namespace, "")
     package = the_only(matching(list(offers), name, catalog))
     channels = {each.name: each for each in package.channels}
@@ -67,7 +67,7 @@ def choose(
         raise OlmError(
             f"package {name} has no channel {to.channel}; it has {join(channels)}", code=Code.WRONG_CHANNEL
         )
-    head = Choice(
+    head = ChosenBundle(
         package=package,
         channel=channel.name,
         csv=channel.csvs[0],
@@ -84,7 +84,7 @@ def choose(
         graph = None
     # A startingCSV may name any entry of the channel, even one that no upgrade would stop at.
     offered = graph.entries_of(channel.name) if graph else ()
-    entries = {each.version: each for each in offered if not each.traits.is_barred}
+    entries = {each.version: each for each in offered if not each.properties.is_barred}
     csvs = {version: each.name for version, each in entries.items()} or channel.versions
     if to.version not in csvs:
         message = f"channel {channel.name} has no version {to.version} that OLM installs; it has {join(csvs)}"
@@ -97,7 +97,11 @@ def choose(
 
 
 def propose_subscription(
-    cluster: ClusterWriter, catalogs: CatalogReader, choice: Choice, request: HopRequest, watch: str | None
+    cluster: ClusterWriter,
+    catalogs: CatalogReader,
+    choice: ChosenBundle,
+    request: HopRequest,
+    watch: str | None,
 ) -> Proposal:
     ref = request.subscription
     reader, place = operator_reader(cluster, ref.namespace), kinds.NAMESPACE.ref(ref.namespace)
@@ -140,11 +144,11 @@ def propose_subscription(
     if why := scope.why_unusable(choice.package.catalog, ref.namespace, group):
         goal.findings.append(error(Code.WRONG_CATALOG, one_line(why), ref))
     goal.findings += blockers_among(OlmSnapshot.of(snapshot).operators(ref.namespace), group, catalogs, scope)
-    before = Before(subscription=None, created=created, was_automatic=request.was_automatic)
+    before = OperatorBaseline(subscription=None, created=created, was_automatic=request.was_automatic)
     return proposed(reader, goal, before, request.options)
 
 
-def _new_group(ref: Ref, choice: Choice, watch: str | None) -> Obj:
+def _new_group(ref: Ref, choice: ChosenBundle, watch: str | None) -> Obj:
     """The narrowest that suits this version and, if it can, the channel's head."""
     modes = {*choice.modes} & {*choice.head_modes} or {*(choice.modes or choice.head_modes)}
     is_own = watch == "own" or (watch is None and "OwnNamespace" in modes)
@@ -159,7 +163,7 @@ def _new_group(ref: Ref, choice: Choice, watch: str | None) -> Obj:
 
 
 def _place_findings(
-    snapshot: Snapshot, groups: list[Obj], group: Obj, choice: Choice, watch: str | None
+    snapshot: Snapshot, groups: list[Obj], group: Obj, choice: ChosenBundle, watch: str | None
 ) -> Iterator[Finding]:
     ref, needed = Ref.of(group), modes_needed_by(group)
     if len(groups) > 1:

@@ -23,9 +23,9 @@ from kubectl_olm.olm.operators import Operator, read_unfinished_plans
 from kubectl_olm.olm.ranges import is_newer
 from kubectl_olm.olm.subscriptions import read_subscriptions
 from kubectl_olm.olm.v1 import extension_findings, read_extensions
-from kubectl_olm.subjects.operators.checks.fit import hold_findings
+from kubectl_olm.subjects.operators.checks.fit import upgradeable_findings
 from kubectl_olm.subjects.operators.checks.readiness import state_findings
-from kubectl_olm.subjects.operators.path import Course, Destination, course_of, read_graphs
+from kubectl_olm.subjects.operators.path import Destination, UpgradePath, find_path, read_graphs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +69,11 @@ def list_operators(
     read_graphs(catalogs, operators)
     rows, findings = [], list[Finding]()
     for operator in operators:
-        course = course_of(operator, catalogs, cluster, Destination(), scope)
-        found = [*course.findings, *state_findings(operator)]
-        found += hold_findings(snapshot, operator.csv) if operator.csv else ()
+        path = find_path(operator, catalogs, cluster, Destination(), scope)
+        found = [*path.findings, *state_findings(operator)]
+        found += upgradeable_findings(snapshot, operator.csv) if operator.csv else ()
         found += [stays_manual(operator.ref, operator.version)] * is_held_at_manual(operator.subscription)
-        rows.append(_row(operator, course, found))
+        rows.append(_row(operator, path, found))
         findings += (
             replace(each, severity=Severity.WARNING) for each in found if each.code is not Code.PATH_UNKNOWN
         )
@@ -107,13 +107,11 @@ def what_is_left_out(reader: Reader, namespace: str | None) -> list[Finding]:
     return [*findings, *failed_read_findings(snapshot), *extension_findings(snapshot)]
 
 
-def _row(operator: Operator, course: Course, findings: list[Finding]) -> Row:
+def _row(operator: Operator, path: UpgradePath, findings: list[Finding]) -> Row:
     holds = ["approval"] if operator.awaits_approval and not operator.has_old_catalog_plan else []
     words = _HOLDS | ({Code.INSTALL_PLAN_STALE: "stale InstallPlan"} if operator.has_old_catalog_plan else {})
     holds += (words[each.code] for each in findings if each.code in words)
-    is_stranded = (
-        operator.is_settled and not course.hops and is_newer(course.head or "", operator.version or "")
-    )
+    is_stranded = operator.is_settled and not path.hops and is_newer(path.head or "", operator.version or "")
     return Row(
         name=operator.ref.name,
         namespace=operator.ref.namespace,
@@ -121,8 +119,8 @@ def _row(operator: Operator, course: Course, findings: list[Finding]) -> Row:
         channel=operator.channel_name or None,
         approval="Automatic" if operator.is_automatic else "Manual",
         installed=operator.version,
-        next=course.hops[0].version if course.hops else None,
-        head=course.head,
+        next=path.hops[0].version if path.hops else None,
+        head=path.head,
         healthy=is_healthy(operator),
         holds=tuple(dict.fromkeys([*holds, *(["no path"] if is_stranded else [])])),
     )

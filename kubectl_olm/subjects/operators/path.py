@@ -23,10 +23,10 @@ from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.csvs import version_of
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.packages import read_packages
-from kubectl_olm.olm.properties import Requirement, Traits, traits_of
+from kubectl_olm.olm.properties import BundleProperties, Requirement, properties_of
 from kubectl_olm.olm.ranges import is_newer
 from kubectl_olm.olm.subscriptions import command
-from kubectl_olm.subjects.operators.recovery import run_to_roll_back
+from kubectl_olm.subjects.operators.subject import run_to_roll_back
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,21 +44,21 @@ class Hop:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Course:
+class UpgradePath:
     hops: tuple[Hop, ...] = ()
     channel: str  # where it ends
     head: str | None = None  # that channel's version
-    is_whole: bool = True  # else more hops may follow
-    goes_on: bool = False  # OLM has a hop beyond the last
+    is_complete: bool = True  # else more hops may follow
+    has_more: bool = False  # OLM has a hop beyond the last
     findings: tuple[Finding, ...] = ()
     graph: Graph | None = None
 
-    def leads_on_from(self, operator: Operator) -> bool:
-        return bool(self.hops) or self.channel != operator.channel_name or not self.is_whole
+    def moves(self, operator: Operator) -> bool:
+        return bool(self.hops) or self.channel != operator.channel_name or not self.is_complete
 
-    def releases(self, operator: Operator) -> bool:
+    def restores_automatic(self, operator: Operator) -> bool:
         """Whether it ends where a Subscription that an earlier command left Manual is Automatic again."""
-        return is_held_at_manual(operator.subscription) and not (self.goes_on or errors(self.findings))
+        return is_held_at_manual(operator.subscription) and not (self.has_more or errors(self.findings))
 
 
 def read_graphs(
@@ -79,19 +79,19 @@ def read_graphs(
     return {key: graph for graphs in workers.map(read, wanted) for key, graph in graphs.items()}
 
 
-def course_of(
+def find_path(
     operator: Operator,
     catalogs: CatalogReader,
     cluster: ClusterReader,
     to: Destination,
     scope: CatalogScope | None = None,
-) -> Course:
+) -> UpgradePath:
     """Callers that ask about many operators share a `scope`."""
     channel = operator.channel_name if to.channel is None else to.channel
     scope, doctor = scope or CatalogScope(cluster), command("doctor", operator.ref)
     if why := scope.why_unusable(operator.catalog_ref, operator.ref.namespace, operator.group):
         unusable = error(Code.WRONG_CATALOG, one_line(why), operator.ref, doctor)
-        return Course(channel=channel, findings=(unusable,))
+        return UpgradePath(channel=channel, findings=(unusable,))
     try:
         graph = catalogs.graphs(operator.catalog_ref, [operator.package_name])[operator.package_name]
     except CatalogUnreadableError as problem:
@@ -100,25 +100,27 @@ def course_of(
         if graph is None:
             message = f"catalog {operator.catalog_ref.path} has no package {operator.package_name}"
             raise OlmError(message, doctor, code=Code.WRONG_PACKAGE)
-        supply = _Supply(operator, catalogs, scope)
+        supply = DependencyIndex(operator, catalogs, scope)
         if channel and channel not in graph.channels:
             offered = join(graph.channels) or "none"
             message = f"package {operator.package_name} has no channel {channel}; it has {offered}"
             fix = _through_a_channel(operator, graph, supply, to.version)
             raise OlmError(message, fix, code=Code.WRONG_CHANNEL)
-        course = _by_graph(operator, graph, supply, to.version, channel)
-        if not errors(course.findings):
-            return course
+        path = _by_graph(operator, graph, supply, to.version, channel)
+        if not errors(path.findings):
+            return path
         fix = _through_a_channel(operator, graph, supply, to.version) if to.version else None
         fix = fix or _by_rollback(operator, cluster, to.version)
-        return replace(course, findings=tuple(replace(each, fix=fix) for each in course.findings))
+        return replace(path, findings=tuple(replace(each, fix=fix) for each in path.findings))
     except OlmError as problem:
         if problem.code not in (Code.WRONG_PACKAGE, Code.WRONG_CHANNEL, Code.RESOLUTION_FAILED):
             raise
-        return Course(channel=channel, findings=(replace(Finding.of(problem), ref=operator.ref),))
+        return UpgradePath(channel=channel, findings=(replace(Finding.of(problem), ref=operator.ref),))
 
 
-def _through_a_channel(operator: Operator, graph: Graph, supply: "_Supply", goal: str | None) -> str | None:
+def _through_a_channel(
+    operator: Operator, graph: Graph, supply: "DependencyIndex", goal: str | None
+) -> str | None:
     """The plan into the first channel that really leads there."""
     for channel in graph.channels:
         with suppress(OlmError):  # it is malformed
@@ -139,7 +141,7 @@ def _by_rollback(operator: Operator, cluster: ClusterReader, goal: str | None) -
     return None
 
 
-class _Supply:
+class DependencyIndex:
     """Whether OLM could find what a bundle depends on. What cannot be read is taken to have it."""
 
     def __init__(self, operator: Operator, catalogs: CatalogReader, scope: CatalogScope) -> None:
@@ -147,9 +149,9 @@ class _Supply:
         self.barred: dict[str, str] = {}  # why, by version
 
     def is_installable(self, entry: Entry) -> bool:
-        if entry.traits.is_barred:
+        if entry.properties.is_barred:
             self.barred[entry.version] = "is barred by the property olm.deprecated"
-        elif unmet := sorted(str(need) for need in entry.traits.requires if not self._meets(need)):
+        elif unmet := sorted(str(need) for need in entry.properties.requires if not self._meets(need)):
             self.barred[entry.version] = f"needs {join(unmet)}, which no catalog has"
         return entry.version not in self.barred
 
@@ -158,17 +160,19 @@ class _Supply:
             return any(each.meets(need) for each in self._on_offer())
         return True
 
-    def _on_offer(self) -> Iterator[Traits]:
+    def _on_offer(self) -> Iterator[BundleProperties]:
         operator = self._operator
-        yield from map(traits_of, operator.other_csvs)
-        yield from self._catalogs.supplies(operator.catalog_ref)
+        yield from map(properties_of, operator.other_csvs)
+        yield from self._catalogs.all_properties(operator.catalog_ref)
         if (visible := self._scope.visible_from(operator.ref.namespace, operator.group)) is None:
             raise OlmError("not all catalogs are known")
         for catalog in visible:
-            yield from self._catalogs.supplies(catalog)
+            yield from self._catalogs.all_properties(catalog)
 
 
-def _by_graph(operator: Operator, graph: Graph, supply: _Supply, goal: str | None, channel: str) -> Course:
+def _by_graph(
+    operator: Operator, graph: Graph, supply: DependencyIndex, goal: str | None, channel: str
+) -> UpgradePath:
     preferred = in_order_of_preference(graph.entries_of(channel or graph.default_channel))
     head = preferred[0].version if preferred else None
     ways = list(_ways(operator, graph, supply, channel))
@@ -176,20 +180,18 @@ def _by_graph(operator: Operator, graph: Graph, supply: _Supply, goal: str | Non
     ways += (
         [[_pending_hop(operator)]] if operator.pending and goal and channel == operator.channel_name else []
     )
-    course, start = Course(channel=channel, head=head, graph=graph), operator.version
+    path, start = UpgradePath(channel=channel, head=head, graph=graph), operator.version
     if goal is None and ways:
-        course = replace(course, hops=tuple(ways[0]))
+        path = replace(path, hops=tuple(ways[0]))
     elif way := next((way for way in ways if goal in [hop.version for hop in way]), None):
-        course = replace(course, hops=tuple(way[: [hop.version for hop in way].index(str(goal)) + 1]))
+        path = replace(path, hops=tuple(way[: [hop.version for hop in way].index(str(goal)) + 1]))
     elif not (ways and goal == start):
-        return replace(
-            course, findings=(_out_of_reach(operator, graph, ways, supply, goal or head, channel),)
-        )
+        return replace(path, findings=(_out_of_reach(operator, graph, ways, supply, goal or head, channel),))
     places = [(name_of(operator.csv), start)] if operator.csv else []
-    name, end = [(None, None), *places, *((hop.name, hop.version) for hop in course.hops)][-1]
+    name, end = [(None, None), *places, *((hop.name, hop.version) for hop in path.hops)][-1]
     beyond = hops_from(graph, channel, str(name), str(end), supply.is_installable)
-    course = replace(course, goes_on=bool(beyond))
-    findings = list(_deprecations(operator, graph, course))
+    path = replace(path, has_more=bool(beyond))
+    findings = list(_deprecations(operator, graph, path))
     if goal is None and beyond:
         message = f"the channel leads in a circle: from {end}, OLM would go back to {beyond[0].version}"
         findings.append(warning(Code.NO_UPGRADE_PATH, message, operator.ref, "have the catalog corrected"))
@@ -198,10 +200,10 @@ def _by_graph(operator: Operator, graph: Graph, supply: _Supply, goal: str | Non
             f"OLM goes no further than {end}, though the channel's head is {head}: {_obstacles(supply, end)}"
         )
         findings.append(warning(Code.NO_UPGRADE_PATH, one_line(message), operator.ref))
-    return replace(course, findings=tuple(findings))
+    return replace(path, findings=tuple(findings))
 
 
-def _ways(operator: Operator, graph: Graph, supply: _Supply, channel: str) -> Iterator[list[Hop]]:
+def _ways(operator: Operator, graph: Graph, supply: DependencyIndex, channel: str) -> Iterator[list[Hop]]:
     """Into another channel there is one from each version on the present one's way that has an edge there."""
 
     def onward(within: str, name: str, version: str) -> list[Hop]:
@@ -241,11 +243,11 @@ def _first_entry(operator: Operator, graph: Graph, channel: str) -> Entry | None
 def _pending_hop(operator: Operator) -> Hop:
     assert operator.pending
     return Hop(
-        name=operator.pending.name, version=operator.pending.traits.version, channel=operator.channel_name
+        name=operator.pending.name, version=operator.pending.properties.version, channel=operator.channel_name
     )
 
 
-def _obstacles(supply: _Supply, version: object) -> str:
+def _obstacles(supply: DependencyIndex, version: object) -> str:
     return (
         "; ".join(f"{each} {why}" for each, why in supply.barred.items())
         or f"no edge leads on from {version}"
@@ -253,7 +255,12 @@ def _obstacles(supply: _Supply, version: object) -> str:
 
 
 def _out_of_reach(
-    operator: Operator, graph: Graph, ways: list[list[Hop]], supply: _Supply, goal: str | None, channel: str
+    operator: Operator,
+    graph: Graph,
+    ways: list[list[Hop]],
+    supply: DependencyIndex,
+    goal: str | None,
+    channel: str,
 ) -> Finding:
     start, reachable = operator.version, list(dict.fromkeys(hop.version for way in ways for hop in way))
     homes = [each.channel for each in graph.entries if each.version == goal]
@@ -276,9 +283,9 @@ def _out_of_reach(
     return error(Code.NO_UPGRADE_PATH, one_line(message, 2000), operator.ref)
 
 
-def _deprecations(operator: Operator, graph: Graph, course: Course) -> Iterator[Finding]:
-    channel = course.channel or graph.default_channel
-    names = {*operator.csv_names[-1:], *(hop.name for hop in course.hops[-1:])}
+def _deprecations(operator: Operator, graph: Graph, path: UpgradePath) -> Iterator[Finding]:
+    channel = path.channel or graph.default_channel
+    names = {*operator.csv_names[-1:], *(hop.name for hop in path.hops[-1:])}
     notes = {f"package {operator.package_name}": graph.deprecations.get("")}
     notes |= {f"channel {channel}": graph.deprecations.get(channel)}
     notes |= {f"version {each.version}": each.deprecation for each in graph.entries if each.name in names}
@@ -287,7 +294,9 @@ def _deprecations(operator: Operator, graph: Graph, course: Course) -> Iterator[
             yield warning(Code.DEPRECATED, one_line(f"{what} is deprecated: {note}"), operator.ref)
 
 
-def _without_graph(operator: Operator, cluster: ClusterReader, to: Destination, problem: OlmError) -> Course:
+def _without_graph(
+    operator: Operator, cluster: ClusterReader, to: Destination, problem: OlmError
+) -> UpgradePath:
     channel, head = str(to.channel), None
     with suppress(ApiError):
         for package in read_packages(cluster, operator.ref.namespace, "", operator.package_name):
@@ -300,7 +309,7 @@ def _without_graph(operator: Operator, cluster: ClusterReader, to: Destination, 
     goal, start, stays = to.version or head, operator.version, channel == operator.channel_name
     hops = (_pending_hop(operator),) if operator.pending and stays and to.version != (start or "") else ()
     end = hops[-1].version if hops else start
-    is_whole = end == goal
+    is_complete = end == goal
     findings = [
         warning(Code.DEPRECATED, one_line(each.get("message")), operator.ref)
         for each in [operator.failed_condition("Deprecated")]
@@ -310,16 +319,16 @@ def _without_graph(operator: Operator, cluster: ClusterReader, to: Destination, 
         why = f"goes to {end} next" if hops else "never goes back"
         message = f"{to.version} cannot be reached from {start}: OLM {why}"
         findings.append(error(Code.NO_UPGRADE_PATH, message, operator.ref))
-    elif not is_whole:
+    elif not is_complete:
         fix = f"ask for pods/portforward there, or give --read-catalog {operator.catalog_ref.name}=PATH"
         findings.append(
             warning(Code.PATH_UNKNOWN, f"the hops after {end} are unknown: {problem}", operator.ref, fix)
         )
-    return Course(
+    return UpgradePath(
         hops=hops,
         channel=channel,
         head=head,
-        is_whole=is_whole,
-        goes_on=goal != head or not head,
+        is_complete=is_complete,
+        has_more=goal != head or not head,
         findings=tuple(findings),
     )

@@ -5,14 +5,18 @@ from itertools import product
 from typing import ClassVar
 
 from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.actions.apply import APPLY, REPLACE_CRD
 from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.wait import SOAK, WAIT
-from kubectl_olm.engine.history.run import Run
+from kubectl_olm.engine.history.run import Run, latest_in_effect
+from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.model import Checkpoint, Operation, Plan, Stage, Step
+from kubectl_olm.engine.proposal import Proposal
+from kubectl_olm.engine.recovery import propose_rollback
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.finding import Finding, info
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
@@ -21,16 +25,16 @@ from kubectl_olm.olm.approval import left_manual
 from kubectl_olm.olm.changes.subject import TendedByOlm
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
-from kubectl_olm.olm.subscriptions import command
+from kubectl_olm.olm.subscriptions import command, find_subscription
 from kubectl_olm.subjects.operators.actions.conversion import READ_VERSIONS
 from kubectl_olm.subjects.operators.actions.install_plan import APPROVE, WITHDRAW
 from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operators.actions.restore import RESTORE
 from kubectl_olm.subjects.operators.actions.storage import MIGRATE, TRIM_VERSIONS
 from kubectl_olm.subjects.operators.actions.subscription import HOLD, RELEASE, TRACK
-from kubectl_olm.subjects.operators.baseline import Before
+from kubectl_olm.subjects.operators.baseline import OperatorBaseline
 from kubectl_olm.subjects.operators.conditions import csv_runs, is_gone, runs
-from kubectl_olm.subjects.operators.undo import plan_operator_undo
+from kubectl_olm.subjects.operators.rollback import plan_rollback
 
 KEY_PREFIX = "operator/"
 
@@ -58,7 +62,7 @@ class OperatorSubject(TendedByOlm):
             yield (other, write) if other.action in (HOLD, WITHDRAW) else (write, other)
 
     def propose_undo(self, cluster: ClusterWriter, checkpoint: Checkpoint, options: Options) -> Plan:
-        return plan_operator_undo(cluster, checkpoint, self.ref, options)
+        return plan_rollback(cluster, checkpoint, self.ref, options)
 
     def observed(self, namespace: str) -> tuple[Ref, ...]:
         listed = (CSV, kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD)
@@ -83,7 +87,7 @@ class OperatorSubject(TendedByOlm):
         plan, ref = checkpoint.plan, self.ref
         if plan.operation is Operation.UNINSTALL or any(step.action is RELEASE for step in plan.steps):
             return
-        if Before.of(checkpoint).was_automatic:
+        if OperatorBaseline.of(checkpoint).was_automatic:
             yield left_manual(ref, "since its command was interrupted")
         message = "this finishes only the run that was under way, and takes no further hop"
         yield info(Code.INTERRUPTED, message, None, f"to see what is left: {command('operator plan', ref)}")
@@ -100,3 +104,33 @@ class OperatorSubject(TendedByOlm):
         pending = csv_runs(snapshot, Ref.of(operator.csv))
         health = f"is not healthy ({pending.detail})" if pending else "is running and healthy"
         return f"{self.title} {operator.version} {health} {where}, on {follows}."
+
+
+def find_operator_to_roll_back(cluster: ClusterReader, name: str, namespace: str | None) -> Ref:
+    """After a removal only the record of runs knows the operator."""
+    try:
+        return find_subscription(cluster, name, namespace)
+    except OlmError as problem:
+        if problem.code is not Code.NO_SUBSCRIPTION:
+            raise
+        runs = (run for run in runs_in(read_history(cluster)) if run.subject.startswith(KEY_PREFIX))
+        refs = {OperatorSubject.of(run).ref for run in runs}
+        named = [ref for ref in refs if ref.name == name and namespace in (None, ref.namespace)]
+        if len(named) != 1:
+            raise
+        return named[0]
+
+
+def run_to_roll_back(runs: list[Run], ref: Ref) -> Run | None:
+    own = OperatorSubject(ref).own_runs(runs)
+    # The run after a preparation has its way back too.
+    whole = [run for run in own if run.operation != Operation.PREPARE or run is own[-1] or run.unfinished]
+    return latest_in_effect(whole)
+
+
+def propose_operator_rollback(cluster: ClusterWriter, ref: Ref, options: Options) -> Proposal:
+    history, subject = read_history(cluster), OperatorSubject(ref)
+    if (run := run_to_roll_back(runs_in(history), ref)) is None:
+        message = f"there is no run of {ref.name} to roll back; only what kubectl olm did has a checkpoint"
+        raise OlmError(message, "'kubectl olm history --all' lists the runs", code=Code.NO_RUN)
+    return propose_rollback(cluster, history, run, subject, options)

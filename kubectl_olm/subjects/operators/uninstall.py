@@ -28,26 +28,31 @@ from kubectl_olm.olm.install_plans import Planned, planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.ownership import leftovers, read_run_time_objects
-from kubectl_olm.olm.properties import traits_of
+from kubectl_olm.olm.properties import properties_of
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
 from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV
-from kubectl_olm.subjects.operators.baseline import Before
+from kubectl_olm.subjects.operators.baseline import (
+    OperatorBaseline,
+    operator_object_name,
+    other_installs,
+    parts_of,
+    shipped_by,
+)
 from kubectl_olm.subjects.operators.checks.fit import dependent_findings
 from kubectl_olm.subjects.operators.checks.readiness import owner_findings
 from kubectl_olm.subjects.operators.hop import goal_for, operator_reader, proposed
-from kubectl_olm.subjects.operators.parts import operator_object_name, other_installs, parts_of, shipped_by
 
 
 @dataclass(frozen=True, kw_only=True)
-class Removal:
+class UninstallRequest:
     subscription: Ref
     options: Options
     delete_operands: bool
     delete_crds: bool
 
 
-def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
+def propose_operator_uninstall(cluster: ClusterWriter, request: UninstallRequest) -> Proposal:
     ref = request.subscription
     reader = operator_reader(cluster, ref.namespace)
     reader.items(CSV, cached=True)
@@ -56,7 +61,9 @@ def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
     read_extensions(reader)
     operator = Operator.read(reader, ref)
     csvs, index = list(map(Ref.of, operator.csvs)), OPERATOR.ref(operator_object_name(operator.subscription))
-    for orphan in (each for each in operator.other_csvs if traits_of(each).package == operator.package_name):
+    for orphan in (
+        each for each in operator.other_csvs if properties_of(each).package == operator.package_name
+    ):
         message = f"{Ref.of(orphan)} is of the same package, but {ref} does not know it, so it would stay"
         raise OlmError(message, command("doctor", ref), code=Code.ORPHANED_CSV)
     crd_refs = sorted({kinds.CRD.ref(name) for csv in operator.csvs for name in owned_crds(csv)})
@@ -129,7 +136,7 @@ def propose_removal(cluster: ClusterWriter, request: Removal) -> Proposal:
         (Step(PRUNE, Ref.of(each), "kubectl olm made it, and no operator is left") for each in own_group),
         [Step(FORGET, index, "OLM's index of the operator's objects")],
     )
-    before = Before(
+    before = OperatorBaseline(
         subscription=operator.subscription,
         csv=operator.csv,
         crds=tuple(crds) if request.delete_crds else (),
@@ -164,7 +171,7 @@ def _also_shipped(
 
 
 def _is_own(csv: Planned, operator: Operator) -> bool:
-    return csv.traits.package == operator.package_name or csv.name in operator.csv_names
+    return csv.properties.package == operator.package_name or csv.name in operator.csv_names
 
 
 def _own_operands(operands: list[Obj], operator: Operator, *, is_shared: bool) -> list[Obj]:
@@ -183,7 +190,9 @@ def _own_plans(snapshot: Snapshot, operator: Operator) -> Iterator[Ref]:
             yield Ref.of(plan)
 
 
-def _risks(request: Removal, sharers: list[Obj], operands: list[Obj], doomed: list[Obj]) -> Iterator[Finding]:
+def _risks(
+    request: UninstallRequest, sharers: list[Obj], operands: list[Obj], doomed: list[Obj]
+) -> Iterator[Finding]:
     if request.delete_crds and sharers:
         message = f"these operators have the same CRDs: {join(map(Ref.of, sharers))}"
         yield error(
@@ -205,7 +214,7 @@ def _risks(request: Removal, sharers: list[Obj], operands: list[Obj], doomed: li
         yield warning(Code.ROLLBACK_LIMITED, message)
 
 
-def _orphaned_finalizers(operands: tuple[Ref, ...], request: Removal) -> Finding:
+def _orphaned_finalizers(operands: tuple[Ref, ...], request: UninstallRequest) -> Finding:
     message = f"no operator will be left to run the finalizers of {some(operands, 10)}, so deleting them, "
     message += "their namespaces or their CRD would hang"
     fix = f"to delete them first: {command('operator uninstall', request.subscription, '--delete-operands')}"
@@ -224,10 +233,10 @@ def _kept(
         yield kept(
             message + (f", and {count(len(operands), 'such object')}" if operands else ""), crds + operands
         )
-    needs = traits_of(operator.csv).requires if operator.csv else frozenset()
+    needs = properties_of(operator.csv).requires if operator.csv else frozenset()
     for other in operator.neighbours:
         if other.ref != operator.ref and any(
-            traits_of(csv).meets(need) for csv in other.csvs for need in needs
+            properties_of(csv).meets(need) for csv in other.csvs for need in needs
         ):
             yield kept(
                 f"its dependency {other.ref.name}",

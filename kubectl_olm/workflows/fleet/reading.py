@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.catalogs.catalog_names import unknown_catalogs
-from kubectl_olm.catalogs.catalog_reader import CatalogReader
+from kubectl_olm.catalogs.catalog_reader import CatalogReader, unknown_catalogs
 from kubectl_olm.doctor.report import diagnose_cluster
 from kubectl_olm.kube.finding import Finding, error, errors
 from kubectl_olm.olm.health.status import read_status

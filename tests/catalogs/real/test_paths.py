@@ -23,8 +23,8 @@ from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CATALOG, INSTALL_PLAN, SUBSCRIPTION
 from kubectl_olm.olm.locate import CONTROLLER_LABELS
 from kubectl_olm.olm.operators import Operator
-from kubectl_olm.olm.properties import Traits
-from kubectl_olm.subjects.operators.path import Destination, course_of
+from kubectl_olm.olm.properties import BundleProperties
+from kubectl_olm.subjects.operators.path import Destination, find_path
 from tests.support.channels import bare_csv, bundle_blob, random_package
 from tests.support.cluster import CATALOG_OPERATOR, DEFAULT_CATALOG, OLM_OPERATOR, eventually
 from tests.support.judge import documents
@@ -119,14 +119,14 @@ def test_random_channels(real):
     for ref in list(workers.map(partial(pose, real, "predicting"), starts.values())):
         operator, at = Operator.read(Reader(real.api), ref), starts[ref.name]
         to = Destination(channel=chance.choice([None, "fast"]))
-        course = course_of(operator, catalogs, real.api, to)
-        assert course.graph
-        for hop in course.hops:
+        path = find_path(operator, catalogs, real.api, to)
+        assert path.graph
+        for hop in path.hops:
             predicted[replace(at, channel=hop.channel)] = hop.name
             at = replace(at, name=hop.name, version=hop.version)
-        if not course.goes_on:  # in a circle
-            predicted[replace(at, channel=course.channel)] = None
-        switches += len({hop.channel for hop in course.hops}) > 1
+        if not path.has_more:  # in a circle
+            predicted[replace(at, channel=path.channel)] = None
+        switches += len({hop.channel for hop in path.hops}) > 1
     real.kubectl("delete", "subscriptions.operators.coreos.com", "--all", "--wait=false", "-n", "predicting")
 
     assert real_answers(real, predicted) == predicted
@@ -141,7 +141,7 @@ def test_published_channels(real):
     for folder in sorted((real.source.parent / "operators/catalogs").iterdir()):
         for blob in documents((folder / "catalog.yaml").read_text()):
             if blob["schema"] == "olm.bundle":
-                version = Traits.of(blob["properties"]).version
+                version = BundleProperties.of(blob["properties"]).version
                 blobs.append(bundle_blob(blob["package"], blob["name"], version))
             elif blob["schema"] in ("olm.package", "olm.channel"):
                 blobs.append(blob)

@@ -6,7 +6,7 @@ from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.doctor.readiness.kubernetes import Move, kubernetes_findings
 from kubectl_olm.doctor.readiness.operator_version import OperatorVersion
 from kubectl_olm.kube.finding import errors
-from kubectl_olm.olm.properties import Traits
+from kubectl_olm.olm.properties import BundleProperties
 from tests.support.operators import Operator
 
 NOTED = "operatorframework.io/properties"
@@ -46,7 +46,7 @@ def furthest(edition):
 def test_how_far_it_lets_openshift_go(values, reached):
     edition = OperatorVersion.installed(csv_with({NOTED: f'{{"properties": {listed(*values)}}}'}), [])
     assert furthest(edition) == reached
-    assert Traits.of(edition.traits.properties()).max_openshift == edition.traits.max_openshift
+    assert BundleProperties.of(edition.properties.as_list()).max_openshift == edition.properties.max_openshift
 
 
 def test_an_annotation_that_olm_cannot_parse_blocks():
@@ -57,4 +57,4 @@ def test_what_a_csv_declares_counts_only_through_its_catalog():
     csv = csv_with({"olm.properties": listed("4.20")})
     assert furthest(OperatorVersion.installed(csv, [])) == "5.1"
     assert furthest(OperatorVersion.offered(Bundle(csv), None)) == "4.20"
-    assert furthest(OperatorVersion.offered(Bundle(csv), Traits(max_openshift="4.21"))) == "4.21"
+    assert furthest(OperatorVersion.offered(Bundle(csv), BundleProperties(max_openshift="4.21"))) == "4.21"

@@ -10,7 +10,7 @@ from kubectl_olm.engine.planning.document import SCHEMA_FILE, read_plan
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.olm.kinds import SUBSCRIPTION
 from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
-from kubectl_olm.subjects.operators.baseline import Before
+from kubectl_olm.subjects.operators.baseline import OperatorBaseline
 from kubectl_olm.subjects.operators.subject import OperatorSubject
 from tests.support.environment import ROOT
 
@@ -51,7 +51,7 @@ def test_the_published_schema_is_the_one_in_use_and_takes_the_examples():
 def test_an_operators_checkpoint_opens_whole(number):
     data = (ROOT / f"tests/formats/checkpoint-{number}-operator.json.gz").read_bytes()
     checkpoint = decode_checkpoint(data, "run 1", PAY)
-    before = Before.of(checkpoint)
+    before = OperatorBaseline.of(checkpoint)
     assert (name_of(before.csv), before.new_csv, len(before.parts)) == ("pay.v1.0.0", "pay.v1.1.0", 7)
     assert [step.action.name for step in checkpoint.plan.steps] == ["approve", "wait", "track", "soak"]
     again = encode_checkpoint(Checkpoint(checkpoint.plan, before.document()))

@@ -21,12 +21,12 @@ def assess_approval(
     planned, own = planned_csvs(plan), str(operator.status.get("currentCSV"))
     subscribed = {chain.spec.get("name"): chain.ref for chain in operator.neighbours}
     findings, parts, bundle = list[Finding](), list[Assessment](), None
-    version = planned[own].traits.version
+    version = planned[own].properties.version
     # Dependencies come first, since their CRDs may serve what the operator's manifests use.
     for each in sorted(planned.values(), key=lambda each: (each.name == own, each.name)):
         label = version if each.name == own else each.name
         if each.name != own:
-            findings += labelled([_other(each, subscribed.get(each.traits.package))], version)
+            findings += labelled([_other(each, subscribed.get(each.properties.package))], version)
         if bundle := planned_bundle(reader, plan, each.name):
             old = (
                 operator.snapshot.get(CSV.ref(each.replaces, operator.ref.namespace))

@@ -14,7 +14,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.groups import modes_needed_by
 from kubectl_olm.olm.kinds import OPERATOR_CONDITION
-from kubectl_olm.olm.properties import Gvk, Requirement, Traits, traits_of
+from kubectl_olm.olm.properties import BundleProperties, Gvk, Requirement, properties_of
 
 
 def depends_on_its_version(kind: str) -> bool:
@@ -52,7 +52,7 @@ def kubernetes_findings(
         )
 
 
-def hold_findings(snapshot: Snapshot, csv: Obj) -> Iterator[Finding]:
+def upgradeable_findings(snapshot: Snapshot, csv: Obj) -> Iterator[Finding]:
     """The running version may forbid its upgrade. OLM sees that only after it has changed the CRDs."""
     ref = OPERATOR_CONDITION.ref(name_of(csv), namespace_of(csv))
     held = snapshot.get(ref)
@@ -70,20 +70,20 @@ def hold_findings(snapshot: Snapshot, csv: Obj) -> Iterator[Finding]:
 
 def dependent_findings(csvs: list[Obj], old: Obj, new: Obj | None) -> Iterator[Finding]:
     """Operators that need what only `old` gives. A package is needed within a namespace, an API anywhere."""
-    before, after = traits_of(old), traits_of(new) if new else Traits()
-    others = {Ref.of(each): traits_of(each) for each in csvs if Ref.of(each) != Ref.of(old)}
+    before, after = properties_of(old), properties_of(new) if new else BundleProperties()
+    others = {Ref.of(each): properties_of(each) for each in csvs if Ref.of(each) != Ref.of(old)}
 
     def is_lost(need: Requirement, namespace: str) -> bool:
         is_near = namespace == namespace_of(old)
-        elsewhere = (traits for ref, traits in others.items() if ref.namespace == namespace)
+        elsewhere = (properties for ref, properties in others.items() if ref.namespace == namespace)
         return (
             (is_near or isinstance(need, Gvk))
             and before.meets(need)
             and not any(each.meets(need) for each in (after, *elsewhere))
         )
 
-    for ref, traits in others.items():
-        if lost := sorted(str(need) for need in traits.requires if is_lost(need, ref.namespace)):
+    for ref, properties in others.items():
+        if lost := sorted(str(need) for need in properties.requires if is_lost(need, ref.namespace)):
             message = one_line(f"{ref} depends on {join(lost)}, which would go")
             yield error(
                 Code.OTHER_OPERATORS, message, ref, "remove that operator first, or --allow other-operators"

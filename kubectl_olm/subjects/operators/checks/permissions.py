@@ -36,10 +36,10 @@ class Right(NamedTuple):
 
 def new_permissions(old: Bundle | None, new: Bundle, *, watches_all: bool) -> Iterator[Finding]:
     """An operator that watches all namespaces has its namespaced rights in each."""
-    held = set(rights_of(old, watches_all=watches_all)) if old else set()
+    held = set(permissions_of(old, watches_all=watches_all)) if old else set()
     broad = [each for each in held if "*" in "".join(each[1:]) or not each.name]
     gained: dict[Right, set[str]] = defaultdict(set)
-    for right in set(rights_of(new, watches_all=watches_all)) - held:
+    for right in set(permissions_of(new, watches_all=watches_all)) - held:
         if not any(each.covers(right) for each in broad):
             gained[right._replace(verb="")].add(right.verb)
     if not gained:
@@ -69,7 +69,7 @@ def _worded(right: Right, verbs: set[str]) -> str:
     return f"{'cluster-wide' if right.is_cluster_wide else 'namespaced'}: {join(sorted(verbs))} {resource}"
 
 
-def rights_of(bundle: Bundle, *, watches_all: bool) -> Iterator[Right]:
+def permissions_of(bundle: Bundle, *, watches_all: bool) -> Iterator[Right]:
     install = map_at(bundle.csv, "spec", "install", "spec")
     grants = [(True, each) for each in list_at(install, "clusterPermissions")]
     grants += [(watches_all, each) for each in list_at(install, "permissions")]

@@ -21,44 +21,48 @@ from kubectl_olm.olm.approval import chose_automatic, is_held_at_manual, stays_m
 from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.health.status import failed_read_findings
 from kubectl_olm.olm.operators import Operator
-from kubectl_olm.olm.properties import Traits, traits_of
+from kubectl_olm.olm.properties import BundleProperties, properties_of
 from kubectl_olm.subjects.operators.checks.approval import assess_approval
 from kubectl_olm.subjects.operators.checks.assessment import Assessment, Assessor, labelled
-from kubectl_olm.subjects.operators.checks.fit import hold_findings
+from kubectl_olm.subjects.operators.checks.fit import upgradeable_findings
 from kubectl_olm.subjects.operators.checks.readiness import owner_findings, state_findings
 from kubectl_olm.subjects.operators.neighbours import blockers_among
-from kubectl_olm.subjects.operators.path import Course, Destination, Hop, course_of
+from kubectl_olm.subjects.operators.path import Destination, Hop, UpgradePath, find_path
 
 
 @dataclass(frozen=True, kw_only=True)
-class Route:
+class OperatorPlan:
     operator: Operator
-    course: Course
+    path: UpgradePath
     to: str | None
     assessments: tuple[Assessment, ...]  # one for each hop
     findings: tuple[Finding, ...]
     is_managed_elsewhere: bool = False  # so that an upgrade would be refused
 
     @property
-    def legs(self) -> list[tuple[str | None, Hop, Assessment]]:
+    def hops(self) -> list[tuple[str | None, Hop, Assessment]]:
         """Each hop, with the version that it starts from."""
-        starts = [self.operator.version, *(hop.version for hop in self.course.hops)]
-        return list(zip(starts, self.course.hops, self.assessments, strict=False))
+        starts = [self.operator.version, *(hop.version for hop in self.path.hops)]
+        return list(zip(starts, self.path.hops, self.assessments, strict=False))
 
     @property
     def has_work(self) -> bool:
-        operator, course = self.operator, self.course
-        return course.leads_on_from(operator) or course.releases(operator) or operator.has_old_catalog_plan
+        operator, path = self.operator, self.path
+        return path.moves(operator) or path.restores_automatic(operator) or operator.has_old_catalog_plan
 
     @property
     def edits_subscription(self) -> bool:
-        operator, course = self.operator, self.course
-        return operator.is_automatic or course.releases(operator) or course.channel != operator.channel_name
+        operator, path = self.operator, self.path
+        return (
+            operator.is_automatic
+            or path.restores_automatic(operator)
+            or path.channel != operator.channel_name
+        )
 
     @property
     def needs_resolution(self) -> bool:
         """Whether OLM has yet to make an InstallPlan on the way."""
-        return not (self.course.is_whole and all(is_pending(self.operator, hop) for hop in self.course.hops))
+        return not (self.path.is_complete and all(is_pending(self.operator, hop) for hop in self.path.hops))
 
     def document(self) -> Obj:
         hops = [
@@ -68,7 +72,7 @@ class Route:
                 "reversible": checked.is_reversible,
                 "channel": hop.channel or None,
             }
-            for start, hop, checked in self.legs
+            for start, hop, checked in self.hops
         ]
         return {
             "apiVersion": API_VERSION,
@@ -82,7 +86,7 @@ class Route:
         }
 
 
-def plan_route(
+def plan_operator_upgrade(
     cluster: ClusterReader,
     catalogs: CatalogReader,
     ref: Ref,
@@ -91,27 +95,25 @@ def plan_route(
     *,
     diff: bool = False,
     will_run: bool = False,
-) -> Route:
-    """Another owner of the Subscription is an error only if the route `will_run`."""
+) -> OperatorPlan:
+    """Another owner of the Subscription is an error only if the plan `will_run`."""
     reader, scope = Reader(cluster, ref.namespace, lenient=True), CatalogScope(cluster)
     operator = Operator.read(reader, ref)
-    course = course_of(operator, catalogs, cluster, to, scope)
+    path = find_path(operator, catalogs, cluster, to, scope)
     if (
-        not (course.is_whole or course.hops)
-        and course.channel == operator.channel_name
+        not (path.is_complete or path.hops)
+        and path.channel == operator.channel_name
         and _is_at_rest(operator)
     ):
         unreachable = error(Code.NO_UPGRADE_PATH, f"OLM offers no hop from {operator.version}", ref)
-        course = replace(
-            course, is_whole=True, findings=(*course.findings, *[unreachable] * bool(to.version))
-        )
-    assessments = tuple(_assessments(reader, catalogs, operator, course, diff=diff))
-    findings = [*course.findings, *(each for checked in assessments for each in checked.findings)]
-    end = course.hops[-1].version if course.hops else operator.version
-    route = Route(
+        path = replace(path, is_complete=True, findings=(*path.findings, *[unreachable] * bool(to.version)))
+    assessments = tuple(_assessments(reader, catalogs, operator, path, diff=diff))
+    findings = [*path.findings, *(each for checked in assessments for each in checked.findings)]
+    end = path.hops[-1].version if path.hops else operator.version
+    plan = OperatorPlan(
         operator=operator,
-        course=course,
-        to=to.version or (end if course.is_whole else course.head),
+        path=path,
+        to=to.version or (end if path.is_complete else path.head),
         assessments=assessments,
         findings=(),
     )
@@ -120,22 +122,22 @@ def plan_route(
     findings += (  # a blocker says the same as OLM's complaint, and names the cause
         each for each in state_findings(operator) if not (blockers and each.code is Code.RESOLUTION_FAILED)
     )
-    findings += _as_errors_if(blockers, blocks=route.needs_resolution)
-    if route.has_work:
+    findings += _as_errors_if(blockers, blocks=plan.needs_resolution)
+    if plan.has_work:
         owners = apply_overrides(
-            owner_findings(operator.subscription, edits_it=route.edits_subscription), options.allow
+            owner_findings(operator.subscription, edits_it=plan.edits_subscription), options.allow
         )
-        route = replace(route, is_managed_elsewhere=bool(errors(owners)))
+        plan = replace(plan, is_managed_elsewhere=bool(errors(owners)))
         findings += _as_errors_if(owners, blocks=will_run)
-    if errors(apply_overrides(findings, options.allow)) or not route.has_work:
+    if errors(apply_overrides(findings, options.allow)) or not plan.has_work:
         findings += [stays_manual(ref, operator.version)] * is_held_at_manual(operator.subscription)
-    elif chose_automatic(operator.subscription) and course.goes_on:
-        findings.append(stays_manual(ref, route.to))
-    if course.hops:
-        findings += reader.answer(partial(_before_the_first_hop, operator, course))
+    elif chose_automatic(operator.subscription) and path.has_more:
+        findings.append(stays_manual(ref, plan.to))
+    if path.hops:
+        findings += reader.answer(partial(_before_the_first_hop, operator, path))
     if any(gap.is_unrecorded for gap in reader.snapshot().failed_reads):
         findings += failed_read_findings(reader.snapshot())
-    return replace(route, findings=apply_overrides(findings, options.allow))
+    return replace(plan, findings=apply_overrides(findings, options.allow))
 
 
 def _as_errors_if(findings: Iterable[Finding], *, blocks: bool) -> list[Finding]:
@@ -146,10 +148,12 @@ def _is_at_rest(operator: Operator) -> bool:
     return operator.is_settled and operator.status.get("state") == "AtLatestKnown"
 
 
-def _before_the_first_hop(operator: Operator, course: Course, snapshot: Snapshot) -> list[Finding]:
-    findings = list(hold_findings(snapshot, operator.csv)) if operator.csv else []
-    if operator.pending and not is_pending(operator, course.hops[0]):
-        message = f"its InstallPlan for {operator.pending.traits.version} is stale; an upgrade replaces it"
+def _before_the_first_hop(operator: Operator, path: UpgradePath, snapshot: Snapshot) -> list[Finding]:
+    findings = list(upgradeable_findings(snapshot, operator.csv)) if operator.csv else []
+    if operator.pending and not is_pending(operator, path.hops[0]):
+        message = (
+            f"its InstallPlan for {operator.pending.properties.version} is stale; an upgrade replaces it"
+        )
         findings.append(info(Code.INSTALL_PLAN_STALE, message, operator.ref))
     return findings
 
@@ -161,12 +165,12 @@ def is_pending(operator: Operator, hop: Hop) -> bool:
 
 
 def _assessments(
-    reader: Reader, catalogs: CatalogReader, operator: Operator, course: Course, *, diff: bool
+    reader: Reader, catalogs: CatalogReader, operator: Operator, path: UpgradePath, *, diff: bool
 ) -> Iterator[Assessment]:
     assessor, old = Assessor(reader, operator.group, diff=diff), None
-    traits, is_blind = traits_of(operator.csv) if operator.csv else Traits(), False
-    for hop in course.hops:
-        is_first = hop is course.hops[0]
+    properties, is_blind = properties_of(operator.csv) if operator.csv else BundleProperties(), False
+    for hop in path.hops:
+        is_first = hop is path.hops[0]
         if is_first and is_pending(operator, hop):
             checked, new = assess_approval(reader, assessor, operator, operator.unfinished_plan or {})
         else:
@@ -176,17 +180,17 @@ def _assessments(
                 checked = assessor.assess(
                     assessor.installed(operator.csv, new) if is_first else old, new, hop.version
                 )
-            told = _by_traits(traits, hop, operator, is_read=bool(new))
+            told = _by_traits(properties, hop, operator, is_read=bool(new))
             checked = replace(checked, findings=(*labelled(told, hop.version), *checked.findings))
         yield checked
         old, is_blind = new, new is None
-        traits = hop.entry.traits if hop.entry else traits
+        properties = hop.entry.properties if hop.entry else properties
 
 
 def bundles_on(
-    reader: Reader, catalogs: CatalogReader, operator: Operator, course: Course
+    reader: Reader, catalogs: CatalogReader, operator: Operator, path: UpgradePath
 ) -> Iterator[tuple[Hop, Bundle | None]]:
-    for hop in course.hops:
+    for hop in path.hops:
         if is_pending(operator, hop):
             yield hop, planned_bundle(reader, operator.unfinished_plan or {}, hop.name)
         else:
@@ -196,13 +200,13 @@ def bundles_on(
 def _bundle_in_catalog(catalogs: CatalogReader, operator: Operator, hop: Hop) -> Bundle | None:
     with suppress(CatalogUnreadableError):
         bundle = hop.entry and Bundle.of(catalogs.manifests(operator.catalog_ref, hop.entry))
-        return bundle if bundle and bundle.is_whole else None
+        return bundle if bundle and bundle.is_complete else None
     return None
 
 
-def _by_traits(old: Traits, hop: Hop, operator: Operator, *, is_read: bool) -> Iterator[Finding]:
+def _by_traits(old: BundleProperties, hop: Hop, operator: Operator, *, is_read: bool) -> Iterator[Finding]:
     """What the graph alone tells."""
-    new, present = hop.entry.traits if hop.entry else old, list(map(traits_of, operator.other_csvs))
+    new, present = hop.entry.properties if hop.entry else old, list(map(properties_of, operator.other_csvs))
     gained = new.requires - old.requires
     if needs := sorted(str(need) for need in gained if not any(each.meets(need) for each in present)):
         yield warning(Code.NEW_DEPENDENCIES, one_line(f"needs {join(needs)}, so OLM will install more"))

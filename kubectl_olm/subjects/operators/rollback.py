@@ -40,18 +40,17 @@ from kubectl_olm.subjects.operators.actions.install_plan import WITHDRAW
 from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operators.actions.restore import RESTORE
 from kubectl_olm.subjects.operators.actions.subscription import HOLD, RELEASE, TRACK, owner_findings_for
-from kubectl_olm.subjects.operators.baseline import Before
+from kubectl_olm.subjects.operators.baseline import OperatorBaseline, operator_object_name, other_installs
 from kubectl_olm.subjects.operators.checks.crds import is_one_way
 from kubectl_olm.subjects.operators.checks.fit import dependent_findings
 from kubectl_olm.subjects.operators.checks.live_objects import LiveObjects
-from kubectl_olm.subjects.operators.parts import operator_object_name, other_installs
 
 _AT_REST_SECONDS = 60
 _NO_CSV = CSV.ref("none").bare_object()
 
 
-def plan_operator_undo(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref, options: Options) -> Plan:
-    before, done = Before.of(checkpoint), checkpoint.plan
+def plan_rollback(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref, options: Options) -> Plan:
+    before, done = OperatorBaseline.of(checkpoint), checkpoint.plan
     _await_rest(cluster, before, ref.namespace)
     reader = Reader(cluster, ref.namespace, lenient=True)
     for crd in before.crds:
@@ -88,7 +87,7 @@ def plan_operator_undo(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref,
     return replace(plan, findings=tuple(map(_with_advice, plan.findings)))
 
 
-def _await_rest(cluster: ClusterWriter, before: Before, namespace: str) -> None:
+def _await_rest(cluster: ClusterWriter, before: OperatorBaseline, namespace: str) -> None:
     """Nothing stops OLM halfway through an approved plan, so what there is to undo is known only after it."""
     deadline = cluster.clock.monotonic() + _AT_REST_SECONDS
     while before.install_plan and cluster.clock.monotonic() < deadline:
@@ -102,7 +101,7 @@ def _is_under_way(plan: Obj | None) -> bool:
     return bool(dig(plan, "spec", "approved")) and phase_of(plan) not in ("Complete", "Failed")
 
 
-def _put_crds_back(goal: Goal, snapshot: Snapshot, before: Before, options: Options) -> None:
+def _put_crds_back(goal: Goal, snapshot: Snapshot, before: OperatorBaseline, options: Options) -> None:
     skipped = skipped_refs(options.skip, map(Ref.of, before.crds))
     for prior in before.crds:
         ref, content = Ref.of(prior), without_server_fields(prior)
@@ -134,16 +133,16 @@ def _put_crds_back(goal: Goal, snapshot: Snapshot, before: Before, options: Opti
             goal.contents[ref] = content | {"spec": content["spec"] | {"conversion": {"strategy": "None"}}}
 
 
-def _sharers(snapshot: Snapshot, before: Before, crd: Ref, namespace: str) -> list[Obj]:
+def _sharers(snapshot: Snapshot, before: OperatorBaseline, crd: Ref, namespace: str) -> list[Obj]:
     csvs = snapshot.strict().all(CSV)
     return [each for each in csvs if namespace_of(each) != namespace and crd.name in owned_crds(each)]
 
 
-def _runs_on_old_crds(csv: Obj, before: Before) -> bool:
+def _runs_on_old_crds(csv: Obj, before: OperatorBaseline) -> bool:
     return before.csv is not None and name_of(csv) == name_of(before.csv)
 
 
-def _edits_to_the_new_version(reader: Reader, before: Before, namespace: str) -> Iterator[Finding]:
+def _edits_to_the_new_version(reader: Reader, before: OperatorBaseline, namespace: str) -> Iterator[Finding]:
     """Its CSV, Deployments and roles go. Every other object keeps its edits."""
     if before.new_csv and (csv := reader.current(CSV.ref(before.new_csv, namespace))):
         own = {Ref.of(csv), *map(Ref.of, reader.answer(lambda snapshot: own_deployments(snapshot, csv)))}
@@ -158,7 +157,7 @@ def _with_advice(finding: Finding) -> Finding:
     return replace(finding, fix=fix)
 
 
-def _findings(snapshot: Snapshot, before: Before, done: Plan, ref: Ref) -> Iterator[Finding]:
+def _findings(snapshot: Snapshot, before: OperatorBaseline, done: Plan, ref: Ref) -> Iterator[Finding]:
     ours = {before.new_csv, before.csv and name_of(before.csv)}
     subscription = snapshot.get(ref)
     if subscription:
@@ -182,7 +181,9 @@ def _findings(snapshot: Snapshot, before: Before, done: Plan, ref: Ref) -> Itera
     yield from (each for each in done.findings if each.code is Code.ROLLBACK_LIMITED)
 
 
-def _stages(snapshot: Snapshot, before: Before, undone: Operation, ref: Ref) -> Iterator[list[Step]]:
+def _stages(
+    snapshot: Snapshot, before: OperatorBaseline, undone: Operation, ref: Ref
+) -> Iterator[list[Step]]:
     live, was = snapshot.get(ref), before.subscription
     if live and was:
         yield hold_steps(live, str(dig(was, "spec", "channel") or ""))
@@ -220,7 +221,7 @@ def _stages(snapshot: Snapshot, before: Before, undone: Operation, ref: Ref) -> 
         yield [RELEASE.step(ref, "its approval was Automatic", installPlanApproval="Automatic")]
 
 
-def _unwanted(snapshot: Snapshot, before: Before, subscription: Ref) -> Iterator[Ref]:
+def _unwanted(snapshot: Snapshot, before: OperatorBaseline, subscription: Ref) -> Iterator[Ref]:
     """Of what the run created, that which no other operator has come to use."""
     has_neighbours = any(
         Ref.of(each) != subscription for each in snapshot.all(SUBSCRIPTION, subscription.namespace)
@@ -237,7 +238,7 @@ def _unwanted(snapshot: Snapshot, before: Before, subscription: Ref) -> Iterator
                 yield ref
 
 
-def version_stages(snapshot: Snapshot, before: Before, subscription: Ref) -> Iterator[list[Step]]:
+def version_stages(snapshot: Snapshot, before: OperatorBaseline, subscription: Ref) -> Iterator[list[Step]]:
     """Takes the new CSV away, and lets the old one have its Deployments again."""
     old, namespace = before.csv, subscription.namespace
     new = CSV.ref(before.new_csv, namespace) if before.new_csv else None
