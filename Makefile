@@ -3,12 +3,13 @@ BIN := .venv/bin
 READY := .venv/.ready
 TOOLS := $(CURDIR)/.tools
 FREEZER := $(TOOLS)/python
+LOCK := requirements-dev.txt
 RELEASED := 1f20ad0 353def9
 INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
 export KUBECTL_OLM_SOURCE
 
-.PHONY: demo test test-fast test-real record shell programs lint chaos matrix bench wheel krew test-builds test-gitops lint-workflows
+.PHONY: demo test test-fast test-real record shell programs lint lock chaos matrix bench wheel krew test-builds test-gitops lint-workflows
 
 demo: $(READY)
 	$(BIN)/kubectl-olm demo
@@ -41,6 +42,7 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/check_lock.py
 
 chaos matrix: $(READY)
 	$(BIN)/python -m tests.exhaustive.$@
@@ -90,7 +92,12 @@ lint-workflows:
 	GOBIN=$(TOOLS) go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 	$(TOOLS)/actionlint
 
-$(READY): pyproject.toml
+# Fits the lock file to pyproject.toml, and keeps the versions that still fit. UPGRADE=1 takes the newest.
+lock: $(READY)
+	$(BIN)/uv pip compile pyproject.toml --quiet --extra=dev --universal --python-version=3.11 \
+		--annotation-style=line --custom-compile-command='make lock' --output-file=$(LOCK) $(if $(UPGRADE),--upgrade)
+
+$(READY): pyproject.toml $(LOCK)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --requirement $(LOCK) --editable .
 	touch $@

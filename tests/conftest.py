@@ -21,6 +21,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _STARTING_ENVIRONMENT = dict(os.environ)
+# On a busy machine, the longest tests on the real controllers take 15 minutes.
+_LONG_TIMEOUT = 30 * 60
 
 
 def pytest_addoption(parser):
@@ -38,6 +40,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "programs" in item.fixturenames or "api-server" in item.name:
             item.add_marker("control_plane")
+        if "real" in item.fixturenames or item.path.parent.name in ("builds", "gitops"):
+            item.add_marker(pytest.mark.timeout(_LONG_TIMEOUT))
     # The longest must not start last.
     items.sort(key=lambda item: not any(word in item.nodeid for word in ("stuck_operators", "test_paths")))
 
