@@ -83,6 +83,10 @@ def package(name, catalog="operatorhubio-catalog", **channels):
     return make(PACKAGE, name, "olm", status=status | {"packageName": name, "channels": heads})
 
 
+def rolled_out(deployment):
+    return deployment | {"status": {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}}
+
+
 def complaint(kind, reason, message):
     return {"type": kind, "status": "True", "reason": reason, "message": message}
 

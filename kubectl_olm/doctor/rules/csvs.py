@@ -16,7 +16,7 @@ from kubectl_olm.kube.commands import caution, describe, ways_out
 from kubectl_olm.kube.finding import Finding, error, info, warning
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.health.rollout import rollout_of
-from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
+from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import deployment_specs, pod_specs
 from kubectl_olm.olm.csvs import (
@@ -29,7 +29,7 @@ from kubectl_olm.olm.csvs import (
 )
 from kubectl_olm.olm.groups import blames_its_group
 from kubectl_olm.olm.health.operators import missing_deployments, unready_deployments
-from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
+from kubectl_olm.olm.kinds import COPIED_FROM, CSV, INSTALL_PLAN
 from kubectl_olm.olm.operators import OlmSnapshot
 
 _LOOPS = 3
@@ -179,7 +179,7 @@ def _is_being_installed(snapshot: OlmSnapshot, csv: Ref) -> bool:
 
 def unhealthy_deployment(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     """Why a CSV that has succeeded is not healthy, where none of its pods has failed."""
-    if phase_of(csv) != "Succeeded":
+    if phase_of(csv) != "Succeeded" or is_outgoing(csv) or COPIED_FROM in labels_of(csv):
         return None
     state = f"{Ref.of(csv)} is Succeeded, but"
     for ref in missing_deployments(snapshot, csv):

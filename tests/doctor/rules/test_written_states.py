@@ -10,16 +10,17 @@ from kubectl_olm.engine.history.run import Run, State
 from kubectl_olm.olm.kinds import PACKAGES_API
 from kubectl_olm.olm.versions.release import known_facts
 from tests.support.cluster import SERVER_CSV
-from tests.support.operators import Operator, catalog, complaint, group, namespace
+from tests.support.operators import Operator, catalog, complaint, group, namespace, rolled_out
 from tests.support.proxy import Faults
 from tests.support.snapshots import installed, olm_with
 from tests.support.stuck_operators import BYSTANDERS, CASES, ETCD, UNPACK_JOB, failed_unpack
 
 NOW = 2_000_000_000
+VAULT = Operator("vault", "team")  # among the bystanders
 
 
 def findings(*objects):
-    snapshot = olm_with([*BYSTANDERS, *objects], now=NOW)
+    snapshot = olm_with([*BYSTANDERS, rolled_out(VAULT.deployment()), *objects], now=NOW)
     return [each.document() for each in diagnose(snapshot, known_facts())]
 
 

@@ -9,11 +9,11 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.subjects.operators.conditions import csv_runs
 from tests.support.dumps import kubectl_list
 from tests.support.memory.fields import merged
-from tests.support.operators import Operator, catalog, group, namespace
+from tests.support.operators import Operator, catalog, group, namespace, rolled_out
 
 PAY, NEXT = Operator("pay", "team"), Operator("pay", "team", "1.1.0")
 SUBSCRIPTION, PLAN, CSV, DEPLOYMENT = PAY.installed()
-READY = merged(DEPLOYMENT, {"status": {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}})
+READY = rolled_out(DEPLOYMENT)
 
 
 def changed(obj, **patch):
