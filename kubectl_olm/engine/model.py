@@ -17,6 +17,7 @@ from kubectl_olm.engine.history.run import Run
 from kubectl_olm.engine.running.waiting import Wait, Waiter
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.cluster import ClusterWriter, Permission, on_conflict
 from kubectl_olm.kube.finding import Finding, apply_overrides, errors
 from kubectl_olm.kube.kinds import Kind
@@ -223,6 +224,7 @@ class Subject(ABC):
 
     key: str
     title: str  # in a plan's headline
+    addon: Addon  # whose controllers act on its objects
     where_to_look = "'kubectl olm history --all' shows what was done"  # after a rollback has failed
     # In the order that a plan lists them, where the graph leaves a choice.
     actions: tuple[Action, ...]
@@ -243,11 +245,11 @@ class Subject(ABC):
 
     def foreign_objects(self, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
         """Those of the snapshot that somebody else would miss."""
-        return foreign_objects(snapshot, ours)
+        return foreign_objects(self.addon, snapshot, ours)
 
     def is_disposable(self, obj: Obj) -> bool:
         """Whether nobody would miss it if its owner went. `obj` has only its metadata."""
-        return is_disposable(obj)
+        return is_disposable(self.addon, obj)
 
     def made_for(self, obj: Obj) -> Ref | None:
         """The object with which a controller deletes this one, where no owner reference can say so."""

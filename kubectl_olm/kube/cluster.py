@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from kubectl_olm.base.clock import Clock
 from kubectl_olm.base.retry import retry
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
@@ -39,6 +40,7 @@ class Address:
 
 class ClusterReader(Protocol):
     address: Address
+    addon: Addon
     clock: Clock
 
     def now(self) -> float:

@@ -75,8 +75,7 @@ MUTATING_WEBHOOK = Kind(
     _ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", namespaced=False
 )
 
-# By apiVersion and kind. An extension adds its own.
-KNOWN = {(kind.api_version, kind.name): kind for kind in list(globals().values()) if isinstance(kind, Kind)}
+BUILT_IN = tuple(kind for kind in list(globals().values()) if isinstance(kind, Kind))
 
 # Not among those, since only newer clusters serve them.
 ADMISSION_POLICY = Kind(

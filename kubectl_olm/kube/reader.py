@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
-from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
@@ -118,6 +117,7 @@ class Reader:
                 now=self.cluster.now(),
                 kubernetes=self._kubernetes,
                 api_silences=dict(self._api_silences),
+                clean_exits=self.cluster.addon.clean_exits,
             )
 
     def answer(self, question: Callable[[Snapshot], T]) -> T:
@@ -157,7 +157,7 @@ class Reader:
             return self._note(Read(ref), failure, record_failure=record_failure)
 
     def _list(self, kind: Kind, read: Read, settings: Mapping[str, bool], *, record_failure: bool) -> bool:
-        selectors = (read.labels, *(each.list_selectors.get(kind) for each in EXTENSIONS))
+        selectors = (read.labels, self.cluster.addon.list_selectors.get(kind))
         labels, namespace = ",".join(filter(None, selectors)), read.ref.namespace
         failure, whole_in = None, frozenset[str]()
         try:

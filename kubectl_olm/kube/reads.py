@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind, served_versions
-from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.health.pods import PodFailure
 from kubectl_olm.kube.inventory import deletable_kinds
 from kubectl_olm.kube.objects import Obj, name_of
@@ -24,7 +23,7 @@ def read_custom_resources(reader: Reader, crds: Iterable[Obj]) -> None:
         reader.cluster.learn(crd)
         kind = defined_kind(crd)
         if served_versions(crd):
-            reader.items(kind, cached=any(kind in each.list_selectors for each in EXTENSIONS))
+            reader.items(kind, cached=kind in reader.cluster.addon.list_selectors)
         else:  # a list would answer 404, which reads as empty
             reader.could_not(
                 FailedRead("list", kind.resource, "", "", "no version is served"), Read(kind.ref(""))
@@ -62,7 +61,7 @@ def read_refs(reader: Reader, refs: Iterable[Ref]) -> None:
         if ref.name:
             reader.get(ref)
         else:
-            reader.items(kinds.KNOWN[ref.api_version, ref.kind], ref.namespace)
+            reader.items(reader.cluster.addon.known_kinds[ref.api_version, ref.kind], ref.namespace)
 
 
 def read_contents(reader: Reader, holders: Collection[Obj], storeless: Collection[str]) -> None:

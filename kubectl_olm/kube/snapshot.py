@@ -81,6 +81,7 @@ class Snapshot:
     now: float = 0.0  # by the API server's clock
     kubernetes: tuple[int, int] | None = None  # the API server's version, if it was read
     api_silences: Mapping[str, str | None] = field(default_factory=dict)  # of each API asked: why no answer
+    clean_exits: tuple[str, ...] = ()  # containers that exit with code 0 on purpose
 
     def get(self, ref: Ref) -> Obj | None:
         if ref not in self.objects:

@@ -1,20 +1,8 @@
-"""Where objects keep their pod templates, containers and images."""
+"""A pod's containers, and the parts of an image reference."""
 
 from dataclasses import dataclass
 
-from kubectl_olm.kube.extensions import EXTENSIONS
-from kubectl_olm.kube.objects import Obj, list_at, map_at, name_of
-
-
-def deployment_specs(obj: Obj) -> dict[str, Obj]:
-    """The Deployments that an object stands for: itself, or those that a controller makes from it."""
-    if obj["kind"] == "Deployment":
-        return {name_of(obj): map_at(obj, "spec")}
-    return {name: spec for each in EXTENSIONS for name, spec in each.deployments_in(obj).items()}
-
-
-def pod_specs(obj: Obj) -> list[Obj]:
-    return [map_at(spec, "template", "spec") for spec in deployment_specs(obj).values()]
+from kubectl_olm.kube.objects import Obj, list_at
 
 
 def containers(pod_spec: Obj) -> list[Obj]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.extensions import is_derived
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.objects import Obj, annotations_of, field_entries, is_deleting
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import Snapshot
@@ -19,20 +19,20 @@ _WORKLOAD_OWNERS = ("Deployment", "ReplicaSet", "Job")
 FORMER_OWNERS = "kubectl-olm/former-owners"
 
 
-def is_disposable(obj: Obj) -> bool:
+def is_disposable(addon: Addon, obj: Obj) -> bool:
     """Only controllers have written it, and they make it again. Its metadata is enough to tell."""
     ref = Ref.of(obj)
     if ref.is_built_in and ref.kind in (*_BOOKKEEPING, *_TRANSIENT):
         return True
     holds_data = ref.kind in (kinds.VOLUME_CLAIM.name, "PersistentVolume")
-    return bool(field_entries(obj)) and not holds_data and not peoples_entries(obj)
+    return bool(field_entries(obj)) and not holds_data and not peoples_entries(addon, obj)
 
 
 def is_spared(obj: Obj) -> bool:
     return FORMER_OWNERS in annotations_of(obj)
 
 
-def foreign_objects(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
+def foreign_objects(addon: Addon, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
     """The objects that are neither ours, nor made by a controller, nor on their way out."""
 
     def goes_too(owner: Ref) -> bool:
@@ -46,6 +46,6 @@ def foreign_objects(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]
         owned = bool(owners) and all(map(goes_too, owners)) and not is_spared(obj)
         token = "kubernetes.io/service-account.name" in annotations_of(obj)
         built_in = ref.kind in _BOOKKEEPING or (ref.kind, ref.name) in _BUILT_IN
-        return not (ref in ours or owned or token or built_in or is_deleting(obj) or is_derived(obj))
+        return not (ref in ours or owned or token or built_in or is_deleting(obj) or addon.is_generated(obj))
 
     return {ref: obj for ref, obj in sorted(snapshot.objects.items()) if is_foreign(ref, obj)}

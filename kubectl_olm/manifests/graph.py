@@ -1,14 +1,14 @@
 """The dependency graph. Edges come from what objects say, so a new object needs no new code."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.crds import defined_kind
-from kubectl_olm.kube.extensions import is_derived
 from kubectl_olm.kube.objects import Obj, dig, list_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import pod_specs
 
 Edges = Iterator[tuple[Ref, Ref]]
 EdgeRule = Callable[[Ref, Mapping[Ref, Obj]], Edges]  # gives the edges that one object accounts for
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     Graph = nx.DiGraph[Ref]
 
 
-def build_graph(objects: Mapping[Ref, Obj], more_rules: Iterable[EdgeRule]) -> "Graph":
+def build_graph(addon: Addon, objects: Mapping[Ref, Obj], more_rules: Iterable[EdgeRule]) -> "Graph":
     """An edge leads from an object to one that needs it."""
     import networkx as nx  # it takes longer than all the reads of `status`, which needs no graph
 
     graph: Graph = nx.DiGraph()
     graph.add_nodes_from(sorted(objects))
     for ref in sorted(objects):
-        for rule in (_containment, _access, _policies, *more_rules):
+        for rule in (_containment, partial(_access, addon), _policies, *more_rules):
             graph.add_edges_from(edge for edge in rule(ref, objects) if all(end in objects for end in edge))
     graph.remove_edges_from(list(nx.selfloop_edges(graph)))
     return graph
@@ -41,7 +41,7 @@ def _containment(ref: Ref, objects: Mapping[Ref, Obj]) -> Edges:
         yield from ((ref, each) for each in of_kind(objects, defined_kind(objects[ref])))
 
 
-def _access(ref: Ref, objects: Mapping[Ref, Obj]) -> Edges:
+def _access(addon: Addon, ref: Ref, objects: Mapping[Ref, Obj]) -> Edges:
     role = dig(objects[ref], "roleRef")
     if not role:
         return
@@ -50,8 +50,8 @@ def _access(ref: Ref, objects: Mapping[Ref, Obj]) -> Edges:
     for subject in list_at(objects[ref], "subjects"):
         account = kinds.SERVICE_ACCOUNT.ref(subject.get("name", ""), subject.get("namespace", ""))
         yield account, ref
-        for workload in objects if not is_derived(objects[ref]) else ():
-            names = (pod.get("serviceAccountName") for pod in pod_specs(objects[workload]))
+        for workload in objects if not addon.is_generated(objects[ref]) else ():
+            names = (pod.get("serviceAccountName") for pod in addon.pod_specs(objects[workload]))
             if workload.namespace == account.namespace and account.name in names:
                 yield ref, workload
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from kubectl_olm.base.disclosure import is_flag
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.extensions import EXTENSIONS
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange, FieldPath
@@ -44,9 +44,9 @@ class Atomic(dict[str, Any]):
     """A map that is one value."""
 
 
-def with_keyed_lists(obj: Obj) -> Obj:
+def with_keyed_lists(addon: Addon, obj: Obj) -> Obj:
     ref = Ref.of(obj)
-    added = {kind: (*_POD_FIELDS, "rules") for each in EXTENSIONS for kind in each.keyed_kinds}
+    added = dict.fromkeys(addon.keyed_kinds, (*_POD_FIELDS, "rules"))
     known = next((fields for kind, fields in (_KNOWN_FIELDS | added).items() if kind.matches(ref)), ())
     return dict(_branch(obj, "", known))
 

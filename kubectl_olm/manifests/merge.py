@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange, FieldPath, path_text
@@ -34,8 +35,10 @@ class Merged:
     conflicts: tuple[Conflict, ...]
 
 
-def changes(old: Obj, new: Obj) -> list[FieldChange]:
-    found = differences(with_keyed_lists(normalized(old)), with_keyed_lists(normalized(new)))
+def changes(addon: Addon, old: Obj, new: Obj) -> list[FieldChange]:
+    found = differences(
+        with_keyed_lists(addon, normalized(addon, old)), with_keyed_lists(addon, normalized(addon, new))
+    )
     # Annotations too: some tools keep a copy of the whole manifest there.
     is_secret = kinds.SECRET.matches(Ref.of(new))
     return [
@@ -45,23 +48,30 @@ def changes(old: Obj, new: Obj) -> list[FieldChange]:
     ]
 
 
-def local_edits(live: Obj, bases: Sequence[Obj], schema: Obj | None = None) -> list[FieldChange]:
+def local_edits(
+    addon: Addon, live: Obj, bases: Sequence[Obj], schema: Obj | None = None
+) -> list[FieldChange]:
     """The base is the closest one; a value that any of them has is no edit."""
-    nearest = min((changes(base, without_schema_defaults(live, schema, base)) for base in bases), key=len)
+    nearest = min(
+        (changes(addon, base, without_schema_defaults(live, schema, base)) for base in bases), key=len
+    )
     if live["kind"] == "CustomResourceDefinition":  # its spec is always the release's
         nearest = [edit for edit in nearest if edit.path[0] == "metadata" and edit.path != _GENERATOR]
-    trees = [with_keyed_lists(normalized(base)) for base in bases] if nearest else []
+    trees = [with_keyed_lists(addon, normalized(addon, base)) for base in bases] if nearest else []
     return [edit for edit in nearest if not any(_holds(tree, edit.path, edit.new) for tree in trees)]
 
 
 def merge(
-    target: Obj, edits: Iterable[FieldChange], keep: Callable[[FieldChange], bool] = lambda _: False
+    addon: Addon,
+    target: Obj,
+    edits: Iterable[FieldChange],
+    keep: Callable[[FieldChange], bool] = lambda _: False,
 ) -> Merged:
     """`keep` says whether an edit wins a conflict. Conflicts are reported either way."""
     edits = list(edits)
     if not edits:
         return Merged(target, (), ())
-    result, theirs = with_keyed_lists(target), with_keyed_lists(normalized(target))
+    result, theirs = with_keyed_lists(addon, target), with_keyed_lists(addon, normalized(addon, target))
     kept, conflicts = [], []
     for edit in edits:
         if _holds(theirs, edit.path, edit.new):
@@ -95,10 +105,10 @@ def _item_is_gone(tree: Obj, path: FieldPath) -> bool:
     return any(value_at(tree, item) is None for item in inside)
 
 
-def pending_changes(live: Obj, content: Obj, schema: Obj | None) -> list[FieldChange]:
+def pending_changes(addon: Addon, live: Obj, content: Obj, schema: Obj | None) -> list[FieldChange]:
     """What writing `content` would change. `schema` is the one that the object will be under by then."""
     stored = without_schema_defaults(without_unknown_fields(live, schema), schema, content)
-    return changes(stored, content) or list(_emptied(stored, content))
+    return changes(addon, stored, content) or list(_emptied(stored, content))
 
 
 def _emptied(live: Obj, content: Obj) -> Iterator[FieldChange]:
@@ -109,8 +119,8 @@ def _emptied(live: Obj, content: Obj) -> Iterator[FieldChange]:
             yield FieldChange(("spec", key), {}, None)
 
 
-def peoples_edits(live: Obj, base: Obj) -> list[FieldChange]:
+def peoples_edits(addon: Addon, live: Obj, base: Obj) -> list[FieldChange]:
     """What somebody has set since `base`: no controller, nor a webhook on a write of ours."""
-    people = [entry for entry in peoples_entries(live) if entry.get("manager") != FIELD_MANAGER]
-    edits = (edit for edit in local_edits(live, [base]) if edit.new is not None)
+    people = [entry for entry in peoples_entries(addon, live) if entry.get("manager") != FIELD_MANAGER]
+    edits = (edit for edit in local_edits(addon, live, [base]) if edit.new is not None)
     return [edit for edit in edits if any(entry in people for entry in owning_entries(live, edit.path))]

@@ -13,9 +13,9 @@ from typing import Any
 
 import durationpy
 
-from kubectl_olm.kube.extensions import EXTENSIONS
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.objects import LAST_APPLIED, Obj, checksum, list_at, map_at
-from kubectl_olm.kube.workloads import Image, containers, deployment_specs
+from kubectl_olm.kube.workloads import Image, containers
 
 _ADDED_BY_CONTROLLERS = re.compile(
     rf"{re.escape(LAST_APPLIED)}|deployment\.kubernetes\.io/revision|kubernetes\.io/metadata\.name"
@@ -51,20 +51,22 @@ _VERBATIM = ("labels", "annotations", "nodeSelector", "matchLabels", "versions")
 _QUANTITY_FIELDS = re.compile(r"cpu|memory|(ephemeral-)?storage|hugepages-.*|sizeLimit|divisor")
 
 
-def without_server_fields(obj: Obj) -> Obj:
+def without_server_fields(addon: Addon, obj: Obj) -> Obj:
     """What an installer could have sent: no status, no bookkeeping, no controller's labels."""
     dropped = ("status", "metadata", *_SERVER_FIELDS.get(obj["kind"], ()))
     written = {key: value for key, value in obj.items() if key not in dropped}
     metadata = {key: obj["metadata"][key] for key in ("name", "namespace") if obj["metadata"].get(key)}
     if obj["kind"] == "Job":  # its selector names the old Job's UID
         template = obj["spec"]["template"]
-        written["spec"] = obj["spec"] | {"template": template | {"metadata": _own_marks(template)}}
+        written["spec"] = obj["spec"] | {
+            "template": template | {"metadata": _own_labels_and_annotations(addon, template)}
+        }
         written["spec"].pop("selector", None)
-    return written | {"metadata": metadata | _own_marks(obj)}
+    return written | {"metadata": metadata | _own_labels_and_annotations(addon, obj)}
 
 
-def _own_marks(obj: Obj) -> Obj:
-    added = (_ADDED_BY_CONTROLLERS, *(each.marks for each in EXTENSIONS))
+def _own_labels_and_annotations(addon: Addon, obj: Obj) -> Obj:
+    added = (_ADDED_BY_CONTROLLERS, addon.added_keys)
     marks = {
         field: {
             k: v
@@ -76,13 +78,12 @@ def _own_marks(obj: Obj) -> Obj:
     return {field: values for field, values in marks.items() if values}
 
 
-def normalized(obj: Obj) -> Obj:
-    plain: Obj = _without_defaults(without_server_fields(obj), "")
+def normalized(addon: Addon, obj: Obj) -> Obj:
+    plain: Obj = _without_defaults(addon, without_server_fields(addon, obj), "")
     spec = map_at(plain, "spec")
-    for deployment in deployment_specs(plain).values():
+    for deployment in addon.deployment_specs(plain).values():
         _spell_out(deployment)
-    for extension in EXTENSIONS:
-        extension.respell(plain)
+    addon.canonicalize(plain)
     if plain["kind"] == "CustomResourceDefinition":
         names = map_at(spec, "names")
         names.setdefault("listKind", f"{names.get('kind')}List")
@@ -93,8 +94,8 @@ def normalized(obj: Obj) -> Obj:
     return plain
 
 
-def content_hash(obj: Obj | None) -> str | None:
-    return checksum(normalized(obj)) if obj else None
+def content_hash(addon: Addon, obj: Obj | None) -> str | None:
+    return checksum(normalized(addon, obj)) if obj else None
 
 
 def _spell_out(deployment: Obj) -> None:
@@ -109,18 +110,16 @@ def _spell_out(deployment: Obj) -> None:
         container.setdefault("imagePullPolicy", "Always" if floating else "IfNotPresent")
 
 
-def _without_defaults(value: Any, field: str) -> Any:
+def _without_defaults(addon: Addon, value: Any, field: str) -> Any:
     if field in _VERBATIM and isinstance(value, dict | list):
         return value.copy()
     if isinstance(value, list):
-        return [_without_defaults(item, field) for item in value]
+        return [_without_defaults(addon, item, field) for item in value]
     if not isinstance(value, dict):
         return value
-    defaults, kept = _DEFAULTS.get(field, {}), {}
-    for extension in EXTENSIONS:
-        defaults = defaults | extension.defaults.get(field, {})
+    defaults, kept = _DEFAULTS.get(field, {}) | addon.defaults.get(field, {}), {}
     for key, child in value.items():
-        child = _without_defaults(child, key)
+        child = _without_defaults(addon, child, key)
         if child in (None, "", [], {}) and not (key in _MEANINGFUL and child == {}):
             continue
         if key not in defaults or defaults[key] != child:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from kubectl_olm.kube.extensions import controller_managers
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.objects import FIELD_MANAGER, LAST_APPLIED, Obj, dig, field_entries, map_at
 from kubectl_olm.manifests.field_change import FieldPath
 from kubectl_olm.manifests.keyed_lists import ITEM_KEYS, put
@@ -40,9 +40,9 @@ def content_entries(obj: Obj | None) -> list[Obj]:
     return [entry for entry in field_entries(obj) if not entry.get("subresource")]
 
 
-def peoples_entries(obj: Obj | None) -> list[Obj]:
+def peoples_entries(addon: Addon, obj: Obj | None) -> list[Obj]:
     """Those of installers and editors, without those of controllers."""
-    controllers = {*_BUILT_IN_CONTROLLERS, *controller_managers()}
+    controllers = {*_BUILT_IN_CONTROLLERS, *addon.managers}
     return [
         entry
         for entry in content_entries(obj)
@@ -51,9 +51,9 @@ def peoples_entries(obj: Obj | None) -> list[Obj]:
     ]
 
 
-def editors(obj: Obj | None) -> list[str]:
+def editors(addon: Addon, obj: Obj | None) -> list[str]:
     """The field managers that are neither a controller nor this program."""
-    return sorted({entry.get("manager", "") for entry in peoples_entries(obj)} - {FIELD_MANAGER})
+    return sorted({entry.get("manager", "") for entry in peoples_entries(addon, obj)} - {FIELD_MANAGER})
 
 
 def combined_entries(*objects: Obj | None) -> list[Obj]:
@@ -66,7 +66,7 @@ def combined_entries(*objects: Obj | None) -> list[Obj]:
     return list(found.values())
 
 
-def installers(objects: Iterable[Obj]) -> set[str]:
+def installers(addon: Addon, objects: Iterable[Obj]) -> set[str]:
     """Must be asked before the annotation is stripped, since its owner is the evidence."""
     names = set(_INSTALLERS)
     for obj in objects:
@@ -74,7 +74,7 @@ def installers(objects: Iterable[Obj]) -> set[str]:
         for entry in content_entries(obj):
             if any(dig(entry, "fieldsV1", *sign) is not None for sign in signs):
                 names.add(entry["manager"])
-    return names - {FIELD_MANAGER, *controller_managers()}
+    return names - {FIELD_MANAGER, *addon.managers}
 
 
 def converted(obj: Obj, managers: Collection[str]) -> list[Obj] | None:
@@ -97,7 +97,7 @@ def converted(obj: Obj, managers: Collection[str]) -> list[Obj] | None:
     return _with_ours(obj, fields, [entry for entry in field_entries(obj) if entry not in taken])
 
 
-def claiming(live: Obj, content: Obj) -> list[Obj] | None:
+def claiming(addon: Addon, live: Obj, content: Obj) -> list[Obj] | None:
     """Entries under which applying `content` removes all that it lacks; None if it does already.
 
     An apply removes only what its manager alone owns. After a server-side install nobody owns the
@@ -106,7 +106,7 @@ def claiming(live: Obj, content: Obj) -> list[Obj] | None:
     ours = _our_fields(live)
     others = copy.deepcopy([each for each in field_entries(live) if not _is_ours(each)])
     claimed = False
-    for path in dropped_fields(live, content):
+    for path in dropped_fields(addon, live, content):
         rivals = [entry["fieldsV1"] for entry in others if dig(entry, "fieldsV1", *path) is not None]
         if rivals or dig(ours, *path) is None:
             claimed = True
@@ -116,7 +116,7 @@ def claiming(live: Obj, content: Obj) -> list[Obj] | None:
     return _with_ours(live, ours, [entry for entry in others if entry.get("fieldsV1")]) if claimed else None
 
 
-def dropped_fields(live: Obj, content: Obj) -> Iterator[FieldPath]:
+def dropped_fields(addon: Addon, live: Obj, content: Obj) -> Iterator[FieldPath]:
     """In the notation of managedFields."""
 
     def walk(old: Any, new: Any, path: FieldPath) -> Iterator[FieldPath]:
@@ -127,7 +127,7 @@ def dropped_fields(live: Obj, content: Obj) -> Iterator[FieldPath]:
             else:
                 yield (*path, key)
 
-    yield from walk(normalized(live), normalized(content), ())
+    yield from walk(normalized(addon, live), normalized(addon, content), ())
     if (
         dig(live, "spec", "strategy", "rollingUpdate")
         and dig(content, "spec", "strategy", "type") == "Recreate"
@@ -135,7 +135,7 @@ def dropped_fields(live: Obj, content: Obj) -> Iterator[FieldPath]:
         yield ("f:spec", "f:strategy", "f:rollingUpdate")
 
 
-def our_share(live: Obj, content: Obj) -> Obj:
+def our_share(addon: Addon, live: Obj, content: Obj) -> Obj:
     """`content` without the fields that only another manager owns and that already have their value."""
 
     def walk(value: Any, wanted: Any, actual: Any, path: FieldPath) -> Any:
@@ -162,7 +162,7 @@ def our_share(live: Obj, content: Obj) -> Obj:
     foreign = [
         map_at(each, "fieldsV1") for each in field_entries(live) if each.get("manager") != FIELD_MANAGER
     ]
-    return dict(walk(content, normalized(content), normalized(live), ()))
+    return dict(walk(content, normalized(addon, content), normalized(addon, live), ()))
 
 
 def owning_entries(live: Obj, path: FieldPath) -> list[Obj]:
@@ -249,7 +249,7 @@ def same_entries(one: list[Obj], other: list[Obj]) -> bool:
     return comparable(one) == comparable(other)
 
 
-def claiming_for(manager: str, live: Obj, content: Obj) -> list[Obj] | None:
+def claiming_for(addon: Addon, manager: str, live: Obj, content: Obj) -> list[Obj] | None:
     """As `claiming`, for an apply that another tool will make."""
 
     def swapped(entries: list[Obj]) -> list[Obj]:
@@ -257,5 +257,5 @@ def claiming_for(manager: str, live: Obj, content: Obj) -> list[Obj] | None:
         return [each | {"manager": names.get(each["manager"], each["manager"])} for each in entries]
 
     metadata = live["metadata"] | {"managedFields": swapped(field_entries(live))}
-    entries = claiming(live | {"metadata": metadata}, content)
+    entries = claiming(addon, live | {"metadata": metadata}, content)
     return entries and swapped(entries)

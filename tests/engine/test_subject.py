@@ -22,6 +22,7 @@ from kubectl_olm.engine.settings import Options, RunSettings
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.addon import OLM
 from tests.support.environment import ROOT
 from tests.support.memory.api import MemoryApi
 from tests.support.operators import crd, make
@@ -35,6 +36,7 @@ def answered(step, context):
 
 class Errand(Subject):
     key = "errand/default"
+    addon = OLM
     actions = (APPLY, RESTORE_OWNERSHIP, PRUNE, WAIT)
     conditions: ClassVar = {"answered": answered}
 

@@ -140,7 +140,7 @@ def escalation(obj: Obj, plan: Plan) -> Needs:
 
 def server_dry_run(cluster: ClusterWriter, live: Obj, content: Obj) -> Obj:
     """What the server would store. A patch of whole fields shows it what conversion and apply would leave."""
-    own = without_server_fields(live)
+    own = without_server_fields(cluster.addon, live)
     fields = {f"/{key}": content.get(key) for key in {*own, *content} - {"apiVersion", "kind", "metadata"}}
     for marks, read in (("labels", labels_of), ("annotations", annotations_of)):
         added = {
@@ -156,7 +156,7 @@ def as_admitted(cluster: ClusterWriter, live: Obj, contents: Iterable[Obj]) -> l
     admitted = []
     for content in contents:
         with suppress(ApiError):
-            admitted.append(server_dry_run(cluster, live, without_server_fields(content)))
+            admitted.append(server_dry_run(cluster, live, without_server_fields(cluster.addon, content)))
     return admitted
 
 
@@ -201,10 +201,12 @@ def _apply(step: Step, context: RunContext, schema: Obj | None, live: Obj | None
         live = None
     if live is None:
         live = cluster.apply(content)
-    elif pending_changes(live, content := _with_later_edits(step, context, live, schema), schema):
-        if (entries := ownership.claiming(live, content)) is not None:
+    elif pending_changes(
+        cluster.addon, live, content := _with_later_edits(step, context, live, schema), schema
+    ):
+        if (entries := ownership.claiming(cluster.addon, live, content)) is not None:
             live = cluster.patch(step.ref, entries_patch(live, entries))
-        body = ownership.our_share(live, content)
+        body = ownership.our_share(cluster.addon, live, content)
         unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
         live = cluster.apply(body | {"metadata": body["metadata"] | unchanged})
     genuine = [each for each in field_entries(live) if each.get("manager") != ownership.INVENTED_MANAGER]
@@ -213,13 +215,17 @@ def _apply(step: Step, context: RunContext, schema: Obj | None, live: Obj | None
 
 def _with_later_edits(step: Step, context: RunContext, live: Obj, schema: Obj | None) -> Obj:
     """Hours may pass between a plan and its resume."""
-    content = step.content or {}
+    cluster, content = context.cluster, step.content or {}
     bases = [
         without_unknown_fields(each, schema) for each in (context.plan.before.get(step.ref), content) if each
     ]
-    merged = merge(content, local_edits(live, bases, schema))
+    merged = merge(cluster.addon, content, local_edits(cluster.addon, live, bases, schema))
     if merged.conflicts:
-        merged = merge(content, local_edits(live, bases + as_admitted(context.cluster, live, bases), schema))
+        merged = merge(
+            cluster.addon,
+            content,
+            local_edits(cluster.addon, live, bases + as_admitted(cluster, live, bases), schema),
+        )
     for conflict in merged.conflicts:
         message = f"it was edited during the run, at {conflict.describe('the plan', 'the target')}"
         raise OlmError(message, code=Code.CHANGED_MEANWHILE)

@@ -33,7 +33,7 @@ class Prune(Action):
         live = planned and reader.current(ref)
         if not (planned and live) or is_deleting(live) or uid_of(live) != uid_of(planned):
             return
-        if fields := [path_text(edit.path) for edit in peoples_edits(live, planned)]:
+        if fields := [path_text(edit.path) for edit in peoples_edits(plan.subject.addon, live, planned)]:
             message = f"{ref} is to be deleted, but was edited since the plan, at {join(fields)}"
             finding = error(Code.EDITED_SINCE, message, ref, "save it, then --allow edited-since")
             yield replace(finding, lost=tuple(f"{ref} at {each}" for each in fields))

@@ -10,6 +10,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.base.yaml_input import load_documents, read_file
 from kubectl_olm.engine.model import API_VERSION, Plan
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.objects import Obj, checksum, dig, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.normalize import normalized
@@ -18,25 +19,27 @@ from kubectl_olm.manifests.ownership import peoples_entries
 SCHEMA_FILE = Path(__file__).with_name("plan.schema.json")
 
 
-def _digest(obj: Obj | None) -> str | None:
+def _digest(addon: Addon, obj: Obj | None) -> str | None:
     """It covers no withheld value, which could be guessed from it. Counters and times tell if one changed."""
     if obj is None:
         return None
-    plain = normalized(obj)
+    plain = normalized(addon, obj)
     if (safe := chosen(plain, hidden)) == plain:
         return checksum(plain)
-    edits = sorted(str(entry.get("time")) for entry in peoples_entries(obj))
+    edits = sorted(str(entry.get("time")) for entry in peoples_entries(addon, obj))
     return checksum([safe, obj["metadata"].get("generation"), edits])
 
 
-def plan_document(plan: Plan, cluster: Obj, digest: Callable[[Obj | None], str | None] = _digest) -> Obj:
+def plan_document(
+    plan: Plan, cluster: Obj, digest: Callable[[Addon, Obj | None], str | None] = _digest
+) -> Obj:
     """Objects are bound by their content, since resourceVersions move with every status update."""
-    after = plan.written
+    addon, after = plan.subject.addon, plan.written
     objects = [
         {
             "object": ref.document(),
-            "before": digest(plan.before.get(ref)),
-            "after": digest(after.get(ref)),
+            "before": digest(addon, plan.before.get(ref)),
+            "after": digest(addon, after.get(ref)),
         }
         for ref in sorted({*plan.before, *after})
     ]

@@ -8,11 +8,10 @@ from itertools import pairwise, product
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.model import Step, Subject, with_unique_ids
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.crds import is_holder
-from kubectl_olm.kube.extensions import is_derived
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.manifests.graph import build_graph
 
 
@@ -22,7 +21,7 @@ def in_order(
     """Returns the steps with their needs, and the edges between the objects."""
     import networkx as nx
 
-    graph = build_graph(objects, subject.edge_rules)
+    graph = build_graph(subject.addon, objects, subject.edge_rules)
     by_id = {step.id: step for step in with_unique_ids(steps)}
     ranked = sorted(by_id.values(), key=lambda step: (subject.actions.index(step.action), step.ref))
     order: nx.DiGraph[str] = nx.DiGraph()
@@ -30,7 +29,7 @@ def in_order(
     order.add_edges_from((need, step.id) for step in ranked for need in step.needs)
     if nx.is_directed_acyclic_graph(graph):
         later = {ref: nx.descendants(graph, ref) for ref in graph}
-        pairs = (*_rules(ranked, later, objects), *subject.step_order(ranked, objects))
+        pairs = (*_rules(subject.addon, ranked, later, objects), *subject.step_order(ranked, objects))
         order.add_edges_from((first.id, then.id) for first, then in pairs if first is not then)
     if not (nx.is_directed_acyclic_graph(graph) and nx.is_directed_acyclic_graph(order)):
         raise OlmError("the release's objects depend on each other in a circle, so they have no safe order")
@@ -42,7 +41,7 @@ def in_order(
 
 
 def _rules(
-    steps: list[Step], later: Mapping[Ref, set[Ref]], objects: Mapping[Ref, Obj]
+    addon: Addon, steps: list[Step], later: Mapping[Ref, set[Ref]], objects: Mapping[Ref, Obj]
 ) -> Iterator[tuple[Step, Step]]:
     on_object: dict[Ref, list[Step]] = defaultdict(list)
     for step in steps:
@@ -57,18 +56,18 @@ def _rules(
     )
     for write, prune in product(writes, prunes):
         # An old release's pods may not start under the newer one's policies; all else goes once it is unused.
-        early = kinds.NETWORK_POLICY.matches(prune.ref) and bool(deployment_specs(write.content or {}))
+        early = kinds.NETWORK_POLICY.matches(prune.ref) and bool(addon.deployment_specs(write.content or {}))
         if early or not kinds.NETWORK_POLICY.matches(prune.ref) or kinds.NETWORK_POLICY.matches(write.ref):
             yield (prune, write) if early else (write, prune)
-    own = [step for step in prunes if not is_leftover(step, objects)]
+    own = [step for step in prunes if not is_leftover(addon, step, objects)]
     yield from ((first, then) for first, then in product(own, own) if first.ref in later.get(then.ref, ()))
     holders = [step for step in own if is_holder(step.ref)]
     yield from ((crd, then) for crd, then in product(holders, holders) if crd.ref.kind < then.ref.kind)
 
 
-def is_leftover(step: Step, objects: Mapping[Ref, Obj]) -> bool:
+def is_leftover(addon: Addon, step: Step, objects: Mapping[Ref, Obj]) -> bool:
     """Whether a controller made the step's object, so that only the subject knows when it may go."""
-    return step.all_matching or (step.ref in objects and is_derived(objects[step.ref]))
+    return step.all_matching or (step.ref in objects and addon.is_generated(objects[step.ref]))
 
 
 def in_sequence(*stages: Iterable[Step]) -> list[Step]:

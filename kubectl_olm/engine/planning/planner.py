@@ -11,6 +11,7 @@ from kubectl_olm.engine.model import Action, Operation, Plan, Step, Subject
 from kubectl_olm.engine.planning.ordering import in_order
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.crds import defining, holds, is_holder
 from kubectl_olm.kube.finding import Finding, apply_overrides, error, loss_of
 from kubectl_olm.kube.objects import LAST_APPLIED, Obj, annotations_of, is_deleting
@@ -60,7 +61,7 @@ def plan_toward(goal: Goal, snapshot: Snapshot, options: Options) -> Plan:
         live, content = live_unless_deleting(snapshot, ref), without_unknown_fields(wanted, schema)
         if live is None:
             steps.append(Step(action, ref, goal.why_missing.get(ref, "it is missing"), content=content))
-        elif found := pending_changes(live, content, schema):
+        elif found := pending_changes(goal.subject.addon, live, content, schema):
             steps.append(write_step(action, content, found))
         elif ref in goal.forced:
             steps.append(Step(action, ref, goal.forced[ref], content=content))
@@ -158,7 +159,7 @@ def _short_name(change: FieldChange) -> str:
     return path_text(path[max(starts, default=-1) + 1 :][:1])
 
 
-def skipped_refs(patterns: Iterable[str], refs: Iterable[Ref]) -> set[Ref]:
+def skipped_refs(addon: Addon, patterns: Iterable[str], refs: Iterable[Ref]) -> set[Ref]:
     """A pattern is KIND/NAME or KIND/NAMESPACE/NAME, with the kind spelled as kubectl allows."""
     refs, skipped = list(refs), set()
     for pattern in patterns:
@@ -166,7 +167,7 @@ def skipped_refs(patterns: Iterable[str], refs: Iterable[Ref]) -> set[Ref]:
         found = {
             ref
             for ref in refs
-            if name in (ref.name, ref.path) and _is_called(ref, kind.lower().partition(".")[0])
+            if name in (ref.name, ref.path) and _is_called(addon, ref, kind.lower().partition(".")[0])
         }
         if not found:
             raise OlmError(
@@ -177,8 +178,8 @@ def skipped_refs(patterns: Iterable[str], refs: Iterable[Ref]) -> set[Ref]:
     return skipped
 
 
-def _is_called(ref: Ref, word: str) -> bool:
-    known = kinds.KNOWN.get((ref.api_version, ref.kind))
+def _is_called(addon: Addon, ref: Ref, word: str) -> bool:
+    known = addon.known_kinds.get((ref.api_version, ref.kind))
     return word == ref.kind.lower() or (
         known is not None and word in filter(None, (known.plural, known.short))
     )

@@ -12,9 +12,9 @@ from kubectl_olm.engine.model import Operation, Plan, Step
 from kubectl_olm.engine.planning.planner import Goal, live_unless_deleting, skipped_refs
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import holds, is_holder, served_versions
-from kubectl_olm.kube.extensions import controller_managers
 from kubectl_olm.kube.finding import Finding, Severity, error, info, warning
 from kubectl_olm.kube.objects import (
     FIELD_MANAGER,
@@ -85,13 +85,15 @@ def _goal(
     snapshot: Snapshot,
 ) -> Goal:
     """`admitted` has what the server makes of an object's old and new content, where that is in doubt."""
-    goal = Goal.undoing(plan)
+    goal, addon = Goal.undoing(plan), plan.subject.addon
     touched, written = {step.ref for step in plan.steps if step.action.is_restorable}, plan.written
-    skipped = skipped_refs(options.skip, touched)
+    skipped = skipped_refs(addon, options.skip, touched)
     goal.findings += (warning(Code.SKIPPED, f"{ref} is not rolled back", ref) for ref in sorted(skipped))
     for ref in sorted((touched - skipped) & plan.before.keys()):
         prior, live = plan.before[ref], live_unless_deleting(snapshot, ref)
-        remade = live and ref in plan.deleted and uid_of(live) != uid_of(prior) and not _is_our_work(live)
+        remade = (
+            live and ref in plan.deleted and uid_of(live) != uid_of(prior) and not _is_our_work(addon, live)
+        )
         if not (remade or is_deleting(prior) or ref in left_alone):
             _restore(
                 goal, snapshot, prior, [*filter(None, [written.get(ref)]), *admitted.get(ref, ())], options
@@ -99,7 +101,9 @@ def _goal(
     new = {ref: content for ref, content in written.items() if ref not in plan.before}
     # One that could not be read gets a step too, and the planner then refuses.
     created = {
-        ref for ref in new.keys() - skipped if _is_our_work(snapshot.get(ref)) or snapshot.why_unknown(ref)
+        ref
+        for ref in new.keys() - skipped
+        if _is_our_work(addon, snapshot.get(ref)) or snapshot.why_unknown(ref)
     }
     _remove_created(goal, snapshot, created - _edited_and_kept(goal, snapshot, created, new, options), new)
     if plan.operation is Operation.UNINSTALL:
@@ -107,19 +111,22 @@ def _goal(
     return goal
 
 
-def _is_our_work(live: Obj | None) -> bool:
+def _is_our_work(addon: Addon, live: Obj | None) -> bool:
     """An object with no fields, such as a ServiceAccount, has no managers at all."""
-    managers = {entry.get("manager") for entry in peoples_entries(live)}
+    managers = {entry.get("manager") for entry in peoples_entries(addon, live)}
     return live is not None and (FIELD_MANAGER in managers or not managers)
 
 
 def _restore(goal: Goal, snapshot: Snapshot, prior: Obj, written: list[Obj], options: Options) -> None:
-    ref, content = Ref.of(prior), without_server_fields(prior)
+    addon = goal.subject.addon
+    ref, content = Ref.of(prior), without_server_fields(addon, prior)
     live, schema = live_unless_deleting(snapshot, ref), schema_for(snapshot.held(kinds.CRD), ref)
     goal.why_missing[ref] = "it was there before the run"
     if live:
         bases = [without_unknown_fields(each, schema) for each in (*written, content)]
-        merged = merge(content, local_edits(live, bases, schema), lambda _: options.on_conflict == "keep")
+        merged = merge(
+            addon, content, local_edits(addon, live, bases, schema), lambda _: options.on_conflict == "keep"
+        )
         content = merged.content
         for conflict in merged.conflicts:
             message = f"{ref} was edited since the run, at {conflict.describe('the run', 'the checkpoint')}"
@@ -134,8 +141,10 @@ def _restore(goal: Goal, snapshot: Snapshot, prior: Obj, written: list[Obj], opt
     untouched = (
         live is not None
         and annotations_of(live).get(LAST_APPLIED) == annotation
-        and same_entries(_installed_entries(field_entries(live)), _installed_entries(restored(live, prior)))
-        and not pending_changes(live, without_unknown_fields(content, schema), schema)
+        and same_entries(
+            _installed_entries(addon, field_entries(live)), _installed_entries(addon, restored(live, prior))
+        )
+        and not pending_changes(addon, live, without_unknown_fields(content, schema), schema)
     )
     if not untouched:
         metadata = {"managedFields": content_entries(prior), "annotations": {LAST_APPLIED: annotation}}
@@ -143,17 +152,17 @@ def _restore(goal: Goal, snapshot: Snapshot, prior: Obj, written: list[Obj], opt
         goal.steps.append(Step(RESTORE_OWNERSHIP, ref, reason, content={"metadata": metadata}))
 
 
-def _installed_entries(entries: list[Obj]) -> list[Obj]:
-    return [entry for entry in entries if entry.get("manager") not in controller_managers()]
+def _installed_entries(addon: Addon, entries: list[Obj]) -> list[Obj]:
+    return [entry for entry in entries if entry.get("manager") not in addon.managers]
 
 
 def _edited_and_kept(
     goal: Goal, snapshot: Snapshot, created: set[Ref], new: Mapping[Ref, Obj], options: Options
 ) -> set[Ref]:
     """What a kept object needs stays with it: a policy that denies all traffic must not stay alone."""
-    edited = set()
+    addon, edited = goal.subject.addon, set()
     for ref in sorted(created & snapshot.objects.keys()):
-        if fields := [path_text(edit.path) for edit in peoples_edits(snapshot.objects[ref], new[ref])]:
+        if fields := [path_text(edit.path) for edit in peoples_edits(addon, snapshot.objects[ref], new[ref])]:
             edited.add(ref)
             message = f"the run created {ref}, and it was edited since, at {join(fields)}"
             fix = "keep it with --on-conflict keep, or delete it with --allow edited-since"
@@ -162,7 +171,7 @@ def _edited_and_kept(
         return set()
     import networkx as nx
 
-    graph = build_graph({ref: new[ref] for ref in created}, goal.subject.edge_rules)
+    graph = build_graph(addon, {ref: new[ref] for ref in created}, goal.subject.edge_rules)
     kept = edited | {needed for ref in edited for needed in nx.ancestors(graph, ref)}
     goal.findings.append(
         warning(Code.NOT_PRUNED, f"these stay, for the sake of those edits: {join(sorted(kept))}")

@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, dataclass
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
 from kubectl_olm.kube.commands import kubectl
-from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.finding import Finding, Severity
 from kubectl_olm.kube.health.evidence import events_of, known_words, log_of, quoted, warnings_of
 from kubectl_olm.kube.objects import Obj, condition, dig, list_at, map_at
@@ -116,7 +115,7 @@ def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> PodFailure | None:
     killed_by_probe = any(each.get("reason") == "Killing" for each in probes) or (
         ended.get("exitCode") in (0, 137, 143) and any("Readiness" not in each["message"] for each in probes)
     )
-    on_purpose = any(name in each.clean_exits for each in EXTENSIONS)
+    on_purpose = name in snapshot.clean_exits
     exits_in_vain = restarts > 1 and (killed_by_probe or not on_purpose)
     if not (has_crashed(state) or exits_in_vain):
         return None

@@ -3,7 +3,6 @@
 import copy
 import re
 import threading
-from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict
@@ -13,10 +12,11 @@ from urllib.parse import quote
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.cluster import Address, ClusterWriter, Permission
 from kubectl_olm.kube.crds import defined_kind, schemas
 from kubectl_olm.kube.errors import ApiError, ignoring
-from kubectl_olm.kube.kinds import KNOWN, POD, Kind
+from kubectl_olm.kube.kinds import POD, Kind
 from kubectl_olm.kube.live.client import JSON, RETRY_SECONDS, Client
 from kubectl_olm.kube.live.watch import RESTARTED, follow
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig, list_at
@@ -40,14 +40,14 @@ def path_of(kind: Kind, namespace: str = "", name: str = "") -> str:
 class Api:
     """A ClusterWriter, whose methods are described there."""
 
-    def __init__(self, client: Client, manager: str = FIELD_MANAGER) -> None:
+    def __init__(self, client: Client, addon: Addon, manager: str = FIELD_MANAGER) -> None:
         connection = client.connection
-        self.client, self.clock = client, client.clock
+        self.client, self.clock, self.addon = client, client.clock, addon
         self.address = Address(connection.server, connection.context, connection.namespace)
         self.retry_seconds = RETRY_SECONDS
         self._manager = manager
         self._before_write: Callable[[], None] = lambda: None
-        self._kinds = ChainMap({}, KNOWN)
+        self._kinds = dict(addon.known_kinds)
         self._discovery_lock = threading.Lock()
 
     def guarded(self, check: Callable[[], None]) -> "Api":

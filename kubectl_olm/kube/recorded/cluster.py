@@ -3,16 +3,15 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 from kubectl_olm.base.clock import Clock
-from kubectl_olm.kube import kinds
-from kubectl_olm.kube.cluster import ClusterWriter, Permission
+from kubectl_olm.kube.addon import Addon
+from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter, Permission
 from kubectl_olm.kube.crds import defined_kind, schemas
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
-from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.recorded.recording import LogKey, Recording, Refusal, is_selected
@@ -20,6 +19,8 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Read
 
 T = TypeVar("T")
+# The namespace whose objects of a kind are also listed in every other, if there is one and it can be told.
+SharedNamespace = Callable[[ClusterReader, Kind], str | None]
 
 
 class _StoppedClock(Clock):
@@ -30,11 +31,11 @@ class _StoppedClock(Clock):
 class RecordedCluster:
     """A ClusterReader, whose methods are described there."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording, self.address = recording, recording.address
+    def __init__(self, recording: Recording, addon: Addon, shared_namespace: SharedNamespace) -> None:
+        self.recording, self.address, self.addon = recording, recording.address, addon
         self.clock: Clock = _StoppedClock()
-        self._kinds = dict(kinds.KNOWN)
-        self._shared_from = cache(self._find_shared_from)  # it goes through all Deployments
+        self._kinds = dict(addon.known_kinds)
+        self._shared_namespace = cache(partial(shared_namespace, self))  # it goes through all Deployments
 
     def obtain(self, kind: Kind, read: Read, *, cached: bool = False) -> None:
         """Comes before each answer, for a subclass that fills its recording on demand."""
@@ -76,7 +77,7 @@ class RecordedCluster:
         self.obtain(kind, read := Read(ref))
         if found := self.recording.held(ref):
             return found[-1]
-        if self.recording.covers(read):
+        if self._covers(read):
             return None
         refusal = self.recording.refusal_of(read)
         raise ApiError(*refusal) if refusal else NotRecordedError()
@@ -96,7 +97,7 @@ class RecordedCluster:
         recording, read = self.recording, Read(kind.ref("", namespace), labels, fields)
         self.obtain(kind, read, cached=cached)
         found = [obj for obj in recording.held(read.ref) if is_selected(obj, labels, fields)]
-        if namespace and (shared := self._shared_from(kind)) and shared != namespace:
+        if namespace and (shared := self._shared_namespace(kind)) and shared != namespace:
             found += (obj for obj in recording.held(kind.ref("", shared)) if is_selected(obj, labels, fields))
         if recording.covers(read):
             yield from found
@@ -116,9 +117,10 @@ class RecordedCluster:
     def ask_live(self, key: str, question: Callable[[ClusterWriter], list[Obj]]) -> list[Obj]:
         return list(_answer(self.recording.extras.get("answers", {}).get(key)))
 
-    def _find_shared_from(self, kind: Kind) -> str | None:
-        """The namespace whose objects of that kind are listed in every other."""
-        return next((each.shared_from[kind](self) for each in EXTENSIONS if kind in each.shared_from), None)
+    def _covers(self, read: Read) -> bool:
+        """A list that leaves out the copies, which nobody reads, is enough to answer a get."""
+        selectors = (text for each, text in self.addon.list_selectors.items() if each.matches(read.ref))
+        return self.recording.covers(Read(read.ref, next(selectors, "")) if read.ref.name else read)
 
     def _may_be_served(self, kind: Kind) -> bool:
         return self.recording.apis is None or any(

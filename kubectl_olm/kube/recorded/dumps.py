@@ -9,7 +9,7 @@ import re
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -19,12 +19,12 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
 from kubectl_olm.base.yaml_input import Budget, read_values
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.cluster import Address
-from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, dig, field_entries, is_object, labels_of, list_at, map_at, name_of
 from kubectl_olm.kube.recorded.archives import Member, members_of
-from kubectl_olm.kube.recorded.cluster import RecordedCluster
+from kubectl_olm.kube.recorded.cluster import RecordedCluster, SharedNamespace
 from kubectl_olm.kube.recorded.recorder import LOG_LINES
 from kubectl_olm.kube.recorded.recording import LogKey, Recording, is_selected
 from kubectl_olm.kube.recorded.snapshot_format import decode_snapshot, is_snapshot
@@ -47,6 +47,8 @@ _HEADLINE = re.compile(rb"^(apiVersion|kind|  name|  namespace): (\S+)", re.MULT
 _CLUSTER_OPERATOR = Kind("config.openshift.io/v1", "ClusterOperator", "clusteroperators", namespaced=False)
 _CONTROL_PLANE = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
 _ADVICE = "dump fewer kinds or namespaces, or run 'kubectl olm snapshot'"
+# The lists that are complete in a must-gather, told from the objects that it has of each kind.
+GatheredLists = Callable[[Callable[[Kind], list[Obj]]], Iterable[Read]]
 
 
 class _Place(NamedTuple):
@@ -58,22 +60,27 @@ class _Place(NamedTuple):
     name: str
 
 
-def open_recording(path: Path) -> RecordedCluster:
-    dump = _Dump(path)
+def open_recording(
+    path: Path, addon: Addon, shared_namespace: SharedNamespace, gathered_lists: GatheredLists
+) -> RecordedCluster:
+    dump = _Dump(path, addon, shared_namespace)
     with members_of(path) as members:
         for member in members:
             dump.take(member)
-    return dump.opened()
+    snapshot = dump.snapshot()
+    return RecordedCluster(snapshot, addon, shared_namespace) if snapshot else dump.opened(gathered_lists)
 
 
 class _Dump(RecordedCluster):
     """A must-gather has minutes' worth of YAML, so most files are parsed only once they are asked about."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(Recording(address=Address(str(path), None, "default"), taken=0))
+    def __init__(self, path: Path, addon: Addon, shared_namespace: SharedNamespace) -> None:
+        super().__init__(
+            Recording(address=Address(str(path), None, "default"), taken=0), addon, shared_namespace
+        )
         self._path, self._gathered, self._budget = path, 0.0, Budget.large(_ADVICE)
         self._parsing = threading.Lock()
-        self._selectors = {kind: text for each in EXTENSIONS for kind, text in each.list_selectors.items()}
+        self._selectors = addon.list_selectors
         self._snapshots: list[tuple[str, Obj]] = []
         self._has_objects = self._is_filed = False
         self._other_failure: OlmError | None = None  # of a file that does not look like kubectl's
@@ -98,13 +105,17 @@ class _Dump(RecordedCluster):
             return
         self.recording.taken = max(self.recording.taken, min(member.modified, 2**33))
 
-    def opened(self) -> RecordedCluster:
-        if self._snapshots:
-            label, snapshot = self._snapshots[0]
-            if self._has_objects or self._snapshots[1:]:
-                message = f"{self._path} holds the snapshot {label}, and other objects beside it"
-                raise OlmError(message, "name one file with --snapshot")
-            return RecordedCluster(decode_snapshot(snapshot, str(self._path)))
+    def snapshot(self) -> Recording | None:
+        """The content of a file of `kubectl olm snapshot`, if that is what was read."""
+        if not self._snapshots:
+            return None
+        label, snapshot = self._snapshots[0]
+        if self._has_objects or self._snapshots[1:]:
+            message = f"{self._path} holds the snapshot {label}, and other objects beside it"
+            raise OlmError(message, "name one file with --snapshot")
+        return decode_snapshot(snapshot, str(self._path))
+
+    def opened(self, gathered_lists: GatheredLists) -> RecordedCluster:
         if self._other_failure and not self._is_filed:  # a must-gather has all sorts of files
             raise self._other_failure
         if not self._has_objects:
@@ -117,7 +128,7 @@ class _Dump(RecordedCluster):
                 self.recording.taken = max(self.recording.taken, seconds_of(dig(entry, "time")))
         self.recording.taken = self._gathered or self.recording.taken
         self.recording.kubernetes = self._kubernetes_version()
-        for read in self._gathered_lists() if self._is_filed else ():
+        for read in self._gathered_lists(gathered_lists) if self._is_filed else ():
             self._note_whole(read)
         return self
 
@@ -188,11 +199,10 @@ class _Dump(RecordedCluster):
         self.obtain(kind, Read(kind.ref(name)))
         return self.recording.held(kind.ref(name))
 
-    def _gathered_lists(self) -> Iterator[Read]:
+    def _gathered_lists(self, of_addon: GatheredLists) -> Iterator[Read]:
         if self._all_of(kinds.API_SERVICE, "v1."):  # the core API's own is gathered only with all the others
             yield Read(kinds.API_SERVICE.ref(""))
-        for extension in EXTENSIONS:
-            yield from extension.gathered_lists(self._all_of)
+        yield from of_addon(self._all_of)
 
     def _kubernetes_version(self) -> tuple[int, int] | None:
         """What OpenShift says of its API server; else the kubelet's beside one, which may not be newer."""

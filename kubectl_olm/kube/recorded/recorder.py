@@ -10,7 +10,7 @@ from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.reader import workers
-from kubectl_olm.kube.recorded.cluster import RecordedCluster
+from kubectl_olm.kube.recorded.cluster import RecordedCluster, SharedNamespace
 from kubectl_olm.kube.recorded.recording import LogKey, Recording, Refusal
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Read
@@ -20,9 +20,17 @@ LOG_LINES = 500
 
 
 class Recorder(RecordedCluster):
-    def __init__(self, live: ClusterReader, is_wanted: Callable[[Kind], bool], *, with_logs: bool) -> None:
+    def __init__(
+        self,
+        live: ClusterReader,
+        shared_namespace: SharedNamespace,
+        is_wanted: Callable[[Kind], bool],
+        *,
+        with_logs: bool,
+    ) -> None:
         version = live.kubernetes_version()  # the first answer sets the clock
-        super().__init__(Recording(address=live.address, taken=live.now(), kubernetes=version))
+        recording = Recording(address=live.address, taken=live.now(), kubernetes=version)
+        super().__init__(recording, live.addon, shared_namespace)
         self._live, self._is_wanted, self._with_logs = live, is_wanted, with_logs
         with suppress(ApiError):
             self.recording.is_admin = live.allows(EVERYTHING)
@@ -43,7 +51,7 @@ class Recorder(RecordedCluster):
 
     def obtain(self, kind: Kind, read: Read, *, cached: bool = False) -> None:
         live, recording, ref = self._live, self.recording, read.ref
-        if not self._is_wanted(kind) or recording.covers(read) or recording.refusal_of(read):
+        if not self._is_wanted(kind) or self._covers(read) or recording.refusal_of(read):
             return
         try:
             if ref.name:

@@ -9,7 +9,6 @@ from functools import cache
 from typing import NamedTuple
 
 from kubectl_olm.kube.cluster import Address
-from kubectl_olm.kube.extensions import EXTENSIONS
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, dig, labels_of, uid_of
 from kubectl_olm.kube.ref import Ref
@@ -75,10 +74,7 @@ class Recording:
             return [obj for place in chosen for name in sorted(place) for obj in place[name]]
 
     def covers(self, read: Read) -> bool:
-        """A get may go by a list without the copies that nobody reads."""
         ref, labels, fields = read.ref, terms(read.labels), terms(read.fields)
-        for kind, selector in (pair for each in EXTENSIONS for pair in each.list_selectors.items()):
-            labels |= terms(selector if ref.name and kind.matches(ref) else "")
         with self._lock:
             places = self._reads[ref.group, ref.kind]
             return any(

@@ -19,6 +19,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.changes.actions import NUDGE, OLM_PRUNE, REMOVE_FINALIZER, ROLL_DEPLOYMENT
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.planning import EDGE_RULES, removal_order
@@ -32,6 +33,7 @@ from kubectl_olm.olm.ownership import deleted_with, is_olm_managed, is_operator,
 class TendedByOlm(Subject):
     """Objects for which OLM's controllers make others."""
 
+    addon = OLM
     storeless_apis = (PACKAGE.api_version,)
 
     def foreign_objects(self, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:

@@ -9,6 +9,7 @@ import pytest
 from kubectl_olm.kube.live import kubeconfig
 from kubectl_olm.kube.live.api import Api
 from kubectl_olm.kube.live.client import Client
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.sandbox import pki
 from kubectl_olm.sandbox.processes import free_ports
 from tests.support.cluster import finished, spawn
@@ -168,7 +169,7 @@ def test_a_pods_service_account(setting, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(setting.plane.port))
     client = Client(kubeconfig.choose({}))
-    assert Api(client).identity() == "system:serviceaccount:olm:default"
+    assert Api(client, OLM).identity() == "system:serviceaccount:olm:default"
     client.close()
 
 

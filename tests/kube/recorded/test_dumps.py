@@ -5,13 +5,13 @@ import shutil
 import tracemalloc
 
 import pytest
+from kubectl_olm.olm.recordings import open_snapshot
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.errors import NotRecordedError
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import name_of
-from kubectl_olm.kube.recorded.dumps import open_recording
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OLM_CONFIG, OPERATOR, SUBSCRIPTION
 from tests.support.dumps import as_yaml, kubectl_list, must_gather
 from tests.support.offline import olm
@@ -24,7 +24,7 @@ PAY, SHIP, TAX = (Operator(name, "team") for name in ("pay", "ship", "tax"))
 
 def held(path, kind=SUBSCRIPTION):
     try:
-        return "whole", [name_of(each) for each in open_recording(path).items(kind, labels="!olm.copiedFrom")]
+        return "whole", [name_of(each) for each in open_snapshot(path).items(kind, labels="!olm.copiedFrom")]
     except NotRecordedError as partial:
         return sorted(partial.whole_in), list(map(name_of, partial.seen))
 
@@ -49,7 +49,7 @@ def test_what_is_no_output_of_its_own_is_refused(tmp_path, more, cause):
     first = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {}\n"
     (file := tmp_path / "dump").write_text(first + more)
     with pytest.raises(OlmError, match=cause):
-        open_recording(file)
+        open_snapshot(file)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_every_file_of_a_folder_is_read_whatever_its_path(tmp_path, name):
     for path, operator in (("a.yaml", PAY), (name, SHIP), ("z/z.YML", TAX)):
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(as_yaml(operator.subscription()))
-    assert open_recording(tmp_path).get(SUBSCRIPTION.ref("ship", "team")) == SHIP.subscription()
+    assert open_snapshot(tmp_path).get(SUBSCRIPTION.ref("ship", "team")) == SHIP.subscription()
     assert held(tmp_path) == ([], ["pay", "ship", "tax"])
 
 
@@ -88,7 +88,7 @@ def test_a_must_gather_has_all_of_olms_objects(tmp_path):
     must_gather(tmp_path, gathered_olm())
     assert (held(tmp_path), held(tmp_path, INSTALL_PLAN)) == (("whole", ["pay"]), ("whole", []))
     assert held(tmp_path, CSV) == ("whole", ["packageserver"])
-    assert open_recording(tmp_path).get(CSV.ref(PAY.csv_name, "team")) is None
+    assert open_snapshot(tmp_path).get(CSV.ref(PAY.csv_name, "team")) is None
 
 
 def test_less_than_a_must_gather_is_whole_only_where_it_shows_that(tmp_path):
@@ -106,7 +106,7 @@ def test_the_version_of_kubernetes_is_read(tmp_path):
 
     nodes = [node("a", "v1.31.4+1a2b", {"node-role.kubernetes.io/master": ""}), node("b", "v1.29.1", {})]
     must_gather(tmp_path, [*gathered_olm(), *nodes])
-    assert open_recording(tmp_path).kubernetes_version() == (1, 31)
+    assert open_snapshot(tmp_path).kubernetes_version() == (1, 31)
     versions = [{"name": "operator", "version": "4.19.3"}, {"name": "kube-apiserver", "version": "1.32.5"}]
     kind = Kind("config.openshift.io/v1", "ClusterOperator", "clusteroperators", namespaced=False)
     must_gather(tmp_path, [make(kind, "kube-apiserver", status={"versions": versions})])
