@@ -19,7 +19,7 @@ from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.cluster import ClusterWriter, Permission, on_conflict
-from kubectl_olm.kube.finding import Finding, apply_overrides, errors
+from kubectl_olm.kube.finding import Finding, Loss, apply_overrides, errors
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.reader import Reader
@@ -95,10 +95,10 @@ class Plan:
     contents: Mapping[Ref, Obj] = field(default_factory=dict)  # what each should be, written or not
     checksums: Mapping[str, str] = field(default_factory=dict)  # of the target's files
     edges: tuple[tuple[Ref, Ref], ...] = ()
-    expected_losses: frozenset[str] = frozenset()  # of the subject's own, so that no finding lists them
+    expected_losses: frozenset[Loss] = frozenset()  # of the subject's own, so that no finding lists them
 
     @property
-    def losses(self) -> set[str]:
+    def losses(self) -> set[Loss]:
         """What the admin accepts by running it."""
         return {*self.expected_losses, *(loss for finding in self.findings for loss in finding.losses)}
 

@@ -11,7 +11,7 @@ from kubectl_olm.engine.model import Checkpoint, Operation, Plan, Stage, Step
 from kubectl_olm.engine.planning.document import plan_document, staleness
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.finding import Finding, apply_overrides
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, apply_overrides
 from kubectl_olm.kube.objects import Obj, uid_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import CLUSTER_IDENTITY
@@ -33,7 +33,7 @@ class Proposal:
     def with_findings(self, findings: Iterable[Finding]) -> "Proposal":
         return replace(self, plan=self.plan.with_findings(*findings))
 
-    def accepting(self, losses: Iterable[str]) -> "Proposal":
+    def accepting(self, losses: Iterable[Loss]) -> "Proposal":
         plan = replace(self.plan, expected_losses=self.plan.expected_losses.union(losses))
         checkpoint = self.checkpoint if self.run else replace(self.checkpoint, plan=plan)
         return replace(self, plan=plan, checkpoint=checkpoint)
@@ -67,8 +67,14 @@ class Proposal:
             return ["another run has acted in the meantime"]
         # The steps of a rollback may differ: controllers go on acting on a half-done run.
         changed = [] if self.run else staleness(shown.document(), self.document())
+        accepted = shown.plan.losses
         return changed or sorted(
-            {loss for each in self.plan.findings for loss in each.losses} - shown.plan.losses
+            {
+                f"{loss.ref} would be lost" if loss.kind is LossKind.OBJECT else finding.message
+                for finding in self.plan.findings
+                for loss in finding.losses
+                if loss not in accepted
+            }
         )
 
 

@@ -7,7 +7,6 @@ from functools import partial
 from kubectl_olm.base.codes import LOSSES, Code
 from kubectl_olm.engine.history.run import Run
 from kubectl_olm.engine.history.store import load_checkpoint
-from kubectl_olm.engine.losses import is_accepted
 from kubectl_olm.engine.model import Checkpoint, Plan, Subject
 from kubectl_olm.engine.proposal import Proposal, cluster_of
 from kubectl_olm.engine.settings import Options
@@ -67,7 +66,7 @@ def _judged(finding: Finding, run: Run, checkpoint: Checkpoint, options: Options
         own = finding.affects and checkpoint.plan.before.keys() >= set(finding.affects)
         was_accepted = bool(own) or finding.code in options.allow or finding.severity is not Severity.ERROR
     else:
-        was_accepted = is_accepted(finding, run.accepted)
+        was_accepted = finding.is_accepted(run.accepted)
     if was_accepted:
         return finding.allowed()
     fix = f"save what you need, then: kubectl olm resume --allow {finding.code}"

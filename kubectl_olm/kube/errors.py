@@ -2,10 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from enum import StrEnum
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube.objects import Obj
+
+
+class Reason(StrEnum):
+    """The reasons for a failed read that change what we do. Any other is in the server's words."""
+
+    FORBIDDEN = "forbidden"
+    NOT_RECORDED = "not in the snapshot"
 
 
 class ApiError(OlmError):
@@ -18,7 +26,7 @@ class ApiError(OlmError):
 
     @property
     def reason(self) -> str:
-        return "forbidden" if self.status == 403 else self.message
+        return Reason.FORBIDDEN if self.status == 403 else self.message
 
     @property
     def is_unknown_field(self) -> bool:
@@ -43,7 +51,7 @@ class ApiError(OlmError):
 class NotRecordedError(ApiError):
     """A snapshot or a dump cannot answer. For a list it may hold some objects, and all of some namespaces."""
 
-    REASON = "not in the snapshot"
+    REASON = Reason.NOT_RECORDED
 
     def __init__(self, seen: Sequence[Obj] = (), whole_in: frozenset[str] = frozenset()) -> None:
         super().__init__(0, self.REASON)

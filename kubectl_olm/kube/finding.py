@@ -1,22 +1,55 @@
-"""Something that the admin should know."""
+"""Findings: what the admin should know. Some list losses, which the admin must accept before a run."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from kubectl_olm.base.codes import LOSSES, OVERRIDABLE, Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube.commands import CAUTION
-from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.objects import Obj, checksum
 from kubectl_olm.kube.ref import Ref
-
-_ALLOWED = " (allowed)"
 
 
 class Severity(StrEnum):
     ERROR = "error"
     WARNING = "warning"
     INFO = "info"
+
+
+class LossKind(StrEnum):
+    """The values go into the digests in run records, so they never change."""
+
+    OBJECT = "object"  # is deleted
+    EDIT = "edit"  # of an object, is overwritten or undone
+    FIELD = "field"  # is pruned by a new schema
+    VALIDITY = "validity"  # a field breaks a rule of a new schema
+    UNKNOWN_CONTENTS = "unknown-contents"  # of a CRD or a namespace, since a list failed
+    UNKNOWN_DEPENDENTS = "unknown-dependents"  # which the garbage collector deletes, since a list failed
+
+
+@dataclass(frozen=True)
+class Loss:
+    """One thing that a step would destroy. It holds none of our words, so messages may be reworded."""
+
+    kind: LossKind
+    ref: Ref | None
+    field: str = ""  # its path; for a list that failed, the resource and namespace
+    detail: str = ""  # such as a digest of the value: accepting the loss of one is not accepting the next
+
+    @property
+    def digest(self) -> str:
+        """What a run's record keeps, since it is no Secret and has little room.
+
+        Earlier releases stored digests of sentences. Those match no loss, so it is asked about again.
+        """
+        ref = self.ref and (self.ref.group, self.ref.kind, self.ref.namespace, self.ref.name)
+        return checksum([self.kind, ref, self.field, self.detail])[:16]
+
+    def document(self) -> Obj:
+        """Without the detail, from which a withheld value could be guessed."""
+        document = {"kind": self.kind.value, "object": self.ref and self.ref.document(), "field": self.field}
+        return {key: value for key, value in document.items() if value}
 
 
 @dataclass(frozen=True)
@@ -28,7 +61,8 @@ class Finding:
     fix: str | None = None
     evidence: tuple[str, ...] = ()
     affects: tuple[Ref, ...] = ()
-    lost: tuple[str, ...] | None = field(default=None, kw_only=True)  # if not the affected objects, whole
+    lost: tuple[Loss, ...] | None = field(default=None, kw_only=True)  # if not the affected objects, whole
+    is_allowed: bool = field(default=False, kw_only=True, compare=False)
 
     @classmethod
     def of(cls, problem: OlmError) -> "Finding":
@@ -50,21 +84,24 @@ class Finding:
         )
 
     @property
-    def losses(self) -> tuple[str, ...]:
-        """Each thing that would be lost, in words that stay the same from one reading to the next."""
+    def losses(self) -> tuple[Loss, ...]:
         if self.code not in LOSSES:
             return ()
         if self.lost is not None:
             return self.lost
-        return tuple(map(loss_of, self.affects)) or (self.message.removesuffix(_ALLOWED),)
+        return tuple(Loss(LossKind.OBJECT, ref) for ref in self.affects or [self.ref])
+
+    def is_accepted(self, digests: Collection[str]) -> bool:
+        """--allow accepts the losses that the admin has been shown, and none that come up later."""
+        return self.code in LOSSES and all(loss.digest in digests for loss in self.losses)
 
     @property
     def is_drastic(self) -> bool:
         return CAUTION in (self.fix or "")
 
     def allowed(self) -> "Finding":
-        message = self.message.removesuffix(_ALLOWED) + _ALLOWED
-        return replace(self, severity=Severity.WARNING, fix=None, message=message)
+        message = self.message if self.is_allowed else f"{self.message} (allowed)"
+        return replace(self, severity=Severity.WARNING, fix=None, message=message, is_allowed=True)
 
     def document(self) -> Obj:
         document = {
@@ -85,10 +122,6 @@ class RefusedError(OlmError):
     def __init__(self, finding: Finding) -> None:
         super().__init__(finding.message, finding.fix, code=finding.code)
         self.finding = finding
-
-
-def loss_of(ref: Ref) -> str:
-    return f"{ref} would be lost"
 
 
 def error(

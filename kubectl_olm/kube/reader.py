@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.errors import ApiError, NotRecordedError
+from kubectl_olm.kube.errors import ApiError, NotRecordedError, Reason
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
@@ -65,7 +65,7 @@ class Reader:
         if not self.snapshot(()).was_refused(kind):
             return
         readable = frozenset(name for name in namespaces if self.items(kind, name).result())
-        narrower = FailedRead("list", kind.resource, "", "", "forbidden", readable)
+        narrower = FailedRead("list", kind.resource, "", "", Reason.FORBIDDEN, readable)
         with self._lock:
             # It equals the failure that it replaces, so a later refusal does not bring that one back.
             self._failed.discard(narrower)
@@ -77,7 +77,7 @@ class Reader:
                 self._logs[pod] = self.cluster.log_tail(pod, container, lines, previous=previous)
             except ApiError as problem:
                 if problem.status == 403:
-                    self.could_not(FailedRead("get", "pods/log", pod.namespace, "", "forbidden"))
+                    self.could_not(FailedRead("get", "pods/log", pod.namespace, "", Reason.FORBIDDEN))
             return True
 
         self._start((pod, "log"), read)

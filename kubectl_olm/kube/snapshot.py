@@ -13,7 +13,7 @@ from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import some
-from kubectl_olm.kube.errors import NotRecordedError
+from kubectl_olm.kube.errors import Reason
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
@@ -48,7 +48,11 @@ class FailedRead:
     @property
     def is_unrecorded(self) -> bool:
         """Nobody was refused, and some of the objects may have been seen all the same."""
-        return self.reason == NotRecordedError.REASON
+        return self.reason is Reason.NOT_RECORDED
+
+    @property
+    def is_forbidden(self) -> bool:
+        return self.reason is Reason.FORBIDDEN
 
     def __str__(self) -> str:
         name = f" {self.name}" if self.name else ""
@@ -136,7 +140,7 @@ class Snapshot:
 
     def _require(self, read: Read) -> None:
         if (failure := self._failure(read)) and not self.is_lenient:
-            code = Code.PERMISSION_DENIED if failure.reason == "forbidden" else Code.CANNOT_READ
+            code = Code.PERMISSION_DENIED if failure.is_forbidden else Code.CANNOT_READ
             raise UnknownError(f"could not {failure}", code=code)
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import Any
 
 from kubectl_olm.base import disclosure
 from kubectl_olm.base.text import HIDDEN, count, join, redact_value
-from kubectl_olm.kube.objects import Obj, map_at
+from kubectl_olm.kube.objects import Obj, checksum, map_at
 
 # Keys lead through maps; "[key]" leads to an item of a list.
 FieldPath = tuple[str, ...]
@@ -36,6 +36,12 @@ class FieldChange:
     @property
     def where(self) -> str:
         return path_text(self.path)
+
+    @property
+    def new_value_digest(self) -> str:
+        """It covers no withheld value, which could be guessed from it."""
+        safe = None if self.is_secret else disclosure.chosen(_plain(self.new), lambda *_: "", self.path)
+        return checksum(safe)[:8]
 
     def shown(self, value: Any) -> str:
         if value is None:

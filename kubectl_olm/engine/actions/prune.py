@@ -12,7 +12,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.crds import holds, is_holder
 from kubectl_olm.kube.errors import ignoring
-from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, error, warning
 from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, is_deleting, list_at, uid_of
@@ -36,7 +36,7 @@ class Prune(Action):
         if fields := [path_text(edit.path) for edit in peoples_edits(plan.subject.addon, live, planned)]:
             message = f"{ref} is to be deleted, but was edited since the plan, at {join(fields)}"
             finding = error(Code.EDITED_SINCE, message, ref, "save it, then --allow edited-since")
-            yield replace(finding, lost=tuple(f"{ref} at {each}" for each in fields))
+            yield replace(finding, lost=tuple(Loss(LossKind.EDIT, ref, each) for each in fields))
         if is_holder(ref) and not step.if_unused:
             held, gaps = _contents(live, plan, reader)
             if held:
@@ -87,9 +87,8 @@ def unknown_contents(gaps: Collection[FailedRead]) -> Iterator[Finding]:
         finding = error(
             Code.NAMESPACE_NOT_EMPTY, message, None, "use an account that may, or --allow namespace-not-empty"
         )
-        yield replace(
-            finding, lost=tuple(f"unknown {gap.resource} in {gap.namespace or 'the cluster'}" for gap in gaps)
-        )
+        lost = (Loss(LossKind.UNKNOWN_CONTENTS, None, f"{gap.resource}/{gap.namespace}") for gap in gaps)
+        yield replace(finding, lost=tuple(lost))
 
 
 def _contents(holder: Obj, plan: Plan, reader: Reader) -> tuple[tuple[Ref, ...], tuple[FailedRead, ...]]:

@@ -11,12 +11,12 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.history.formats import decode_run, encode_run
 from kubectl_olm.engine.history.run import Actor, Attempt, Effort, Run, State
 from kubectl_olm.engine.history.store import first_record, make_room, record_ref
-from kubectl_olm.engine.losses import digests
 from kubectl_olm.engine.model import Checkpoint
 from kubectl_olm.engine.settings import LockLostError, Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter, on_conflict
 from kubectl_olm.kube.errors import ApiError, ignoring
+from kubectl_olm.kube.finding import Loss
 from kubectl_olm.kube.objects import Obj, dig
 
 _FLUSH_EVERY = 0.25  # steps that end together share a write
@@ -60,7 +60,7 @@ class Journal:
         self.run = replace(self.run, **done)
 
     def begin_attempt(
-        self, what: Effort, losses: Iterable[str], options: Options | None = None, cause: str | None = None
+        self, what: Effort, losses: Iterable[Loss], options: Options | None = None, cause: str | None = None
     ) -> None:
         """`cause` is the failure that ends this process's own attempt before it."""
         now, run = timestamp(self._cluster.now()), self.run
@@ -75,7 +75,7 @@ class Journal:
         run = replace(
             run, state=State.RUNNING, holder=self._actor.holder, attempts=attempts[-_KEPT_ATTEMPTS:]
         )
-        run = replace(run, accepted=tuple(sorted({*(run.accepted or ()), *digests(losses)})))
+        run = replace(run, accepted=tuple(sorted({*(run.accepted or ()), *(loss.digest for loss in losses)})))
         if options is None:
             self.run = replace(run, ended=None, error=None)
         else:

@@ -22,7 +22,6 @@ from kubectl_olm.engine.history.run import (
     latest_in_effect,
     unfinished_runs,
 )
-from kubectl_olm.engine.losses import digests
 from kubectl_olm.engine.model import Checkpoint, Subject
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
@@ -108,7 +107,7 @@ def first_record(
         total_steps=len(plan.steps),
         parts=len(parts),
         attempts=(Attempt(what=Effort.RUN, user=actor.user, started=timestamp(now), reason=actor.reason),),
-        accepted=tuple(sorted(digests(plan.losses))),
+        accepted=tuple(sorted(loss.digest for loss in plan.losses)),
     )
     secrets = [
         _stored(ref, run, {"part": base64.b64encode(part).decode()})

@@ -11,7 +11,7 @@ from kubectl_olm.engine.model import Plan, Step
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.crds import defined_kind, is_holder
-from kubectl_olm.kube.finding import Finding, error, info
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, error, info
 from kubectl_olm.kube.inventory import Inventory, take_inventory
 from kubectl_olm.kube.objects import Obj, is_deleting
 from kubectl_olm.kube.ref import Ref, owner_refs
@@ -169,7 +169,7 @@ def cascade_findings(plan: Plan, cascade: Cascade) -> Iterator[Finding]:
     steps = [step for step in removing_steps(plan) if not kinds.API_SERVICE.matches(step.ref)]
     is_covered = all(can_be_orphaning(step, plan) for step in steps)
     yield from unknown_dependents(
-        [gap for gap in cascade.gaps if steps and not (is_covered and gap.reason == "forbidden")]
+        [gap for gap in cascade.gaps if steps and not (is_covered and gap.is_forbidden)]
     )
 
 
@@ -184,5 +184,5 @@ def unknown_dependents(gaps: Collection[FailedRead]) -> Iterator[Finding]:
     if gaps:
         message = f"what the garbage collector would delete is not known; could not {some(gaps, 3)}"
         fix = "repair that API or use an account that may list it; or accept the risk with --allow data-loss"
-        lost = tuple(f"unknown dependents among {gap.resource}" for gap in gaps)
+        lost = tuple(Loss(LossKind.UNKNOWN_DEPENDENTS, None, gap.resource) for gap in gaps)
         yield replace(error(Code.DATA_LOSS, message, None, fix), lost=lost)

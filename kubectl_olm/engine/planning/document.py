@@ -11,6 +11,7 @@ from kubectl_olm.base.text import join, one_line
 from kubectl_olm.base.yaml_input import load_documents, read_file
 from kubectl_olm.engine.model import API_VERSION, Plan
 from kubectl_olm.kube.addon import Addon
+from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj, checksum, dig, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.normalize import normalized
@@ -54,10 +55,18 @@ def plan_document(
         "cluster": cluster,
         "release": dict(plan.checksums),
         "options": plan.options.document(),
-        "findings": [finding.document() for finding in plan.findings],
+        "findings": list(map(_finding_document, plan.findings)),
         "steps": [step.document() for step in plan.steps],
         "objects": objects,
     }
+
+
+def _finding_document(finding: Finding) -> Obj:
+    """`affects` lists the objects at risk. Where it cannot say what is lost, `losses` does."""
+    is_itemized = finding.code in LOSSES and not finding.affects
+    return finding.document() | (
+        {"losses": [each.document() for each in finding.losses]} if is_itemized else {}
+    )
 
 
 def read_plan(path: Path) -> Obj:
@@ -93,7 +102,7 @@ def staleness(saved: Obj, current: Obj) -> list[str]:
         for name, digest in current["release"].items()
         if saved["release"].get(name) != digest
     ]
-    found += _unlisted_losses(saved["findings"], current["findings"])
+    found += dict.fromkeys(_unlisted_losses(saved["findings"], current["findings"]))
     return (
         found + list(_changed_objects(saved, current, "before"))
         or list(_changed_objects(saved, current, "after"))
@@ -101,17 +110,22 @@ def staleness(saved: Obj, current: Obj) -> list[str]:
     )
 
 
-def _unlisted_losses(shown: list[Obj], current: list[Obj]) -> list[str]:
+def _unlisted_losses(saved: list[Obj], current: list[Obj]) -> Iterator[str]:
     """--allow accepts the losses that the admin has seen, and none that have come up since."""
-    seen = set(_losses(shown))
-    return [loss for loss in dict.fromkeys(_losses(current)) if loss not in seen]
-
-
-def _losses(findings: list[Obj]) -> Iterator[str]:
-    for finding in (each for each in findings if each["code"] in LOSSES):
-        if affected := list_at(finding, "affects"):
-            yield from (f"{Ref.from_document(each)} is now at risk" for each in affected)
-        else:
+    saved, current = ([each for each in side if each["code"] in LOSSES] for side in (saved, current))
+    at_risk = {Ref.from_document(ref) for each in saved for ref in list_at(each, "affects")}
+    listed = [loss for each in saved for loss in list_at(each, "losses")]
+    # Earlier releases saved no `losses`. Their finding covers its object, whose digest shows any later edit.
+    covered = [
+        (each["code"], each["object"])
+        for each in saved
+        if "object" in each and not each.keys() & {"losses", "affects"}
+    ]
+    for finding in current:
+        affected = map(Ref.from_document, list_at(finding, "affects"))
+        yield from (f"{ref} is now at risk" for ref in affected if ref not in at_risk)
+        is_covered = (finding["code"], finding.get("object")) in covered
+        if not is_covered and any(loss not in listed for loss in list_at(finding, "losses")):
             yield finding["message"]
 
 

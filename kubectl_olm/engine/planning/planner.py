@@ -13,7 +13,7 @@ from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.crds import defining, holds, is_holder
-from kubectl_olm.kube.finding import Finding, apply_overrides, error, loss_of
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, apply_overrides, error
 from kubectl_olm.kube.objects import LAST_APPLIED, Obj, annotations_of, is_deleting
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
@@ -102,12 +102,12 @@ def _crd_safety(snapshot: Snapshot, steps: list[Step], rewritten: Mapping[Ref, O
             yield from crd_findings(snapshot, live, step.content or {}, {**rewritten, **removed})
 
 
-def _expected_losses(snapshot: Snapshot, steps: list[Step]) -> Iterator[str]:
+def _expected_losses(snapshot: Snapshot, steps: list[Step]) -> Iterator[Loss]:
     """All that the guards would see in this snapshot. What of it is somebody else's has a finding."""
     yield from (loss for finding in _crd_safety(snapshot, steps, {}) for loss in finding.losses)
     for step in steps:
         if step.action.deletes and is_holder(step.ref) and (holder := snapshot.get(step.ref)):
-            yield from (loss_of(ref) for ref in snapshot.objects if holds(holder, ref))
+            yield from (Loss(LossKind.OBJECT, ref) for ref in snapshot.objects if holds(holder, ref))
 
 
 def _blind(snapshot: Snapshot, involved: set[Ref]) -> Iterator[Finding]:

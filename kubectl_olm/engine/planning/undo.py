@@ -1,6 +1,6 @@
 """The goal of a rollback: the objects as a checkpoint recorded them, with later edits carried over."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +15,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import holds, is_holder, served_versions
-from kubectl_olm.kube.finding import Finding, Severity, error, info, warning
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, Severity, error, info, warning
 from kubectl_olm.kube.objects import (
     FIELD_MANAGER,
     LAST_APPLIED,
@@ -55,13 +55,16 @@ def undo_goal(
     return reader.answer(partial(_goal, plan, options, left_alone, admitted)) if admitted else goal
 
 
-def edit_conflict(message: str, ref: Ref, options: Options, fix: str) -> Finding:
+def edit_conflict(message: str, lost: Sequence[Loss], options: Options, fix: str) -> Finding:
     """With --on-conflict it is only a warning, and with `keep` nothing is lost."""
-    finding = error(Code.EDITED_SINCE, message, ref, fix)
+    finding = replace(error(Code.EDITED_SINCE, message, lost[0].ref, fix), lost=tuple(lost))
     if not options.on_conflict:
         return finding
     return replace(
-        finding, severity=Severity.WARNING, fix=None, lost=() if options.on_conflict == "keep" else None
+        finding,
+        severity=Severity.WARNING,
+        fix=None,
+        lost=() if options.on_conflict == "keep" else finding.lost,
     )
 
 
@@ -131,7 +134,8 @@ def _restore(goal: Goal, snapshot: Snapshot, prior: Obj, written: list[Obj], opt
         for conflict in merged.conflicts:
             message = f"{ref} was edited since the run, at {conflict.describe('the run', 'the checkpoint')}"
             fix = "keep the edit with --on-conflict keep, or overwrite it with --allow edited-since"
-            goal.findings.append(edit_conflict(message, ref, options, fix))
+            loss = Loss(LossKind.EDIT, ref, conflict.edit.where, conflict.edit.new_value_digest)
+            goal.findings.append(edit_conflict(message, [loss], options, fix))
         if merged.kept:
             message = f"edits made since the run stay on {ref}: "
             message += join(path_text(edit.path) for edit in merged.kept)
@@ -166,7 +170,8 @@ def _edited_and_kept(
             edited.add(ref)
             message = f"the run created {ref}, and it was edited since, at {join(fields)}"
             fix = "keep it with --on-conflict keep, or delete it with --allow edited-since"
-            goal.findings.append(edit_conflict(message, ref, options, fix))
+            lost = [Loss(LossKind.EDIT, ref, each) for each in fields]
+            goal.findings.append(edit_conflict(message, lost, options, fix))
     if not edited or options.on_conflict != "keep":
         return set()
     import networkx as nx

@@ -12,7 +12,6 @@ from kubectl_olm.engine.history.journal import Journal
 from kubectl_olm.engine.history.lock import held_lock
 from kubectl_olm.engine.history.run import Actor
 from kubectl_olm.engine.history.store import runs_in
-from kubectl_olm.engine.losses import is_accepted
 from kubectl_olm.engine.planning.dependents import (
     cascade_findings,
     cascade_of,
@@ -40,7 +39,7 @@ def with_dependents(cluster: ClusterReader, proposal: Proposal) -> Proposal:
         return proposal
     accepted = (proposal.run and proposal.run.accepted) or ()
     findings = (
-        each.allowed() if is_accepted(each, accepted) else each
+        each.allowed() if each.is_accepted(accepted) else each
         for each in cascade_findings(plan, cascade_of(plan, read_dependents(cluster, plan, steps)))
     )
     allow = plan.options.allow if proposal.allow is None else proposal.allow

@@ -6,7 +6,6 @@ from graphlib import TopologicalSorter
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import as_error
-from kubectl_olm.engine.losses import is_accepted
 from kubectl_olm.engine.model import RunContext, Step
 from kubectl_olm.engine.running.sparing import Sparing
 from kubectl_olm.engine.settings import InterruptedRunError
@@ -52,7 +51,7 @@ def _perform(step: Step, context: RunContext, sparing: Sparing) -> float:
     started = context.cluster.clock.monotonic()
     try:
         losses = step.action.guard(step, context.plan, Reader(context.cluster))
-        raise_first_error(each for each in losses if not is_accepted(each, context.accepted))
+        raise_first_error(each for each in losses if not each.is_accepted(context.accepted))
         sparing.before(step, context.plan, context.accepted)
         step.action.run(step, context)
     except (RefusedError, InterruptedRunError, UnreachableError):

@@ -63,6 +63,7 @@ class Runner:
         self._sparing = Sparing(lock.cluster)
         self._findings: list[Finding] = []
         self._alerted: list[Finding] = []
+        self._recorded_failure: Finding | None = None  # the one that an automatic rollback follows
         self._has_changed = proposal.run is not None
 
     def to_the_end(self) -> Outcome:
@@ -124,6 +125,7 @@ class Runner:
             raise_first_error(plan.findings)
             self._findings += (each for each in plan.findings if each.severity is Severity.WARNING)
             self._journal.begin_attempt(Effort.ROLLBACK, plan.losses, plan.options, cause)
+            self._recorded_failure = next(iter(errors(self._findings)), None) if cause else None
             self._run_stages(self._subject.prelude(self._checkpoint, plan), plan)
             self._excuse_present_pods()
             self._run_steps("Rolling back", plan)
@@ -203,9 +205,8 @@ class Runner:
 
     def _cause(self) -> str | None:
         """The first error that the journal does not have yet."""
-        known = {each.error for each in self._journal.run.attempts[len(self._proposal.earlier_attempts) :]}
-        causes = (one_line(each.message) for each in errors(self._findings))
-        return next((cause for cause in causes if cause not in known), None)
+        causes = (each for each in errors(self._findings) if each is not self._recorded_failure)
+        return next((one_line(each.message) for each in causes), None)
 
     def _verdict(self) -> str:
         run = self._journal.run

@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.losses import digests, is_accepted
 from kubectl_olm.engine.model import Plan, Step
 from kubectl_olm.engine.planning.dependents import (
     Cascade,
@@ -23,7 +22,7 @@ from kubectl_olm.engine.planning.dependents import (
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter, on_conflict
 from kubectl_olm.kube.errors import ignoring
-from kubectl_olm.kube.finding import Finding, loss_of, raise_first_error, warning
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, raise_first_error, warning
 from kubectl_olm.kube.objects import Obj, annotations_of, owners_of, uid_of
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.reads import CLUSTER_IDENTITY
@@ -47,8 +46,8 @@ class Sparing:
             cascade = self._cascade(plan)
             unknown = () if can_be_orphaning(step, plan) else unknown_dependents(cascade.gaps)
             losses = (*certain_losses(plan, cascade), *unknown)
-            raise_first_error(each for each in losses if not is_accepted(each, accepted))
-            unnamed = (ref for ref in cascade.on_request if not digests([loss_of(ref)]) <= set(accepted))
+            raise_first_error(each for each in losses if not each.is_accepted(accepted))
+            unnamed = (ref for ref in cascade.on_request if Loss(LossKind.OBJECT, ref).digest not in accepted)
             new = {*cascade.to_spare, *unnamed} - self._spared
             at_risk = {*cascade.at_risk} - self._spared
             self._spared |= new | at_risk

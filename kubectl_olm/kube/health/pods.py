@@ -80,16 +80,17 @@ def _image(pod: Obj, state: Obj) -> str:
 
 def _cannot_start(pod: Obj, state: Obj) -> PodFailure | None:
     waiting, ref = map_at(state, "state", "waiting"), Ref.of(pod)
+    cause = quoted(waiting)
     if waiting.get("reason") in _PULL_FAILURES:
-        summary = f"cannot pull image {_image(pod, state)} ({quoted(waiting)})"
+        summary = f"cannot pull image {_image(pod, state)} ({cause})"
         advice = "check that the registry has the image and that the pull secrets open it"
         return PodFailure(
-            Code.IMAGE_PULL, ref, summary, advice, lasting=any(sign in summary for sign in _NO_SUCH_IMAGE)
+            Code.IMAGE_PULL, ref, summary, advice, lasting=any(sign in cause for sign in _NO_SUCH_IMAGE)
         )
     if waiting.get("reason") in _START_FAILURES:
-        summary = f"cannot start image {_image(pod, state)} ({quoted(waiting)})"
+        summary = f"cannot start image {_image(pod, state)} ({cause})"
         advice = "supply what the message asks for, or correct the pod's settings"
-        return PodFailure(Code.CONTAINER_CONFIG, ref, summary, advice, lasting="non-numeric user" in summary)
+        return PodFailure(Code.CONTAINER_CONFIG, ref, summary, advice, lasting="non-numeric user" in cause)
     return None
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join
 from kubectl_olm.kube.crds import defined_kind, schemas, served_versions, storage_version
-from kubectl_olm.kube.finding import Finding, error, info, warning
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, error, info, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
@@ -66,7 +66,8 @@ def _of_unread_objects(ref: Ref, found: list[SchemaChange], old: Obj) -> Finding
     unread = f"and its objects could not be checked: {why}"
     if any(each.keyword != "default" and effect_at(each.path) is Effect.DATA for each in found):
         fix = f"{cure}, or accept the risk with --allow data-loss"
-        return error(Code.DATA_LOSS, f"{ref} drops or tightens fields, {unread}", ref, fix)
+        finding = error(Code.DATA_LOSS, f"{ref} drops or tightens fields, {unread}", ref, fix)
+        return replace(finding, lost=(Loss(LossKind.UNKNOWN_CONTENTS, ref),))
     return warning(Code.CRD_CHANGE_UNCHECKED, f"{ref} changes defaults or status fields, {unread}", ref, cure)
 
 
@@ -93,9 +94,7 @@ def _of_objects(ref: Ref, found: list[SchemaChange], harmed: _Harmed) -> Iterato
         message = f"the new schema of {ref.name} hurts {count(len(hurt), 'object')}: "
         message += "; ".join(f"{each} {join(harm.text for harm in its)}" for each, its in hurt.items())
         fix = "change or remove those objects first, or accept it with --allow data-loss"
-        lost = tuple(
-            f"{each} {harm.text} {harm.digest}".strip() for each, its in hurt.items() for harm in its
-        )
+        lost = tuple(harm.loss_to(each) for each, its in hurt.items() for harm in its)
         yield replace(error(Code.DATA_LOSS, message, ref, fix), affects=tuple(hurt), lost=lost)
     # No error: controllers write status anew, and nobody could clear it to let a rollback through.
     if hurt := harmed[Effect.STATUS]:

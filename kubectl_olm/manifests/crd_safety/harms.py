@@ -8,7 +8,9 @@ from typing import Any
 
 from kubectl_olm.base.disclosure import verdicts_in
 from kubectl_olm.kube.crds import CEL_RULES
-from kubectl_olm.kube.objects import Obj, checksum
+from kubectl_olm.kube.finding import Loss, LossKind
+from kubectl_olm.kube.objects import Obj, checksum, map_at
+from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.crd_safety.compare import DROPPED, EACH, SchemaChange
 from kubectl_olm.manifests.crd_safety.keywords import INT_OR_STRING
 from kubectl_olm.manifests.crd_safety.validation import CannotJudgeError, violations
@@ -35,14 +37,21 @@ class Effect(Enum):
 class Harm:
     effect: Effect
     text: str
-    digest: str = ""  # of the value that is lost: consent to losing one is none to losing the next
+    # The parts of its loss, where the effect is on data or status.
+    loss_kind: LossKind = LossKind.VALIDITY
+    field: str = ""
+    detail: str = ""
+
+    def loss_to(self, ref: Ref) -> Loss:
+        return Loss(self.loss_kind, ref, self.field, self.detail)
 
 
 def harms(obj: Obj, transition: Transition) -> Iterator[Harm]:
     data = without_schema_defaults(without_unknown_fields(obj, transition.old), transition.old)
     for path, value in unknown_fields(data, transition.new):
         if value not in (None, "", [], {}):
-            yield Harm(effect_at(path), f"loses {path_text(path)}", checksum(value)[:8])
+            field = path_text(path)
+            yield Harm(effect_at(path), f"loses {field}", LossKind.FIELD, field, checksum(value)[:8])
     for change in transition.changes:
         if change.is_known and change.keyword != DROPPED:
             for path, value in _values(obj, change.path):
@@ -62,10 +71,16 @@ def _harms_of_value(path: FieldPath, value: Any, change: SchemaChange) -> Iterat
     elif value is not None or path[-1].startswith("["):  # a null field counts as absent; a null item cannot
         try:
             for why in _violations(value, change):
-                yield Harm(effect_at(path), f"turns invalid at {where} ({why})")
+                text, rule = f"turns invalid at {where} ({why})", _broken_rule(value, change)
+                yield Harm(effect_at(path), text, LossKind.VALIDITY, path_text(path), rule)
         except CannotJudgeError:
             effect = Effect.CEL if change.keyword == CEL_RULES else Effect.UNJUDGED
             yield Harm(effect, f"{change.keyword} of {path_text(change.path) or where}")
+
+
+def _broken_rule(value: Any, change: SchemaChange) -> str:
+    missing = (name for name in change.new["required"] if name not in map_at(value))
+    return " ".join([change.keyword, *(missing if change.keyword == "required" else ())])
 
 
 def verdicts_on(value: Any, schemas: list[Obj]) -> dict[str, list[str]]:

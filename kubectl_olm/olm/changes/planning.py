@@ -13,7 +13,7 @@ from kubectl_olm.engine.planning.undo import edit_conflict
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import is_holder
-from kubectl_olm.kube.finding import error, warning
+from kubectl_olm.kube.finding import Loss, LossKind, error, warning
 from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import Obj, finalizers_of, list_at, name_of
 from kubectl_olm.kube.ref import Ref
@@ -59,7 +59,8 @@ def _settle_second_group(goal: Goal, ref: Ref, others: list[str], options: Optio
     message = f"{ref} would stand beside your {join(others)}, and OLM runs no operator where there are two"
     if goal.operation is Operation.ROLLBACK:
         fix = "leave it out with --on-conflict keep, or make it with --allow edited-since"
-        goal.findings.append(edit_conflict(message, ref, options, fix))
+        lost = [Loss(LossKind.EDIT, ref, detail=other) for other in others]
+        goal.findings.append(edit_conflict(message, lost, options, fix))
     elif options.on_conflict:
         goal.findings.append(warning(Code.CONFLICT, message, ref))
     else:
