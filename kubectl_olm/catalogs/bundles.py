@@ -12,7 +12,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.addon import deployment_specs
 from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.install_plans import steps_of
 from kubectl_olm.olm.kinds import CSV

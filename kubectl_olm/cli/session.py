@@ -69,9 +69,9 @@ class Session:
     def recorded(self) -> "RecordedCluster | None":
         if "snapshot" not in self.flags:
             return None
-        from kubectl_olm.kube.recorded.dumps import open_recording
+        from kubectl_olm.olm.recordings import open_snapshot
 
-        recorded = open_recording(Path(self.flags["snapshot"]))
+        recorded = open_snapshot(Path(self.flags["snapshot"]))
         taken_in = recorded.address.context
         if recorded.recording.apis is not None and self.flags.get("context", taken_in) != taken_in:
             raise click.UsageError(
@@ -96,12 +96,13 @@ class Session:
         from kubectl_olm.kube.live.api import Api
         from kubectl_olm.kube.live.client import Client, log
         from kubectl_olm.kube.live.kubeconfig import choose
+        from kubectl_olm.olm.addon import OLM
 
         self.refuse_snapshot()
         if self.flags.get("verbose"):
             log.addHandler(_RequestLog())
             log.setLevel(logging.DEBUG)
-        return Api(Client(choose(self.flags), self.flags.get("request-timeout")))
+        return Api(Client(choose(self.flags), self.flags.get("request-timeout")), OLM)
 
     def context_names(self) -> list[str]:
         from kubectl_olm.kube.live.kubeconfig import context_names

@@ -24,8 +24,9 @@ def build_graph(addon: Addon, objects: Mapping[Ref, Obj], more_rules: Iterable[E
 
     graph: Graph = nx.DiGraph()
     graph.add_nodes_from(sorted(objects))
+    rules: list[EdgeRule] = [_containment, partial(_access, addon), _policies, *more_rules]
     for ref in sorted(objects):
-        for rule in (_containment, partial(_access, addon), _policies, *more_rules):
+        for rule in rules:
             graph.add_edges_from(edge for edge in rule(ref, objects) if all(end in objects for end in edge))
     graph.remove_edges_from(list(nx.selfloop_edges(graph)))
     return graph

@@ -12,7 +12,7 @@ from kubectl_olm.kube.objects import Obj, annotations_of, dig, labels_of, list_a
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import pod_specs
+from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.controllers import Controller, main_container, own_controllers
 from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, DEFAULT_NAMESPACE
 from kubectl_olm.olm.locate import locate

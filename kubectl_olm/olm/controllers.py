@@ -14,7 +14,8 @@ from kubectl_olm.kube.objects import (
     name_of,
 )
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import Image, containers, pod_specs
+from kubectl_olm.kube.workloads import Image, containers
+from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.kinds import (
     CSV,
     PACKAGESERVER,

@@ -7,8 +7,7 @@ from kubectl_olm.kube.commands import patch
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, list_at, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import deployment_specs
-from kubectl_olm.olm.ownership import olm_owner
+from kubectl_olm.olm.addon import deployment_specs, olm_owner
 
 _HISTORY_LIMIT = 20
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kubectl_olm.kube.objects import Obj, list_at, map_at
-from kubectl_olm.kube.workloads import Image, containers, pod_specs
+from kubectl_olm.kube.workloads import Image, containers
+from kubectl_olm.olm.addon import pod_specs
 
 
 @dataclass(frozen=True)

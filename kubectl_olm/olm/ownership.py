@@ -7,7 +7,6 @@ from kubectl_olm.kube.objects import (
     Obj,
     is_deleting,
     labels_of,
-    list_at,
     name_of,
     namespace_of,
 )
@@ -16,13 +15,13 @@ from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.belonging import foreign_objects
 from kubectl_olm.manifests.ownership import editors
+from kubectl_olm.olm.addon import OLM, is_made_by_olm, olm_owner
 from kubectl_olm.olm.kinds import (
     COPIED_FROM,
     CSV,
     INSTALL_PLAN,
     OLM_GROUP,
     OPERATOR_CONDITION,
-    OPERATOR_GROUP,
     PACKAGESERVER,
     SUBSCRIPTION,
 )
@@ -34,25 +33,6 @@ _RUN_TIME_KINDS = (
     kinds.VALIDATING_WEBHOOK,
     kinds.MUTATING_WEBHOOK,
 )
-
-_AUTH_READER = "-service-auth-reader"
-
-
-def olm_owner(obj: Obj) -> Ref | None:
-    """The CSV or OperatorGroup that OLM made an object for."""
-    labels = labels_of(obj)
-    for kind in (CSV, OPERATOR_GROUP):
-        if labels.get("olm.owner.kind", CSV.name) == kind.name and "olm.owner" in labels:
-            return kind.ref(labels["olm.owner"], labels.get("olm.owner.namespace", ""))
-    # From v0.28.0 this one binding has no owner's labels. Its name tells the Deployment that it is for.
-    if "olm.managed" in labels and namespace_of(obj) == "kube-system" and name_of(obj).endswith(_AUTH_READER):
-        for account in list_at(obj, "subjects"):
-            return CSV.ref(name_of(obj).removesuffix(_AUTH_READER), account.get("namespace", ""))
-    return None
-
-
-def is_made_by_olm(obj: Obj) -> bool:
-    return "olm.owner" in labels_of(obj) or olm_owner(obj) is not None
 
 
 def leftovers(snapshot: Snapshot, owners: Collection[Ref] | None) -> Iterator[Ref]:
@@ -80,8 +60,8 @@ def is_olm_managed(obj: Obj) -> bool:
     if ref.group in (kinds.DEPLOYMENT.group, kinds.ROLE.group) and is_made_by_olm(obj):
         return True
     # opm fills the ConfigMap that a bundle is unpacked into, and a rollback writes what OLM had made.
-    has_mark = is_made_by_olm(obj) or "olm.managed" in labels_of(obj) or editors(obj) == ["opm"]
-    return has_mark and editors(obj) in ([], ["opm"])
+    has_mark = is_made_by_olm(obj) or "olm.managed" in labels_of(obj) or editors(OLM, obj) == ["opm"]
+    return has_mark and editors(OLM, obj) in ([], ["opm"])
 
 
 def is_operator(ref: Ref) -> bool:
@@ -90,7 +70,7 @@ def is_operator(ref: Ref) -> bool:
 
 def not_part_of_olm(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
     """An operator counts whoever made it. What only OLM's objects own is judged with their dependents."""
-    others = foreign_objects(snapshot, ours)
+    others = foreign_objects(OLM, snapshot, ours)
 
     def is_foreign(ref: Ref, obj: Obj) -> bool:
         if is_operator(ref):

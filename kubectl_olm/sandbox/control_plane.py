@@ -12,6 +12,7 @@ from kubectl_olm.kube.live.api import Api
 from kubectl_olm.kube.live.client import Client
 from kubectl_olm.kube.live.kubeconfig import choose
 from kubectl_olm.kube.objects import Obj
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.sandbox import pki
 from kubectl_olm.sandbox.processes import Processes, free_ports
 
@@ -56,7 +57,7 @@ class ControlPlane:
 
     def api(self, manager: str) -> Api:
         """A client with full access, whose requests stay out of the audit log."""
-        return Api(Client(choose({"kubeconfig": str(self._internal_kubeconfig)})), manager)
+        return Api(Client(choose({"kubeconfig": str(self._internal_kubeconfig)})), OLM, manager)
 
     def write_kubeconfig(self, user: str, port: int | None = None) -> Path:
         server = f"https://127.0.0.1:{port or self.port}"

@@ -19,7 +19,7 @@ from kubectl_olm.kube.objects import (
     namespace_of,
 )
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import pod_specs
+from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.controllers import main_container
 from kubectl_olm.olm.kinds import CSV, PACKAGES_API, PACKAGESERVER
 from kubectl_olm.sandbox.sandbox import Sandbox

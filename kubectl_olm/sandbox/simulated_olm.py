@@ -22,7 +22,7 @@ from kubectl_olm.kube.objects import (
     namespace_of,
 )
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.addon import deployment_specs
 from kubectl_olm.olm.controllers import Controller
 from kubectl_olm.olm.kinds import CSV_FINALIZER, PACKAGE, PACKAGES_API, PACKAGESERVER
 from kubectl_olm.olm.versions.release import known_facts

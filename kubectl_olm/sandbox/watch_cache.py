@@ -10,6 +10,7 @@ from kubectl_olm.kube.live.watch import RESTARTED, follow
 from kubectl_olm.kube.objects import Obj, is_deleting, is_true, labels_of, namespace_of, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.workloads import Image
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.controllers import main_container
 from kubectl_olm.olm.kinds import CATALOG, COPIED_FROM, CSV, OPERATOR_GROUP
 from kubectl_olm.olm.versions.release import known_facts
@@ -59,7 +60,7 @@ class WatchCache:
         """Stores the reply to a write, which may come before or after its watch event."""
         ref = Ref.of(obj)
         with self._lock:
-            known = self._objects[kinds.KNOWN[ref.api_version, ref.kind]]
+            known = self._objects[OLM.known_kinds[ref.api_version, ref.kind]]
             fresh = ref not in known or _revision(obj) >= _revision(known[ref])
             if fresh and uid_of(obj) not in self._deleted:
                 known[ref] = obj

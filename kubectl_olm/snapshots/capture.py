@@ -30,6 +30,7 @@ from kubectl_olm.olm.kinds import (
     SUBSCRIPTION,
 )
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.recordings import shared_namespace
 from kubectl_olm.olm.v1 import CLUSTER_EXTENSION
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.snapshots.masking import is_operand
@@ -62,7 +63,10 @@ class Scope:
 def capture(live: ClusterReader, places: Mapping[str, str], scope: Scope) -> tuple[Recorder, CatalogReader]:
     """Reads the cluster and its catalogs; nothing is masked yet. `places` comes from --read-catalog."""
     recorder = Recorder(
-        live, lambda kind: scope.custom_resources or not is_operand(kind), with_logs=scope.logs
+        live,
+        shared_namespace,
+        lambda kind: scope.custom_resources or not is_operand(kind),
+        with_logs=scope.logs,
     )
     recorder.discover(_apis_down(recorder))
     reader = Reader(recorder, lenient=True)

@@ -35,6 +35,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.normalize import without_server_fields
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.changes.actions import NUDGE, OLM_PRUNE, REMOVE_FINALIZER, replaced_after
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.conditions import components_ready
@@ -183,7 +184,7 @@ def _goal(snapshot: OlmSnapshot, findings: Collection[Finding]) -> Goal:
         if finding.code in _DELETIONS and _DELETIONS[finding.code][0].matches(ref):
             goal.steps.append(Step(OLM_PRUNE, ref, _DELETIONS[finding.code][1]))
         elif finding.code == Code.PACKAGESERVER_STUCK:
-            goal.contents[ref] = without_server_fields(snapshot.objects[ref])
+            goal.contents[ref] = without_server_fields(OLM, snapshot.objects[ref])
         elif finding.code == Code.STRANDED_FINALIZER:
             reason = f"OLM made it for {ref.name}, and its finalizer would have deleted it"
             goal.steps += (Step(OLM_PRUNE, each, reason) for each in leftovers(snapshot, [ref]))

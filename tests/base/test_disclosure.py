@@ -17,6 +17,7 @@ from kubectl_olm.manifests.crd_safety.versions import transitions
 from kubectl_olm.manifests.field_change import path_text
 from kubectl_olm.manifests.merge import changes
 from kubectl_olm.manifests.normalize import content_hash
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.snapshots.masking import Masker
 from kubectl_olm.subjects.olm_release.releases.source import Source
 from tests.support.cluster import OLM_OPERATOR
@@ -36,7 +37,7 @@ def test_a_value_is_withheld_under_any_name(name, value):
         command=["sh", "-c", value],
     )
     own["metadata"]["annotations"] = {name: value}
-    edits = changes(deployment(args=["-v"]), own)
+    edits = changes(OLM, deployment(args=["-v"]), own)
     assert value not in str(
         [chosen(own, hidden), *map(str, edits), *(path_text(each.path) for each in edits)]
     )
@@ -97,7 +98,7 @@ def test_a_plan_whose_digests_cover_every_value_still_runs(memory, tmp_path, mon
     with monkeypatch.context() as patch:
         patch.setattr(document.plan_document, "__defaults__", (content_hash,))
         memory.olm("plan", "v0.31.0", f"--out={plan_file}")
-    assert content_hash(memory.get(OLM_OPERATOR)) in plan_file.read_text()
+    assert content_hash(OLM, memory.get(OLM_OPERATOR)) in plan_file.read_text()
     memory.olm("upgrade", f"--plan={plan_file}", "--yes")
     assert "Tr0ub4dor" in json.dumps(memory.get(OLM_OPERATOR))
 

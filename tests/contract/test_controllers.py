@@ -6,8 +6,8 @@ import pytest
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import annotations_of, dig, finalizers_of, is_true, labels_of, name_of
+from kubectl_olm.olm.addon import olm_owner
 from kubectl_olm.olm.kinds import CSV, PACKAGE, PACKAGES_API
-from kubectl_olm.olm.ownership import olm_owner
 from tests.support import judge
 from tests.support.cluster import DEFAULT_CATALOG, SERVER, SERVER_CSV, eventually
 from tests.support.custom_releases import container_of

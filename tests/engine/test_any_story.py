@@ -16,7 +16,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.errors import ignoring
 from kubectl_olm.kube.objects import dig
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import pod_specs
+from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.kinds import CATALOG
 from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR

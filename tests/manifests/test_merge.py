@@ -8,6 +8,7 @@ from kubectl_olm.engine.planning.planner import write_step
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.manifests.merge import changes, local_edits, merge, pending_changes
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.subjects.olm_release.releases.parse import why_invalid
 from kubectl_olm.subjects.olm_release.target.local_changes import LocalEditMerger
 from tests.support.custom_releases import container_of
@@ -24,7 +25,7 @@ def deployment(flags=(), env=(), labels=(), **container):
 
 
 def three_way(base, live, target, keep=False):
-    return merge(target, local_edits(live, [base]), lambda edit: keep)
+    return merge(OLM, target, local_edits(OLM, live, [base]), lambda edit: keep)
 
 
 maps = st.dictionaries(st.sampled_from("abcd"), st.sampled_from("123"))
@@ -42,13 +43,13 @@ def test_flags_variables_and_labels_merge_key_by_key(base, live, target, keep):
         expected.append({key: value for key, value in values.items() if value})
         clashes += len(clashing)
     merged = three_way(deployment(*base), deployment(*live), deployment(*target), keep)
-    assert changes(merged.content, deployment(*expected)) == []
+    assert changes(OLM, merged.content, deployment(*expected)) == []
     assert len(merged.conflicts) == clashes
 
 
 @given(sides, sides)
 def test_objects_compare_equal_only_if_they_are(one, other):
-    assert (changes(deployment(*one), deployment(*other)) == []) == (one == other)
+    assert (changes(OLM, deployment(*one), deployment(*other)) == []) == (one == other)
 
 
 def test_a_flag_and_its_value_move_together_however_they_are_written():
@@ -60,12 +61,14 @@ def test_a_flag_and_its_value_move_together_however_they_are_written():
 def test_defaults_and_respelled_quantities_are_no_edits():
     base = deployment(resources={"limits": {"cpu": 0.5, "memory": "1024Mi"}}, ports=[{"containerPort": 80}])
     stored = {"resources": {"limits": {"cpu": "500m", "memory": "1Gi"}}, "imagePullPolicy": "IfNotPresent"}
-    assert local_edits(deployment(ports=[{"containerPort": 80, "protocol": "TCP"}], **stored), [base]) == []
+    assert (
+        local_edits(OLM, deployment(ports=[{"containerPort": 80, "protocol": "TCP"}], **stored), [base]) == []
+    )
 
 
 def test_in_a_mixed_install_a_value_of_either_release_is_no_edit():
     one, other = deployment({"a": "1"}, image="olm:1"), deployment({"a": "2"}, image="olm:2")
-    assert local_edits(deployment({"a": "1"}, image="olm:2"), [one, other]) == []
+    assert local_edits(OLM, deployment({"a": "1"}, image="olm:2"), [one, other]) == []
 
 
 def test_an_added_port_whose_name_the_target_takes_is_a_conflict():
@@ -84,7 +87,7 @@ def test_a_list_of_another_kind_is_one_value_whatever_its_name(name, field, item
     kind = kinds.Kind("example.com/v1", name, "things")
     base, live = (make(kind, "p", "olm", spec={field: each}) for each in (items, items[::-1]))
     assert three_way(base, live, base).content == live
-    assert [each.path for each in pending_changes(live, base, None)] == [("spec", field)]
+    assert [each.path for each in pending_changes(OLM, live, base, None)] == [("spec", field)]
     assert why_invalid(base) is None
 
 
@@ -102,7 +105,7 @@ def test_a_secrets_values_show_in_no_change_or_conflict(kind, is_shown, options)
     base, live, target = (make(kind, "s", "olm", data={"tls.crt": f"hunter{n}"}) for n in range(3))
     _, findings = LocalEditMerger("v1", "v2", set(), options).carry_over(live, [base], target, None)
     steps = [
-        write_step(APPLY, each, pending_changes(live, each, None))
+        write_step(APPLY, each, pending_changes(OLM, live, each, None))
         for each in (target, make(kind, "s", "olm"))
     ]
     assert findings

@@ -2,6 +2,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import LAST_APPLIED
 from kubectl_olm.manifests import ownership
 from kubectl_olm.manifests.ownership import owning_entries
+from kubectl_olm.olm.addon import OLM
 from tests.support.operators import make
 
 
@@ -24,7 +25,7 @@ def test_installers_are_told_by_what_they_own_and_not_by_a_prefix():
         entry("some-applier", ("metadata", "annotations", LAST_APPLIED)),
         entry("kubectl-edit", ("spec", "replicas")),
     )
-    found = ownership.installers([obj])
+    found = ownership.installers(OLM, [obj])
     assert {"terraform", "some-applier", "before-first-apply"} <= found
     assert "kubectl-edit" not in found
 
@@ -45,7 +46,7 @@ def test_conversion_merges_the_installers_and_leaves_editors_and_subresources():
 
 def test_a_default_that_nobody_owns_is_claimed_so_that_it_can_go():
     live = owned_by(strategy={"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%"}})
-    (ours,) = ownership.claiming(live, owned_by(strategy={"type": "Recreate"}))
+    (ours,) = ownership.claiming(OLM, live, owned_by(strategy={"type": "Recreate"}))
     assert ours["fieldsV1"] == {"f:spec": {"f:strategy": {"f:rollingUpdate": {}}}}
 
 

@@ -8,6 +8,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.objects import name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.kinds import PACKAGE
 from tests.support.memory.api import MemoryApi
 from tests.support.memory.cluster import MemoryCluster
@@ -33,7 +34,7 @@ def must_gather(folder, objects, logs=()):
         if kinds.NAMESPACE.matches(ref):
             files[f"namespaces/{ref.name}/{ref.name}.yaml"] = obj
         elif not any(kind.matches(ref) for kind in _LISTED):
-            known = kinds.KNOWN.get((ref.api_version, ref.kind))
+            known = OLM.known_kinds.get((ref.api_version, ref.kind))
             plural = known.plural if known else f"{ref.kind.lower()}s"
             files[f"{place}/{ref.group or 'core'}/{plural}/{ref.name}.yaml"] = obj
     for kind, namespace in itertools.product(_LISTED, set(map(namespace_of, objects)) - {""}):

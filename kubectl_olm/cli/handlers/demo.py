@@ -10,7 +10,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.ourselves import own_command
 from kubectl_olm.cli.output.console import err, out
 from kubectl_olm.cli.session import Session
-from kubectl_olm.kube.workloads import pod_specs
+from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.controllers import Controller, controllers, main_container
 from kubectl_olm.sandbox.binaries import binaries
 from kubectl_olm.sandbox.kubectl_install import install_with_kubectl

@@ -18,7 +18,7 @@ from kubectl_olm.cli.output.plans import (
 )
 from kubectl_olm.kube.finding import Finding, warning
 from kubectl_olm.kube.objects import Obj, name_of
-from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.addon import deployment_specs
 from kubectl_olm.olm.packages import CatalogPackage
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.listing import Row

@@ -15,8 +15,8 @@ from kubectl_olm.engine.running.dry_run import Check
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, Severity, errors
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.manifests.field_change import FieldChange
+from kubectl_olm.olm.addon import deployment_specs
 
 _LISTED_SINGLY = 4
 _NAMES_WIDTH = 48

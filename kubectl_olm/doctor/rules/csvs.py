@@ -18,7 +18,7 @@ from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.health.rollout import rollout_of
 from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import deployment_specs, pod_specs
+from kubectl_olm.olm.addon import deployment_specs, pod_specs
 from kubectl_olm.olm.csvs import (
     deployments_of,
     install_again,

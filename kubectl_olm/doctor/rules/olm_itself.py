@@ -16,12 +16,12 @@ from kubectl_olm.kube.health.pods import container_states, has_crashed
 from kubectl_olm.kube.objects import Obj, condition, dig, finalizers_of, is_deleting, is_true, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.addon import olm_owner
 from kubectl_olm.olm.controllers import Controller, own_controllers, own_csv, own_image, own_pods, own_server
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CSV, CSV_FINALIZER, PACKAGES_API
 from kubectl_olm.olm.locate import could_search
 from kubectl_olm.olm.operators import OlmSnapshot
-from kubectl_olm.olm.ownership import olm_owner
 from kubectl_olm.olm.versions.release import ReleaseFacts
 
 _RECENT_SECONDS = 1800

@@ -20,8 +20,8 @@ from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import Obj, dig, is_true, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.addon import olm_owner
 from kubectl_olm.olm.kinds import PACKAGES_API
-from kubectl_olm.olm.ownership import olm_owner
 
 _FAILED_CALL = re.compile(r"Post \W*https://([a-z0-9-]+)\.([a-z0-9-]+)\.svc:(\d{1,5})")
 _VALIDATED_CRD = re.compile(r"against new CRD's schema for \W*([a-z0-9.-]+)")

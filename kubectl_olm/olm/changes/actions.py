@@ -18,7 +18,7 @@ from kubectl_olm.kube.objects import Obj, dig, field_entries, finalizers_of, is_
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot, UnknownError
-from kubectl_olm.kube.workloads import deployment_specs
+from kubectl_olm.olm.addon import deployment_specs
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.conditions import csv_rolled, deployment_rolled, outgoing_pods_gone
 from kubectl_olm.olm.controllers import (

@@ -14,8 +14,9 @@ from kubectl_olm.kube.health.rollout import pods_of, rollout_of
 from kubectl_olm.kube.objects import LAST_APPLIED, Obj, annotations_of, dig, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import Image, deployment_specs
+from kubectl_olm.kube.workloads import Image
 from kubectl_olm.manifests.merge import changes
+from kubectl_olm.olm.addon import OLM, deployment_specs
 from kubectl_olm.olm.controllers import (
     Controller,
     is_stuck,
@@ -65,7 +66,7 @@ def _not_taken_up(snapshot: Snapshot, csv: Obj, generations: dict[Ref, object]) 
                 "metadata": live["metadata"],
                 "spec": spec,
             }
-            if any(change.new is not None for change in changes(live, wanted)):
+            if any(change.new is not None for change in changes(OLM, live, wanted)):
                 return Pending("olm-operator has not replaced its pods yet")
     return None
 

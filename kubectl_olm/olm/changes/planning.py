@@ -18,8 +18,9 @@ from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import Obj, finalizers_of, list_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import Image, deployment_specs, pod_specs
+from kubectl_olm.kube.workloads import Image
 from kubectl_olm.manifests.graph import Edges, of_kind
+from kubectl_olm.olm.addon import OLM, deployment_specs, is_made_by_olm, olm_owner, pod_specs
 from kubectl_olm.olm.changes.actions import OLM_PRUNE, REMOVE_FINALIZER, ROLL_DEPLOYMENT
 from kubectl_olm.olm.controllers import Controller, controller_role, is_stuck, main_container, own_controllers
 from kubectl_olm.olm.kinds import (
@@ -31,7 +32,7 @@ from kubectl_olm.olm.kinds import (
     PACKAGES_API,
     PACKAGESERVER,
 )
-from kubectl_olm.olm.ownership import is_made_by_olm, leftovers, olm_owner
+from kubectl_olm.olm.ownership import leftovers
 from kubectl_olm.olm.versions.release import known_facts
 
 
@@ -100,7 +101,7 @@ def ownership_edges(ref: Ref, objects: Mapping[Ref, Obj]) -> Edges:
 
 def removal_order(steps: list[Step], objects: Mapping[Ref, Obj]) -> Iterator[tuple[Step, Step]]:
     prunes = [step for step in steps if step.action.deletes]
-    leftovers = [step for step in prunes if is_leftover(step, objects)]
+    leftovers = [step for step in prunes if is_leftover(OLM, step, objects)]
     finalizers = [step for step in steps if step.action is REMOVE_FINALIZER]
     csvs = [step for step in prunes if CSV.matches(step.ref) and step not in leftovers]
     controllers = [

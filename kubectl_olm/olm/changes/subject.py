@@ -18,8 +18,7 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import deployment_specs
-from kubectl_olm.olm.addon import OLM
+from kubectl_olm.olm.addon import OLM, deployment_specs
 from kubectl_olm.olm.changes.actions import NUDGE, OLM_PRUNE, REMOVE_FINALIZER, ROLL_DEPLOYMENT
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.planning import EDGE_RULES, removal_order

@@ -16,11 +16,12 @@ from kubectl_olm.kube.objects import Obj, finalizers_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.addon import is_made_by_olm
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.planning import cleanup_steps, finalizer_in_play, finalizer_removal, plan_olm
 from kubectl_olm.olm.health.components import read_health
 from kubectl_olm.olm.kinds import CATALOG, CSV, CSV_FINALIZER, OLM_KINDS, PACKAGESERVER
-from kubectl_olm.olm.ownership import is_made_by_olm, is_operator, not_part_of_olm, read_run_time_objects
+from kubectl_olm.olm.ownership import is_operator, not_part_of_olm, read_run_time_objects
 from kubectl_olm.olm.versions.release import known_facts
 
 

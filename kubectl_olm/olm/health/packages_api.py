@@ -22,9 +22,9 @@ from kubectl_olm.kube.objects import Obj, annotations_of, condition, dig, is_tru
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.addon import olm_owner
 from kubectl_olm.olm.controllers import own_server
 from kubectl_olm.olm.kinds import PACKAGE, PACKAGES_API
-from kubectl_olm.olm.ownership import olm_owner
 
 EXPIRY_NOTE = "kubectl-olm/certificate-expires"  # all that a snapshot keeps of the Secret
 _PORT = 5443

@@ -14,6 +14,7 @@ from kubectl_olm.manifests.field_change import FieldPath
 from kubectl_olm.manifests.keyed_lists import Atomic, with_keyed_lists
 from kubectl_olm.manifests.normalize import normalized
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.images import image_sites
 from kubectl_olm.olm.versions.release import Release, ReleaseFacts, Span
 from kubectl_olm.olm.versions.tags import as_tag, older
@@ -27,7 +28,7 @@ def digests_of(release: Release) -> Iterator[str]:
     for ref, obj in release.objects.items():
         for site in image_sites(obj):
             yield from (_digest(site.image.repository), _digest(site.image.suffix))
-        tree = with_keyed_lists(normalized(without_unknown_fields(obj, schema_for(crds, ref))))
+        tree = with_keyed_lists(OLM, normalized(OLM, without_unknown_fields(obj, schema_for(crds, ref))))
         if kinds.CRD.matches(ref):  # its spec is always the release's
             del tree["spec"]
         for path, value in _leaves((), tree):

@@ -18,7 +18,7 @@ from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, checksum, dig, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import pod_specs
+from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.controllers import main_container, own_image
 
 _COPIED_POD_FIELDS = (

@@ -25,8 +25,9 @@ from kubectl_olm.kube.objects import (
 )
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import containers, deployment_specs, pod_specs
+from kubectl_olm.kube.workloads import containers
 from kubectl_olm.manifests.pod_security import ENFORCE, LEVELS, level_of, violations
+from kubectl_olm.olm.addon import deployment_specs, pod_specs
 from kubectl_olm.olm.controllers import Controller, controllers, own_controllers, own_image
 from kubectl_olm.olm.health.status import Status
 from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, CSV, INSTALL_PLAN, PACKAGESERVER

@@ -21,13 +21,14 @@ from kubectl_olm.kube.objects import condition, is_true
 from kubectl_olm.kube.reads import read_contents
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.addon import OLM, is_made_by_olm
 from kubectl_olm.olm.changes.actions import OLM_PRUNE
 from kubectl_olm.olm.changes.planning import cleanup_steps, plan_olm
 from kubectl_olm.olm.controllers import own_controllers
 from kubectl_olm.olm.health.installation import installation_of
 from kubectl_olm.olm.kinds import CSV, DEFAULT_NAMESPACE, PACKAGES_API
 from kubectl_olm.olm.other_owners import managed_elsewhere
-from kubectl_olm.olm.ownership import is_made_by_olm, is_operator, not_part_of_olm, read_run_time_objects
+from kubectl_olm.olm.ownership import is_operator, not_part_of_olm, read_run_time_objects
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.installed import baseline_of, installed_releases, start_reading
 from kubectl_olm.subjects.olm_release.releases.relocate import possible_refs
@@ -75,7 +76,7 @@ def _goal(snapshot: Snapshot, version: str | None, candidates: Collection[Ref], 
         namespace=snapshot.namespace or DEFAULT_NAMESPACE,
     )
     present = [ref for ref in candidates if snapshot.get(ref)]
-    spared = skipped_refs(options.skip, present)
+    spared = skipped_refs(OLM, options.skip, present)
     spared |= {
         kinds.NAMESPACE.ref(name) for name in (*_PROTECTED_NAMESPACES, *(ref.namespace for ref in spared))
     }

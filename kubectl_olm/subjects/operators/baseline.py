@@ -13,9 +13,9 @@ from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig, field_entries, lis
 from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import UnknownError
+from kubectl_olm.olm.addon import olm_owner
 from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
-from kubectl_olm.olm.ownership import olm_owner
 from kubectl_olm.olm.properties import properties_of
 
 

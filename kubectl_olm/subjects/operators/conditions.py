@@ -13,11 +13,12 @@ from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import condition, dig, map_at, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.addon import olm_owner
 from kubectl_olm.olm.changes.conditions import FAILED_GRACE
 from kubectl_olm.olm.csvs import own_deployments, phase_of
 from kubectl_olm.olm.health.operators import is_csv_healthy, unready_deployments
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
-from kubectl_olm.olm.ownership import olm_owner, read_run_time_objects
+from kubectl_olm.olm.ownership import read_run_time_objects
 
 
 def runs(step: Step, context: RunContext) -> Wait:

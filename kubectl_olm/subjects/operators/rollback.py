@@ -21,11 +21,11 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_custom_resources
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.manifests.crd_safety import narrowings
 from kubectl_olm.manifests.merge import merge, peoples_edits
 from kubectl_olm.manifests.normalize import without_server_fields
 from kubectl_olm.manifests.ownership import editors
+from kubectl_olm.olm.addon import OLM, deployment_specs, olm_owner
 from kubectl_olm.olm.approval import (
     as_manual,
     chose_automatic,
@@ -35,7 +35,6 @@ from kubectl_olm.olm.approval import (
 from kubectl_olm.olm.csvs import own_deployments, owned_crds, phase_of, version_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
-from kubectl_olm.olm.ownership import olm_owner
 from kubectl_olm.subjects.operators.actions.install_plan import WITHDRAW
 from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operators.actions.restore import RESTORE
@@ -102,9 +101,9 @@ def _is_under_way(plan: Obj | None) -> bool:
 
 
 def _put_crds_back(goal: Goal, snapshot: Snapshot, before: OperatorBaseline, options: Options) -> None:
-    skipped = skipped_refs(options.skip, map(Ref.of, before.crds))
+    skipped = skipped_refs(OLM, options.skip, map(Ref.of, before.crds))
     for prior in before.crds:
-        ref, content = Ref.of(prior), without_server_fields(prior)
+        ref, content = Ref.of(prior), without_server_fields(OLM, prior)
         live = snapshot.get(ref)
         converts = [is_converted_by_webhook(each) for each in (prior, live)]
         sharers = _sharers(snapshot, before, ref, goal.namespace) if schemas(live) != schemas(prior) else []
@@ -124,7 +123,7 @@ def _put_crds_back(goal: Goal, snapshot: Snapshot, before: OperatorBaseline, opt
         elif live:
             # The webhook's certificate is OLM's to renew, and labels and annotations are anybody's.
             conversion = {"conversion": live["spec"]["conversion"]} if all(converts) else {}
-            edited = merge(without_server_fields(live), peoples_edits(prior, live)).content
+            edited = merge(OLM, without_server_fields(OLM, live), peoples_edits(OLM, prior, live)).content
             goal.contents[ref] = edited | {"spec": content["spec"] | conversion}
             if others := tuple(map(Ref.of, sharers)):
                 message = f"{ref} goes back for these other installs too: {join(others)}"
@@ -232,7 +231,7 @@ def _unwanted(snapshot: Snapshot, before: OperatorBaseline, subscription: Ref) -
         is_place = kinds.NAMESPACE.matches(ref) or OPERATOR_GROUP.matches(ref)
         if (obj := snapshot.get(ref)) and not (has_neighbours if is_place else is_shared):
             owner = olm_owner(obj)
-            if editors(obj) and not is_holder(ref) and not is_place:
+            if editors(OLM, obj) and not is_holder(ref) and not is_place:
                 continue
             if not (owner and owner.namespace):  # else OLM deletes it with its CSV
                 yield ref

@@ -30,8 +30,8 @@ from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.recorded.recording import Recording
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.schema import OPEN
+from kubectl_olm.olm.addon import is_made_by_olm, olm_owner
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGESERVER
-from kubectl_olm.olm.ownership import is_made_by_olm, olm_owner
 from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from kubectl_olm.sandbox.sandbox import Sandbox
 from kubectl_olm.snapshots.masking import is_operand

@@ -28,6 +28,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.recorded.snapshot_format import decode_snapshot
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.merge import changes
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.status import read_status
 from kubectl_olm.olm.kinds import CSV
@@ -222,7 +223,7 @@ def _differences(before: dict[Ref, Obj | None], after: dict[Ref, Obj | None]) ->
     for ref, old in before.items():
         new = after[ref]
         if old and new:
-            lines += [f"{ref}: {each}" for each in changes(old, new) if each.old is not None]
+            lines += [f"{ref}: {each}" for each in changes(OLM, old, new) if each.old is not None]
         elif old or (new and not is_deleting(new)):
             lines.append(f"{ref} is {'gone' if old else 'still there'}")
     return lines

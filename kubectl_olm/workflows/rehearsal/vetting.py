@@ -4,7 +4,8 @@ import copy
 from collections.abc import Mapping
 
 from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at
-from kubectl_olm.kube.workloads import containers, deployment_specs
+from kubectl_olm.kube.workloads import containers
+from kubectl_olm.olm.addon import deployment_specs
 from kubectl_olm.olm.kinds import PACKAGESERVER
 from kubectl_olm.olm.versions.release import Release
 from kubectl_olm.sandbox.watch_cache import olm_version_of

@@ -5,7 +5,6 @@ import shutil
 import tracemalloc
 
 import pytest
-from kubectl_olm.olm.recordings import open_snapshot
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube import kinds
@@ -13,6 +12,7 @@ from kubectl_olm.kube.errors import NotRecordedError
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OLM_CONFIG, OPERATOR, SUBSCRIPTION
+from kubectl_olm.olm.recordings import open_snapshot
 from tests.support.dumps import as_yaml, kubectl_list, must_gather
 from tests.support.offline import olm
 from tests.support.operators import Operator, group, make

@@ -4,6 +4,7 @@ import yaml
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.manifests.normalize import content_hash
+from kubectl_olm.olm.addon import OLM
 from tests.support import judge
 from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV
 from tests.support.custom_releases import beside
@@ -50,7 +51,7 @@ def test_it_has_no_digest_of_a_withheld_value_but_sees_it_change(small, tmp_path
     file = tmp_path / "plan.json"
     small.install("v0.25.0").kubectl("set", "env", "-n=olm", "deploy/olm-operator", "DB=Tr0ub4dor")
     small.olm("plan", "v0.31.0", "--out", file)
-    assert content_hash(small.get(OLM_OPERATOR)) not in file.read_text()
+    assert content_hash(OLM, small.get(OLM_OPERATOR)) not in file.read_text()
     small.kubectl("set", "env", "-n=olm", "deploy/olm-operator", "DB=another")
     stale = small.report("upgrade", "--plan", file, "--yes", expect=1).finding("plan-stale")
     assert f"{OLM_OPERATOR} has changed" in stale["message"]

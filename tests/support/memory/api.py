@@ -14,6 +14,7 @@ from kubectl_olm.kube.live.api import path_of
 from kubectl_olm.kube.objects import FIELD_MANAGER, dig, namespace_of, uid_of
 from kubectl_olm.kube.recorded.recording import is_selected
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.kinds import OLM_GROUP
 from tests.support.memory.clock import KilledError
 from tests.support.memory.fields import merged
@@ -23,6 +24,7 @@ from tests.support.proxy import Faults, Request
 
 class MemoryApi:
     address = Address("memory", None, "default")
+    addon = OLM
     retry_seconds = 15.0
 
     def __init__(self, store=None, manager=FIELD_MANAGER, faults=None):
@@ -55,7 +57,7 @@ class MemoryApi:
         return None
 
     def kind_of(self, ref):
-        known = kinds.KNOWN.get((ref.api_version, ref.kind))
+        known = OLM.known_kinds.get((ref.api_version, ref.kind))
         return known or next((kind for kind in self._kinds() if kind.matches(ref)), None)
 
     def learn(self, crd):
@@ -121,7 +123,7 @@ class MemoryApi:
 
     def _kinds(self):
         with self.store.mutex:
-            built_in = (kind for kind in kinds.KNOWN.values() if not kind.group.endswith(OLM_GROUP))
+            built_in = (kind for kind in OLM.known_kinds.values() if not kind.group.endswith(OLM_GROUP))
             return [*built_in, *map(defined_kind, self.store.all(kinds.CRD))]
 
     def _write(self, method, ref, body, result, dry_run):

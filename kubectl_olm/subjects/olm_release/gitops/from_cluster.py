@@ -19,6 +19,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.json_patch import json_patch
 from kubectl_olm.manifests.merge import changes
 from kubectl_olm.manifests.ownership import claiming_for
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.changes.actions import REMOVE_FINALIZER
 from kubectl_olm.olm.other_owners import other_owner
 from kubectl_olm.olm.versions.release import known_facts
@@ -94,7 +95,7 @@ def _safe_for_git(stock: Obj, own: Obj, public: set[tuple[str, str]]) -> tuple[O
     """Withholds the local values that may be credentials. `public` are the release's own settings."""
     ref = Ref.of(own)
     if values_are_shown():
-        texts = (json.dumps(each.new) for each in changes(stock, own))
+        texts = (json.dumps(each.new) for each in changes(OLM, stock, own))
         if all(without_credentials(each) == each for each in texts):
             return own, []
         message = f"a local change of {ref} seems to hold a credential, and is written as it is"
@@ -110,7 +111,7 @@ def _safe_for_git(stock: Obj, own: Obj, public: set[tuple[str, str]]) -> tuple[O
         "move each credential to a Secret, and refer to that with valueFrom\n"
         f"with --to, put each in the place of its {HIDDEN} in local-changes/, which does not build until then"
     )
-    places = dict.fromkeys(each.where for each in changes(own, safe) if each.old is not None)
+    places = dict.fromkeys(each.where for each in changes(OLM, own, safe) if each.old is not None)
     return safe, [error(Code.VALUE_WITHHELD, message, ref, fix, places)]
 
 
@@ -139,7 +140,7 @@ def _before_the_sync(plan: Plan, manager: str) -> Iterator[ManualStep]:
         if command := recreate_patch(live, content):
             recreated.append(command)
             live = live | {"spec": live["spec"] | {"strategy": content["spec"]["strategy"]}}
-        if entries := claiming_for(manager, live, content):
+        if entries := claiming_for(OLM, manager, live, content):
             change = [{"op": "add", "path": "/metadata/managedFields", "value": entries}]
             claims.append(
                 kubectl("patch", ref, "--type=json", "-p", json.dumps(change, separators=(",", ":")))

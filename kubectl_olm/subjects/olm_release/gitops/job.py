@@ -12,6 +12,7 @@ from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, checksum, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.pod_security import ENFORCE
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.kinds import OLM_GROUP, PACKAGE
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.gitops.render import with_sync_annotations
@@ -78,7 +79,7 @@ def _rules(of: Iterable[Kind], verbs: list[str]) -> list[Obj]:
 def _cluster_rules(refs: set[Ref]) -> list[Obj]:
     """These amount to cluster-admin, since the Job writes OLM's ClusterRole, which allows everything."""
     written = (
-        kinds.KNOWN.get((ref.api_version, ref.kind))
+        OLM.known_kinds.get((ref.api_version, ref.kind))
         or Kind(ref.api_version, ref.kind, f"{ref.kind.lower()}s")
         for ref in refs
         if ref.group != OLM_GROUP

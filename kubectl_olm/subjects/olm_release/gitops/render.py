@@ -10,9 +10,10 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import is_holder
 from kubectl_olm.kube.objects import Obj, annotations_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import containers, deployment_specs
+from kubectl_olm.kube.workloads import containers
 from kubectl_olm.manifests.graph import build_graph
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
+from kubectl_olm.olm.addon import OLM, deployment_specs
 from kubectl_olm.olm.changes.planning import EDGE_RULES
 from kubectl_olm.olm.kinds import CSV, OLM_GROUP
 from kubectl_olm.olm.versions.release import Release, ReleaseFacts
@@ -23,13 +24,13 @@ from kubectl_olm.subjects.olm_release.target.old_kubernetes import with_port_pro
 
 def render_release(release: Release, facts: ReleaseFacts, options: Options) -> Iterator[Obj]:
     """The release's objects, in the order of their sync waves."""
-    skipped = skipped_refs(options.skip, release.objects)
+    skipped = skipped_refs(OLM, options.skip, release.objects)
     gone = {ref.name for ref in skipped if kinds.NAMESPACE.matches(ref)}
     objects = {
         ref: obj for ref, obj in release.objects.items() if ref not in skipped and ref.namespace not in gone
     }
     crds = [obj for ref, obj in release.objects.items() if kinds.CRD.matches(ref)]
-    for wave, refs in enumerate(nx.topological_generations(build_graph(objects, EDGE_RULES))):
+    for wave, refs in enumerate(nx.topological_generations(build_graph(OLM, objects, EDGE_RULES))):
         for ref in sorted(refs):
             obj = without_unknown_fields(objects[ref], schema_for(crds, ref))
             mirrored = {

@@ -11,10 +11,10 @@ from kubectl_olm.base.cache import recall, remember
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.yaml_input import load_documents
 from kubectl_olm.kube.crds import defining, storage_version
-from kubectl_olm.kube.kinds import CRD, KNOWN, NAMESPACE
+from kubectl_olm.kube.kinds import CRD, NAMESPACE
 from kubectl_olm.kube.objects import Obj, dig, is_object, list_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import pod_specs
+from kubectl_olm.olm.addon import OLM, pod_specs
 from kubectl_olm.olm.controllers import Controller, controllers
 from kubectl_olm.olm.kinds import CSV, OLM_GROUP, PACKAGESERVER
 from kubectl_olm.olm.versions.release import Release, known_facts
@@ -90,7 +90,7 @@ def why_invalid(obj: Any) -> str | None:
     if not is_object(obj) or not _API_VERSION.fullmatch(identity[0]):
         return "not a Kubernetes object: it needs apiVersion, kind and metadata.name"
     what = f"{identity[1]} {identity[2]}"
-    known = KNOWN.get(identity[:2])
+    known = OLM.known_kinds.get(identity[:2])
     if known and known.namespaced != bool(dig(obj, "metadata", "namespace")):
         return f"{what} {'needs' if known.namespaced else 'cannot have'} a metadata.namespace"
     for path, expected in _REQUIRED.get(identity[1], {}).items():

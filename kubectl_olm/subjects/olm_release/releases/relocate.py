@@ -7,7 +7,8 @@ from dataclasses import replace
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import Obj, list_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import containers, pod_specs
+from kubectl_olm.kube.workloads import containers
+from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.versions.release import Release
 
 

@@ -16,12 +16,12 @@ from kubectl_olm.kube.finding import Finding, error, info, warning
 from kubectl_olm.kube.objects import Obj, dig, labels_of, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import pod_specs
 from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.manifests.graph import denies_traffic
 from kubectl_olm.manifests.merge import local_edits
 from kubectl_olm.manifests.ownership import installers
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
+from kubectl_olm.olm.addon import OLM, pod_specs
 from kubectl_olm.olm.changes.actions import OLM_PRUNE
 from kubectl_olm.olm.changes.planning import finalizer_in_play, finalizer_removal
 from kubectl_olm.olm.health.installation import VERSION_LABEL, Installation, ships_without_packageserver
@@ -72,7 +72,7 @@ def release_goal(
         goal.findings = [each for each in goal.findings if each.ref and kinds.CRD.matches(each.ref)]
         message = f"only the CRDs go to {target.tag}; the rest of OLM is left to "
         goal.findings.append(info(Code.SKIPPED, message + (installation.managed_by or "you")))
-    merger = LocalEditMerger(installation.version, target.tag, installers(live.values()), options)
+    merger = LocalEditMerger(installation.version, target.tag, installers(OLM, live.values()), options)
 
     def bases_of(ref: Ref, wanted: Obj, schema: Obj | None) -> list[Obj]:
         if fields is None:
@@ -98,7 +98,9 @@ def release_goal(
     fit_to_server(goal, snapshot)
     for ref in sorted(live.keys() - target.objects.keys() - left_out):
         schema = schema_for(snapshot.held(kinds.CRD), ref)
-        _prune(goal, ref, local_edits(live[ref], bases_of(ref, ref.bare_object(), schema), schema), merger)
+        _prune(
+            goal, ref, local_edits(OLM, live[ref], bases_of(ref, ref.bare_object(), schema), schema), merger
+        )
     if options.crds_only:
         return goal
     if not facts.clears_finalizer(target.tag) and finalizer_in_play(snapshot):
@@ -157,7 +159,7 @@ def _left_out(
     """The objects that the plan does not write: those under --skip, and those that the admin removed."""
     optional = _optional_refs(target.objects, live)
     server = CSV.ref(PACKAGESERVER, target.namespace)
-    skipped = skipped_refs(options.skip, {*target.objects, *live})
+    skipped = skipped_refs(OLM, options.skip, {*target.objects, *live})
     for ref in sorted(skipped & target.objects.keys()):
         needed = (
             ref in live

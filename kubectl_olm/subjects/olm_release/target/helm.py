@@ -9,6 +9,7 @@ from kubectl_olm.kube.objects import Obj, dig, field_entries
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.merge import pending_changes
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.controllers import Controller, own_controllers
 from kubectl_olm.olm.health.installation import Installation
 from kubectl_olm.olm.other_owners import other_owner
@@ -45,7 +46,7 @@ def upgrade_advice(goal: Goal, snapshot: Snapshot) -> str:
     ]
     tasks = ["set the strategy Recreate, which Helm 4 cannot (no pod restarts)"] * bool(commands)
     crds = [(snapshot.get(ref), crd) for ref, crd in goal.contents.items() if kinds.CRD.matches(ref)]
-    is_behind = any(live is None or pending_changes(live, crd, None) for live, crd in crds)
+    is_behind = any(live is None or pending_changes(OLM, live, crd, None) for live, crd in crds)
     if is_behind and not other_owner(without_helm_as_creator(live) for live, _ in crds if live):
         tasks.append("upgrade the CRDs, which Helm never does")
         commands.append(f"kubectl olm upgrade {goal.to_version} --crds-only")

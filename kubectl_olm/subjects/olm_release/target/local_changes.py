@@ -8,8 +8,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import some
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.crds import fingerprint
-from kubectl_olm.kube.extensions import controller_managers
-from kubectl_olm.kube.finding import Finding, Severity, error, info, warning
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, Severity, error, info, warning
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange
@@ -17,6 +16,7 @@ from kubectl_olm.manifests.keyed_lists import put, with_keyed_lists, with_plain_
 from kubectl_olm.manifests.merge import Merged, changes, local_edits, merge
 from kubectl_olm.manifests.normalize import normalized
 from kubectl_olm.manifests.ownership import owning_entries
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.kinds import DEFAULT_NAMESPACE
 from kubectl_olm.olm.versions.fields import PublishedFields
 from kubectl_olm.olm.versions.release import ReleaseFacts
@@ -38,11 +38,11 @@ class LocalEditMerger:
     ) -> tuple[Obj, list[Finding]]:
         """Returns `target` with the differences between `bases` and `live` applied, and the findings."""
         ref, findings = Ref.of(live), []
-        edits = local_edits(live, bases, schema)
+        edits = local_edits(OLM, live, bases, schema)
         if stopped := [each for each in edits if each.path[-1] == "replicas" and each.new == 0]:
             findings.append(warning(Code.SCALED_TO_ZERO, f"{ref} is scaled to 0, and will be started", ref))
         edits = [each for each in edits if each not in stopped]
-        merged = merge(target, edits, lambda edit: self._keeps_on_conflict(live, edit))
+        merged = merge(OLM, target, edits, lambda edit: self._keeps_on_conflict(live, edit))
         if not self.options.reset:
             return merged.content, [*findings, *self._report(live, merged)]
         if dropped := [*merged.kept, *(each.edit for each in merged.conflicts)]:
@@ -76,12 +76,12 @@ class LocalEditMerger:
         if self.options.reset:
             return warning(Code.LOCAL_CHANGE_DROPPED, message, ref)
         fix = f"keep it with --skip {ref.kind}/{ref.path}, or give them up with --allow edit-overwritten"
-        lost = tuple(f"{ref} at {each}" for each in places)
+        lost = tuple(Loss(LossKind.EDIT, ref, each) for each in places)
         return replace(error(Code.EDIT_OVERWRITTEN, message, ref, fix), lost=lost)
 
     def editors(self, live: Obj, edit: FieldChange) -> list[Obj]:
         """The field's managedFields entries, except those of installers, OLM and this plugin."""
-        settled = (*self.installers, *controller_managers(), FIELD_MANAGER)
+        settled = (*self.installers, *OLM.managers, FIELD_MANAGER)
         return [entry for entry in owning_entries(live, edit.path) if entry.get("manager") not in settled]
 
     def _is_set_by_controller(self, live: Obj, edit: FieldChange) -> bool:
@@ -119,7 +119,7 @@ class LocalEditMerger:
 
 
 def _spec_changes(old: Obj, new: Obj) -> list[FieldChange]:
-    return [each for each in changes(old, new) if each.path[0] == "spec"]
+    return [each for each in changes(OLM, old, new) if each.path[0] == "spec"]
 
 
 def _described(edit: FieldChange) -> str:
@@ -139,8 +139,8 @@ class InferredBase:
 
     def infer(self, live: Obj, target: Obj, schema: Obj | None) -> tuple[Obj, list[Finding]]:
         """The target, plus each live value to be overwritten. What still differs is a local change."""
-        base, findings = with_keyed_lists(normalized(target)), []
-        for edit in local_edits(live, [target], schema):
+        base, findings = with_keyed_lists(OLM, normalized(OLM, target)), []
+        for edit in local_edits(OLM, live, [target], schema):
             if not self._is_published(Ref.of(live), edit):
                 if self._is_a_local_change(live, edit):
                     continue
@@ -176,7 +176,7 @@ class InferredBase:
             f"{field}: the cluster has {edit.shown(edit.new)}, which may be your own setting;"
             f" {self.merger.target} would replace it with {edit.shown(edit.old)}"
         )
-        lost = (f"{field} would be overwritten",)
+        lost = (Loss(LossKind.EDIT, ref, edit.where),)
         if self.merger.options.on_conflict:
             return Finding(Code.EDIT_OVERWRITTEN, Severity.WARNING, message, ref, lost=lost)
         fix = "keep it with --on-conflict keep, or give it up with --allow edit-overwritten"

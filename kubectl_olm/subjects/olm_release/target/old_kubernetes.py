@@ -10,7 +10,8 @@ from kubectl_olm.kube.crds import CEL_RULES
 from kubectl_olm.kube.finding import info
 from kubectl_olm.kube.objects import Obj, list_at
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import containers, pod_specs
+from kubectl_olm.kube.workloads import containers
+from kubectl_olm.olm.addon import pod_specs
 
 _CEL_BY_DEFAULT = (1, 25)
 _LIST_KEYS_DEFAULTED = (1, 20)

@@ -10,6 +10,7 @@ from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, field_entries, is_delet
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.manifests.merge import merge, peoples_edits
 from kubectl_olm.manifests.ownership import combined_entries, editors
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.changes.actions import reinstall
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CSV
@@ -51,7 +52,7 @@ class Restore(Action):
             return live and cluster.patch(step.ref, entries_patch(live, entries))
 
         context.update(step.ref, write)
-        if editors(step.content):
+        if editors(OLM, step.content):
             context.update(step.ref, credit_editors)
 
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
@@ -65,7 +66,7 @@ class Restore(Action):
         if CSV.matches(Ref.of(live)):
             reinstall(Ref.of(live), cluster, dry_run=dry_run)
             return None
-        wanted = merge(wanted, peoples_edits(live, prior), lambda _: True).content
+        wanted = merge(OLM, wanted, peoples_edits(OLM, live, prior), lambda _: True).content
         own = {
             key: live["metadata"][key] for key in live["metadata"].keys() & {"resourceVersion", "finalizers"}
         }

@@ -15,6 +15,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import FailedRead
 from kubectl_olm.manifests.field_change import FieldChange
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.groups import install_modes, targets_of
 from kubectl_olm.olm.kinds import CSV
@@ -53,7 +54,7 @@ class Assessor:
         refs = [
             kind.ref(name_of(obj), namespace_of(csv))
             for obj in shipped
-            if (kind := kinds.KNOWN.get((kinds.ROLE.api_version, obj["kind"])))
+            if (kind := OLM.known_kinds.get((kinds.ROLE.api_version, obj["kind"])))
         ]
         snapshot = self._reader.snapshot(self._reader.get(*refs, record_failure=False)).lenient()
         return Bundle(csv, tuple(filter(None, map(snapshot.get, refs))))
@@ -126,6 +127,5 @@ class Assessor:
 
 
 def labelled(findings: Iterable[Finding], label: str) -> Iterator[Finding]:
-    """A guard must find the same losses, and knows no label."""
     for each in findings:
-        yield replace(each, message=f"{label}: {each.message}", lost=each.losses or None)
+        yield replace(each, message=f"{label}: {each.message}")

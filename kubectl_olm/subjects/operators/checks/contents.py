@@ -12,9 +12,10 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, Severity, error, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, uid_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import containers, deployment_specs, pod_specs
+from kubectl_olm.kube.workloads import containers
 from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.manifests.merge import changes
+from kubectl_olm.olm.addon import OLM, deployment_specs, pod_specs
 
 
 def content_findings(old: Bundle | None, new: Bundle) -> Iterator[Finding]:
@@ -44,7 +45,7 @@ def field_changes(old: Bundle, new: Bundle) -> Iterator[tuple[Ref, list[FieldCha
     )
     for ref, content in after.items():
         if ref in before and (
-            found := [each for each in changes(before[ref], content) if each.path[0] == "spec"]
+            found := [each for each in changes(OLM, before[ref], content) if each.path[0] == "spec"]
         ):
             is_live = kinds.CRD.matches(ref) or uid_of(old.csv)  # then it may have the admin's own values
             told = [replace(each, public=(each.new,) if is_live else (each.old, each.new)) for each in found]

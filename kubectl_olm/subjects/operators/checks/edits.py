@@ -6,12 +6,13 @@ from dataclasses import replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, error
 from kubectl_olm.kube.objects import Obj, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange, FieldPath, path_text
 from kubectl_olm.manifests.merge import merge, peoples_edits
 from kubectl_olm.manifests.ownership import editors
+from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.kinds import CSV
 
 _RESTARTED = "kubectl.kubernetes.io/restartedAt"
@@ -22,9 +23,9 @@ def lost_edits(live: Obj, shipped: Obj | None, coming: Obj | None) -> list[Field
     """`shipped` is what its bundle had, if that is known. `coming` is None if the object goes."""
     ref = Ref.of(live)
     base = _like(live, shipped or coming or {})
-    edits = [*peoples_edits(live, base), *(_removed_keys(live, base) if shipped and coming else ())]
+    edits = [*peoples_edits(OLM, live, base), *(_removed_keys(live, base) if shipped and coming else ())]
     if coming:
-        merged = merge(_like(live, coming), edits)
+        merged = merge(OLM, _like(live, coming), edits)
         edits = [*merged.kept, *(each.edit for each in merged.conflicts)]
     paths = [edit.path for edit in edits if edit.path[-1] != _RESTARTED]
     if CSV.matches(ref):  # its labels and annotations are about that one version
@@ -50,7 +51,7 @@ def _without_values(path: FieldPath) -> FieldPath:
 
 
 def edit_finding(live: Obj, paths: Iterable[FieldPath]) -> Finding:
-    ref, who = Ref.of(live), one_line(join(editors(live)))
+    ref, who = Ref.of(live), one_line(join(editors(OLM, live)))
     message = f"conflict: {ref} was edited{f' by {who}' if who else ''}, and these edits would be lost"
     if CSV.matches(ref) or kinds.DEPLOYMENT.matches(ref):
         place = "set them in the Subscription's spec.config, which every version gets"
@@ -66,4 +67,4 @@ def with_losses(finding: Finding) -> Finding:
     """Each field is a loss of its own, so that accepting one accepts no later edit."""
     if finding.code is not Code.EDIT_OVERWRITTEN:
         return finding
-    return replace(finding, lost=tuple(f"{finding.ref} at {field}" for field in finding.evidence))
+    return replace(finding, lost=tuple(Loss(LossKind.EDIT, finding.ref, field) for field in finding.evidence))

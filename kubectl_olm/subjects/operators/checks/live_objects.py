@@ -15,8 +15,8 @@ from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of, uid_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import deployment_specs
 from kubectl_olm.manifests.ownership import editors
+from kubectl_olm.olm.addon import OLM, deployment_specs
 from kubectl_olm.olm.health.installation import version_signals
 from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPENSHIFT_NAMESPACE, SUBSCRIPTION
@@ -157,7 +157,7 @@ class LiveObjects:
         if self._csv:
             live[Ref.of(self._csv)], replaced[Ref.of(self._csv)] = self._csv, self._new.csv
         for ref, coming in ((each, replaced[each]) for each in sorted(filter(is_replaced, replaced))):
-            if editors(live[ref]) or map_at(coming, "data").keys() - map_at(live[ref], "data").keys():
+            if editors(OLM, live[ref]) or map_at(coming, "data").keys() - map_at(live[ref], "data").keys():
                 paths = lost_edits(live[ref], self._shipped.get(ref), coming)
                 if paths and kinds.SERVICE_ACCOUNT.matches(ref) and self._keeps_account_annotations():
                     replacing = map_at(coming, "metadata", "annotations")
