@@ -14,8 +14,17 @@ export KUBECTL_OLM_SOURCE
 demo: $(READY)
 	$(BIN)/kubectl-olm demo
 
+# Measuring coverage doubles the CPU time of each run of the plugin. COVERAGE=0 turns it off.
+TEST := pytest --numprocesses=3 --dist=worksteal --quiet
 test: lint
-	$(BIN)/pytest --numprocesses=3 --dist=worksteal --quiet
+ifeq ($(COVERAGE),0)
+	$(BIN)/$(TEST)
+else
+	rm -rf build/coverage
+	$(BIN)/coverage run --module $(TEST)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
+endif
 
 test-fast: $(READY)
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet -m 'not (control_plane or slow or real_releases or shared_material)'

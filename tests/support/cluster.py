@@ -93,6 +93,7 @@ class Cluster:
             "HOME": self.home,
             "KUBECONFIG": self.plane.kubeconfig,
             "KUBECTL_OLM_SOURCE": self.source,
+            "COVERAGE_PROCESS_CONFIG": os.environ.get("COVERAGE_PROCESS_CONFIG"),  # set by `make test`
         }
         return {name: str(value) for name, value in (settings | more).items() if value is not None}
 
