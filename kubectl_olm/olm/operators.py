@@ -20,6 +20,7 @@ from kubectl_olm.olm.csvs import is_outgoing, phase_of, version_of
 from kubectl_olm.olm.install_plans import Planned, awaits_approval, csv_names_in, csv_sources, planned_csvs
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, PACKAGESERVER, SUBSCRIPTION
 from kubectl_olm.olm.packages import CatalogPackage, Channel
+from kubectl_olm.olm.pins import Pin, is_pin
 from kubectl_olm.olm.subscriptions import list_unless_refused
 
 
@@ -65,7 +66,9 @@ class OlmSnapshot(Snapshot):
         return [
             csv
             for csv in self.all(CSV, namespace)
-            if Ref.of(csv) not in subscribed and name_of(csv) != PACKAGESERVER and not is_outgoing(csv)
+            if Ref.of(csv) not in subscribed
+            and name_of(csv) != PACKAGESERVER
+            and not (is_outgoing(csv) or is_pin(csv))
         ]
 
     @cached_property
@@ -102,7 +105,17 @@ class OperatorNamespace:
 
     @property
     def csvs(self) -> list[Obj]:
-        return self.snapshot.all(CSV, self.name)
+        """Its operators' CSVs, which a pin is not."""
+        return [each for each in self.snapshot.all(CSV, self.name) if not is_pin(each)]
+
+    @cached_property
+    def pins(self) -> list[Pin]:
+        return [Pin.of(each) for each in self.snapshot.all(CSV, self.name) if is_pin(each)]
+
+    @cached_property
+    def lasting_pins(self) -> dict[str, Pin]:
+        """By package."""
+        return {each.package: each for each in self.pins if each.is_lasting}
 
     @property
     def groups(self) -> list[Obj]:
@@ -234,6 +247,11 @@ class Operator:
     @property
     def group(self) -> Obj | None:
         return self.namespace.group
+
+    @property
+    def pin(self) -> Pin | None:
+        """The one that `operator pin` has made."""
+        return self.namespace.lasting_pins.get(self.package_name)
 
     @property
     def other_csvs(self) -> list[Obj]:
