@@ -18,7 +18,7 @@ from kubectl_olm.engine.running.waiting import Wait, Waiter
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.addon import Addon
-from kubectl_olm.kube.cluster import ClusterWriter, Permission, on_conflict
+from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter, Permission, on_conflict
 from kubectl_olm.kube.finding import Finding, Loss, apply_overrides, errors
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
@@ -266,6 +266,10 @@ class Subject(ABC):
     @abstractmethod
     def propose_undo(self, cluster: ClusterWriter, checkpoint: Checkpoint, options: Options) -> Plan:
         """Plans the rollback of a run. `planning.undo.undo_goal` gives the usual goal."""
+
+    def still_changing(self, cluster: ClusterReader, checkpoint: Checkpoint) -> str | None:
+        """What controllers are still doing because of a run. Its rollback waits a while for that to end."""
+        return None
 
     def observed(self, namespace: str) -> tuple[Ref, ...]:
         """What its conditions look at. A ref with no name stands for all of that kind."""

@@ -9,14 +9,16 @@ from kubectl_olm.engine.history.run import Run
 from kubectl_olm.engine.history.store import load_checkpoint
 from kubectl_olm.engine.model import Checkpoint, Plan, Subject
 from kubectl_olm.engine.proposal import Proposal, cluster_of
-from kubectl_olm.engine.settings import Options
+from kubectl_olm.engine.running.waiting import WaitEvents
+from kubectl_olm.engine.settings import Options, RunSettings
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, errors, warning
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.snapshot import Snapshot
 
 _UNATTENDED = Options(allow=(Code.OPERATORS_INSTALLED,), on_conflict="keep")
+_SETTLE_SECONDS = 60
 
 
 def propose_resume(
@@ -73,6 +75,25 @@ def _judged(finding: Finding, run: Run, checkpoint: Checkpoint, options: Options
     return replace(
         finding, severity=Severity.ERROR, fix=fix + ("" if run.rolling_back else f"; or: {run.undo_command}")
     )
+
+
+def wait_until_settled(
+    cluster: ClusterReader, checkpoint: Checkpoint, settings: RunSettings, events: WaitEvents
+) -> None:
+    """Lets controllers finish what a run has set off, since only then is it known what there is to undo.
+
+    A run does this under its lock, just before it plans the rollback. Planning itself never waits.
+    """
+    subject, deadline = checkpoint.plan.subject, cluster.clock.monotonic() + _SETTLE_SECONDS
+    try:
+        while cluster.clock.monotonic() < deadline and (
+            detail := subject.still_changing(cluster, checkpoint)
+        ):
+            events.waiting("the rollback", detail)
+            cluster.clock.wait(0.3, settings.stop)
+            settings.check()
+    finally:
+        events.waiting("the rollback", None)
 
 
 def plan_unattended_undo(

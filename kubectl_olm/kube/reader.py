@@ -12,7 +12,7 @@ from kubectl_olm.kube.errors import ApiError, NotRecordedError, Reason
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import FailedRead, NotReadError, Read, Snapshot
+from kubectl_olm.kube.snapshot import FailedRead, IndexedObjects, NotReadError, Read, Snapshot
 
 T = TypeVar("T")
 
@@ -29,6 +29,8 @@ class Reader:
         self._metadata: dict[Ref, Obj] = {}
         self._listed: dict[Ref, Obj] = {}
         self._got: dict[Ref, Obj] = {}
+        self._objects = IndexedObjects({})  # those three, as the last snapshot had them
+        self._changed_kinds: set[tuple[str, str]] = set()  # since then
         self._reads: dict[Read, FailedRead | None] = {}
         self._failed: set[FailedRead] = set()
         self._unserved: set[tuple[str, str]] = set()
@@ -106,8 +108,14 @@ class Reader:
         for future in list(self._asked.values()) if after is None else after:
             future.result()
         with self._lock:
+            if self._changed_kinds:
+                objects = self._metadata | self._listed | self._got
+                self._objects, self._changed_kinds = (
+                    self._objects.updated(objects, self._changed_kinds),
+                    set(),
+                )
             return Snapshot(
-                objects=self._metadata | self._listed | self._got,
+                objects=self._objects,
                 reads=dict(self._reads),
                 is_lenient=self._lenient,
                 namespace=self.namespace,
@@ -152,7 +160,9 @@ class Reader:
             resource = kind.resource if kind else ref.api_version
             failure = FailedRead("get", resource, ref.namespace, ref.name, problem.reason)
         with self._lock:
-            self._got |= {ref: obj} if obj else {}
+            if obj:
+                self._got[ref] = obj
+                self._changed_kinds.add((ref.group, ref.kind))
             self._unserved |= set() if kind or failure else {(ref.api_version, ref.kind)}
             return self._note(Read(ref), failure, record_failure=record_failure)
 
@@ -170,6 +180,8 @@ class Reader:
         with self._lock:
             place = self._metadata if settings.get("metadata_only") else self._listed
             place.update((Ref.of(obj), obj) for obj in found)
+            if found:
+                self._changed_kinds.add((kind.group, kind.name))
             self._reads |= {replace(read, ref=kind.ref("", each)): None for each in whole_in}
             return self._note(read, failure, record_failure=record_failure)
 

@@ -4,7 +4,7 @@ An object that was never asked for, or whose read failed, is not absent: asking 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -73,6 +73,29 @@ class UnknownError(OlmError):
     """What was asked about could not be read."""
 
 
+class IndexedObjects(dict[Ref, Obj]):
+    """Objects, indexed one kind at a time on first use. It never changes, so snapshots may share it."""
+
+    def __init__(self, objects: Mapping[Ref, Obj]) -> None:
+        super().__init__(objects)
+        self._by_kind: dict[tuple[str, str], dict[str | None, list[Obj]]] = {}
+
+    def of_kind(self, kind: Kind, namespace: str | None) -> list[Obj]:
+        if (key := (kind.group, kind.name)) not in self._by_kind:
+            index: dict[str | None, list[Obj]] = defaultdict(list)
+            for ref in sorted(ref for ref in self if (ref.group, ref.kind) == key):
+                index[None].append(self[ref])
+                index[ref.namespace].append(self[ref])
+            self._by_kind[key] = index
+        return self._by_kind[key].get(namespace, [])
+
+    def updated(self, objects: Mapping[Ref, Obj], changed: Collection[tuple[str, str]]) -> "IndexedObjects":
+        """Indexes `objects`, which differ from these only in the `changed` groups and kinds."""
+        new = IndexedObjects(objects)
+        new._by_kind = {key: index for key, index in self._by_kind.copy().items() if key not in changed}
+        return new
+
+
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
     objects: Mapping[Ref, Obj]
@@ -99,7 +122,7 @@ class Snapshot:
 
     def held(self, kind: Kind, namespace: str | None = None) -> list[Obj]:
         """Those that happen to have been read. It says nothing of others."""
-        return self._index.get((kind.group, kind.name, namespace), [])
+        return self._indexed.of_kind(kind, namespace)
 
     def knows(self, kind: Kind, namespace: str = "", labels: str = "") -> bool:
         return not self._failure(Read(kind.ref("", namespace), labels))
@@ -132,6 +155,10 @@ class Snapshot:
     def strict(self) -> "Snapshot":
         return replace(self, is_lenient=False)
 
+    @cached_property
+    def _indexed(self) -> IndexedObjects:
+        return self.objects if isinstance(self.objects, IndexedObjects) else IndexedObjects(self.objects)
+
     def _failure(self, read: Read) -> FailedRead | None:
         tried = [self.reads[each] for each in read.covering() if each in self.reads]
         if not tried:
@@ -142,11 +169,3 @@ class Snapshot:
         if (failure := self._failure(read)) and not self.is_lenient:
             code = Code.PERMISSION_DENIED if failure.is_forbidden else Code.CANNOT_READ
             raise UnknownError(f"could not {failure}", code=code)
-
-    @cached_property
-    def _index(self) -> dict[tuple[str, str, str | None], list[Obj]]:
-        index: dict[tuple[str, str, str | None], list[Obj]] = defaultdict(list)
-        for ref in sorted(self.objects):
-            for namespace in (None, ref.namespace):
-                index[ref.group, ref.kind, namespace].append(self.objects[ref])
-        return index

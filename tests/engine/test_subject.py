@@ -14,7 +14,7 @@ from kubectl_olm.engine.model import Operation, Step, Subject
 from kubectl_olm.engine.planning.planner import Goal, plan_toward
 from kubectl_olm.engine.planning.undo import undo_goal
 from kubectl_olm.engine.proposal import proposal_from, read_for_proposal
-from kubectl_olm.engine.recovery import propose_resume
+from kubectl_olm.engine.recovery import propose_resume, propose_rollback
 from kubectl_olm.engine.running.execute import execute
 from kubectl_olm.engine.running.runner import Events
 from kubectl_olm.engine.running.waiting import Pending, Wait
@@ -96,6 +96,28 @@ def test_a_wait_is_stored_and_resumed_like_any_step(memory, asking):
     assert carry_out(api, resume).verdict == "the request is there."
     assert memory.states() == []
     assert [each["subject"] for each in memory.report("history", "--all").json["runs"]] == [ERRAND.key]
+
+
+def test_a_rollback_waits_for_controllers_when_it_runs_and_not_when_it_is_planned(asking, monkeypatch):
+    api, _ = asking
+    run = carry_out(*asking, timeout=30, roll_back=False).run
+    monkeypatch.setattr(ERRAND, "still_changing", lambda cluster, checkpoint: "busy")
+
+    def rollback():
+        return propose_rollback(api, read_history(api), run, ERRAND, Options())
+
+    started = api.clock.monotonic()
+    assert rollback().plan.steps
+    assert api.clock.monotonic() == started
+    assert carry_out(api, rollback).succeeded
+    assert 60 <= api.clock.monotonic() - started < 62
+
+
+def test_an_automatic_rollback_waits_for_controllers_too(asking, monkeypatch):
+    answers = [None, "busy", "busy"]
+    monkeypatch.setattr(ERRAND, "still_changing", lambda cluster, checkpoint: answers.pop())
+    assert carry_out(*asking, timeout=30).run.state == "rolled-back"
+    assert answers == []
 
 
 def test_two_kinds_of_one_name_each_get_their_step(memory):

@@ -45,3 +45,17 @@ def test_a_failed_read_is_unknown(reader):
     with pytest.raises(UnknownError, match=r"could not list secrets \(forbidden\)"):
         snapshot.get(secret)
     assert snapshot.lenient().all(kinds.SECRET) == []
+
+
+def test_only_a_kind_that_was_read_again_is_indexed_again(memory, reader):
+    reader.items(kinds.CONFIG_MAP, "default")
+    first = reader.snapshot()
+    listed = first.all(kinds.CONFIG_MAP, "default")
+    reader.items(kinds.NAMESPACE)
+    assert reader.snapshot().lenient().all(kinds.CONFIG_MAP, "default") is listed
+
+    memory.add(make(kinds.CONFIG_MAP, OTHER.name, "default"))
+    reader.get(OTHER)
+    assert len(reader.snapshot().all(kinds.CONFIG_MAP, "default")) == len(listed) + 1
+    assert first.all(kinds.CONFIG_MAP, "default") == listed
+    assert OTHER not in first.objects

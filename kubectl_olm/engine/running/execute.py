@@ -12,6 +12,7 @@ from kubectl_olm.engine.history.journal import Journal
 from kubectl_olm.engine.history.lock import held_lock
 from kubectl_olm.engine.history.run import Actor
 from kubectl_olm.engine.history.store import runs_in
+from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.planning.dependents import (
     cascade_findings,
     cascade_of,
@@ -19,6 +20,7 @@ from kubectl_olm.engine.planning.dependents import (
     removing_steps,
 )
 from kubectl_olm.engine.proposal import Proposal, Proposer
+from kubectl_olm.engine.recovery import wait_until_settled
 from kubectl_olm.engine.running.permissions import permission_findings
 from kubectl_olm.engine.running.runner import Events, Outcome, Runner
 from kubectl_olm.engine.settings import RunSettings
@@ -55,6 +57,8 @@ def execute(
     holder = f"{user} on {socket.gethostname()} (pid {os.getpid()}, {secrets.token_hex(2)})"
     actor = Actor(user, holder, settings.reason)
     with held_lock(cluster, holder, settings, events.waiting) as lock:
+        if shown.plan.operation is Operation.ROLLBACK:
+            wait_until_settled(cluster, shown.checkpoint, settings, events)
         current = propose()
         if current is None:
             raise _stale(["another run has acted in the meantime"])

@@ -12,7 +12,7 @@ from kubectl_olm.engine.history.lock import Lock
 from kubectl_olm.engine.history.run import Effort, Run, State
 from kubectl_olm.engine.model import Operation, Plan, RunContext, Stage, Step
 from kubectl_olm.engine.proposal import Proposal
-from kubectl_olm.engine.recovery import plan_unattended_undo
+from kubectl_olm.engine.recovery import plan_unattended_undo, wait_until_settled
 from kubectl_olm.engine.running.executor import run_steps
 from kubectl_olm.engine.running.sparing import Sparing
 from kubectl_olm.engine.running.waiting import Observer, Waiter, WaitEvents
@@ -117,7 +117,11 @@ class Runner:
             self._findings.append(error(Code.UNFINISHED_RUN, message, None, self._journal.run.recovery_hint))
             return State.FAILED
         self._alert(self._findings[-1])
-        return self._backward(lambda: plan_unattended_undo(self._cluster, self._checkpoint), self._cause())
+        return self._backward(self._plan_automatic_rollback, self._cause())
+
+    def _plan_automatic_rollback(self) -> Plan:
+        wait_until_settled(self._cluster, self._checkpoint, self._settings, self._events)
+        return plan_unattended_undo(self._cluster, self._checkpoint)
 
     def _backward(self, planned: Callable[[], Plan], cause: str | None = None) -> State:
         def work() -> None:

@@ -13,7 +13,7 @@ from kubectl_olm.engine.planning.ordering import in_sequence
 from kubectl_olm.engine.planning.planner import Goal, plan_toward, skipped_refs
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.cluster import ClusterWriter
+from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.crds import is_converted_by_webhook, is_holder, schemas
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, name_of, namespace_of
@@ -44,13 +44,11 @@ from kubectl_olm.subjects.operators.checks.crds import is_one_way
 from kubectl_olm.subjects.operators.checks.fit import dependent_findings
 from kubectl_olm.subjects.operators.checks.live_objects import LiveObjects
 
-_AT_REST_SECONDS = 60
 _NO_CSV = CSV.ref("none").bare_object()
 
 
 def plan_rollback(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref, options: Options) -> Plan:
     before, done = OperatorBaseline.of(checkpoint), checkpoint.plan
-    _await_rest(cluster, before, ref.namespace)
     reader = Reader(cluster, ref.namespace, lenient=True)
     for crd in before.crds:
         cluster.learn(crd)
@@ -86,14 +84,13 @@ def plan_rollback(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref, opti
     return replace(plan, findings=tuple(map(_with_advice, plan.findings)))
 
 
-def _await_rest(cluster: ClusterWriter, before: OperatorBaseline, namespace: str) -> None:
-    """Nothing stops OLM halfway through an approved plan, so what there is to undo is known only after it."""
-    deadline = cluster.clock.monotonic() + _AT_REST_SECONDS
-    while before.install_plan and cluster.clock.monotonic() < deadline:
-        plan = cluster.get(INSTALL_PLAN.ref(before.install_plan, namespace))
-        if not _is_under_way(plan) or dig(plan, "status", "message"):  # a message: it retries a step in vain
-            return
-        cluster.clock.wait(0.3)
+def install_in_progress(cluster: ClusterReader, checkpoint: Checkpoint, namespace: str) -> str | None:
+    """Says if OLM is halfway through the InstallPlan that the run approved. Nothing stops it there."""
+    if not (name := OperatorBaseline.of(checkpoint).install_plan):
+        return None
+    plan = cluster.get(ref := INSTALL_PLAN.ref(name, namespace))
+    is_stuck = dig(plan, "status", "message")  # it retries a step in vain
+    return f"OLM is still carrying out {ref}" if _is_under_way(plan) and not is_stuck else None
 
 
 def _is_under_way(plan: Obj | None) -> bool:

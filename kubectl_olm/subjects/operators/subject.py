@@ -34,7 +34,7 @@ from kubectl_olm.subjects.operators.actions.storage import MIGRATE, TRIM_VERSION
 from kubectl_olm.subjects.operators.actions.subscription import HOLD, RELEASE, TRACK
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline
 from kubectl_olm.subjects.operators.conditions import csv_runs, is_gone, runs
-from kubectl_olm.subjects.operators.rollback import plan_rollback
+from kubectl_olm.subjects.operators.rollback import install_in_progress, plan_rollback
 
 KEY_PREFIX = "operator/"
 
@@ -63,6 +63,9 @@ class OperatorSubject(TendedByOlm):
 
     def propose_undo(self, cluster: ClusterWriter, checkpoint: Checkpoint, options: Options) -> Plan:
         return plan_rollback(cluster, checkpoint, self.ref, options)
+
+    def still_changing(self, cluster: ClusterReader, checkpoint: Checkpoint) -> str | None:
+        return install_in_progress(cluster, checkpoint, self.ref.namespace)
 
     def observed(self, namespace: str) -> tuple[Ref, ...]:
         listed = (CSV, kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD)
