@@ -2,9 +2,12 @@
 
 import hashlib
 import json
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 Obj = dict[str, Any]
+K = TypeVar("K")
+T = TypeVar("T")
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 FIELD_MANAGER = "kubectl-olm"
@@ -96,3 +99,12 @@ def selects(selector: Obj, labels: Obj) -> bool:
 
 def checksum(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def grouped(items: Iterable[T], keys_of: Callable[[T], Iterable[K]]) -> dict[K, list[T]]:
+    """An index, in which each item is listed under each of its keys."""
+    index: dict[K, list[T]] = {}
+    for item in items:
+        for key in dict.fromkeys(keys_of(item)):
+            index.setdefault(key, []).append(item)
+    return index

@@ -4,10 +4,11 @@ An object that was never asked for, or whose read failed, is not absent: asking 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, wraps
 from itertools import product
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from kubectl_olm.base.clock import seconds_of
 from kubectl_olm.base.codes import Code
@@ -15,8 +16,12 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import some
 from kubectl_olm.kube.errors import Reason
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.objects import Obj, grouped, labels_of
 from kubectl_olm.kube.ref import Ref
+
+P = ParamSpec("P")
+S = TypeVar("S", bound="Snapshot")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -159,6 +164,10 @@ class Snapshot:
     def _indexed(self) -> IndexedObjects:
         return self.objects if isinstance(self.objects, IndexedObjects) else IndexedObjects(self.objects)
 
+    @cached_property
+    def _memo(self) -> dict[object, Any]:
+        return {}
+
     def _failure(self, read: Read) -> FailedRead | None:
         tried = [self.reads[each] for each in read.covering() if each in self.reads]
         if not tried:
@@ -169,3 +178,22 @@ class Snapshot:
         if (failure := self._failure(read)) and not self.is_lenient:
             code = Code.PERMISSION_DENIED if failure.is_forbidden else Code.CANNOT_READ
             raise UnknownError(f"could not {failure}", code=code)
+
+
+def per_snapshot(function: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+    """Caches a function's results on the snapshot that is its first argument. For indexes, above all."""
+
+    @wraps(function)
+    def cached(snapshot: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        memo, key = snapshot._memo, (function, *args, *kwargs.items())
+        if key not in memo:
+            memo[key] = function(snapshot, *args, **kwargs)
+        return cast("T", memo[key])
+
+    return cached
+
+
+@per_snapshot
+def by_label(snapshot: Snapshot, kind: Kind, namespace: str) -> dict[tuple[str, object], list[Obj]]:
+    """The objects that `held` returns, by each label's key and value."""
+    return grouped(snapshot.held(kind, namespace), lambda obj: labels_of(obj).items())

@@ -4,9 +4,9 @@ import re
 
 from kubectl_olm.base.text import HIDDEN, one_line, values_are_shown
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import Obj, dig
+from kubectl_olm.kube.objects import Obj, dig, grouped
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
 
 _MOST = 5
 # Kubernetes and OLM word these events themselves, from names. A probe's or a hook's has a program's output.
@@ -54,13 +54,16 @@ def quotable_event(event: Obj) -> Obj:
 
 def events_of(snapshot: Snapshot, ref: Ref) -> list[Obj]:
     """Oldest first, each with as much of its message as may be quoted."""
-    about = (
-        quotable_event(event)
-        for event in snapshot.held(kinds.EVENT, ref.namespace)
-        if (dig(event, "involvedObject", "kind"), dig(event, "involvedObject", "name"))
-        == (ref.kind, ref.name)
-    )
+    about = map(quotable_event, _events_by_object(snapshot, ref.namespace).get((ref.kind, ref.name), []))
     return sorted(about, key=lambda event: str(event.get("lastTimestamp") or event.get("eventTime")))
+
+
+@per_snapshot
+def _events_by_object(snapshot: Snapshot, namespace: str) -> dict[tuple[object, object], list[Obj]]:
+    return grouped(
+        snapshot.held(kinds.EVENT, namespace),
+        lambda event: [(dig(event, "involvedObject", "kind"), dig(event, "involvedObject", "name"))],
+    )
 
 
 def warnings_of(snapshot: Snapshot, ref: Ref) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from kubectl_olm.kube.objects import (
     annotations_of,
     condition,
     dig,
+    grouped,
     is_deleting,
     is_owned_by,
     is_true,
@@ -18,10 +19,11 @@ from kubectl_olm.kube.objects import (
     map_at,
     name_of,
     namespace_of,
+    owners_of,
     selects,
 )
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.snapshot import Snapshot, by_label, per_snapshot
 
 _REVISION = "deployment.kubernetes.io/revision"
 _LOST_NODE_SECONDS = 60  # a pod that outlives its deletion by this much has no kubelet left
@@ -43,6 +45,8 @@ def pods_of(snapshot: Snapshot, deployment: Obj) -> list[Obj]:
 
     selector = map_at(deployment, "spec", "selector")
     pods = snapshot.all(kinds.POD, namespace_of(deployment))
+    index = by_label(snapshot, kinds.POD, namespace_of(deployment))
+    pods = min([pods, *(index.get(label, []) for label in map_at(selector, "matchLabels").items())], key=len)
     return [pod for pod in pods if selects(selector, labels_of(pod)) and may_run(pod)]
 
 
@@ -71,11 +75,22 @@ def rollout_of(snapshot: Snapshot, deployment: Obj) -> Rollout:
 
 
 def _newest_replica_set(snapshot: Snapshot, deployment: Obj) -> Obj | None:
-    for replica_set in snapshot.held(kinds.REPLICA_SET, namespace_of(deployment)):
-        current = annotations_of(replica_set).get(_REVISION) == annotations_of(deployment).get(_REVISION)
-        if current and is_owned_by(replica_set, "Deployment", name_of(deployment)):
-            return replica_set
-    return None
+    revision = annotations_of(deployment).get(_REVISION)
+    owned = replica_sets_of(snapshot, Ref.of(deployment))
+    return next((each for each in owned if annotations_of(each).get(_REVISION) == revision), None)
+
+
+def replica_sets_of(snapshot: Snapshot, deployment: Ref) -> list[Obj]:
+    """Of those that happen to have been read."""
+    return _replica_sets_by_owner(snapshot, deployment.namespace).get((deployment.kind, deployment.name), [])
+
+
+@per_snapshot
+def _replica_sets_by_owner(snapshot: Snapshot, namespace: str) -> dict[tuple[object, object], list[Obj]]:
+    return grouped(
+        snapshot.held(kinds.REPLICA_SET, namespace),
+        lambda obj: ((each.get("kind"), each.get("name")) for each in owners_of(obj)),
+    )
 
 
 def _refused_pods(deployment: Obj, creator: Obj) -> PodFailure | None:

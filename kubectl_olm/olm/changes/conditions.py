@@ -1,6 +1,5 @@
 """What a run waits for: one rollout, and the health of the whole."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -89,9 +88,8 @@ def components_ready(snapshot: Snapshot, names: Collection[str]) -> Pending | No
     failed = any(dig(snapshot.get(part.ref), "status", "phase") == "Failed" for part in waiting)
     api = components_of(snapshot)[-1]
     finding = (api.finding if not api.ready else None) or waiting[0].finding
-    detail = "; ".join(part.detail if len(names) == 1 else f"{part.name}: {part.detail}" for part in waiting)
-    # Most upgrades pass through that phase, so it is no news unless it lasts.
-    detail = re.sub("CSV (Failed|Pending|InstallReady)", "CSV Installing", detail)
+    details = {part.name: part.progress or part.detail for part in waiting}
+    detail = "; ".join(text if len(names) == 1 else f"{name}: {text}" for name, text in details.items())
     return Pending(detail, failure, finding=finding, grace=FAILED_GRACE if failed else None)
 
 
