@@ -1,1 +1,1 @@
-"""A package's upgrade graph: where it is read, and the way that OLM takes through it."""
+"""Packages, channels and bundles: reading them, predicting OLM's resolver, and comparing two bundles."""

@@ -1,9 +1,11 @@
-"""Finds the way to each catalog, and asks it nothing twice."""
+"""Reads each catalog from --read-catalog, from a snapshot, or from its pod, and caches the answers."""
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -11,16 +13,17 @@ from typing import TypeVar
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line, some
-from kubectl_olm.catalogs.graph import CatalogContents, Entry, Graph
+from kubectl_olm.catalogs.file_catalog import FileCatalog, bundle_blob, package_blobs
+from kubectl_olm.catalogs.graph import BundleIndex, CatalogContents, Entry, Graph
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true, list_at, map_at
-from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
-from kubectl_olm.olm.properties import BundleProperties, Requirement
+from kubectl_olm.olm.properties import BundleProperties
 
 T = TypeVar("T")
 
@@ -30,7 +33,7 @@ _ADDRESS = re.compile(r"(\[[0-9a-fA-F:]+\]|[\w.-]+):[0-9]+")
 
 
 class CatalogUnreadableError(OlmError):
-    """The cluster's catalog is out of reach. One that the admin has named raises a plain error instead."""
+    """A catalog in the cluster cannot be reached. One given by --read-catalog raises OlmError instead."""
 
     def __init__(self, catalog: Ref, why: str) -> None:
         super().__init__(f"catalog {catalog.path} could not be read ({why})")
@@ -49,7 +52,7 @@ class CatalogReader:
         self._manifests: dict[tuple[Ref, str], list[Obj]] = {}
         self._sources: dict[Ref, CatalogContents] = {}
         self._graphs: dict[tuple[Ref, str], Graph | None] = {}
-        self._supplies: dict[Ref, set[BundleProperties]] = {}
+        self._indexes: dict[Ref, BundleIndex] = {}
         self._failures: dict[Ref, CatalogUnreadableError] = {}
 
     @property
@@ -57,16 +60,16 @@ class CatalogReader:
         return [self._failures[catalog] for catalog in sorted(self._failures)]
 
     def graphs(self, catalog: Ref, packages: Collection[str]) -> dict[str, Graph | None]:
-        """None for a package that it lacks."""
+        """The graph of each package, or None if the catalog lacks it."""
         if new := {name for name in packages if (catalog, name) not in self._graphs}:
             found = self._ask(catalog, lambda source: source.graphs(new))
             self._graphs |= {(catalog, name): found.get(name) for name in new}
         return {name: self._graphs[catalog, name] for name in packages}
 
-    def all_properties(self, catalog: Ref) -> set[BundleProperties]:
-        if catalog not in self._supplies:
-            self._supplies[catalog] = self._ask(catalog, lambda source: set(source.all_properties()))
-        return self._supplies[catalog]
+    def index(self, catalog: Ref) -> BundleIndex:
+        if catalog not in self._indexes:
+            self._indexes[catalog] = self._ask(catalog, lambda source: BundleIndex(source.all_properties()))
+        return self._indexes[catalog]
 
     def manifests(self, catalog: Ref, entry: Entry) -> list[Obj]:
         if (catalog, entry.name) not in self._manifests:
@@ -74,21 +77,25 @@ class CatalogReader:
         return self._manifests[catalog, entry.name]
 
     def record(self, masked: Callable[[Obj], Obj]) -> Obj:
-        """Of each catalog: the packages asked about and what meets their needs, or why it is unreadable."""
-        from kubectl_olm.catalogs.file_catalog import bundle_blob, package_blobs
+        """What a snapshot keeps of each catalog: the packages that were read, and their dependencies."""
+        entries = [each.properties for graph in self._graphs.values() if graph for each in graph.entries]
+        needs = {need for each in entries for need in each.requires}
+        has_constraints = any(each.constraints for each in entries)  # which may test any bundle's properties
 
-        def manifests_of(catalog: Ref, name: str) -> list[Obj]:
-            return list(map(masked, self._manifests.get((catalog, name), ())))
+        def blob(catalog: Ref, name: str, properties: BundleProperties) -> Obj:
+            kept = properties if has_constraints else replace(properties, others=frozenset())
+            return bundle_blob(name, kept, map(masked, self._manifests.get((catalog, name), ())))
 
         blobs: dict[Ref, list[Obj]] = {
-            catalog: [] for catalog in (*self._supplies, *(key[0] for key in self._graphs))
+            catalog: [] for catalog in (*self._indexes, *(key[0] for key in self._graphs))
         }
-        needs: set[Requirement] = set()
         for (catalog, package), graph in self._graphs.items():
-            blobs[catalog] += package_blobs(package, graph, partial(manifests_of, catalog)) if graph else ()
-            needs.update(*(each.properties.requires for each in (graph.entries if graph else ())))
-        for catalog, supplies in self._supplies.items():
-            blobs[catalog] += (bundle_blob("", each) for each in supplies if any(map(each.meets, needs)))
+            blobs[catalog] += package_blobs(package, graph, partial(blob, catalog)) if graph else ()
+        for catalog, index in self._indexes.items():
+            needed = {each for need in needs for each in index.providers(need)}
+            blobs[catalog] += (
+                blob(catalog, "", each) for each in index.bundles if has_constraints or each in needed
+            )
         failures = {catalog.path: {"failure": problem.why} for catalog, problem in self._failures.items()}
         return failures | {catalog.path: {"blobs": each} for catalog, each in blobs.items()}
 
@@ -98,7 +105,7 @@ class CatalogReader:
         place = self._places.get(catalog.path) or self._places.get(catalog.name)
         try:
             if catalog not in self._sources:
-                self._sources[catalog] = _at(place) if place else self._in_cluster(catalog)
+                self._sources[catalog] = _open(place) if place else self._in_cluster(catalog)
             return question(self._sources[catalog])
         except OlmError as problem:
             if place:
@@ -112,29 +119,43 @@ class CatalogReader:
             return _as_recorded(catalog, map_at(self._recorded, catalog.path))
         for pod in self._cluster.items(kinds.POD, catalog.namespace, f"{CATALOG_LABEL}={catalog.name}"):
             if is_true(pod, "Ready") and not is_deleting(pod):
-                return _served(partial(self._through, Ref.of(pod)))
+                return _over_grpc(partial(self._port_forward, Ref.of(pod)))
         address = str(dig(self._cluster.get(catalog), "spec", "address") or "")
         if not _ADDRESS.fullmatch(address):
             raise OlmError("it has no ready pod")
-        return _served(lambda: nullcontext(f"dns:///{address}"))
+        return _over_grpc(lambda: nullcontext(f"dns:///{address}"))
 
     @contextmanager
-    def _through(self, pod: Ref) -> Iterator[str]:
+    def _port_forward(self, pod: Ref) -> Iterator[str]:
         with self._cluster.forwarded(pod, _PORT) as socket:
             yield f"unix:{socket}"
 
 
-def _at(place: str) -> CatalogContents:
-    if _ADDRESS.fullmatch(place) and not Path(place).exists():
-        return _served(lambda: nullcontext(f"dns:///{place}"))
-    from kubectl_olm.catalogs.file_catalog import FileCatalog
+def read_graphs(
+    catalogs: CatalogReader, operators: Iterable[Operator]
+) -> dict[tuple[Ref, str], Graph | None]:
+    """Reads each catalog once, for all these operators. Those of an unreadable catalog are left out."""
+    wanted = defaultdict(set)
+    for operator in operators:
+        wanted[operator.catalog_ref].add(operator.package_name)
 
+    def read(catalog: Ref) -> dict[tuple[Ref, str], Graph | None]:
+        with suppress(CatalogUnreadableError):
+            return {
+                (catalog, name): graph for name, graph in catalogs.graphs(catalog, wanted[catalog]).items()
+            }
+        return {}
+
+    return {key: graph for graphs in workers.map(read, wanted) for key, graph in graphs.items()}
+
+
+def _open(place: str) -> CatalogContents:
+    if _ADDRESS.fullmatch(place) and not Path(place).exists():
+        return _over_grpc(lambda: nullcontext(f"dns:///{place}"))
     return FileCatalog.at(Path(place).expanduser())
 
 
 def _as_recorded(catalog: Ref, recorded: Obj) -> CatalogContents:
-    from kubectl_olm.catalogs.file_catalog import FileCatalog
-
     if "blobs" not in recorded:
         raise OlmError(one_line(recorded.get("failure") or NotRecordedError.REASON))
     return FileCatalog(
@@ -142,9 +163,9 @@ def _as_recorded(catalog: Ref, recorded: Obj) -> CatalogContents:
     )
 
 
-def _served(dial: Callable[[], AbstractContextManager[str]]) -> CatalogContents:
+def _over_grpc(dial: Callable[[], AbstractContextManager[str]]) -> CatalogContents:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it would log to our stderr
-    from kubectl_olm.catalogs.grpc_catalog import GrpcCatalog
+    from kubectl_olm.catalogs.grpc_catalog import GrpcCatalog  # gRPC is slow to import
 
     return GrpcCatalog(dial)
 
@@ -152,7 +173,10 @@ def _served(dial: Callable[[], AbstractContextManager[str]]) -> CatalogContents:
 def unknown_catalogs(
     cluster: ClusterReader, names: Iterable[str], namespace: str | None, *, for_install: bool = False
 ) -> dict[str, OlmError]:
-    """A name is a CatalogSource's, or one that a Subscription gives. Only an install can need another."""
+    """An error for each name in --read-catalog that no CatalogSource has and no Subscription uses.
+
+    A misspelt name would otherwise be ignored. An install may need a catalog that the user cannot list.
+    """
     reader = Reader(cluster, lenient=True)
     has_all_catalogs = reader.items(CATALOG).result()
     if not reader.items(SUBSCRIPTION).result():

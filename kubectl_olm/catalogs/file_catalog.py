@@ -15,7 +15,7 @@ from kubectl_olm.base.yaml_input import Budget, load_values, read_file, read_val
 from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.kube.recorded.archives import files_in
-from kubectl_olm.olm.properties import BundleProperties
+from kubectl_olm.olm.properties import BundleProperties, WrittenFloat
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _IGNORE_FILE = ".indexignore"
@@ -29,11 +29,11 @@ _NAMED_BY = {
 
 
 class FileCatalog:
-    """A CatalogContents, whose methods are described there."""
+    """Implements CatalogContents. A blob is one document of a catalog."""
 
     def __init__(self, path: object, blobs: Callable[[], Iterable[Obj]]) -> None:
         self._path, self._blobs = path, blobs
-        self._kept: dict[str, list[Obj]] = defaultdict(list)  # by package
+        self._by_package: dict[str, list[Obj]] = defaultdict(list)
 
     @classmethod
     def at(cls, path: Path) -> "FileCatalog":
@@ -43,8 +43,8 @@ class FileCatalog:
         for blob in self._blobs():
             package = blob.get("name" if blob["schema"] == "olm.package" else "package")
             if isinstance(package, str) and package in packages:
-                self._kept[package].append(blob)
-        return {name: self._graph(name) for name in packages if name in self._kept}
+                self._by_package[package].append(blob)
+        return {name: self._graph(name) for name in packages if name in self._by_package}
 
     def all_properties(self) -> Iterator[BundleProperties]:
         bundles = (blob for blob in self._blobs() if blob["schema"] == "olm.bundle")
@@ -64,7 +64,7 @@ class FileCatalog:
         return [obj for text in texts for obj in load_values(text, name, last_key_wins=True)]
 
     def _named(self, package: str, schema: str) -> dict[str, Obj]:
-        return {str(blob.get("name")): blob for blob in self._kept[package] if blob["schema"] == schema}
+        return {str(blob.get("name")): blob for blob in self._by_package[package] if blob["schema"] == schema}
 
     def _graph(self, package: str) -> Graph:
         bundles = self._named(package, "olm.bundle")
@@ -104,7 +104,7 @@ class FileCatalog:
 
 
 def _blobs_at(path: Path) -> Iterator[Obj]:
-    """Like opm, it refuses what is defined twice, and passes over a template that lies beside a catalog."""
+    """Reads and validates the blobs. Like opm, it refuses a duplicate, and ignores a template beside them."""
     defined: dict[tuple[str, str, str], Path] = {}
     template = None
     for file, value in _documents_at(path):
@@ -134,7 +134,7 @@ def _blobs_at(path: Path) -> Iterator[Obj]:
 
 
 def _check_names(blob: Obj, file: Path) -> None:
-    """An unquoted channel 4.20 would be 4.2 by now. opm refuses these too."""
+    """Refuses a missing or unquoted name, as opm does. A channel 4.20 would be read as 4.2."""
     schema = blob["schema"]
     for key in (*_NAMED_BY[schema], *(["defaultChannel"] if blob.get("defaultChannel") else [])):
         if not blob.get(key):
@@ -157,7 +157,7 @@ def _documents_at(path: Path) -> Iterator[tuple[Path, Any]]:
             try:
                 with file.open("rb") as stream:
                     # opm hands on a JSON property as it is written, so that 4.20 stays 4.20.
-                    for value in read_values(stream, str(file), Budget.large(), json_float=str):
+                    for value in read_values(stream, str(file), Budget.large(), json_float=WrittenFloat):
                         is_catalog = is_catalog or bool(dig(value, "schema"))
                         yield file, value
             except OlmError:
@@ -194,8 +194,10 @@ def bundle_blob(name: str, properties: BundleProperties, manifests: Iterable[Obj
     }
 
 
-def package_blobs(package: str, graph: Graph, manifests_of: Callable[[str], list[Obj]]) -> Iterator[Obj]:
-    """What FileCatalog reads as this graph again."""
+def package_blobs(
+    package: str, graph: Graph, blob_of: Callable[[str, BundleProperties], Obj]
+) -> Iterator[Obj]:
+    """Writes a graph as blobs, for a snapshot. FileCatalog reads them back as the same graph."""
     yield {"schema": "olm.package", "name": package, "defaultChannel": graph.default_channel}
     for channel in graph.channels:
         edges = [
@@ -204,7 +206,7 @@ def package_blobs(package: str, graph: Graph, manifests_of: Callable[[str], list
         ]
         yield {"schema": "olm.channel", "package": package, "name": channel, "entries": edges}
     bundles = {each.name: each for each in graph.entries}
-    yield from (bundle_blob(name, each.properties, manifests_of(name)) for name, each in bundles.items())
+    yield from (blob_of(name, each.properties) for name, each in bundles.items())
     notes = {
         ("olm.channel" if name else "olm.package", name): note for name, note in graph.deprecations.items()
     }

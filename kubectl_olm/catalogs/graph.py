@@ -1,11 +1,13 @@
-"""What a catalog says of one package, without its manifests."""
+"""What a catalog says of a package, without its manifests: the channels, and the upgrade edges in them."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from kubectl_olm.catalogs.constraints import Constraint
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.olm.properties import BundleProperties
+from kubectl_olm.olm.properties import BundleProperties, Gvk, Requirement
 from kubectl_olm.olm.ranges import includes
 
 
@@ -25,13 +27,15 @@ class Entry:
     def version(self) -> str:
         return self.properties.version
 
-    def succeeds(self, name: str, version: str) -> bool:
-        """Its skipRange may take in itself, and then OLM stays where it is."""
+    def upgrades_from(self, name: str, version: str) -> bool:
+        """Whether it replaces or skips that CSV. Its skipRange may include itself; OLM then stays there."""
         return name in (self.replaces, *self.skips) or includes(self.skip_range, version)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Graph:
+    """One package's upgrade graph."""
+
     default_channel: str
     entries: tuple[Entry, ...]
     deprecations: Mapping[str, str] = field(default_factory=dict)  # by channel; "" is the whole package
@@ -46,12 +50,34 @@ class Graph:
         return [each for each in self.entries if each.channel == channel]
 
 
+class BundleIndex:
+    """Finds the bundles that meet a dependency, among those of a catalog or of a namespace."""
+
+    def __init__(self, bundles: Iterable[BundleProperties]) -> None:
+        self.bundles = list(dict.fromkeys(bundles))
+        self._by_key: dict[object, list[BundleProperties]] = defaultdict(list)  # by package, and by API
+        self._by_constraint: dict[Constraint, list[BundleProperties]] = {}
+        for bundle in self.bundles:
+            for key in (bundle.package, *bundle.provides):
+                self._by_key[key].append(bundle)
+
+    def providers(self, need: Requirement | Constraint) -> Iterable[BundleProperties]:
+        if not isinstance(need, Constraint):
+            candidates = self._by_key.get(need if isinstance(need, Gvk) else need.package, ())
+            return (each for each in candidates if each.meets(need))
+        if need not in self._by_constraint:
+            self._by_constraint[need] = list(filter(need.predicate(), self.bundles))
+        return self._by_constraint[need]
+
+
 class CatalogContents(Protocol):
+    """A catalog, from files or over gRPC."""
+
     def graphs(self, packages: Collection[str]) -> dict[str, Graph]:
-        """Of those that it has."""
+        """The graph of each of these packages that it has."""
 
     def all_properties(self) -> Iterator[BundleProperties]:
-        """Of all its bundles."""
+        """The properties of every bundle in it."""
 
     def manifests(self, entry: Entry) -> list[Obj]:
-        """As many as it has. They are mostly in the bundle's image."""
+        """The manifests that it has of a bundle. Most catalogs leave them in the bundle's image."""

@@ -1,4 +1,4 @@
-"""A catalog as its pod serves it. The API has no filter, so all of it streams past."""
+"""Reads a catalog over its gRPC API. That cannot filter by package, so every bundle is streamed."""
 
 import json
 from collections.abc import Callable, Collection, Iterator
@@ -14,7 +14,15 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
 from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.kube.objects import Obj, dig
-from kubectl_olm.olm.properties import MAX_OPENSHIFT, BundleProperties, Gvk, PackageRange, max_openshift_of
+from kubectl_olm.olm.properties import (
+    CONSTRAINT,
+    MAX_OPENSHIFT,
+    NOT_AMONG_OTHERS,
+    BundleProperties,
+    Gvk,
+    PackageRange,
+    max_openshift_of,
+)
 
 _SECONDS = 120  # for one call
 _LARGEST_MESSAGE = 64 * 2**20
@@ -36,7 +44,7 @@ _MESSAGES = {
 
 
 class GrpcCatalog:
-    """A CatalogContents, whose methods are described there."""
+    """Implements CatalogContents."""
 
     def __init__(self, dial: Callable[[], AbstractContextManager[str]]) -> None:
         self._dial = dial
@@ -51,7 +59,7 @@ class GrpcCatalog:
 
     def all_properties(self) -> Iterator[BundleProperties]:
         with self._connected() as channel:
-            yield from map(_traits, _bundles(channel))
+            yield from map(_properties, _bundles(channel))
 
     def manifests(self, entry: Entry) -> list[Obj]:
         place = {"package": entry.properties.package, "channel": entry.channel, "csv": entry.name}
@@ -93,7 +101,7 @@ def _entry(bundle: Any) -> Entry:
     return Entry(
         name=bundle.name,
         channel=bundle.channel,
-        properties=_traits(bundle),
+        properties=_properties(bundle),
         replaces=bundle.replaces,
         skips=tuple(bundle.skips),
         skip_range=bundle.skip_range,
@@ -101,11 +109,12 @@ def _entry(bundle: Any) -> Entry:
     )
 
 
-def _traits(bundle: Any) -> BundleProperties:
-    """From the fields that both SQLite and file-based catalogs fill."""
+def _properties(bundle: Any) -> BundleProperties:
+    """Uses the fields that both SQLite and file-based catalogs fill."""
     packages = (json.loads(each.value) for each in bundle.dependencies if each.type == "olm.package")
     ranges = (PackageRange(str(dig(each, "packageName")), str(dig(each, "version"))) for each in packages)
-    others = {each.type for each in bundle.properties}
+    others = [each for each in bundle.properties if each.type not in NOT_AMONG_OTHERS]
+    others += (each for each in bundle.dependencies if each.type == CONSTRAINT)
     return BundleProperties(
         package=bundle.package,
         version=bundle.version,
@@ -113,16 +122,24 @@ def _traits(bundle: Any) -> BundleProperties:
         requires=frozenset(
             [*(Gvk(each.group, each.kind, each.version) for each in bundle.required), *ranges]
         ),
-        is_barred="olm.deprecated" in others,
-        has_constraint="olm.constraint" in others,
+        is_barred=any(each.type == "olm.deprecated" for each in bundle.properties),
+        others=frozenset((each.type, _normalized(each.value)) for each in others),
         max_openshift=max_openshift_of(
             each.value for each in bundle.properties if each.type == MAX_OPENSHIFT
         ),
     )
 
 
+def _normalized(text: str) -> str:
+    try:
+        return json.dumps(json.loads(text), sort_keys=True)
+    except ValueError:  # OLM ignores such a property
+        return "null"
+
+
 @cache
 def _message(name: str) -> Any:
+    """Builds a protobuf class from _MESSAGES, so that no generated code is tied to one protobuf version."""
     file, kinds = (
         descriptor_pb2.FileDescriptorProto(name="catalog", syntax="proto3"),
         descriptor_pb2.FieldDescriptorProto,

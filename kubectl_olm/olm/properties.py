@@ -11,6 +11,22 @@ from kubectl_olm.olm.ranges import includes
 
 PROPERTIES = "operatorframework.io/properties"
 MAX_OPENSHIFT = "olm.maxOpenShiftVersion"
+CONSTRAINT = "olm.constraint"
+# These have a field of their own in BundleProperties, or are never served to OLM's resolver.
+NOT_AMONG_OTHERS = {
+    *("olm.package", "olm.package.required", "olm.gvk", "olm.gvk.required", "olm.deprecated", MAX_OPENSHIFT),
+    *("olm.bundle.object", "olm.csv.metadata"),
+}
+
+
+class WrittenFloat(float):
+    """A JSON number that prints as it was written, since OpenShift 4.20 is not 4.2."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
 
 
 @dataclass(frozen=True, order=True)
@@ -53,16 +69,22 @@ class BundleProperties:
     provides: frozenset[Gvk] = frozenset()
     requires: frozenset[Requirement] = frozenset()
     is_barred: bool = False  # by the old property olm.deprecated
-    has_constraint: bool = False  # of the type olm.constraint, which is not evaluated here
     max_openshift: str = ""  # as it is written, valid or not
+    others: frozenset[tuple[str, str]] = frozenset()  # each type with its value as JSON, for constraints
+
+    @property
+    def constraints(self) -> list[str]:
+        return sorted(value for kind, value in self.others if kind == CONSTRAINT)
 
     @classmethod
     def of(cls, properties: Iterable[Obj]) -> "BundleProperties":
         values: dict[object, list[Obj]] = {}
-        limits = []
+        limits, others = [], set()
         for each in properties:
             values.setdefault(str(dig(each, "type")), []).append(map_at(each, "value"))
             limits += [str(each.get("value"))] if dig(each, "type") == MAX_OPENSHIFT else []
+            if (kind := str(dig(each, "type"))) not in NOT_AMONG_OTHERS:
+                others.add((kind, json.dumps(dig(each, "value"), sort_keys=True)))
         own = values.get("olm.package", [{}])[0]
         ranges = (
             PackageRange(str(each.get("packageName")), str(each.get("versionRange")))
@@ -74,8 +96,8 @@ class BundleProperties:
             provides=frozenset(map(Gvk.of, values.get("olm.gvk", ()))),
             requires=frozenset([*map(Gvk.of, values.get("olm.gvk.required", ())), *ranges]),
             is_barred="olm.deprecated" in values,
-            has_constraint="olm.constraint" in values,
             max_openshift=max_openshift_of(limits),
+            others=frozenset(others),
         )
 
     def as_list(self) -> list[Obj]:
@@ -90,15 +112,16 @@ class BundleProperties:
             else ("olm.package.required", {"packageName": each.package, "versionRange": each.versions})
             for each in sorted(self.requires, key=str)
         )
-        marks = {"olm.deprecated": self.is_barred, "olm.constraint": self.has_constraint}
-        values += (pair for pair in (marks | {MAX_OPENSHIFT: self.max_openshift}).items() if pair[1])
+        marks = {"olm.deprecated": self.is_barred, MAX_OPENSHIFT: self.max_openshift}
+        values += (pair for pair in marks.items() if pair[1])
+        values += ((kind, json.loads(value)) for kind, value in sorted(self.others))
         return [{"type": kind, "value": value} for kind, value in values]
 
     @classmethod
     def of_text(cls, text: object) -> "BundleProperties":
-        """As OLM notes them on a CSV, and in an InstallPlan. A number keeps its text: 4.20 is not 4.2."""
+        """As OLM notes them on a CSV, and in an InstallPlan."""
         with suppress(ValueError, RecursionError):
-            return cls.of(list_at(json.loads(str(text), parse_float=str), "properties"))
+            return cls.of(list_at(json.loads(str(text), parse_float=WrittenFloat), "properties"))
         return cls()
 
     def meets(self, need: Requirement) -> bool:

@@ -24,6 +24,10 @@ def is_newer(one: str, other: str) -> bool:
     return first is not None and second is not None and first > second
 
 
+def is_range(text: str) -> bool:
+    return bool(_choices(text))
+
+
 def includes(text: str, version: str) -> bool:
     """A range that cannot be parsed includes nothing."""
     value = parsed(version)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.catalogs.catalog_reader import CatalogReader
+from kubectl_olm.catalogs.catalog_reader import CatalogReader, read_graphs
 from kubectl_olm.doctor.report import diagnose_cluster
 from kubectl_olm.engine.proposal import read_for_proposal
 from kubectl_olm.engine.settings import Options
@@ -36,7 +36,7 @@ from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.snapshots.masking import is_operand
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
 from kubectl_olm.subjects.olm_release.upgrade import ARM_NODES
-from kubectl_olm.subjects.operators.path import Destination, read_graphs
+from kubectl_olm.subjects.operators.path import Destination
 from kubectl_olm.subjects.operators.plan import plan_operator_upgrade
 
 _CLUSTER_WIDE = (

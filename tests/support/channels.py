@@ -79,3 +79,70 @@ def _entries(chance, own, outside, versions, names):
         entries.append(entry)
         last = version
     return entries
+
+
+def cel(rule):
+    return {"cel": {"rule": rule}}
+
+
+def compound(kind, *parts):
+    return {kind: {"constraints": parts}}
+
+
+def has_property(kind, test):
+    return cel(f'properties.exists(p, p.type == "{kind}" && {test})')
+
+
+_API = {"group": "db.example", "kind": "Database", "version": "v1"}
+_CERTIFIED = has_property("certified", "p.value == true")
+_DB = {"package": {"packageName": "db", "versionRange": ">=2.0.0"}}
+_ABSENT = {"package": {"packageName": "absent", "versionRange": ">0.0.0"}}
+PROVIDER = bundle_blob(
+    "db",
+    "db.v2.1.0",
+    "2.1.0",
+    {"type": "olm.gvk", "value": _API},
+    {"type": "certified", "value": True},
+    {"type": "limits", "value": {"nodes": 3, "ratio": 1.5, "engine": "v14.02"}},
+)
+# Each olm.constraint, and whether OLM finds it met by PROVIDER.
+CONSTRAINTS = {
+    "gvk": ({"gvk": _API}, True),
+    "other-gvk": ({"gvk": _API | {"version": "v2"}}, False),
+    "package": (_DB, True),
+    "newer-package": ({"package": {"packageName": "db", "versionRange": ">=3.0.0"}}, False),
+    "all": (compound("all", _DB, _CERTIFIED), True),
+    "all-but-one": (compound("all", _DB, _ABSENT), False),
+    "any": (compound("any", _ABSENT, _CERTIFIED), True),
+    "any-of-none": (compound("any"), False),
+    "not": (compound("all", _DB, compound("not", _ABSENT)), True),
+    "not-either": (compound("all", _DB, compound("not", _ABSENT, _CERTIFIED)), False),
+    "cel": (_CERTIFIED, True),
+    "text-is-no-bool": (has_property("certified", 'p.value == "true"'), False),
+    "numbers-are-doubles": (has_property("limits", "p.value.nodes / 2.0 == p.value.ratio"), True),
+    "an-int-compares": (has_property("limits", "p.value.nodes == 3"), True),
+    "semver": (has_property("limits", 'semver_compare(p.value.engine, "14.2.0") == 0'), True),
+    "semver-of-a-number": (has_property("limits", "semver_compare(p.value.ratio, p.value.nodes) < 0"), True),
+    "semver-too-old": (has_property("limits", 'semver_compare(p.value.engine, "14.10") >= 0'), False),
+    "no-semver": (has_property("limits", 'semver_compare(p.value.engine, "new") != 0'), False),
+    "exists-outweighs-errors": (cel('properties.exists(p, p.value.kind == "Database")'), True),
+    "an-error-is-no-match": (cel('!properties.exists(p, p.value.absent == "x")'), False),
+}
+
+
+def constrained_package(package, constraint):
+    """Its version 2.0.0 has the constraint."""
+    first, second = (f"{package}.v{number}.0.0" for number in (1, 2))
+    entries = [{"name": first}, {"name": second, "replaces": first}]
+    return [
+        *package_with(package, entries),
+        bundle_blob(package, first, "1.0.0"),
+        bundle_blob(package, second, "2.0.0", {"type": "olm.constraint", "value": constraint}),
+    ]
+
+
+def package_with(package, entries):
+    return [
+        {"schema": "olm.package", "name": package, "defaultChannel": "stable"},
+        {"schema": "olm.channel", "package": package, "name": "stable", "entries": entries},
+    ]

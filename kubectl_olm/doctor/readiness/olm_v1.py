@@ -29,7 +29,10 @@ def bundle_findings(version: OperatorVersion) -> Iterator[Finding]:
     if "AllNamespaces" not in install_modes(spec):
         message = "it lacks the install mode AllNamespaces; only OLM v1's experimental profile has others"
         yield error(Code.V1_UNSUPPORTED, message)
-    if needs := [*sorted(map(str, properties.requires)), *["an olm.constraint"] * properties.has_constraint]:
+    if needs := [
+        *sorted(map(str, properties.requires)),
+        *["an olm.constraint"] * bool(properties.constraints),
+    ]:
         yield error(Code.V1_UNSUPPORTED, one_line(f"it depends on {join(needs)}; OLM v1 has no dependencies"))
     if list_at(spec, "apiservicedefinitions", "owned"):
         yield error(Code.V1_UNSUPPORTED, "it owns an APIService")

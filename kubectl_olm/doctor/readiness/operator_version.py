@@ -68,6 +68,6 @@ def _traits(csv: Obj, listed: BundleProperties | None) -> BundleProperties:
     return replace(
         noted,
         requires=frozenset().union(*(each.requires for each in every)),
-        has_constraint=any(each.has_constraint for each in every),
+        others=frozenset().union(*(each.others for each in every)),
         max_openshift=(listed or declared).max_openshift,
     )

@@ -7,7 +7,7 @@ from functools import partial
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.bundles import Bundle
-from kubectl_olm.catalogs.catalog_reader import CatalogReader
+from kubectl_olm.catalogs.catalog_reader import CatalogReader, read_graphs
 from kubectl_olm.doctor.readiness import olm_v1
 from kubectl_olm.doctor.readiness.kubernetes import Minor, Move, dotted, kubernetes_findings
 from kubectl_olm.doctor.readiness.operator_version import OperatorVersion
@@ -37,7 +37,7 @@ from kubectl_olm.olm.v1 import read_extensions
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
 from kubectl_olm.subjects.operators.listing import what_is_left_out
-from kubectl_olm.subjects.operators.path import Destination, find_path, read_graphs
+from kubectl_olm.subjects.operators.path import Destination, find_path
 from kubectl_olm.subjects.operators.plan import bundles_on
 
 

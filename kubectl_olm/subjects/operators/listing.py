@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.catalogs.catalog_reader import CatalogReader
+from kubectl_olm.catalogs.catalog_reader import CatalogReader, read_graphs
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, Severity, info, warning
 from kubectl_olm.kube.objects import Obj, name_of, namespace_of
@@ -25,7 +25,7 @@ from kubectl_olm.olm.subscriptions import read_subscriptions
 from kubectl_olm.olm.v1 import extension_findings, read_extensions
 from kubectl_olm.subjects.operators.checks.fit import upgradeable_findings
 from kubectl_olm.subjects.operators.checks.readiness import state_findings
-from kubectl_olm.subjects.operators.path import Destination, UpgradePath, find_path, read_graphs
+from kubectl_olm.subjects.operators.path import Destination, UpgradePath, find_path
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.catalogs.catalog_reader import CatalogReader
+from kubectl_olm.catalogs.catalog_reader import CatalogReader, read_graphs
 from kubectl_olm.catalogs.graph import Graph
 from kubectl_olm.catalogs.resolver import in_order_of_preference
 from kubectl_olm.kube.commands import kubectl, patch, ways_out
@@ -16,7 +16,6 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.subscriptions import command
-from kubectl_olm.subjects.operators.path import read_graphs
 
 
 def blockers_among(

@@ -25,7 +25,15 @@ from kubectl_olm.olm.locate import CONTROLLER_LABELS
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.properties import BundleProperties
 from kubectl_olm.subjects.operators.path import Destination, find_path
-from tests.support.channels import bare_csv, bundle_blob, random_package
+from tests.support.channels import (
+    CONSTRAINTS,
+    PROVIDER,
+    bare_csv,
+    bundle_blob,
+    constrained_package,
+    package_with,
+    random_package,
+)
 from tests.support.cluster import CATALOG_OPERATOR, DEFAULT_CATALOG, OLM_OPERATOR, eventually
 from tests.support.judge import documents
 from tests.support.operators import LONG_AGO, make, namespace
@@ -132,6 +140,23 @@ def test_random_channels(real):
     assert real_answers(real, predicted) == predicted
     assert switches > 5
     assert len(predicted) > 250
+
+
+def test_constraints(real):
+    blobs = [blob for name, (value, _) in CONSTRAINTS.items() for blob in constrained_package(name, value)]
+    serve(real, [*blobs, *package_with("db", [{"name": PROVIDER["name"]}]), PROVIDER])
+    real.add(namespace("predicting"))
+    questions = {name: Question(name, "stable", f"{name}.v1.0.0", "1.0.0") for name in CONSTRAINTS}
+    catalogs, predicted = CatalogReader(real.api, {}), {}
+    for ref in [pose(real, "predicting", each) for each in questions.values()]:
+        path = find_path(Operator.read(Reader(real.api), ref), catalogs, real.api, Destination())
+        predicted[questions[ref.name]] = path.hops[0].name if path.hops else None
+    real.kubectl("delete", "subscriptions.operators.coreos.com", "--all", "--wait=false", "-n", "predicting")
+
+    assert real_answers(real, predicted) == predicted
+    assert {each.package: bool(hop) for each, hop in predicted.items()} == {
+        name: is_met for name, (_, is_met) in CONSTRAINTS.items()
+    }
 
 
 @pytest.mark.thorough
