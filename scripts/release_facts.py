@@ -9,9 +9,9 @@ from itertools import groupby
 from pathlib import Path
 
 from kubectl_olm.kube.crds import fingerprint
+from kubectl_olm.kube.images import Image
 from kubectl_olm.kube.kinds import CRD
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import Image
 from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.controllers import Controller, controllers, main_container
 from kubectl_olm.olm.versions.fields import FIELDS_FILE, digests_of

@@ -4,7 +4,7 @@ import shlex
 
 from kubectl_olm.base.text import one_line
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import caution, kubectl, patch
+from kubectl_olm.kube.finding import caution, kubectl, patch
 from kubectl_olm.kube.objects import Obj, is_owned_by
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot

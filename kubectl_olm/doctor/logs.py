@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from kubectl_olm.base.text import one_line, values_are_shown
-from kubectl_olm.kube.health.evidence import known_words
+from kubectl_olm.kube.health.evidence import quotable_output
 from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.ref import Ref
@@ -32,7 +32,7 @@ def quotable_line(line: str, names: Collection[str], namespaces: Collection[str]
     if values_are_shown():
         return line
     level = _LEVEL.search(line)
-    parts = [level and level[0], *(f"namespace={each}" for each in places), *mentioned, known_words(line)]
+    parts = [level and level[0], *(f"namespace={each}" for each in places), *mentioned, quotable_output(line)]
     return " ".join(filter(None, parts))
 
 
@@ -42,7 +42,7 @@ def logged_about(snapshot: Snapshot, namespace: str, names: Collection[str]) -> 
         for role, deployment in own_controllers(snapshot).items()
         for pod in pods_of(snapshot, deployment)
         for line in snapshot.logs.get(Ref.of(pod), ())
-        if known_words(line) and (quote := quotable_line(line, names, [namespace]))
+        if quotable_output(line) and (quote := quotable_line(line, names, [namespace]))
     ]
     grave = [line for line in lines if "level=info" not in line and "level=debug" not in line]
     return tuple(dict.fromkeys(grave or lines))[-_LINES:]

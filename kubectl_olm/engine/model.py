@@ -26,13 +26,13 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_refs
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.manifests.belonging import foreign_objects, is_disposable
 from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.manifests.graph import EdgeRule
+from kubectl_olm.manifests.user_data import foreign_objects, is_disposable
 
 API_VERSION = "kubectl-olm/v1"
 # A permission, and the ones that together would do in its place.
-Needs = dict[Permission, tuple[Permission, ...]]
+RequiredPermissions = dict[Permission, tuple[Permission, ...]]
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ class Step:
     if_unused: bool = False  # prune: spare a CRD or namespace that holds anything
     args: Obj = field(default_factory=dict)  # whatever else its action needs, as JSON
     changes: tuple[FieldChange, ...] = field(default=(), compare=False)
-    has_namesake: bool = False  # in another API group
+    id_includes_group: bool = False  # in another API group
 
     @property
     def id(self) -> str:
-        group = f".{self.ref.group}" if self.has_namesake and self.ref.group else ""
+        group = f".{self.ref.group}" if self.id_includes_group and self.ref.group else ""
         return f"{self.action}:{self.ref.kind}{group}/{self.ref.path}"
 
     def document(self) -> Obj:
@@ -69,7 +69,7 @@ class Step:
 
 def with_unique_ids(steps: Collection[Step]) -> tuple[Step, ...]:
     names = Counter((ref.kind, ref.path) for ref in {step.ref for step in steps})
-    return tuple(replace(step, has_namesake=names[step.ref.kind, step.ref.path] > 1) for step in steps)
+    return tuple(replace(step, id_includes_group=names[step.ref.kind, step.ref.path] > 1) for step in steps)
 
 
 class Operation(StrEnum):
@@ -193,14 +193,14 @@ class Action(ABC):
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         """Raises the ApiError that the real write would."""
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
-        return permits(step, kind, "patch")
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
+        return step_permissions(step, kind, "patch")
 
     def __str__(self) -> str:
         return self.name
 
 
-def permits(step: Step, kind: Kind, *verbs: str) -> Needs:
+def step_permissions(step: Step, kind: Kind, *verbs: str) -> RequiredPermissions:
     place = ("", "") if step.all_matching else (step.ref.namespace, step.ref.name)
     finding = ("list",) if step.all_matching else ()
     return {Permission(kind.group, kind.plural, verb, *place): () for verb in (*verbs, *finding)}
@@ -230,7 +230,7 @@ class Subject(ABC):
     actions: tuple[Action, ...]
     conditions: ClassVar[Mapping[str, NamedCondition]] = {}
     edge_rules: tuple[EdgeRule, ...] = ()
-    storeless_apis: tuple[str, ...] = ()  # they list objects in every namespace, but keep none
+    virtual_apis: tuple[str, ...] = ()  # they list objects in every namespace, but keep none
 
     def action(self, name: str) -> Action:
         return {action.name: action for action in self.actions}[name]
@@ -251,11 +251,11 @@ class Subject(ABC):
         """Whether nobody would miss it if its owner went. `obj` has only its metadata."""
         return is_disposable(self.addon, obj)
 
-    def made_for(self, obj: Obj) -> Ref | None:
+    def logical_owner(self, obj: Obj) -> Ref | None:
         """The object with which a controller deletes this one, where no owner reference can say so."""
         return None
 
-    def has_run_time_objects(self, ref: Ref) -> bool:
+    def has_generated_objects(self, ref: Ref) -> bool:
         """Whether a controller makes objects for this one, in any namespace, which must go with it."""
         return False
 
@@ -281,14 +281,14 @@ class Subject(ABC):
     def own_runs(self, runs: Iterable[Run]) -> list[Run]:
         return [run for run in runs if run.subject == self.key]
 
-    def what_a_resume_leaves(self, checkpoint: Checkpoint) -> Iterable[Finding]:
+    def left_after_resume(self, checkpoint: Checkpoint) -> Iterable[Finding]:
         """Where a run is one of several that its command would have made."""
         return ()
 
-    def is_held_up_by(self, unfinished: Run) -> bool:
+    def is_blocked_by(self, unfinished: Run) -> bool:
         return True
 
-    def was_unwell(self, checkpoint: Checkpoint) -> bool:
+    def was_unhealthy(self, checkpoint: Checkpoint) -> bool:
         return False
 
     def own_pods(self, snapshot: Snapshot) -> set[Ref]:
@@ -304,7 +304,7 @@ class Subject(ABC):
         return []
 
     @abstractmethod
-    def closing_words(self, snapshot: Snapshot, run: Run) -> str:
+    def final_summary(self, snapshot: Snapshot, run: Run) -> str:
         """What is there after a run that succeeded or was rolled back. The snapshot is a fresh one."""
 
     def nothing_to_do(self, plan: Plan) -> tuple[str, list[Finding]]:

@@ -88,7 +88,7 @@ def read_for_proposal(reader: Reader) -> None:
 
 
 def proposal_from(cluster: ClusterReader, plan: Plan, baseline: Obj, snapshot: Snapshot) -> Proposal:
-    unfinished = filter(plan.subject.is_held_up_by, known_unfinished_runs(snapshot))
+    unfinished = filter(plan.subject.is_blocked_by, known_unfinished_runs(snapshot))
     plan = plan.with_findings(*apply_overrides(map(unfinished_finding, unfinished), plan.options.allow))
     return Proposal(
         plan=plan,

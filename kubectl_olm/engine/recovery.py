@@ -17,7 +17,7 @@ from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, errors,
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.snapshot import Snapshot
 
-_UNATTENDED = Options(allow=(Code.OPERATORS_INSTALLED,), on_conflict="keep")
+_AUTOMATIC = Options(allow=(Code.OPERATORS_INSTALLED,), on_conflict="keep")
 _SETTLE_SECONDS = 60
 
 
@@ -34,7 +34,7 @@ def propose_resume(
     if run.rolling_back:
         # A loss is judged by what was accepted, not by the codes that were allowed then.
         unallowed = replace(options, allow=tuple(code for code in options.allow if code not in LOSSES))
-        plan = plan_unattended_undo(cluster, checkpoint, unallowed, judged)
+        plan = plan_automatic_rollback(cluster, checkpoint, unallowed, judged)
     else:
         left = [step for step in checkpoint.plan.steps if step.id not in run.steps]
         reader = Reader(cluster)
@@ -96,10 +96,10 @@ def wait_until_settled(
         events.waiting("the rollback", None)
 
 
-def plan_unattended_undo(
+def plan_automatic_rollback(
     cluster: ClusterWriter,
     checkpoint: Checkpoint,
-    options: Options = _UNATTENDED,
+    options: Options = _AUTOMATIC,
     judged: Callable[[Plan], Plan] = lambda plan: plan,
 ) -> Plan:
     """It keeps later edits, and leaves a CRD that cannot go back without loss."""

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from kubectl_olm.base.clock import Clock
-from kubectl_olm.base.retry import retry
+from kubectl_olm.base.clock import Clock, retry
 from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
@@ -58,7 +57,7 @@ class ClusterReader(Protocol):
 
     def served(self, api_version: str, verb: str = "get") -> list[Kind]: ...
 
-    def why_no_answer(self, api_version: str) -> str | None:
+    def probe_api(self, api_version: str) -> str | None:
         """Asks an aggregated API itself. The probe behind its APIService trusts any certificate."""
 
     def kind_of(self, ref: Ref) -> Kind | None:

@@ -48,7 +48,7 @@ def fingerprint(crd: Obj) -> str:
     return checksum(schemas(crd))[:12]
 
 
-def is_holder(ref: Ref) -> bool:
+def is_crd_or_namespace(ref: Ref) -> bool:
     """Whether deleting it deletes all the objects that it holds."""
     return kinds.CRD.matches(ref) or kinds.NAMESPACE.matches(ref)
 

@@ -1,14 +1,17 @@
-"""Findings: what the admin should know. Some list losses, which the admin must accept before a run."""
+"""Findings: what the admin should know, what would be lost, and the commands that they suggest."""
 
+import json
+import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from kubectl_olm.base.codes import LOSSES, OVERRIDABLE, Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.kube.commands import CAUTION
 from kubectl_olm.kube.objects import Obj, checksum
 from kubectl_olm.kube.ref import Ref
+
+CAUTION = "CAUTION, this "
 
 
 class Severity(StrEnum):
@@ -96,7 +99,7 @@ class Finding:
         return self.code in LOSSES and all(loss.digest in digests for loss in self.losses)
 
     @property
-    def is_drastic(self) -> bool:
+    def has_risky_fix(self) -> bool:
         return CAUTION in (self.fix or "")
 
     def allowed(self) -> "Finding":
@@ -151,9 +154,35 @@ def apply_overrides(findings: Iterable[Finding], allowed: Iterable[str] = ()) ->
         finding.allowed() if finding.severity is Severity.ERROR and finding.code in overridden else finding
         for finding in dict.fromkeys(findings)
     ]
-    return tuple(sorted(settled, key=lambda each: (list(Severity).index(each.severity), each.is_drastic)))
+    return tuple(sorted(settled, key=lambda each: (list(Severity).index(each.severity), each.has_risky_fix)))
 
 
 def raise_first_error(findings: Iterable[Finding]) -> None:
     for finding in errors(findings):
         raise RefusedError(finding)
+
+
+def kubectl(verb: str, ref: Ref, *more: str) -> str:
+    """A command on one object that is safe to paste, whatever the object is called."""
+    kind = ref.kind if ref.is_built_in else f"{ref.kind}.{ref.group}"
+    where = ["-n", ref.namespace] if ref.namespace else []
+    return shlex.join(["kubectl", *verb.split(), f"{kind.lower()}/{ref.name}", *where, *more])
+
+
+def patch(ref: Ref, **body: Obj) -> str:
+    part = ["--subresource=status"] if "status" in body else []
+    return kubectl("patch", ref, *part, "--type=merge", "-p", json.dumps(body, separators=(",", ":")))
+
+
+def describe(ref: Ref) -> str:
+    return f"see: {kubectl('describe', ref)}"
+
+
+def caution(consequence: str, *commands: str) -> str:
+    """A fix option that stops something that runs, or deletes data."""
+    return f"{CAUTION}{consequence}: {' && '.join(commands)}"
+
+
+def fix_options(*lines: str | None) -> str:
+    """A fix with one option on each line, the risky ones last. A command ends its line, to be pasted."""
+    return "\n".join(sorted(filter(None, lines), key=lambda line: line.startswith(CAUTION)))

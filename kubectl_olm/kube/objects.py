@@ -108,3 +108,7 @@ def grouped(items: Iterable[T], keys_of: Callable[[T], Iterable[K]]) -> dict[K, 
         for key in dict.fromkeys(keys_of(item)):
             index.setdefault(key, []).append(item)
     return index
+
+
+def containers(pod_spec: Obj) -> list[Obj]:
+    return [*list_at(pod_spec, "containers"), *list_at(pod_spec, "initContainers")]

@@ -86,7 +86,7 @@ class Reader:
 
     def ask(self, api_version: str) -> None:
         def read() -> bool:
-            self._api_silences[api_version] = self.cluster.why_no_answer(api_version)
+            self._api_silences[api_version] = self.cluster.probe_api(api_version)
             return True
 
         self._start(api_version, read)
@@ -124,7 +124,7 @@ class Reader:
                 logs=dict(self._logs),
                 now=self.cluster.now(),
                 kubernetes=self._kubernetes,
-                api_silences=dict(self._api_silences),
+                api_probe_errors=dict(self._api_silences),
                 clean_exits=self.cluster.addon.clean_exits,
             )
 

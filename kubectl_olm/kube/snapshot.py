@@ -112,7 +112,9 @@ class Snapshot:
     logs: Mapping[Ref, tuple[str, ...]] = field(default_factory=dict)
     now: float = 0.0  # by the API server's clock
     kubernetes: tuple[int, int] | None = None  # the API server's version, if it was read
-    api_silences: Mapping[str, str | None] = field(default_factory=dict)  # of each API asked: why no answer
+    api_probe_errors: Mapping[str, str | None] = field(
+        default_factory=dict
+    )  # of each API asked: why no answer
     clean_exits: tuple[str, ...] = ()  # containers that exit with code 0 on purpose
 
     def get(self, ref: Ref) -> Obj | None:

@@ -11,7 +11,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange, FieldPath, path_text
 from kubectl_olm.manifests.keyed_lists import differences, put, value_at, with_keyed_lists, with_plain_lists
 from kubectl_olm.manifests.normalize import normalized, same_value
-from kubectl_olm.manifests.ownership import content_entries, owning_entries, peoples_entries
+from kubectl_olm.manifests.ownership import content_entries, owning_entries, user_entries
 from kubectl_olm.manifests.schema import without_schema_defaults, without_unknown_fields
 
 _GENERATOR = ("metadata", "annotations", "controller-gen.kubebuilder.io/version")
@@ -119,8 +119,8 @@ def _emptied(live: Obj, content: Obj) -> Iterator[FieldChange]:
             yield FieldChange(("spec", key), {}, None)
 
 
-def peoples_edits(addon: Addon, live: Obj, base: Obj) -> list[FieldChange]:
+def user_edits(addon: Addon, live: Obj, base: Obj) -> list[FieldChange]:
     """What somebody has set since `base`: no controller, nor a webhook on a write of ours."""
-    people = [entry for entry in peoples_entries(addon, live) if entry.get("manager") != FIELD_MANAGER]
+    people = [entry for entry in user_entries(addon, live) if entry.get("manager") != FIELD_MANAGER]
     edits = (edit for edit in local_edits(addon, live, [base]) if edit.new is not None)
     return [edit for edit in edits if any(entry in people for entry in owning_entries(live, edit.path))]

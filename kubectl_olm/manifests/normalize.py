@@ -14,8 +14,8 @@ from typing import Any
 import durationpy
 
 from kubectl_olm.kube.addon import Addon
-from kubectl_olm.kube.objects import LAST_APPLIED, Obj, checksum, list_at, map_at
-from kubectl_olm.kube.workloads import Image, containers
+from kubectl_olm.kube.images import Image
+from kubectl_olm.kube.objects import LAST_APPLIED, Obj, checksum, containers, list_at, map_at
 
 _ADDED_BY_CONTROLLERS = re.compile(
     rf"{re.escape(LAST_APPLIED)}|deployment\.kubernetes\.io/revision|kubernetes\.io/metadata\.name"

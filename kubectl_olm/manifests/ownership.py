@@ -40,7 +40,7 @@ def content_entries(obj: Obj | None) -> list[Obj]:
     return [entry for entry in field_entries(obj) if not entry.get("subresource")]
 
 
-def peoples_entries(addon: Addon, obj: Obj | None) -> list[Obj]:
+def user_entries(addon: Addon, obj: Obj | None) -> list[Obj]:
     """Those of installers and editors, without those of controllers."""
     controllers = {*_BUILT_IN_CONTROLLERS, *addon.managers}
     return [
@@ -53,7 +53,7 @@ def peoples_entries(addon: Addon, obj: Obj | None) -> list[Obj]:
 
 def editors(addon: Addon, obj: Obj | None) -> list[str]:
     """The field managers that are neither a controller nor this program."""
-    return sorted({entry.get("manager", "") for entry in peoples_entries(addon, obj)} - {FIELD_MANAGER})
+    return sorted({entry.get("manager", "") for entry in user_entries(addon, obj)} - {FIELD_MANAGER})
 
 
 def combined_entries(*objects: Obj | None) -> list[Obj]:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at
-from kubectl_olm.kube.workloads import containers
+from kubectl_olm.kube.objects import Obj, containers, dig, labels_of, list_at, map_at
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
 LEVELS = ("privileged", "baseline", "restricted")

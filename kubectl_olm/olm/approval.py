@@ -1,8 +1,7 @@
 """The approval that the user chose, which a Subscription keeps on record while we hold it at Manual."""
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.kube.commands import kubectl, patch, ways_out
-from kubectl_olm.kube.finding import Finding, warning
+from kubectl_olm.kube.finding import Finding, fix_options, kubectl, patch, warning
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, annotations_of, dig
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.ownership import owning_entries
@@ -54,7 +53,7 @@ def record_of_choice(choice: str | None) -> Obj:
 def left_manual(subscription: Ref, why: str) -> Finding:
     message = f"{subscription} was Automatic, and is left Manual {why}"
     release = patch(subscription, metadata=record_of_choice(None), spec={"installPlanApproval": "Automatic"})
-    fix = ways_out(
+    fix = fix_options(
         f"to let OLM go on: {release}",
         f"to keep it Manual for good: {kubectl('annotate', subscription, f'{CHOSEN_APPROVAL}-')}",
     )

@@ -5,8 +5,10 @@ from enum import StrEnum
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.health.rollout import pods_of, rollout_of
+from kubectl_olm.kube.images import Image
 from kubectl_olm.kube.objects import (
     Obj,
+    containers,
     dig,
     is_deleting,
     labels_of,
@@ -14,7 +16,6 @@ from kubectl_olm.kube.objects import (
     name_of,
 )
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import Image, containers
 from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.kinds import (
     CSV,

@@ -3,7 +3,7 @@
 from itertools import takewhile
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import patch
+from kubectl_olm.kube.finding import patch
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, list_at, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kubectl_olm.kube.objects import Obj, list_at, map_at
-from kubectl_olm.kube.workloads import Image, containers
+from kubectl_olm.kube.images import Image
+from kubectl_olm.kube.objects import Obj, containers, list_at, map_at
 from kubectl_olm.olm.addon import pod_specs
 
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import (
     Obj,
+    containers,
     dig,
     is_owned_by,
     is_true,
@@ -20,7 +21,6 @@ from kubectl_olm.kube.objects import (
 )
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import containers
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CATALOG, CSV, SUBSCRIPTION
 from kubectl_olm.olm.properties import BundleProperties, properties_of

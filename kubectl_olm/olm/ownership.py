@@ -13,8 +13,8 @@ from kubectl_olm.kube.objects import (
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.manifests.belonging import foreign_objects
 from kubectl_olm.manifests.ownership import editors
+from kubectl_olm.manifests.user_data import foreign_objects
 from kubectl_olm.olm.addon import OLM, is_made_by_olm, olm_owner
 from kubectl_olm.olm.kinds import (
     COPIED_FROM,

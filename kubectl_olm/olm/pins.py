@@ -8,7 +8,7 @@ Subscription owns it.
 import json
 from dataclasses import dataclass
 
-from kubectl_olm.engine.history.lock import OURS
+from kubectl_olm.engine.history.lock import MANAGED_BY_LABELS
 from kubectl_olm.kube.objects import Obj, checksum, dig, labels_of, uid_of
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
@@ -65,7 +65,7 @@ def pin_manifest(subscription: Obj, version: str, *, is_lasting: bool) -> Obj:
         "uid": uid_of(subscription),
     }
     pin["metadata"] |= {
-        "labels": OURS | {PIN_LABEL: LASTING if is_lasting else TEMPORARY},
+        "labels": MANAGED_BY_LABELS | {PIN_LABEL: LASTING if is_lasting else TEMPORARY},
         "annotations": {PROPERTIES: json.dumps({"properties": [required]})},
         "ownerReferences": [link],
     }

@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from kubectl_olm.base.cache import cache_folder, one_at_a_time
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.host import cache_folder, one_at_a_time
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
 DEFAULT_KUBERNETES = "1.34.3"

@@ -12,9 +12,18 @@ from kubectl_olm.base.clock import timestamp
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.health.pods import container_states
 from kubectl_olm.kube.live.api import Api
-from kubectl_olm.kube.objects import Obj, dig, is_deleting, labels_of, list_at, name_of, namespace_of, uid_of
+from kubectl_olm.kube.objects import (
+    Obj,
+    containers,
+    dig,
+    is_deleting,
+    labels_of,
+    list_at,
+    name_of,
+    namespace_of,
+    uid_of,
+)
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import containers
 from kubectl_olm.olm.controllers import Controller
 from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.sandbox.watch_cache import WatchCache, olm_version_of

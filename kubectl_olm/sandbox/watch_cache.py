@@ -4,12 +4,11 @@ import threading
 from functools import partial
 
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.images import Image
 from kubectl_olm.kube.kinds import Kind
-from kubectl_olm.kube.live.api import Api, path_of
-from kubectl_olm.kube.live.watch import RESTARTED, follow
+from kubectl_olm.kube.live.api import RESTARTED, Api, follow, path_of
 from kubectl_olm.kube.objects import Obj, is_deleting, is_true, labels_of, namespace_of, uid_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import Image
 from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.controllers import main_container
 from kubectl_olm.olm.kinds import CATALOG, COPIED_FROM, CSV, OPERATOR_GROUP

@@ -11,12 +11,11 @@ from kubectl_olm.engine.proposal import read_for_proposal
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.objects import Obj, dig, is_true, map_at, name_of, namespace_of
+from kubectl_olm.kube.objects import Obj, containers, dig, is_true, map_at, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import API_SERVER_ENDPOINTS, read_custom_resources
 from kubectl_olm.kube.recorded.recorder import LOG_LINES, Recorder
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import containers
 from kubectl_olm.olm.controllers import own_pods
 from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.health.installation import crd_refs
@@ -85,7 +84,7 @@ def _apis_down(recorder: Recorder) -> set[str]:
     services = reader.snapshot([reader.items(kinds.API_SERVICE)]).held(kinds.API_SERVICE)
     specs = (map_at(each, "spec") for each in services if not is_true(each, "Available"))
     down = {f"{spec.get('group')}/{spec.get('version')}" for spec in specs}
-    return down | ({PACKAGE.api_version} if recorder.why_no_answer(PACKAGE.api_version) else set())
+    return down | ({PACKAGE.api_version} if recorder.probe_api(PACKAGE.api_version) else set())
 
 
 def _read_broadly(reader: Reader, hint: str | None) -> None:

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kubectl_olm.base.cache import write_atomically
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.host import write_atomically
 from kubectl_olm.base.text import redact_value, some
 from kubectl_olm.catalogs.bundles import unpacked_manifests
 from kubectl_olm.catalogs.catalog_reader import RECORDED_AS, CatalogReader
 from kubectl_olm.doctor.logs import quotable_line
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, warning
-from kubectl_olm.kube.health.evidence import known_words
+from kubectl_olm.kube.health.evidence import quotable_output
 from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at, name_of, namespace_of, owners_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.recorded.archives import MAX_FILE_BYTES
@@ -86,7 +86,7 @@ def _quotable_logs(recording: Recording, logs: list[Obj]) -> list[Obj]:
     names, namespaces = names.union(map(name_of, objects)) - {"None"}, set(map(namespace_of, objects))
 
     def quotable(line: str, container: str) -> str:
-        words, is_olms = known_words(line), container in tuple(Controller)
+        words, is_olms = quotable_output(line), container in tuple(Controller)
         return (words and is_olms and quotable_line(line, names, namespaces)) or words
 
     return [

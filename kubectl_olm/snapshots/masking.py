@@ -11,7 +11,7 @@ from kubectl_olm.base.text import HIDDEN, redact_value
 from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import schemas
-from kubectl_olm.kube.health.evidence import known_words, quotable_event
+from kubectl_olm.kube.health.evidence import quotable_event, quotable_output
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of
 from kubectl_olm.kube.recorded.recording import Recording
@@ -136,7 +136,7 @@ class Masker:
             return status
         masked = {key: self._masked_status(each) for key, each in status.items()}
         if isinstance(message := masked.get("message"), str):
-            message = known_words(message) if "exitCode" in masked else message
+            message = quotable_output(message) if "exitCode" in masked else message
             masked["message"] = redact_value(self._env_values.sub(HIDDEN, message))
         if (manifest := masked.get("manifest")) and str(masked.get("kind")).endswith(kinds.SECRET.name):
             masked["manifest"] = HIDDEN

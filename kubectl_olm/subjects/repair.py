@@ -13,13 +13,13 @@ from kubectl_olm.engine.history.run import Run, State
 from kubectl_olm.engine.model import (
     Action,
     Checkpoint,
-    Needs,
     Operation,
     Plan,
+    RequiredPermissions,
     RunContext,
     Stage,
     Step,
-    permits,
+    step_permissions,
 )
 from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.engine.proposal import Proposal, proposal_from, read_for_proposal
@@ -96,8 +96,8 @@ class Adopt(Action):
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         cluster.patch(step.ref, _adoption_patch(step, cluster.get(step.ref)), "status", dry_run=True)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
-        return permits(step, replace(kind, plural=f"{kind.plural}/status"), "patch")
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
+        return step_permissions(step, replace(kind, plural=f"{kind.plural}/status"), "patch")
 
 
 def _adoption_patch(step: Step, subscription: Obj | None) -> Obj:
@@ -135,7 +135,7 @@ class Repair(OlmSubject):
             )
         ]
 
-    def closing_words(self, snapshot: Snapshot, run: Run) -> str:
+    def final_summary(self, snapshot: Snapshot, run: Run) -> str:
         return "the repairs are made." if run.state is State.SUCCEEDED else "its changes are undone."
 
 

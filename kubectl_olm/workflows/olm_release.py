@@ -3,8 +3,8 @@
 from functools import partial
 from pathlib import Path
 
-from kubectl_olm.base.cache import write_atomically
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.host import write_atomically
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.running.execute import with_dependents, with_permissions
 from kubectl_olm.engine.settings import Options

@@ -73,7 +73,7 @@ def _propose_resume(cluster: ClusterWriter, allow: tuple[str, ...]) -> Proposal 
         except UnreadableRunError as problem:
             unreadable.append(problem)
             continue
-        left = () if run.rolling_back else subject.what_a_resume_leaves(proposal.checkpoint)
+        left = () if run.rolling_back else subject.left_after_resume(proposal.checkpoint)
         passed_over = (warning(each.code, each.message, None, each.fix) for each in unreadable)
         return proposal.with_findings([*left, *passed_over])
     if unreadable:

@@ -10,7 +10,7 @@ from kubectl_olm.cli.output.plans import graph_text
 from kubectl_olm.engine.actions.apply import APPLY
 from kubectl_olm.engine.model import Operation, Plan, Step
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import kubectl
+from kubectl_olm.kube.finding import kubectl
 from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.subjects.olm_release.subject import OLM_RELEASE
 

@@ -45,7 +45,7 @@ class Errand(Subject):
         goal = undo_goal(cluster, reader, checkpoint.plan, options)
         return reader.answer(lambda snapshot: plan_toward(goal, snapshot, options))
 
-    def closing_words(self, snapshot, run):
+    def final_summary(self, snapshot, run):
         return f"the request is {'there' if snapshot.get(REQUEST) else 'gone'}."
 
 

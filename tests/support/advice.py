@@ -3,7 +3,7 @@
 import os
 import re
 
-from kubectl_olm.kube.commands import CAUTION
+from kubectl_olm.kube.finding import CAUTION
 from tests.support.cluster import finished, spawn
 
 _COMMAND = re.compile(r"(?:^|: )((?:kubectl|echo) .*)")

@@ -2,8 +2,7 @@
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
-from kubectl_olm.kube.objects import dig, name_of
-from kubectl_olm.kube.workloads import containers
+from kubectl_olm.kube.objects import containers, dig, name_of
 from kubectl_olm.olm.addon import deployment_specs
 from kubectl_olm.olm.kinds import CSV
 from tests.support.cluster import eventually

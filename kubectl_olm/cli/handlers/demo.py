@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.ourselves import own_command
+from kubectl_olm.base.host import own_command
 from kubectl_olm.cli.output.console import err, out
 from kubectl_olm.cli.session import Session
 from kubectl_olm.olm.addon import pod_specs

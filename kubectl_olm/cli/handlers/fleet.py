@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from kubectl_olm.base.cache import cache_folder
+from kubectl_olm.base.host import cache_folder
 from kubectl_olm.base.text import count, some
 from kubectl_olm.cli.handlers.fleet_member import connect
 from kubectl_olm.cli.handlers.olm_release import release_request

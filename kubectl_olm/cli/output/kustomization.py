@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kubectl_olm.base.cache import write_atomically
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.host import write_atomically
 from kubectl_olm.cli.output.console import escaped
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import Obj

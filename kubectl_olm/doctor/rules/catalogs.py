@@ -8,8 +8,7 @@ from kubectl_olm.base.text import one_line
 from kubectl_olm.doctor.rules.pods import stalled_pod
 from kubectl_olm.doctor.transient import as_transient
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import describe, patch, ways_out
-from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.finding import Finding, describe, error, fix_options, patch, warning
 from kubectl_olm.kube.health.connections import (
     Obstacle,
     blocking_policies,
@@ -47,7 +46,7 @@ def _rejected_by_pod_security(snapshot: Snapshot, catalog: Obj) -> Finding | Non
         f" Security level {level or 'quoted below'},"
         f" and spec.grpcPodConfig.securityContextConfig is {setting}"
     )
-    fix = ways_out(
+    fix = fix_options(
         patch(ref, spec={"grpcPodConfig": {"securityContextConfig": "restricted"}}),
         "if its image must run as root, move it to a namespace that enforces baseline",
     )
@@ -67,7 +66,7 @@ def _sidecar(snapshot: Snapshot, catalog: Obj) -> Finding | None:
                 " so OLM does not know them as its own, and replaces them endlessly"
             )
             command = opt_out(added[0], ref)
-            fix = ways_out(
+            fix = fix_options(
                 command and f"opt its pods out: {command}",
                 f"have that webhook skip pods with the label {CATALOG_LABEL};"
                 " they also get the CatalogSource's annotations",

@@ -12,8 +12,7 @@ from kubectl_olm.doctor.rules.pods import stalled_deployment
 from kubectl_olm.doctor.rules.unexplained import UNEXPLAINED
 from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient, is_passing
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import caution, describe, ways_out
-from kubectl_olm.kube.finding import Finding, error, info, warning
+from kubectl_olm.kube.finding import Finding, caution, describe, error, fix_options, info, warning
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.health.rollout import rollout_of
 from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at
@@ -74,7 +73,7 @@ def failing_pods(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
                 )
             )
             message = f"{ref} does not run: {finding.message}"
-            return replace(finding, message=message, fix=ways_out(finding.fix, configured or None))
+            return replace(finding, message=message, fix=fix_options(finding.fix, configured or None))
     return None
 
 
@@ -117,7 +116,7 @@ def _supply(snapshot: OlmSnapshot, csv: Ref, unmet: list[Obj]) -> str:
     )
     if not operator or not has_lost_rights or phase_of(operator.install_plan) == "Installing":
         return f"provide what is missing; {describe(csv)}"
-    return ways_out("restore its roles and bindings as they were", replace_with(operator, csv.name))
+    return fix_options("restore its roles and bindings as they were", replace_with(operator, csv.name))
 
 
 def not_succeeded(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:

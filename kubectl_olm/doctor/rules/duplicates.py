@@ -8,8 +8,7 @@ from kubectl_olm.base.text import join, one_line
 from kubectl_olm.doctor.advice import delete_alone, operator_command, remove_csv
 from kubectl_olm.doctor.logs import log_lines
 from kubectl_olm.doctor.rules.resolution import said_by_resolver
-from kubectl_olm.kube.commands import caution
-from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.finding import Finding, caution, error
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at
 from kubectl_olm.kube.ref import Ref

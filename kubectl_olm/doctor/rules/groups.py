@@ -6,8 +6,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join, one_line
 from kubectl_olm.doctor.advice import delete_alone
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import patch
-from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.finding import Finding, error, patch
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj, annotations_of, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref

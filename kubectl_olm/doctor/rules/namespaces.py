@@ -8,9 +8,8 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line, some
 from kubectl_olm.doctor.transient import GRACE_SECONDS
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import caution, patch, ways_out
 from kubectl_olm.kube.crds import defined_kind
-from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.finding import Finding, caution, error, fix_options, patch, warning
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import (
     Obj,
@@ -61,7 +60,7 @@ def _finding(snapshot: Snapshot, namespace: Obj, crd: Obj) -> Finding | None:
         if held
         else f"its {kind.resource}, which could not be read, have finalizers"
     )
-    fix = ways_out(
+    fix = fix_options(
         f"install their operator again, in another namespace and watching {name}, so that it cleans up",
         caution(
             "lets them go with no clean-up, so what the operator made for them elsewhere stays",

@@ -9,8 +9,7 @@ from kubectl_olm.base.text import join
 from kubectl_olm.doctor.advice import REPAIR
 from kubectl_olm.doctor.transient import GRACE_SECONDS
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import describe, kubectl
-from kubectl_olm.kube.finding import Finding, Severity, error, warning
+from kubectl_olm.kube.finding import Finding, Severity, describe, error, kubectl, warning
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.health.pods import container_states, has_crashed
 from kubectl_olm.kube.objects import Obj, condition, dig, finalizers_of, is_deleting, is_true, list_at, map_at

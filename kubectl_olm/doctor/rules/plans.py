@@ -10,8 +10,7 @@ from kubectl_olm.doctor.advice import operator_command, reinstall, resolve_again
 from kubectl_olm.doctor.rules.webhooks import broken_conversion
 from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import patch
-from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.finding import Finding, error, patch, warning
 from kubectl_olm.kube.health.evidence import events_of, quoted
 from kubectl_olm.kube.objects import Obj, condition, dig, list_at, map_at, name_of
 from kubectl_olm.kube.ref import Ref

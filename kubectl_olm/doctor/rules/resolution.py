@@ -14,8 +14,7 @@ from kubectl_olm.doctor.logs import log_lines
 from kubectl_olm.doctor.rules.catalogs import why_not_serving
 from kubectl_olm.doctor.rules.subscriptions import field_finding
 from kubectl_olm.doctor.rules.unexplained import UNEXPLAINED
-from kubectl_olm.kube.commands import caution, describe, ways_out
-from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.finding import Finding, caution, describe, error, fix_options
 from kubectl_olm.kube.objects import list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import is_outgoing, phase_of
@@ -78,7 +77,7 @@ def orphaned_csv(operator: Operator) -> Finding | None:
             continue
         message = f"{ref} belongs to no Subscription, and blocks resolution in namespace {namespace}"
         heir = adopter_of(snapshot, csv)
-        fix = ways_out(
+        fix = fix_options(
             f"have {heir.ref} adopt it, and it keeps running. '{REPAIR}' does that, and sees that it holds;"
             f" or by hand: {resolve_again(heir, ref.name)}"
             if heir

@@ -7,8 +7,7 @@ from difflib import get_close_matches
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient
-from kubectl_olm.kube.commands import patch
-from kubectl_olm.kube.finding import Finding, Severity, error
+from kubectl_olm.kube.finding import Finding, Severity, error, patch
 from kubectl_olm.kube.objects import dig
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.catalogs import global_catalog_namespace, is_serving

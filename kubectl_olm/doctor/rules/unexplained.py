@@ -3,8 +3,7 @@
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
 from kubectl_olm.doctor.logs import log_lines
-from kubectl_olm.kube.commands import describe
-from kubectl_olm.kube.finding import Finding, Severity, error, warning
+from kubectl_olm.kube.finding import Finding, Severity, describe, error, warning
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.objects import list_at
 from kubectl_olm.olm.kinds import CSV

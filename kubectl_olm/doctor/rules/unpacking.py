@@ -7,8 +7,7 @@ from kubectl_olm.base.text import one_line
 from kubectl_olm.doctor.advice import REPAIR
 from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import describe
-from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.finding import Finding, describe, error, warning
 from kubectl_olm.kube.health.evidence import events_of, log_of, quoted, warnings_of
 from kubectl_olm.kube.health.pods import failure_of
 from kubectl_olm.kube.objects import Obj, condition, dig, is_true, list_at

@@ -9,8 +9,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
 from kubectl_olm.doctor.advice import replace_with
 from kubectl_olm.doctor.transient import GRACE_SECONDS
-from kubectl_olm.kube.commands import caution, patch, ways_out
-from kubectl_olm.kube.finding import Finding, warning
+from kubectl_olm.kube.finding import Finding, caution, fix_options, patch, warning
 from kubectl_olm.kube.objects import Obj, dig, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import is_outgoing, phase_of
@@ -33,7 +32,7 @@ def held_upgrade(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
         "message": "by an admin",
         "lastTransitionTime": timestamp(snapshot.now),
     }
-    fix = ways_out(
+    fix = fix_options(
         "wait: it lifts that when it is ready",
         caution(
             "replaces the operator in the middle of whatever it is doing",
@@ -55,7 +54,7 @@ def with_blocked_upgrade(finding: Finding, operator: Operator, old: Obj) -> Find
     return replace(
         finding,
         message=f"{finding.message}. Its upgrade to {name_of(operator.csvs[0])} waits for it to succeed",
-        fix=ways_out(f"let the upgrade replace it: {release}", finding.fix),
+        fix=fix_options(f"let the upgrade replace it: {release}", finding.fix),
     )
 
 
@@ -88,7 +87,7 @@ def no_path(operator: Operator) -> Finding | None:
     message = one_line(
         f"{operator.ref} will never reach {channel.version}, the head of channel {channel.name}: {why}"
     )
-    fix = ways_out(
+    fix = fix_options(
         f"use a catalog that has a successor of {name_of(csv)}, and all that this one depends on",
         None if is_listed else replace_with(operator, head),
     )

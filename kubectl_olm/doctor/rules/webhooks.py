@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import patch
-from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.finding import Finding, error, patch
 from kubectl_olm.kube.health.connections import (
     Obstacle,
     blocking_policies,

@@ -5,10 +5,10 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 
+from kubectl_olm.base.clock import retry
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.retry import retry
-from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
+from kubectl_olm.engine.model import Action, Plan, RequiredPermissions, RunContext, Step, step_permissions
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import EVERYTHING, ClusterWriter, Permission
 from kubectl_olm.kube.errors import ApiError, ignoring
@@ -63,8 +63,8 @@ class StripAnnotation(Action):
         with ignoring(404):
             cluster.patch(step.ref, _annotation_patch(None), dry_run=True)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
-        return permits(step, kind, "patch") | escalation(plan.before[step.ref], plan)
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
+        return step_permissions(step, kind, "patch") | escalation(plan.before[step.ref], plan)
 
 
 class ConvertToSsa(Action):
@@ -114,7 +114,7 @@ class RestoreOwnership(Action):
 STRIP_ANNOTATION, CONVERT_TO_SSA, RESTORE_OWNERSHIP = StripAnnotation(), ConvertToSsa(), RestoreOwnership()
 
 
-def escalation(obj: Obj, plan: Plan) -> Needs:
+def escalation(obj: Obj, plan: Plan) -> RequiredPermissions:
     """RBAC lets you write a role, or bind one, only if you hold all that it grants or a special verb."""
     ref, granted = Ref.of(obj), dig(obj, "roleRef")
     if ref.group != kinds.ROLE.group:
@@ -186,10 +186,10 @@ class Apply(Action):
         else:
             server_dry_run(cluster, live, content)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
         # A rollback deletes what the run has created.
         verbs = ("patch",) if step.ref in plan.before else ("create", "patch", "delete")
-        return permits(step, kind, *verbs) | escalation(step.content or {}, plan)
+        return step_permissions(step, kind, *verbs) | escalation(step.content or {}, plan)
 
 
 def _apply(step: Step, context: RunContext, schema: Obj | None, live: Obj | None) -> Obj:

@@ -6,11 +6,11 @@ from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
+from kubectl_olm.engine.model import Action, Plan, RequiredPermissions, RunContext, Step, step_permissions
 from kubectl_olm.engine.running.waiting import Pending, Wait
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
-from kubectl_olm.kube.crds import holds, is_holder
+from kubectl_olm.kube.crds import holds, is_crd_or_namespace
 from kubectl_olm.kube.errors import ignoring
 from kubectl_olm.kube.finding import Finding, Loss, LossKind, error, warning
 from kubectl_olm.kube.health.rollout import pods_of
@@ -21,7 +21,7 @@ from kubectl_olm.kube.reads import read_contents
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import FailedRead, Snapshot
 from kubectl_olm.manifests.field_change import path_text
-from kubectl_olm.manifests.merge import peoples_edits
+from kubectl_olm.manifests.merge import user_edits
 
 
 class Prune(Action):
@@ -33,11 +33,11 @@ class Prune(Action):
         live = planned and reader.current(ref)
         if not (planned and live) or is_deleting(live) or uid_of(live) != uid_of(planned):
             return
-        if fields := [path_text(edit.path) for edit in peoples_edits(plan.subject.addon, live, planned)]:
+        if fields := [path_text(edit.path) for edit in user_edits(plan.subject.addon, live, planned)]:
             message = f"{ref} is to be deleted, but was edited since the plan, at {join(fields)}"
             finding = error(Code.EDITED_SINCE, message, ref, "save it, then --allow edited-since")
             yield replace(finding, lost=tuple(Loss(LossKind.EDIT, ref, each) for each in fields))
-        if is_holder(ref) and not step.if_unused:
+        if is_crd_or_namespace(ref) and not step.if_unused:
             held, gaps = _contents(live, plan, reader)
             if held:
                 code = plan.subject.loss_code(ref, held)
@@ -72,13 +72,13 @@ class Prune(Action):
         if kinds.DEPLOYMENT.matches(ref := Ref.of(planned)):
             context.waiter.until(Wait(ref, runs))
         else:
-            context.waiter.poll(ref, partial(_what_lingers, context.cluster, planned))
+            context.waiter.poll(ref, partial(_deletion_status, context.cluster, planned))
 
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         cluster.delete(step.ref, dry_run=True)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
-        return permits(step, kind, "delete")
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
+        return step_permissions(step, kind, "delete")
 
 
 def unknown_contents(gaps: Collection[FailedRead]) -> Iterator[Finding]:
@@ -92,13 +92,13 @@ def unknown_contents(gaps: Collection[FailedRead]) -> Iterator[Finding]:
 
 
 def _contents(holder: Obj, plan: Plan, reader: Reader) -> tuple[tuple[Ref, ...], tuple[FailedRead, ...]]:
-    read_contents(reader, [holder], plan.subject.storeless_apis)
+    read_contents(reader, [holder], plan.subject.virtual_apis)
     snapshot = reader.snapshot()
     held = (ref for ref in plan.subject.foreign_objects(snapshot, plan.deleted) if holds(holder, ref))
     return tuple(held), snapshot.failed_reads
 
 
-def _what_lingers(cluster: ClusterReader, planned: Obj) -> str | None:
+def _deletion_status(cluster: ClusterReader, planned: Obj) -> str | None:
     live = cluster.get(Ref.of(planned))
     if uid_of(live) != uid_of(planned):
         return None

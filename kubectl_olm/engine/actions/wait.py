@@ -1,6 +1,6 @@
 """The action that waits for one of the subject's named conditions."""
 
-from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step
+from kubectl_olm.engine.model import Action, Plan, RequiredPermissions, RunContext, Step
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.ref import Ref
@@ -25,7 +25,7 @@ class WaitFor(Action):
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         """It sends nothing."""
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
         return {}
 
 

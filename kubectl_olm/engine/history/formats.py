@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.engine.history.run import Attempt, Effort, Run, State
+from kubectl_olm.engine.history.run import Attempt, AttemptKind, Run, State
 from kubectl_olm.engine.model import Checkpoint, Operation, Plan, Step, Subject, with_unique_ids
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.finding import warning
@@ -124,7 +124,7 @@ def _encode_attempt(attempt: Attempt) -> Obj:
 def _decode_attempt(stored: Obj) -> Attempt:
     texts = {key: stored[key] for key in ("user", "started", "ended", "error")}
     return Attempt(
-        what=Effort(stored["what"]), state=State(stored["state"]), reason=stored.get("reason"), **texts
+        what=AttemptKind(stored["what"]), state=State(stored["state"]), reason=stored.get("reason"), **texts
     )
 
 

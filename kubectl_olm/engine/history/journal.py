@@ -9,7 +9,7 @@ from kubectl_olm.base.clock import timestamp
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.history.formats import decode_run, encode_run
-from kubectl_olm.engine.history.run import Actor, Attempt, Effort, Run, State
+from kubectl_olm.engine.history.run import Actor, Attempt, AttemptKind, Run, State
 from kubectl_olm.engine.history.store import first_record, make_room, record_ref
 from kubectl_olm.engine.model import Checkpoint
 from kubectl_olm.engine.settings import LockLostError, Options
@@ -60,7 +60,11 @@ class Journal:
         self.run = replace(self.run, **done)
 
     def begin_attempt(
-        self, what: Effort, losses: Iterable[Loss], options: Options | None = None, cause: str | None = None
+        self,
+        what: AttemptKind,
+        losses: Iterable[Loss],
+        options: Options | None = None,
+        cause: str | None = None,
     ) -> None:
         """`cause` is the failure that ends this process's own attempt before it."""
         now, run = timestamp(self._cluster.now()), self.run
@@ -91,7 +95,7 @@ class Journal:
             *run.all_attempts[:-1],
             replace(run.all_attempts[-1], state=state, ended=now, error=cause),
         )
-        own = [each.error for each in attempts if each.what is not Effort.ROLLBACK][-1:] or [None]
+        own = [each.error for each in attempts if each.what is not AttemptKind.ROLLBACK][-1:] or [None]
         failure = own[0] or (None if state is State.ROLLED_BACK else cause)
         self.run = replace(run, state=state, ended=run.ended or now, error=failure, attempts=attempts)
         self._flush()

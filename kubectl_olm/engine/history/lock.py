@@ -17,11 +17,11 @@ from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig
 
 HISTORY_NAMESPACE = "kubectl-olm"
 LOCK = kinds.LEASE.ref("lock", HISTORY_NAMESPACE)
-OURS = {"app.kubernetes.io/managed-by": FIELD_MANAGER}
+MANAGED_BY_LABELS = {"app.kubernetes.io/managed-by": FIELD_MANAGER}
 NAMESPACE_OBJECT = {
     "apiVersion": "v1",
     "kind": "Namespace",
-    "metadata": {"name": LOCK.namespace, "labels": OURS},
+    "metadata": {"name": LOCK.namespace, "labels": MANAGED_BY_LABELS},
 }
 DURATION = 15
 _RENEW_EVERY = 2
@@ -42,7 +42,7 @@ def lease_object(holder: str, now: float) -> Obj:
     return {
         "apiVersion": LOCK.api_version,
         "kind": LOCK.kind,
-        "metadata": {"name": LOCK.name, "namespace": LOCK.namespace, "labels": OURS},
+        "metadata": {"name": LOCK.name, "namespace": LOCK.namespace, "labels": MANAGED_BY_LABELS},
         "spec": {"holderIdentity": holder, "leaseDurationSeconds": DURATION, "renewTime": renewed},
     }
 

@@ -18,7 +18,7 @@ class State(StrEnum):
     ROLLED_BACK = "rolled-back"
 
 
-class Effort(StrEnum):
+class AttemptKind(StrEnum):
     RUN = "run"
     RESUME = "resume"
     ROLLBACK = "rollback"
@@ -37,7 +37,7 @@ class Actor:
 class Attempt:
     """One person's go at a run: its start, a resume or a rollback."""
 
-    what: Effort
+    what: AttemptKind
     user: str
     started: str
     ended: str | None = None
@@ -76,7 +76,7 @@ class Run:
     def all_attempts(self) -> tuple[Attempt, ...]:
         """One that died never said so. A record that keeps no attempts stands for a single one."""
         only = Attempt(
-            what=Effort.RUN, user=self.user, started=self.started, ended=self.ended, error=self.error
+            what=AttemptKind.RUN, user=self.user, started=self.started, ended=self.ended, error=self.error
         )
         *earlier, last = self.attempts or (only,)
         return (*earlier, replace(last, state=self.state) if last.state is State.RUNNING else last)

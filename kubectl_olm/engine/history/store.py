@@ -12,11 +12,11 @@ from kubectl_olm.engine.history.formats import (
     encode_checkpoint,
     encode_run,
 )
-from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE, LOCK, OURS, live_holder
+from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE, LOCK, MANAGED_BY_LABELS, live_holder
 from kubectl_olm.engine.history.run import (
     Actor,
     Attempt,
-    Effort,
+    AttemptKind,
     Run,
     State,
     latest_in_effect,
@@ -25,7 +25,7 @@ from kubectl_olm.engine.history.run import (
 from kubectl_olm.engine.model import Checkpoint, Subject
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
-from kubectl_olm.kube.commands import ways_out
+from kubectl_olm.kube.finding import fix_options
 from kubectl_olm.kube.objects import Obj, dig, labels_of
 from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref
@@ -83,9 +83,9 @@ def load_checkpoint(cluster: ClusterReader, run: Run, subject: Subject) -> Check
 def _without_checkpoint(run: Run, subject: Subject) -> str:
     if run.subject == FIRST_SUBJECT:
         return "go to a release directly: kubectl olm upgrade VERSION --allow unfinished-run"
-    stored = f"configmaps,secrets -n {HISTORY_NAMESPACE} -l kubectl-olm/{_shelf(run)}={int(run.id)}"
+    stored = f"configmaps,secrets -n {HISTORY_NAMESPACE} -l kubectl-olm/{_record_type(run)}={int(run.id)}"
     forget = f"then give that run up: kubectl delete {stored}"
-    return ways_out(subject.where_to_look, forget if run.unfinished else None)
+    return fix_options(subject.where_to_look, forget if run.unfinished else None)
 
 
 def first_record(
@@ -106,7 +106,9 @@ def first_record(
         started=timestamp(now),
         total_steps=len(plan.steps),
         parts=len(parts),
-        attempts=(Attempt(what=Effort.RUN, user=actor.user, started=timestamp(now), reason=actor.reason),),
+        attempts=(
+            Attempt(what=AttemptKind.RUN, user=actor.user, started=timestamp(now), reason=actor.reason),
+        ),
         accepted=tuple(sorted(loss.digest for loss in plan.losses)),
     )
     secrets = [
@@ -126,7 +128,7 @@ def make_room(cluster: ClusterWriter, earlier: list[Run], subject: str) -> None:
 
 
 def record_ref(run: Run) -> Ref:
-    return kinds.CONFIG_MAP.ref(f"{_shelf(run)}-{run.id}", HISTORY_NAMESPACE)
+    return kinds.CONFIG_MAP.ref(f"{_record_type(run)}-{run.id}", HISTORY_NAMESPACE)
 
 
 def _part_refs(run: Run) -> list[Ref]:
@@ -135,7 +137,7 @@ def _part_refs(run: Run) -> list[Ref]:
     ]
 
 
-def _shelf(run: Run) -> str:
+def _record_type(run: Run) -> str:
     """Releases that know one subject take every record with the label kubectl-olm/run for that one's."""
     return "run" if run.subject == FIRST_SUBJECT else "change"
 
@@ -144,6 +146,6 @@ def _stored(ref: Ref, run: Run, data: Obj) -> Obj:
     metadata = {
         "name": ref.name,
         "namespace": ref.namespace,
-        "labels": OURS | {f"kubectl-olm/{_shelf(run)}": run.id},
+        "labels": MANAGED_BY_LABELS | {f"kubectl-olm/{_record_type(run)}": run.id},
     }
     return {"apiVersion": ref.api_version, "kind": ref.kind, "metadata": metadata, "data": data}

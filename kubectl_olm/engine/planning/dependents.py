@@ -10,13 +10,13 @@ from kubectl_olm.base.text import count, some
 from kubectl_olm.engine.model import Plan, Step
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.crds import defined_kind, is_holder
+from kubectl_olm.kube.crds import defined_kind, is_crd_or_namespace
 from kubectl_olm.kube.finding import Finding, Loss, LossKind, error, info
-from kubectl_olm.kube.inventory import Inventory, take_inventory
 from kubectl_olm.kube.objects import Obj, is_deleting
+from kubectl_olm.kube.reads import Inventory, take_inventory
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import FailedRead
-from kubectl_olm.manifests.belonging import is_spared
+from kubectl_olm.manifests.user_data import is_spared
 
 _NAMED = 10  # in a message; `affects` has all
 _REPLACED_BY_A_ROLLOUT = (kinds.REPLICA_SET.name, kinds.POD.name)
@@ -26,7 +26,7 @@ _REPLACED_BY_A_ROLLOUT = (kinds.REPLICA_SET.name, kinds.POD.name)
 class Dependent:
     ref: Ref
     owners: tuple[Ref, ...]
-    made_for: Ref | None  # a controller deletes it with that object, whatever its owner references say
+    logical_owner: Ref | None  # a controller deletes it with that object, whatever its owner references say
     is_disposable: bool
     is_spared: bool
 
@@ -53,15 +53,15 @@ def read_dependents(cluster: ClusterReader, plan: Plan, steps: Collection[Step])
     subject = plan.subject
 
     def summary(obj: Obj) -> Dependent | None:
-        owners, made_for = tuple(owner_refs(obj)), subject.made_for(obj)
-        if not (owners or made_for) or is_deleting(obj):
+        owners, logical_owner = tuple(owner_refs(obj)), subject.logical_owner(obj)
+        if not (owners or logical_owner) or is_deleting(obj):
             return None
-        return Dependent(Ref.of(obj), owners, made_for, subject.is_disposable(obj), is_spared(obj))
+        return Dependent(Ref.of(obj), owners, logical_owner, subject.is_disposable(obj), is_spared(obj))
 
     removed = {ref for step in steps for ref in step.action.removes(step, plan)}
-    namespaces = {"" if subject.has_run_time_objects(ref) else ref.namespace for ref in removed}
+    namespaces = {"" if subject.has_generated_objects(ref) else ref.namespace for ref in removed}
     namespace = namespaces.pop() if len(namespaces) == 1 else ""
-    return take_inventory(cluster, namespace, subject.storeless_apis, summary)
+    return take_inventory(cluster, namespace, subject.virtual_apis, summary)
 
 
 def cascade_of(plan: Plan, inventory: Inventory[Dependent]) -> Cascade:
@@ -88,7 +88,7 @@ def _follow(plan: Plan, inventory: Inventory[Dependent], removed: set[Ref], stay
     dependents = defaultdict(list)
     for each in inventory.items:
         cascade.half_spared += [each.ref] * each.is_spared
-        for owner in {*owners(each), *filter(None, [each.made_for])}:
+        for owner in {*owners(each), *filter(None, [each.logical_owner])}:
             dependents[owner].append(each)
     gone = removed | set(filter(holder_of, dependents))
     gone |= {
@@ -97,7 +97,7 @@ def _follow(plan: Plan, inventory: Inventory[Dependent], removed: set[Ref], stay
     queue, judged = sorted(gone), removed | staying
     for owner in queue:  # which grows meanwhile
         for each in dependents[owner]:
-            is_deleted = each.made_for in gone
+            is_deleted = each.logical_owner in gone
             if each.ref in judged or not (is_deleted or (each.owners and gone.issuperset(owners(each)))):
                 continue
             judged.add(each.ref)
@@ -122,7 +122,7 @@ def _follow(plan: Plan, inventory: Inventory[Dependent], removed: set[Ref], stay
 def _holders(plan: Plan, steps: list[Step]) -> dict[object, Ref]:
     """The namespaces that go, by name, and the CRDs, by group and kind."""
     found: dict[object, Ref] = {}
-    for ref in (step.ref for step in steps if is_holder(step.ref) and not step.if_unused):
+    for ref in (step.ref for step in steps if is_crd_or_namespace(step.ref) and not step.if_unused):
         if kinds.NAMESPACE.matches(ref):
             found[ref.name] = ref
         elif crd := plan.before.get(ref):
@@ -143,11 +143,13 @@ def _lives_as_long_as_a_pod(each: Dependent) -> bool:
     return not kinds.SECRET.matches(each.ref)
 
 
-def can_be_orphaning(step: Step, plan: Plan) -> bool:
+def can_orphan_dependents(step: Step, plan: Plan) -> bool:
     """Whether nothing is meant to go with the step's object, so that all its dependents may stay."""
     ref = step.ref
-    is_workload = ref.group in ("apps", "batch") or plan.subject.has_run_time_objects(ref)
-    is_owner = is_workload or step.args.get("withDependents") or (is_holder(ref) and not step.if_unused)
+    is_workload = ref.group in ("apps", "batch") or plan.subject.has_generated_objects(ref)
+    is_owner = (
+        is_workload or step.args.get("withDependents") or (is_crd_or_namespace(ref) and not step.if_unused)
+    )
     return step.action.deletes and not is_owner
 
 
@@ -167,7 +169,7 @@ def cascade_findings(plan: Plan, cascade: Cascade) -> Iterator[Finding]:
     yield from certain_losses(plan, cascade)
     # The garbage collector sees what we may not; and a dead API must not keep its own APIService.
     steps = [step for step in removing_steps(plan) if not kinds.API_SERVICE.matches(step.ref)]
-    is_covered = all(can_be_orphaning(step, plan) for step in steps)
+    is_covered = all(can_orphan_dependents(step, plan) for step in steps)
     yield from unknown_dependents(
         [gap for gap in cascade.gaps if steps and not (is_covered and gap.is_forbidden)]
     )

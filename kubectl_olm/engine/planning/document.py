@@ -15,7 +15,7 @@ from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj, checksum, dig, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.normalize import normalized
-from kubectl_olm.manifests.ownership import peoples_entries
+from kubectl_olm.manifests.ownership import user_entries
 
 SCHEMA_FILE = Path(__file__).with_name("plan.schema.json")
 
@@ -27,7 +27,7 @@ def _digest(addon: Addon, obj: Obj | None) -> str | None:
     plain = normalized(addon, obj)
     if (safe := chosen(plain, hidden)) == plain:
         return checksum(plain)
-    edits = sorted(str(entry.get("time")) for entry in peoples_entries(addon, obj))
+    edits = sorted(str(entry.get("time")) for entry in user_entries(addon, obj))
     return checksum([safe, obj["metadata"].get("generation"), edits])
 
 

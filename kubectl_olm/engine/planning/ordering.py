@@ -9,7 +9,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.model import Step, Subject, with_unique_ids
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.addon import Addon
-from kubectl_olm.kube.crds import is_holder
+from kubectl_olm.kube.crds import is_crd_or_namespace
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.graph import build_graph
@@ -59,13 +59,13 @@ def _rules(
         early = kinds.NETWORK_POLICY.matches(prune.ref) and bool(addon.deployment_specs(write.content or {}))
         if early or not kinds.NETWORK_POLICY.matches(prune.ref) or kinds.NETWORK_POLICY.matches(write.ref):
             yield (prune, write) if early else (write, prune)
-    own = [step for step in prunes if not is_leftover(addon, step, objects)]
+    own = [step for step in prunes if not is_on_generated_object(addon, step, objects)]
     yield from ((first, then) for first, then in product(own, own) if first.ref in later.get(then.ref, ()))
-    holders = [step for step in own if is_holder(step.ref)]
+    holders = [step for step in own if is_crd_or_namespace(step.ref)]
     yield from ((crd, then) for crd, then in product(holders, holders) if crd.ref.kind < then.ref.kind)
 
 
-def is_leftover(addon: Addon, step: Step, objects: Mapping[Ref, Obj]) -> bool:
+def is_on_generated_object(addon: Addon, step: Step, objects: Mapping[Ref, Obj]) -> bool:
     """Whether a controller made the step's object, so that only the subject knows when it may go."""
     return step.all_matching or (step.ref in objects and addon.is_generated(objects[step.ref]))
 

@@ -12,7 +12,7 @@ from kubectl_olm.engine.planning.ordering import in_order
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.addon import Addon
-from kubectl_olm.kube.crds import defining, holds, is_holder
+from kubectl_olm.kube.crds import defining, holds, is_crd_or_namespace
 from kubectl_olm.kube.finding import Finding, Loss, LossKind, apply_overrides, error
 from kubectl_olm.kube.objects import LAST_APPLIED, Obj, annotations_of, is_deleting
 from kubectl_olm.kube.ref import Ref
@@ -106,7 +106,7 @@ def _expected_losses(snapshot: Snapshot, steps: list[Step]) -> Iterator[Loss]:
     """All that the guards would see in this snapshot. What of it is somebody else's has a finding."""
     yield from (loss for finding in _crd_safety(snapshot, steps, {}) for loss in finding.losses)
     for step in steps:
-        if step.action.deletes and is_holder(step.ref) and (holder := snapshot.get(step.ref)):
+        if step.action.deletes and is_crd_or_namespace(step.ref) and (holder := snapshot.get(step.ref)):
             yield from (Loss(LossKind.OBJECT, ref) for ref in snapshot.objects if holds(holder, ref))
 
 

@@ -14,7 +14,7 @@ from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.cluster import ClusterWriter
-from kubectl_olm.kube.crds import holds, is_holder, served_versions
+from kubectl_olm.kube.crds import holds, is_crd_or_namespace, served_versions
 from kubectl_olm.kube.finding import Finding, Loss, LossKind, Severity, error, info, warning
 from kubectl_olm.kube.objects import (
     FIELD_MANAGER,
@@ -32,9 +32,9 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.crd_safety import narrowings
 from kubectl_olm.manifests.field_change import path_text
 from kubectl_olm.manifests.graph import build_graph
-from kubectl_olm.manifests.merge import local_edits, merge, pending_changes, peoples_edits
+from kubectl_olm.manifests.merge import local_edits, merge, pending_changes, user_edits
 from kubectl_olm.manifests.normalize import without_server_fields
-from kubectl_olm.manifests.ownership import content_entries, peoples_entries, restored, same_entries
+from kubectl_olm.manifests.ownership import content_entries, restored, same_entries, user_entries
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
 
 _EDITS = (Code.EDITED_SINCE, Code.LOCAL_CHANGE)
@@ -72,11 +72,11 @@ def _read(reader: Reader, plan: Plan) -> None:
     refs = {step.ref for step in plan.steps}
     reader.get(*refs)
     snapshot = reader.snapshot()
-    holders = {ref: obj for ref in refs if is_holder(ref) and (obj := snapshot.get(ref))}
+    holders = {ref: obj for ref in refs if is_crd_or_namespace(ref) and (obj := snapshot.get(ref))}
     crds = ((obj, plan.before.get(ref)) for ref, obj in holders.items() if kinds.CRD.matches(ref))
     read_custom_resources(reader, [live for live, prior in crds if prior and narrowings(live, prior)])
     read_contents(
-        reader, [obj for ref, obj in holders.items() if ref not in plan.before], plan.subject.storeless_apis
+        reader, [obj for ref, obj in holders.items() if ref not in plan.before], plan.subject.virtual_apis
     )
 
 
@@ -116,7 +116,7 @@ def _goal(
 
 def _is_our_work(addon: Addon, live: Obj | None) -> bool:
     """An object with no fields, such as a ServiceAccount, has no managers at all."""
-    managers = {entry.get("manager") for entry in peoples_entries(addon, live)}
+    managers = {entry.get("manager") for entry in user_entries(addon, live)}
     return live is not None and (FIELD_MANAGER in managers or not managers)
 
 
@@ -166,7 +166,7 @@ def _edited_and_kept(
     """What a kept object needs stays with it: a policy that denies all traffic must not stay alone."""
     addon, edited = goal.subject.addon, set()
     for ref in sorted(created & snapshot.objects.keys()):
-        if fields := [path_text(edit.path) for edit in peoples_edits(addon, snapshot.objects[ref], new[ref])]:
+        if fields := [path_text(edit.path) for edit in user_edits(addon, snapshot.objects[ref], new[ref])]:
             edited.add(ref)
             message = f"the run created {ref}, and it was edited since, at {join(fields)}"
             fix = "keep it with --on-conflict keep, or delete it with --allow edited-since"
@@ -196,5 +196,10 @@ def _remove_created(goal: Goal, snapshot: Snapshot, created: set[Ref], ours: Col
             goal.findings.append(warning(Code.NOT_PRUNED, message, ref))
         else:
             goal.steps.append(
-                Step(goal.subject.action(PRUNE.name), ref, "the run created it", if_unused=is_holder(ref))
+                Step(
+                    goal.subject.action(PRUNE.name),
+                    ref,
+                    "the run created it",
+                    if_unused=is_crd_or_namespace(ref),
+                )
             )

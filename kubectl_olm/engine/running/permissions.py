@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE
-from kubectl_olm.engine.model import Needs
+from kubectl_olm.engine.model import RequiredPermissions
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import EVERYTHING, ClusterReader, Permission
@@ -35,9 +35,9 @@ def permission_findings(cluster: ClusterReader, proposal: Proposal, severity: Se
         return [warning(Code.CANNOT_READ, f"your permissions could not be checked: {problem}")]
 
 
-def _needs_of(cluster: ClusterReader, proposal: Proposal) -> Needs:
+def _needs_of(cluster: ClusterReader, proposal: Proposal) -> RequiredPermissions:
     plan = proposal.plan
-    needs: Needs = {
+    needs: RequiredPermissions = {
         Permission(kind.group, kind.plural, verb, HISTORY_NAMESPACE): ()
         for kind, verbs in _CHECKPOINT_VERBS.items()
         for verb in verbs

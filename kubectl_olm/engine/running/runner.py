@@ -9,10 +9,10 @@ from kubectl_olm.base.errors import OlmError, as_error
 from kubectl_olm.base.text import count, one_line
 from kubectl_olm.engine.history.journal import Journal
 from kubectl_olm.engine.history.lock import Lock
-from kubectl_olm.engine.history.run import Effort, Run, State
+from kubectl_olm.engine.history.run import AttemptKind, Run, State
 from kubectl_olm.engine.model import Operation, Plan, RunContext, Stage, Step
 from kubectl_olm.engine.proposal import Proposal
-from kubectl_olm.engine.recovery import plan_unattended_undo, wait_until_settled
+from kubectl_olm.engine.recovery import plan_automatic_rollback, wait_until_settled
 from kubectl_olm.engine.running.executor import run_steps
 from kubectl_olm.engine.running.sparing import Sparing
 from kubectl_olm.engine.running.waiting import Observer, Waiter, WaitEvents
@@ -99,10 +99,10 @@ class Runner:
 
         def work() -> None:
             if earlier:
-                self._journal.begin_attempt(Effort.RESUME, plan.losses)
+                self._journal.begin_attempt(AttemptKind.RESUME, plan.losses)
             self._run_stages(self._proposal.prelude, plan)
             self._waiter.check()
-            if self._subject.was_unwell(self._checkpoint) or (earlier and earlier.state is State.FAILED):
+            if self._subject.was_unhealthy(self._checkpoint) or (earlier and earlier.state is State.FAILED):
                 self._excuse_present_pods()
             self._has_changed = True
             self._run_steps("Running", plan)
@@ -121,14 +121,14 @@ class Runner:
 
     def _plan_automatic_rollback(self) -> Plan:
         wait_until_settled(self._cluster, self._checkpoint, self._settings, self._events)
-        return plan_unattended_undo(self._cluster, self._checkpoint)
+        return plan_automatic_rollback(self._cluster, self._checkpoint)
 
     def _backward(self, planned: Callable[[], Plan], cause: str | None = None) -> State:
         def work() -> None:
             plan = planned()
             raise_first_error(plan.findings)
             self._findings += (each for each in plan.findings if each.severity is Severity.WARNING)
-            self._journal.begin_attempt(Effort.ROLLBACK, plan.losses, plan.options, cause)
+            self._journal.begin_attempt(AttemptKind.ROLLBACK, plan.losses, plan.options, cause)
             self._recorded_failure = next(iter(errors(self._findings)), None) if cause else None
             self._run_stages(self._subject.prelude(self._checkpoint, plan), plan)
             self._excuse_present_pods()
@@ -228,7 +228,7 @@ class Runner:
         try:
             reader = Reader(self._cluster, self._proposal.plan.namespace)
             self._subject.observe(reader, self._proposal.plan.namespace)
-            words = reader.answer(lambda snapshot: self._subject.closing_words(snapshot, run))
+            words = reader.answer(lambda snapshot: self._subject.final_summary(snapshot, run))
         except OlmError as problem:
             words = f"what runs now is not known: {problem}."
         if run.state is State.SUCCEEDED:

@@ -12,7 +12,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.engine.model import Plan, Step
 from kubectl_olm.engine.planning.dependents import (
     Cascade,
-    can_be_orphaning,
+    can_orphan_dependents,
     cascade_of,
     certain_losses,
     read_dependents,
@@ -27,7 +27,7 @@ from kubectl_olm.kube.objects import Obj, annotations_of, owners_of, uid_of
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.reads import CLUSTER_IDENTITY
 from kubectl_olm.kube.ref import Ref, owner_refs
-from kubectl_olm.manifests.belonging import FORMER_OWNERS
+from kubectl_olm.manifests.user_data import FORMER_OWNERS
 
 _FRESH_SECONDS = 2.0  # steps that follow each other this closely share one reading of the cluster
 
@@ -44,7 +44,7 @@ class Sparing:
             return
         with self._mutex:
             cascade = self._cascade(plan)
-            unknown = () if can_be_orphaning(step, plan) else unknown_dependents(cascade.gaps)
+            unknown = () if can_orphan_dependents(step, plan) else unknown_dependents(cascade.gaps)
             losses = (*certain_losses(plan, cascade), *unknown)
             raise_first_error(each for each in losses if not each.is_accepted(accepted))
             unnamed = (ref for ref in cascade.on_request if Loss(LossKind.OBJECT, ref).digest not in accepted)
@@ -57,7 +57,7 @@ class Sparing:
     def propagation(self, step: Step, plan: Plan) -> str:
         """What we could not list, the garbage collector can, and spares if it is told to."""
         is_blind = self._latest and self._latest[2].gaps
-        return "Orphan" if is_blind and can_be_orphaning(step, plan) else "Background"
+        return "Orphan" if is_blind and can_orphan_dependents(step, plan) else "Background"
 
     def finish(self, interrupted: Plan | None) -> list[Finding]:
         """Orphans what was spared, also by an earlier attempt at the plan `interrupted`."""

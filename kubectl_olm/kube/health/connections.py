@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import describe, patch, ways_out
-from kubectl_olm.kube.finding import Finding
-from kubectl_olm.kube.objects import Obj, labels_of, list_at, map_at, namespace_of, selects
+from kubectl_olm.kube.finding import Finding, describe, fix_options, patch
+from kubectl_olm.kube.objects import Obj, containers, labels_of, list_at, map_at, namespace_of, selects
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import containers
 
 _OPT_OUTS = {
     "istio-proxy": {"sidecar.istio.io/inject": "false"},
@@ -31,7 +29,7 @@ def with_obstacles(finding: Finding, obstacles: Iterable[Obstacle]) -> Finding:
         return finding
     message = f"{finding.message}. In the way: {'; '.join(each.summary for each in found)}"
     lines = (*(each.fix for each in found), *(finding.fix or "").split("\n"))
-    return replace(finding, message=message, fix=ways_out(*dict.fromkeys(lines)))
+    return replace(finding, message=message, fix=fix_options(*dict.fromkeys(lines)))
 
 
 def opt_out(sidecar: str, annotated: Ref) -> str | None:

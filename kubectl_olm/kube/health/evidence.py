@@ -18,7 +18,7 @@ _QUOTED_EVENTS = re.compile(
     r"|ResolutionFailed"
 )
 # All that is ever quoted of a program's output. Only names may vary in these.
-_KNOWN_WORDS = re.compile(
+_QUOTABLE_OUTPUT = re.compile(
     r"(Error: )?(unknown flag|flag provided but not defined): --?[a-zA-Z][\w.-]*"
     r"|unknown shorthand flag(: '\w')?|(Liveness|Readiness|Startup) probe (failed|errored)"
     r"|failed (liveness|startup) probe|statuscode: [0-9]{3}|connection (refused|reset by peer)"
@@ -38,18 +38,18 @@ _KNOWN_WORDS = re.compile(
 )
 
 
-def known_words(output: str) -> str:
+def quotable_output(output: str) -> str:
     """What a rule knows in a program's output, which may hold anything else as well. It may be nothing."""
     if values_are_shown():
         return output
-    return " ... ".join(dict.fromkeys(match[0] for match in _KNOWN_WORDS.finditer(output)))
+    return " ... ".join(dict.fromkeys(match[0] for match in _QUOTABLE_OUTPUT.finditer(output)))
 
 
 def quotable_event(event: Obj) -> Obj:
     message = str(event.get("message") or "")
     if event.get("type") == "Warning" and _QUOTED_EVENTS.fullmatch(str(event.get("reason"))):
         return event
-    return event | {"message": known_words(message) or HIDDEN}
+    return event | {"message": quotable_output(message) or HIDDEN}
 
 
 def events_of(snapshot: Snapshot, ref: Ref) -> list[Obj]:
@@ -75,14 +75,14 @@ def warnings_of(snapshot: Snapshot, ref: Ref) -> tuple[str, ...]:
 
 
 def log_of(snapshot: Snapshot, pod: Ref) -> tuple[str, ...]:
-    lines = map(known_words, snapshot.logs.get(pod, ()))
+    lines = map(quotable_output, snapshot.logs.get(pod, ()))
     return tuple(dict.fromkeys(f"log: {one_line(line)}" for line in lines if line.strip()))[-_MOST:]
 
 
 def quoted(status: Obj) -> str:
     """A condition or a status, in its author's own words. How a container ended is in its program's."""
     if "exitCode" in status:
-        status = status | {"message": known_words(str(status.get("message") or ""))}
+        status = status | {"message": quotable_output(str(status.get("message") or ""))}
     return (
         ": ".join(one_line(status[key]) for key in ("reason", "message") if status.get(key))
         or "no reason given"

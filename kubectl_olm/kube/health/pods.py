@@ -4,13 +4,11 @@ from dataclasses import KW_ONLY, dataclass
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
-from kubectl_olm.kube.commands import kubectl
-from kubectl_olm.kube.finding import Finding, Severity
-from kubectl_olm.kube.health.evidence import events_of, known_words, log_of, quoted, warnings_of
-from kubectl_olm.kube.objects import Obj, condition, dig, list_at, map_at
+from kubectl_olm.kube.finding import Finding, Severity, kubectl
+from kubectl_olm.kube.health.evidence import events_of, log_of, quotable_output, quoted, warnings_of
+from kubectl_olm.kube.objects import Obj, condition, containers, dig, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import containers
 
 _PULL_FAILURES = (
     "ErrImagePull",
@@ -111,7 +109,7 @@ def _is_backing_off(state: Obj) -> bool:
 def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> PodFailure | None:
     ref, name, restarts = Ref.of(pod), str(state.get("name")), state.get("restartCount") or 0
     ended = _last_exit(state)
-    said = [known_words(each) for each in (str(ended.get("message") or ""), *snapshot.logs.get(ref, ()))]
+    said = [quotable_output(each) for each in (str(ended.get("message") or ""), *snapshot.logs.get(ref, ()))]
     probes = [each for each in events_of(snapshot, ref) if "probe" in str(each.get("message")).lower()]
     killed_by_probe = any(each.get("reason") == "Killing" for each in probes) or (
         ended.get("exitCode") in (0, 137, 143) and any("Readiness" not in each["message"] for each in probes)

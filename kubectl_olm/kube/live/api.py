@@ -4,7 +4,7 @@ import copy
 import re
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,6 @@ from kubectl_olm.kube.crds import defined_kind, schemas
 from kubectl_olm.kube.errors import ApiError, ignoring
 from kubectl_olm.kube.kinds import POD, Kind
 from kubectl_olm.kube.live.client import JSON, RETRY_SECONDS, Client
-from kubectl_olm.kube.live.watch import RESTARTED, follow
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig, list_at
 from kubectl_olm.kube.ref import Ref
 
@@ -26,6 +25,9 @@ PAGE_SIZE = 500
 _APPLY = "application/apply-patch+yaml"
 _ANSWER_SECONDS = 10
 _METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+
+_WATCH_SECONDS = 120
+RESTARTED = "RESTARTED"
 
 
 def group_path(api_version: str) -> str:
@@ -98,7 +100,7 @@ class Api:
             if "/" not in each["name"] and verb in list_at(each, "verbs")
         ]
 
-    def why_no_answer(self, api_version: str) -> str | None:
+    def probe_api(self, api_version: str) -> str | None:
         try:
             self.request("GET", group_path(api_version), tries=1, timeout=_ANSWER_SECONDS)
         except OlmError as problem:
@@ -212,3 +214,31 @@ class Api:
         """Reviews store nothing."""
         body = {"apiVersion": f"{group}/v1", "kind": kind, **spec}
         return dict(self.request("POST", f"/apis/{group}/v1/{kind.lower()}s", {"dryRun": "All"}, body))
+
+
+def follow(
+    client: Client,
+    path: str,
+    query: Obj,
+    on_event: Callable[[str, Obj], None],
+    stop: threading.Event,
+    pause: float = 0.5,
+) -> None:
+    """Reports events from a background thread until `stop` is set.
+
+    Each new watch starts with a RESTARTED event and then replays the current objects, so there
+    is no position to lose when one expires.
+    """
+
+    def keep_watching() -> None:
+        while not stop.is_set():
+            events = client.stream(path, query | {"resourceVersion": 0}, _WATCH_SECONDS)
+            with suppress(OlmError), closing(events):
+                on_event(RESTARTED, {})
+                for event in events:
+                    if stop.is_set() or event.get("type") == "ERROR":
+                        break
+                    on_event(event["type"], event["object"])
+            stop.wait(pause)
+
+    threading.Thread(target=keep_watching, daemon=True).start()

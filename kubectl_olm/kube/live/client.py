@@ -15,10 +15,9 @@ import urllib3
 from urllib3 import exceptions as wire
 
 from kubectl_olm import __version__
-from kubectl_olm.base.clock import Clock
+from kubectl_olm.base.clock import Clock, retry
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.retry import retry
 from kubectl_olm.base.text import one_line
 from kubectl_olm.kube.errors import ApiError, UnreachableError
 from kubectl_olm.kube.live.credentials import Credential, Credentials

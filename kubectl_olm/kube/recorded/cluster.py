@@ -60,7 +60,7 @@ class RecordedCluster:
     def served(self, api_version: str, verb: str = "get") -> list[Kind]:
         return _answer(_answer(self.recording.apis).get(api_version, []))
 
-    def why_no_answer(self, api_version: str) -> str | None:
+    def probe_api(self, api_version: str) -> str | None:
         return self.recording.silences.get(api_version)
 
     def kind_of(self, ref: Ref) -> Kind | None:

@@ -62,10 +62,10 @@ class Recorder(RecordedCluster):
         except ApiError as problem:
             recording.note(read, Refusal(problem.status, problem.message))
 
-    def why_no_answer(self, api_version: str) -> str | None:
+    def probe_api(self, api_version: str) -> str | None:
         if api_version not in self.recording.silences:
-            self.recording.silences[api_version] = self._live.why_no_answer(api_version)
-        return super().why_no_answer(api_version)
+            self.recording.silences[api_version] = self._live.probe_api(api_version)
+        return super().probe_api(api_version)
 
     def log_tail(self, pod: Ref, container: str, lines: int, *, previous: bool) -> tuple[str, ...]:
         key, logs = LogKey(pod.namespace, pod.name, container, previous), self.recording.logs

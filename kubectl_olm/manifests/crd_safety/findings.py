@@ -13,8 +13,12 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.crd_safety.compare import SchemaChange
 from kubectl_olm.manifests.crd_safety.harms import Effect, Harm, effect_at, harms
-from kubectl_olm.manifests.crd_safety.unchecked import unchecked_changes
-from kubectl_olm.manifests.crd_safety.versions import is_comparable, narrowings, transitions
+from kubectl_olm.manifests.crd_safety.versions import (
+    is_comparable,
+    narrowings,
+    transitions,
+    unchecked_changes,
+)
 from kubectl_olm.manifests.field_change import path_text
 
 _Harmed = Mapping[Effect, dict[Ref, list[Harm]]]

@@ -11,8 +11,7 @@ from kubectl_olm.kube.crds import CEL_RULES
 from kubectl_olm.kube.finding import Loss, LossKind
 from kubectl_olm.kube.objects import Obj, checksum, map_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.manifests.crd_safety.compare import DROPPED, EACH, SchemaChange
-from kubectl_olm.manifests.crd_safety.keywords import INT_OR_STRING
+from kubectl_olm.manifests.crd_safety.compare import DROPPED, EACH, INT_OR_STRING, SchemaChange
 from kubectl_olm.manifests.crd_safety.validation import CannotJudgeError, violations
 from kubectl_olm.manifests.crd_safety.versions import Transition
 from kubectl_olm.manifests.field_change import FieldPath, path_text

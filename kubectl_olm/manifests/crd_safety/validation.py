@@ -8,8 +8,7 @@ from typing import Any
 
 from kubectl_olm.kube.crds import CEL_RULES
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
-from kubectl_olm.manifests.crd_safety.compare import SchemaChange
-from kubectl_olm.manifests.crd_safety.keywords import INT_OR_STRING, LIST_KEYS, LIST_TYPE
+from kubectl_olm.manifests.crd_safety.compare import INT_OR_STRING, LIST_KEYS, LIST_TYPE, SchemaChange
 
 _BOUNDS = (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum"))
 
@@ -28,7 +27,7 @@ def violations(value: Any, change: SchemaChange) -> list[str]:
         added = (name for name in schema[keyword] if name not in change.old[keyword])
         return [f"{name} is required" for name in added if isinstance(value, dict) and name not in value]
     if keyword in (LIST_TYPE, LIST_KEYS):
-        return ["items must be unique"] if isinstance(value, list) and _has_twins(value, schema) else []
+        return ["items must be unique"] if isinstance(value, list) and _has_duplicates(value, schema) else []
     together = next((pair for pair in _BOUNDS if keyword in pair), (keyword,))
     rules = {key: schema[key] for key in together if key in schema}
     validator = _validator("format", CEL_RULES)(
@@ -44,7 +43,7 @@ def fits_schema(obj: Obj | None, schema: Obj) -> bool:
     return True
 
 
-def _has_twins(items: list[Any], schema: Obj) -> bool:
+def _has_duplicates(items: list[Any], schema: Obj) -> bool:
     fields = map_at(schema, "items", "properties")
     keys = (
         [map_at(item).get(key, dig(fields, key, "default")) for key in list_at(schema, LIST_KEYS)] or item

@@ -1,14 +1,23 @@
-"""Which schemas an object passes between: each version's own two, and that of a new storage version."""
+"""Compares two CRDs, version by version.
+
+An object passes between the old and new schema of its own version, and to that of a new storage version.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from kubectl_olm.kube.crds import listed_version, schemas, served_versions, storage_version
 from kubectl_olm.kube.kinds import CRD
-from kubectl_olm.kube.objects import Obj, dig
+from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.manifests.crd_safety.compare import SchemaChange, schema_changes
+from kubectl_olm.manifests.field_change import FieldPath, path_text
 from kubectl_olm.manifests.schema import OPEN
+
+_JUDGED_ELSEWHERE = ("scope", "versions", "preserveUnknownFields", "served", "storage", "schema")
+_ONLY_SHOWN = ("additionalPrinterColumns", "deprecated", "deprecationWarning")
+_FREE_TO_ADD = {"shortNames", "categories", "selectableFields", "scale"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,3 +77,48 @@ def narrowings(old: Obj, new: Obj) -> list[SchemaChange]:
     """The changes that only the CRD's objects can tell the harm of."""
     visible = (each for each in transitions(old, new) if not each.is_converted)
     return [change for each in visible for change in each.changes if change.is_known]
+
+
+def unchecked_changes(old: Obj, new: Obj) -> Iterator[str]:
+    """What changes that no comparator knows, or that the objects cannot show."""
+    if not is_comparable(old, new):
+        yield "everything, since only v1 CRDs can be compared"
+        return
+    kept = set(served_versions(old)) & set(served_versions(new))
+    before, after = (dict(_settings(_spec(crd, kept))) for crd in (old, new))
+    for path in {**before, **after}:
+        if before.get(path) != after.get(path) and (path in before or _FREE_TO_ADD.isdisjoint(path)):
+            yield path_text(path)
+    for each in transitions(old, new):
+        if each.is_converted:
+            yield f"the schema of {each.version}, to which a webhook converts"
+            continue
+        if each.version not in served_versions(old) and each.version in list_at(
+            old, "status", "storedVersions"
+        ):
+            yield f"the schema of {each.version}, whose stored fields may not all be served"
+        for change in each.changes:
+            if not change.is_known:
+                yield f"{change.keyword} of {path_text(change.path) or 'the object'}"
+
+
+def _spec(crd: Obj, versions: set[str]) -> Obj:
+    """With the API server's defaults. Where a conversion webhook runs is for its installer to fill in."""
+    spec, names = crd["spec"], map_at(crd, "spec", "names")
+    return {
+        **spec,
+        "names": {"singular": names["kind"].lower(), "listKind": f"{names['kind']}List", **names},
+        "conversion": dig(spec, "conversion", "strategy") or "None",
+        **{f"versions[{each['name']}]": each for each in spec["versions"] if each["name"] in versions},
+    }
+
+
+def _settings(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    if isinstance(value, list):
+        yield from (((*path, f"[{item}]"), item) for item in value)
+    elif isinstance(value, dict) and (value or path[-1] == "subresources"):
+        for key in value:
+            if key not in (*_JUDGED_ELSEWHERE, *_ONLY_SHOWN):
+                yield from _settings(value[key], (*path, key))
+    else:
+        yield path, value

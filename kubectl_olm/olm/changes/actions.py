@@ -7,7 +7,15 @@ from functools import partial
 from kubectl_olm.base.codes import Code
 from kubectl_olm.engine.actions.apply import Apply
 from kubectl_olm.engine.actions.prune import Prune
-from kubectl_olm.engine.model import Action, Needs, Operation, Plan, RunContext, Step, permits
+from kubectl_olm.engine.model import (
+    Action,
+    Operation,
+    Plan,
+    RequiredPermissions,
+    RunContext,
+    Step,
+    step_permissions,
+)
 from kubectl_olm.engine.running.waiting import Pending, Wait
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter, on_conflict
@@ -69,8 +77,8 @@ class Nudge(Action):
             for value in ("true", None):
                 cluster.patch(ref, {"metadata": {"annotations": {_TOUCHED: value}}}, dry_run=dry_run)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
-        return permits(
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
+        return step_permissions(
             step, replace(kind, plural=f"{kind.plural}/status") if CSV.matches(step.ref) else kind, "patch"
         )
 

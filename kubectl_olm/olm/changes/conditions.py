@@ -10,10 +10,10 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import error
 from kubectl_olm.kube.health.pods import container_states, has_crashed
 from kubectl_olm.kube.health.rollout import pods_of, rollout_of
+from kubectl_olm.kube.images import Image
 from kubectl_olm.kube.objects import LAST_APPLIED, Obj, annotations_of, dig, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import Image
 from kubectl_olm.manifests.merge import changes
 from kubectl_olm.olm.addon import OLM, deployment_specs
 from kubectl_olm.olm.controllers import (

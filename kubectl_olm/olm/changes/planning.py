@@ -7,18 +7,18 @@ from itertools import product
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.model import Operation, Plan, Step
-from kubectl_olm.engine.planning.ordering import is_leftover
+from kubectl_olm.engine.planning.ordering import is_on_generated_object
 from kubectl_olm.engine.planning.planner import Goal, plan_toward
 from kubectl_olm.engine.planning.undo import edit_conflict
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.crds import is_holder
+from kubectl_olm.kube.crds import is_crd_or_namespace
 from kubectl_olm.kube.finding import Loss, LossKind, error, warning
 from kubectl_olm.kube.health.rollout import pods_of
+from kubectl_olm.kube.images import Image
 from kubectl_olm.kube.objects import Obj, finalizers_of, list_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import Image
 from kubectl_olm.manifests.graph import Edges, of_kind
 from kubectl_olm.olm.addon import OLM, deployment_specs, is_made_by_olm, olm_owner, pod_specs
 from kubectl_olm.olm.changes.actions import OLM_PRUNE, REMOVE_FINALIZER, ROLL_DEPLOYMENT
@@ -101,7 +101,7 @@ def ownership_edges(ref: Ref, objects: Mapping[Ref, Obj]) -> Edges:
 
 def removal_order(steps: list[Step], objects: Mapping[Ref, Obj]) -> Iterator[tuple[Step, Step]]:
     prunes = [step for step in steps if step.action.deletes]
-    leftovers = [step for step in prunes if is_leftover(OLM, step, objects)]
+    leftovers = [step for step in prunes if is_on_generated_object(OLM, step, objects)]
     finalizers = [step for step in steps if step.action is REMOVE_FINALIZER]
     csvs = [step for step in prunes if CSV.matches(step.ref) and step not in leftovers]
     controllers = [
@@ -117,7 +117,7 @@ def removal_order(steps: list[Step], objects: Mapping[Ref, Obj]) -> Iterator[tup
     aggregated = [step for step in leftovers if "aggregationRule" in objects.get(step.ref, ())]
     yield from product(aggregated, (step for step in leftovers if step not in aggregated))
     # A finalizer blocks the deletion of its CRD, and a dead APIService that of any namespace.
-    yield from product([*leftovers, *finalizers], (step for step in prunes if is_holder(step.ref)))
+    yield from product([*leftovers, *finalizers], (step for step in prunes if is_crd_or_namespace(step.ref)))
 
 
 EDGE_RULES = (controller_edges, ownership_edges)

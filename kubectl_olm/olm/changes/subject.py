@@ -29,11 +29,11 @@ from kubectl_olm.olm.kinds import CATALOG, CSV, OPERATOR_GROUP, PACKAGE, SUBSCRI
 from kubectl_olm.olm.ownership import deleted_with, is_olm_managed, is_operator, not_part_of_olm
 
 
-class TendedByOlm(Subject):
+class OlmManagedSubject(Subject):
     """Objects for which OLM's controllers make others."""
 
     addon = OLM
-    storeless_apis = (PACKAGE.api_version,)
+    virtual_apis = (PACKAGE.api_version,)
 
     def foreign_objects(self, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
         return not_part_of_olm(snapshot, ours)
@@ -41,14 +41,14 @@ class TendedByOlm(Subject):
     def is_disposable(self, obj: Obj) -> bool:
         return is_olm_managed(obj) or super().is_disposable(obj)
 
-    def made_for(self, obj: Obj) -> Ref | None:
+    def logical_owner(self, obj: Obj) -> Ref | None:
         return deleted_with(obj)
 
-    def has_run_time_objects(self, ref: Ref) -> bool:
+    def has_generated_objects(self, ref: Ref) -> bool:
         return any(kind.matches(ref) for kind in (CSV, SUBSCRIPTION, CATALOG, OPERATOR_GROUP))
 
 
-class OlmSubject(TendedByOlm):
+class OlmSubject(OlmManagedSubject):
     title = "OLM"
     where_to_look = "'kubectl olm status' shows each part's version and health"
     actions: tuple[Action, ...] = (
@@ -75,7 +75,7 @@ class OlmSubject(TendedByOlm):
     def observe(self, reader: Reader, namespace: str) -> None:
         read_health(reader, namespace)
 
-    def was_unwell(self, checkpoint: Checkpoint) -> bool:
+    def was_unhealthy(self, checkpoint: Checkpoint) -> bool:
         return bool(Baseline.of(checkpoint).unhealthy_parts)
 
     def own_pods(self, snapshot: Snapshot) -> set[Ref]:

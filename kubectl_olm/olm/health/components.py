@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import describe, kubectl
-from kubectl_olm.kube.finding import Finding, Severity, error
+from kubectl_olm.kube.finding import Finding, Severity, describe, error, kubectl
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.health.pods import PodFailure
 from kubectl_olm.kube.health.rollout import rollout_of

@@ -8,9 +8,8 @@ from packaging.version import Version
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import caution, ways_out
 from kubectl_olm.kube.crds import fingerprint
-from kubectl_olm.kube.finding import Finding, error, info, warning
+from kubectl_olm.kube.finding import Finding, caution, error, fix_options, info, warning
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, labels_of, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
@@ -183,7 +182,7 @@ def _half_installed(snapshot: Snapshot, facts: ReleaseFacts, version: str | None
         if (version or facts.tags[0]) in facts.inventory[ref] and snapshot.lacks(ref):
             missing.append(ref)
     if missing:
-        fix = ways_out(
+        fix = fix_options(
             f"finish it: kubectl olm install {version or 'VERSION'}",
             caution("removes OLM, and asks first if operators would go with it", "kubectl olm uninstall"),
         )

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from kubectl_olm.base.clock import seconds_of, timestamp
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import describe
-from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.finding import Finding, describe, error
 from kubectl_olm.kube.health.connections import (
     Obstacle,
     blocking_policies,
@@ -41,7 +40,7 @@ def certificate_ref(namespace: str) -> Ref:
 
 def is_answering(snapshot: Snapshot) -> bool:
     available = is_true(snapshot.get(PACKAGES_API), "Available")
-    return available and not snapshot.api_silences.get(PACKAGE.api_version)
+    return available and not snapshot.api_probe_errors.get(PACKAGE.api_version)
 
 
 def why_down(snapshot: Snapshot, service: Obj) -> Finding:
@@ -49,7 +48,7 @@ def why_down(snapshot: Snapshot, service: Obj) -> Finding:
     state = condition(service, "Available")
     said, down = str(state.get("message")), f"{PACKAGES_API} is not Available ({quoted(state)})"
     if is_true(service, "Available"):
-        said = str(snapshot.api_silences[PACKAGE.api_version])
+        said = str(snapshot.api_probe_errors[PACKAGE.api_version])
         down = f"{PACKAGES_API} reads Available, but the API does not answer ({said})"
     if "x509" in said or "certificate" in said:
         message = f"{down}: the API server does not accept packageserver's certificate. {_MEANWHILE}"

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.images import Image
 from kubectl_olm.kube.objects import checksum
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import Image
 from kubectl_olm.manifests.field_change import FieldPath
 from kubectl_olm.manifests.keyed_lists import Atomic, with_keyed_lists
 from kubectl_olm.manifests.normalize import normalized

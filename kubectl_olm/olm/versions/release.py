@@ -8,9 +8,9 @@ from pathlib import Path
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.images import Image
 from kubectl_olm.kube.objects import Obj, namespace_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import Image
 from kubectl_olm.olm.controllers import controllers
 from kubectl_olm.olm.kinds import DEFAULT_NAMESPACE
 from kubectl_olm.olm.versions.tags import as_tag, older, within

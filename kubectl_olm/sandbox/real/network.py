@@ -16,13 +16,12 @@ import dns.message
 import dns.rdatatype
 import dns.rrset
 
+from kubectl_olm.base.clock import retry
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.retry import retry
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.live.api import Api
-from kubectl_olm.kube.objects import Obj, dig, list_at, namespace_of
+from kubectl_olm.kube.objects import Obj, containers, dig, list_at, namespace_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import containers
 from kubectl_olm.sandbox.node_server import Answer, serving
 from kubectl_olm.sandbox.processes import Processes, is_isolated
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from kubectl_olm.base.cache import cache_folder
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.kube.objects import Obj
-from kubectl_olm.kube.workloads import Image, containers
+from kubectl_olm.base.host import cache_folder
+from kubectl_olm.kube.images import Image
+from kubectl_olm.kube.objects import Obj, containers
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.sandbox.binaries import installed_once
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.live.api import Api
-from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of, namespace_of, uid_of
-from kubectl_olm.kube.workloads import containers
+from kubectl_olm.kube.objects import Obj, containers, dig, list_at, map_at, name_of, namespace_of, uid_of
 
 _TOKEN_SECONDS = 86400
 

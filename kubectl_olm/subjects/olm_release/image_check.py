@@ -6,8 +6,8 @@ The controllers use the Recreate strategy, so an image that cannot be pulled wou
 from functools import partial
 
 from kubectl_olm.base.codes import Code
-from kubectl_olm.engine.history.lock import OURS
-from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step
+from kubectl_olm.engine.history.lock import MANAGED_BY_LABELS
+from kubectl_olm.engine.model import Action, Plan, RequiredPermissions, RunContext, Step
 from kubectl_olm.engine.running.waiting import Pending, Wait
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter, Permission, on_conflict
@@ -80,7 +80,7 @@ def _pod(name: str, namespace: str, spec: Obj, original: Obj) -> Obj:
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": name, "namespace": namespace, "labels": OURS},
+        "metadata": {"name": name, "namespace": namespace, "labels": MANAGED_BY_LABELS},
         "spec": spec | lifetime | {"containers": [container]},
     }
 
@@ -103,7 +103,7 @@ class ImageCheck(Action):
         with ignoring(409):
             cluster.create(step.content or {}, dry_run=True)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
         return {
             Permission("", kind.plural, verb, step.ref.namespace): () for verb in ("create", "get", "delete")
         }

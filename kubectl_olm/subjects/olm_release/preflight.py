@@ -9,11 +9,11 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join
 from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import kubectl
 from kubectl_olm.kube.crds import defining
-from kubectl_olm.kube.finding import Finding, Severity, error, warning
+from kubectl_olm.kube.finding import Finding, Severity, error, kubectl, warning
 from kubectl_olm.kube.objects import (
     Obj,
+    containers,
     dig,
     is_deleting,
     labels_of,
@@ -25,7 +25,6 @@ from kubectl_olm.kube.objects import (
 )
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import containers
 from kubectl_olm.manifests.pod_security import ENFORCE, LEVELS, level_of, violations
 from kubectl_olm.olm.addon import deployment_specs, pod_specs
 from kubectl_olm.olm.controllers import Controller, controllers, own_controllers, own_image

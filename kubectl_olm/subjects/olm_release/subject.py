@@ -110,7 +110,7 @@ class OlmRelease(OlmSubject):
             stages.append(Stage(None, wait("back"), is_advisory=plan.operation is Operation.ROLLBACK))
         return stages
 
-    def closing_words(self, snapshot: Snapshot, run: Run) -> str:
+    def final_summary(self, snapshot: Snapshot, run: Run) -> str:
         signals = list(version_signals(snapshot, known_facts()))
         versions, found = {each.version for each in signals}, "; ".join(map(str, signals))
         if run.state is State.ROLLED_BACK:

@@ -14,9 +14,8 @@ from kubectl_olm.engine.proposal import Proposal, proposal_from
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.commands import kubectl
-from kubectl_olm.kube.crds import defining, is_holder
-from kubectl_olm.kube.finding import Finding, Severity, error, info, warning
+from kubectl_olm.kube.crds import defining, is_crd_or_namespace
+from kubectl_olm.kube.finding import Finding, Severity, error, info, kubectl, warning
 from kubectl_olm.kube.objects import condition, is_true
 from kubectl_olm.kube.reads import read_contents
 from kubectl_olm.kube.ref import Ref
@@ -56,8 +55,8 @@ def propose_uninstall(cluster: ClusterReader, source: Source, options: Options, 
         # Without a trace of OLM, a namespace called "operators" is somebody else's.
         candidates = {ref for ref in candidates if not ref.namespace and not kinds.NAMESPACE.matches(ref)}
     reader.get(*candidates)
-    holders = map(reader.snapshot().get, filter(is_holder, candidates))
-    read_contents(reader, list(filter(None, holders)), OLM_RELEASE.storeless_apis)
+    holders = map(reader.snapshot().get, filter(is_crd_or_namespace, candidates))
+    read_contents(reader, list(filter(None, holders)), OLM_RELEASE.virtual_apis)
 
     def proposal(snapshot: Snapshot) -> Proposal:
         plan = plan_olm(_goal(snapshot, installation.version, candidates, options), snapshot, options)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from kubectl_olm.base.cache import recall, remember
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.host import recall, remember
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.planning.document import plan_document, read_plan, staleness

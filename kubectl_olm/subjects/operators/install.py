@@ -8,7 +8,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count, join, one_line
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
-from kubectl_olm.engine.history.lock import OURS
+from kubectl_olm.engine.history.lock import MANAGED_BY_LABELS
 from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube import kinds
@@ -152,7 +152,7 @@ def _new_group(ref: Ref, choice: ChosenBundle, watch: str | None) -> Obj:
     """The narrowest that suits this version and, if it can, the channel's head."""
     modes = {*choice.modes} & {*choice.head_modes} or {*(choice.modes or choice.head_modes)}
     is_own = watch == "own" or (watch is None and "OwnNamespace" in modes)
-    metadata = {"name": ref.name, "namespace": ref.namespace, "labels": OURS}
+    metadata = {"name": ref.name, "namespace": ref.namespace, "labels": MANAGED_BY_LABELS}
     spec = {"spec": {"targetNamespaces": [ref.namespace]}} if is_own else {}
     return {
         "apiVersion": OPERATOR_GROUP.api_version,

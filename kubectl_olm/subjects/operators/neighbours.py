@@ -10,8 +10,7 @@ from kubectl_olm.base.text import join, one_line
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, read_graphs
 from kubectl_olm.catalogs.graph import Graph
 from kubectl_olm.catalogs.resolver import in_order_of_preference
-from kubectl_olm.kube.commands import kubectl, patch, ways_out
-from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.finding import Finding, error, fix_options, kubectl, patch
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.operators import Operator
@@ -29,7 +28,7 @@ def blockers_among(
         why = why or (_flaw_in(graphs[key], neighbour) if key in graphs else _blame_by_olm(neighbour))
         if why:
             message = f"OLM resolves nothing in namespace {ref.namespace} because of {ref}: {why}"
-            fix = ways_out(
+            fix = fix_options(
                 _to_another_channel(graphs.get(key), neighbour)
                 or f"to find what it can follow instead: {command('doctor', ref)}",
                 f"or let that operator run on without updates: {kubectl('delete', ref)}",

@@ -14,7 +14,7 @@ from kubectl_olm.engine.planning.planner import Goal, plan_toward, skipped_refs
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
-from kubectl_olm.kube.crds import is_converted_by_webhook, is_holder, schemas
+from kubectl_olm.kube.crds import is_converted_by_webhook, is_crd_or_namespace, schemas
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
@@ -22,7 +22,7 @@ from kubectl_olm.kube.reads import read_custom_resources
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.manifests.crd_safety import narrowings
-from kubectl_olm.manifests.merge import merge, peoples_edits
+from kubectl_olm.manifests.merge import merge, user_edits
 from kubectl_olm.manifests.normalize import without_server_fields
 from kubectl_olm.manifests.ownership import editors
 from kubectl_olm.olm.addon import OLM, deployment_specs, olm_owner
@@ -120,7 +120,7 @@ def _put_crds_back(goal: Goal, snapshot: Snapshot, before: OperatorBaseline, opt
         elif live:
             # The webhook's certificate is OLM's to renew, and labels and annotations are anybody's.
             conversion = {"conversion": live["spec"]["conversion"]} if all(converts) else {}
-            edited = merge(OLM, without_server_fields(OLM, live), peoples_edits(OLM, prior, live)).content
+            edited = merge(OLM, without_server_fields(OLM, live), user_edits(OLM, prior, live)).content
             goal.contents[ref] = edited | {"spec": content["spec"] | conversion}
             if others := tuple(map(Ref.of, sharers)):
                 message = f"{ref} goes back for these other installs too: {join(others)}"
@@ -205,7 +205,7 @@ def _stages(
     )
     yield [RESTORE.step(obj, "the run deleted it") for obj in missing]
     yield [
-        Step(PRUNE, each, "the run created it", if_unused=is_holder(each))
+        Step(PRUNE, each, "the run created it", if_unused=is_crd_or_namespace(each))
         for each in _unwanted(snapshot, before, ref)
     ]
     if live and not was:
@@ -228,7 +228,7 @@ def _unwanted(snapshot: Snapshot, before: OperatorBaseline, subscription: Ref) -
         is_place = kinds.NAMESPACE.matches(ref) or OPERATOR_GROUP.matches(ref)
         if (obj := snapshot.get(ref)) and not (has_neighbours if is_place else is_shared):
             owner = olm_owner(obj)
-            if editors(OLM, obj) and not is_holder(ref) and not is_place:
+            if editors(OLM, obj) and not is_crd_or_namespace(ref) and not is_place:
                 continue
             if not (owner and owner.namespace):  # else OLM deletes it with its CSV
                 yield ref

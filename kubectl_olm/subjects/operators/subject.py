@@ -22,7 +22,7 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.approval import left_manual
-from kubectl_olm.olm.changes.subject import TendedByOlm
+from kubectl_olm.olm.changes.subject import OlmManagedSubject
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.subscriptions import command, find_subscription
@@ -39,7 +39,7 @@ from kubectl_olm.subjects.operators.rollback import install_in_progress, plan_ro
 KEY_PREFIX = "operator/"
 
 
-class OperatorSubject(TendedByOlm):
+class OperatorSubject(OlmManagedSubject):
     actions = (
         *(HOLD, WITHDRAW, MIGRATE, TRIM_VERSIONS, REPLACE_CRD, APPLY, APPROVE, REMOVE_CSV, RESTORE),
         *(WAIT, READ_VERSIONS, TRACK, SOAK, PRUNE, FORGET, RELEASE),
@@ -71,7 +71,7 @@ class OperatorSubject(TendedByOlm):
         listed = (CSV, kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD)
         return self.ref, *(kind.ref("", namespace) for kind in listed)
 
-    def is_held_up_by(self, unfinished: Run) -> bool:
+    def is_blocked_by(self, unfinished: Run) -> bool:
         """One team's trouble is not another's."""
         return unfinished.subject == self.key or not unfinished.subject.startswith(KEY_PREFIX)
 
@@ -86,7 +86,7 @@ class OperatorSubject(TendedByOlm):
         )
         return [Stage(None, tuple(again))]
 
-    def what_a_resume_leaves(self, checkpoint: Checkpoint) -> Iterator[Finding]:
+    def left_after_resume(self, checkpoint: Checkpoint) -> Iterator[Finding]:
         plan, ref = checkpoint.plan, self.ref
         if plan.operation is Operation.UNINSTALL or any(step.action is RELEASE for step in plan.steps):
             return
@@ -95,7 +95,7 @@ class OperatorSubject(TendedByOlm):
         message = "this finishes only the run that was under way, and takes no further hop"
         yield info(Code.INTERRUPTED, message, None, f"to see what is left: {command('operator plan', ref)}")
 
-    def closing_words(self, snapshot: Snapshot, run: Run) -> str:
+    def final_summary(self, snapshot: Snapshot, run: Run) -> str:
         where = f"in namespace {self.ref.namespace}"
         if (subscription := snapshot.get(self.ref)) is None:
             return f"{self.title} is not installed {where}."

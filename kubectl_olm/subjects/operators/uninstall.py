@@ -8,7 +8,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count, join, some
 from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.wait import WAIT
-from kubectl_olm.engine.history.lock import OURS
+from kubectl_olm.engine.history.lock import MANAGED_BY_LABELS
 from kubectl_olm.engine.model import Operation, Step
 from kubectl_olm.engine.planning.ordering import in_sequence
 from kubectl_olm.engine.proposal import Proposal
@@ -83,7 +83,9 @@ def propose_operator_uninstall(cluster: ClusterWriter, request: UninstallRequest
     doomed = _own_operands(operands, operator, is_shared=bool(sharers)) if request.delete_operands else []
     group = operator.group
     is_alone = len(operator.neighbours) == 1 and not operator.other_csvs
-    own_group = [group] if group and is_alone and labels_of(group).items() >= OURS.items() else []
+    own_group = (
+        [group] if group and is_alone and labels_of(group).items() >= MANAGED_BY_LABELS.items() else []
+    )
 
     goal = goal_for(ref, Operation.UNINSTALL, operator.version, None)
     goal.findings = [*owner_findings(operator.subscription), *_risks(request, sharers, operands, doomed)]

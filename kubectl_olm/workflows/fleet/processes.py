@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, NoReturn, TypeVar
 
-from kubectl_olm.base.ourselves import own_command
+from kubectl_olm.base.host import own_command
 
 T = TypeVar("T")
 _TICK = 0.2

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError, as_error
-from kubectl_olm.base.ourselves import own_command
+from kubectl_olm.base.host import own_command
 from kubectl_olm.base.text import count, some
 from kubectl_olm.engine.history.run import State
 from kubectl_olm.engine.running.runner import Events

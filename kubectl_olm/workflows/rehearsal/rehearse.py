@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kubectl_olm.base.cache import write_atomically
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.host import write_atomically
 from kubectl_olm.base.text import count, some
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
 from kubectl_olm.engine.model import Plan

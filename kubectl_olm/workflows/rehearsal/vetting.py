@@ -3,8 +3,7 @@
 import copy
 from collections.abc import Mapping
 
-from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at
-from kubectl_olm.kube.workloads import containers
+from kubectl_olm.kube.objects import Obj, containers, dig, labels_of, list_at, map_at
 from kubectl_olm.olm.addon import deployment_specs
 from kubectl_olm.olm.kinds import PACKAGESERVER
 from kubectl_olm.olm.versions.release import Release

@@ -1,7 +1,7 @@
 import pytest
 
+from kubectl_olm.base.clock import retry
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.retry import retry
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.live.kubeconfig import choose
 from kubectl_olm.kube.live.transport import proxy_from_environment

@@ -53,7 +53,7 @@ class MemoryApi:
     def served(self, api_version, verb="get"):
         return [kind for kind in self._kinds() if kind.api_version == api_version]
 
-    def why_no_answer(self, api_version):
+    def probe_api(self, api_version):
         return None
 
     def kind_of(self, ref):

@@ -9,11 +9,10 @@ from kubectl_olm.base.disclosure import chosen, settings_in
 from kubectl_olm.base.text import HIDDEN, count, values_are_shown, without_credentials
 from kubectl_olm.engine.actions.apply import STRIP_ANNOTATION
 from kubectl_olm.engine.model import Plan
-from kubectl_olm.engine.planning.dependents import can_be_orphaning
+from kubectl_olm.engine.planning.dependents import can_orphan_dependents
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.commands import kubectl
-from kubectl_olm.kube.finding import Finding, error, errors, warning
+from kubectl_olm.kube.finding import Finding, error, errors, kubectl, warning
 from kubectl_olm.kube.objects import LAST_APPLIED, Obj, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.json_patch import json_patch
@@ -152,7 +151,7 @@ def _before_the_sync(plan: Plan, manager: str) -> Iterator[ManualStep]:
 
 
 def _after_the_sync(plan: Plan) -> Iterator[ManualStep]:
-    orphaning = {step.ref for step in plan.steps if can_be_orphaning(step, plan)}
+    orphaning = {step.ref for step in plan.steps if can_orphan_dependents(step, plan)}
     yield ManualStep(
         f"delete the {count(len(plan.deleted), 'object')} that the release no longer has",
         [

@@ -7,10 +7,9 @@ import networkx as nx
 from kubectl_olm.engine.planning.planner import skipped_refs
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.crds import is_holder
-from kubectl_olm.kube.objects import Obj, annotations_of
+from kubectl_olm.kube.crds import is_crd_or_namespace
+from kubectl_olm.kube.objects import Obj, annotations_of, containers
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import containers
 from kubectl_olm.manifests.graph import build_graph
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
 from kubectl_olm.olm.addon import OLM, deployment_specs
@@ -49,7 +48,7 @@ def with_sync_annotations(obj: Obj, wave: int) -> Obj:
 
     CRDs and namespaces are never pruned: that would delete every operator, or every checkpoint.
     """
-    is_kept = is_holder(Ref.of(obj))
+    is_kept = is_crd_or_namespace(Ref.of(obj))
     options = ["ServerSideApply=true", *["Prune=false", "Delete=false"] * is_kept]
     # On a first sync, OLM's own kinds are not served yet.
     options += ["SkipDryRunOnMissingResource=true"] * obj["apiVersion"].startswith(OLM_GROUP)

@@ -11,9 +11,8 @@ from typing import Any
 import requests
 from requests.adapters import HTTPAdapter
 
-from kubectl_olm.base.clock import Clock
+from kubectl_olm.base.clock import Clock, retry
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.retry import retry
 from kubectl_olm.base.text import one_line
 from kubectl_olm.base.yaml_input import check_size
 

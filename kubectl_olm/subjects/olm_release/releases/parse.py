@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubectl_olm import __version__
-from kubectl_olm.base.cache import recall, remember
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.host import recall, remember
 from kubectl_olm.base.yaml_input import load_documents
 from kubectl_olm.kube.crds import defining, storage_version
 from kubectl_olm.kube.kinds import CRD, NAMESPACE

@@ -5,9 +5,8 @@ from collections.abc import Container
 from dataclasses import replace
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import Obj, list_at
+from kubectl_olm.kube.objects import Obj, containers, list_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import containers
 from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.versions.release import Release
 

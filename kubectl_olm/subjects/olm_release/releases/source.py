@@ -10,9 +10,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from kubectl_olm.base.cache import cache_folder, one_at_a_time, write_atomically
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.host import cache_folder, one_at_a_time, write_atomically
 from kubectl_olm.base.yaml_input import read_file
 from kubectl_olm.olm.versions.release import Release, known_facts
 from kubectl_olm.olm.versions.tags import as_tag

@@ -11,7 +11,7 @@ from kubectl_olm.engine.model import Operation, Step
 from kubectl_olm.engine.planning.planner import Goal, live_unless_deleting, skipped_refs, takeover_steps
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.crds import is_holder
+from kubectl_olm.kube.crds import is_crd_or_namespace
 from kubectl_olm.kube.finding import Finding, error, info, warning
 from kubectl_olm.kube.objects import Obj, dig, labels_of, map_at, name_of
 from kubectl_olm.kube.ref import Ref
@@ -191,7 +191,7 @@ def _left_out(
 
 def _prune(goal: Goal, ref: Ref, edits: list[FieldChange], merger: LocalEditMerger) -> None:
     """Deletes an object that the target no longer has, unless it is a CRD or a namespace."""
-    if is_holder(ref):
+    if is_crd_or_namespace(ref):
         message = f"{ref} is not part of {goal.to_version}; it stays,"
         message += " since deleting it would delete what it holds"
         goal.findings.append(info(Code.NOT_PRUNED, message, ref))

@@ -4,7 +4,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.commands import patch
+from kubectl_olm.kube.finding import patch
 from kubectl_olm.kube.objects import Obj, dig, field_entries
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot

@@ -4,9 +4,9 @@ import copy
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 
+from kubectl_olm.kube.images import Image
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import Image
 from kubectl_olm.olm.controllers import controller_role
 from kubectl_olm.olm.images import image_sites
 from kubectl_olm.olm.versions.fields import PublishedFields

@@ -8,9 +8,8 @@ from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import CEL_RULES
 from kubectl_olm.kube.finding import info
-from kubectl_olm.kube.objects import Obj, list_at
+from kubectl_olm.kube.objects import Obj, containers, list_at
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.kube.workloads import containers
 from kubectl_olm.olm.addon import pod_specs
 
 _CEL_BY_DEFAULT = (1, 25)

@@ -2,7 +2,7 @@
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
-from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step
+from kubectl_olm.engine.model import Action, Plan, RequiredPermissions, RunContext, Step
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import defined_kind, served_versions
 from kubectl_olm.kube.errors import ApiError
@@ -40,7 +40,7 @@ class ReadEveryVersion(Action):
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         """It sends nothing."""
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
         return {}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from functools import partial
 
-from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
+from kubectl_olm.engine.model import Action, Plan, RequiredPermissions, RunContext, Step, step_permissions
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.errors import ignoring
@@ -54,8 +54,8 @@ class RemoveCsv(Action):
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         cluster.delete(step.ref, dry_run=True)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
-        return permits(step, kind, "delete")
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
+        return step_permissions(step, kind, "delete")
 
 
 def _disown(cluster: ClusterWriter, owners: Collection[Ref], live: Obj | None) -> Obj | None:
@@ -98,8 +98,8 @@ class Forget(Action):
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         cluster.delete(step.ref, dry_run=True)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
-        return permits(step, kind, "get", "delete")
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
+        return step_permissions(step, kind, "get", "delete")
 
 
 def label_of(operator: Obj) -> str:

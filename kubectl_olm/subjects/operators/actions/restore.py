@@ -1,14 +1,14 @@
 """The action that brings back an object that OLM had made, with OLM's own marks on it."""
 
 from kubectl_olm.engine.actions.apply import entries_patch, escalation
-from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
+from kubectl_olm.engine.model import Action, Plan, RequiredPermissions, RunContext, Step, step_permissions
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter, Permission
 from kubectl_olm.kube.errors import ignoring
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, field_entries, is_deleting, owners_of, uid_of
 from kubectl_olm.kube.ref import Ref, owner_refs
-from kubectl_olm.manifests.merge import merge, peoples_edits
+from kubectl_olm.manifests.merge import merge, user_edits
 from kubectl_olm.manifests.ownership import combined_entries, editors
 from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.changes.actions import reinstall
@@ -66,16 +66,16 @@ class Restore(Action):
         if CSV.matches(Ref.of(live)):
             reinstall(Ref.of(live), cluster, dry_run=dry_run)
             return None
-        wanted = merge(OLM, wanted, peoples_edits(OLM, live, prior), lambda _: True).content
+        wanted = merge(OLM, wanted, user_edits(OLM, live, prior), lambda _: True).content
         own = {
             key: live["metadata"][key] for key in live["metadata"].keys() & {"resourceVersion", "finalizers"}
         }
         tokens = {key: live[key] for key in live.keys() & {"secrets"}}
         return cluster.replace(wanted | tokens | {"metadata": wanted["metadata"] | own}, dry_run=dry_run)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
         creating = Permission(kind.group, kind.plural, "create", step.ref.namespace)
-        return permits(step, kind, "update") | {creating: ()} | escalation(step.content or {}, plan)
+        return step_permissions(step, kind, "update") | {creating: ()} | escalation(step.content or {}, plan)
 
 
 def _is_going(live: Obj | None) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
+from kubectl_olm.engine.model import Action, Plan, RequiredPermissions, RunContext, Step, step_permissions
 from kubectl_olm.kube.cluster import ClusterWriter, Permission
 from kubectl_olm.kube.crds import defined_kind, storage_version
 from kubectl_olm.kube.errors import ignoring
@@ -33,7 +33,7 @@ class Migrate(Action):
                 with ignoring(404):
                     cluster.patch(ref, {}, dry_run=dry_run)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
         defined = defined_kind(plan.before[step.ref])
         return {Permission(defined.group, defined.plural, verb): () for verb in ("list", "patch")}
 
@@ -59,8 +59,8 @@ class TrimStoredVersions(Action):
         change = {"metadata": unchanged, "status": {"storedVersions": [storage_version(live)]}}
         return cluster.patch(Ref.of(live), change, "status", dry_run=dry_run)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
-        return permits(step, replace(kind, plural=f"{kind.plural}/status"), "patch")
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
+        return step_permissions(step, replace(kind, plural=f"{kind.plural}/status"), "patch")
 
 
 MIGRATE, TRIM_VERSIONS = Migrate(), TrimStoredVersions()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_olm.base.clock import timestamp
-from kubectl_olm.engine.model import Action, Needs, Plan, RunContext, Step, permits
+from kubectl_olm.engine.model import Action, Plan, RequiredPermissions, RunContext, Step, step_permissions
 from kubectl_olm.kube.cluster import ClusterWriter, Permission
 from kubectl_olm.kube.errors import ignoring
 from kubectl_olm.kube.finding import Finding
@@ -82,9 +82,9 @@ class Track(Action):
         with ignoring(404):
             cluster.patch(step.ref, {"status": {"currentCSV": step.args["csv"]}}, "status", dry_run=True)
 
-    def permissions(self, step: Step, plan: Plan, kind: Kind) -> Needs:
+    def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
         deleting = Permission(INSTALL_PLAN.group, INSTALL_PLAN.plural, "delete", step.ref.namespace)
-        return permits(step, replace(kind, plural=f"{kind.plural}/status"), "patch") | {deleting: ()}
+        return step_permissions(step, replace(kind, plural=f"{kind.plural}/status"), "patch") | {deleting: ()}
 
 
 def _is_astray(operator: Operator, csv: str | None) -> bool:

@@ -10,9 +10,8 @@ from kubectl_olm.engine.actions.apply import REPLACE_CRD
 from kubectl_olm.engine.planning.planner import write_step
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, Severity, error, warning
-from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, uid_of
+from kubectl_olm.kube.objects import Obj, containers, dig, list_at, map_at, uid_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.workloads import containers
 from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.manifests.merge import changes
 from kubectl_olm.olm.addon import OLM, deployment_specs, pod_specs

@@ -8,9 +8,8 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, one_line
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
-from kubectl_olm.kube.commands import caution, kubectl
 from kubectl_olm.kube.errors import ApiError, ignoring
-from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.finding import Finding, caution, error, kubectl, warning
 from kubectl_olm.kube.objects import Obj, dig, map_at
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref

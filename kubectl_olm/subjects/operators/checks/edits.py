@@ -10,7 +10,7 @@ from kubectl_olm.kube.finding import Finding, Loss, LossKind, error
 from kubectl_olm.kube.objects import Obj, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange, FieldPath, path_text
-from kubectl_olm.manifests.merge import merge, peoples_edits
+from kubectl_olm.manifests.merge import merge, user_edits
 from kubectl_olm.manifests.ownership import editors
 from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.kinds import CSV
@@ -23,7 +23,7 @@ def lost_edits(live: Obj, shipped: Obj | None, coming: Obj | None) -> list[Field
     """`shipped` is what its bundle had, if that is known. `coming` is None if the object goes."""
     ref = Ref.of(live)
     base = _like(live, shipped or coming or {})
-    edits = [*peoples_edits(OLM, live, base), *(_removed_keys(live, base) if shipped and coming else ())]
+    edits = [*user_edits(OLM, live, base), *(_removed_keys(live, base) if shipped and coming else ())]
     if coming:
         merged = merge(OLM, _like(live, coming), edits)
         edits = [*merged.kept, *(each.edit for each in merged.conflicts)]

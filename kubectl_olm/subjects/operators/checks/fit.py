@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.catalogs.bundles import TYPED_KINDS, Bundle
-from kubectl_olm.kube.commands import describe
-from kubectl_olm.kube.finding import Finding, error
+from kubectl_olm.kube.finding import Finding, describe, error
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref

@@ -1,9 +1,13 @@
-"""Files kept between commands. All of them can be made again, so a failure here is never fatal."""
+"""What this program uses of the machine that it runs on: a cache folder, and its own executable.
+
+All that is cached can be made again, so a failure of the cache is never fatal.
+"""
 
 import errno
 import fcntl
 import hashlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -52,3 +56,8 @@ def one_at_a_time(name: str) -> Iterator[None]:
             cache_folder().mkdir(parents=True, exist_ok=True)
             fcntl.flock(stack.enter_context((cache_folder() / f"{name}.lock").open("w")), fcntl.LOCK_EX)
         yield
+
+
+def own_command() -> list[str]:
+    """The command that starts another copy of this program."""
+    return [sys.executable] if getattr(sys, "frozen", False) else [sys.executable, "-P", "-m", "kubectl_olm"]

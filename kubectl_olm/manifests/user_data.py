@@ -8,7 +8,7 @@ from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.objects import Obj, annotations_of, field_entries, is_deleting
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.manifests.ownership import peoples_entries
+from kubectl_olm.manifests.ownership import user_entries
 
 # Kubernetes puts these into every namespace.
 _BUILT_IN = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
@@ -25,7 +25,7 @@ def is_disposable(addon: Addon, obj: Obj) -> bool:
     if ref.is_built_in and ref.kind in (*_BOOKKEEPING, *_TRANSIENT):
         return True
     holds_data = ref.kind in (kinds.VOLUME_CLAIM.name, "PersistentVolume")
-    return bool(field_entries(obj)) and not holds_data and not peoples_entries(addon, obj)
+    return bool(field_entries(obj)) and not holds_data and not user_entries(addon, obj)
 
 
 def is_spared(obj: Obj) -> bool:

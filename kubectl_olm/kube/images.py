@@ -1,12 +1,6 @@
-"""A pod's containers, and the parts of an image reference."""
+"""The parts of a container image reference."""
 
 from dataclasses import dataclass
-
-from kubectl_olm.kube.objects import Obj, list_at
-
-
-def containers(pod_spec: Obj) -> list[Obj]:
-    return [*list_at(pod_spec, "containers"), *list_at(pod_spec, "initContainers")]
 
 
 @dataclass(frozen=True)
