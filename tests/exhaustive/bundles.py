@@ -16,7 +16,15 @@ from pathlib import Path
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.yaml_input import load_documents
+from kubectl_olm.catalogs.bundle_checks import (
+    after_writing,
+    content_findings,
+    kubernetes_findings,
+    mode_findings,
+    operator_crd_findings,
+)
 from kubectl_olm.catalogs.bundles import Bundle
+from kubectl_olm.catalogs.permissions import new_permissions
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.objects import annotations_of, dig, list_at
 from kubectl_olm.kube.ref import Ref
@@ -25,10 +33,6 @@ from kubectl_olm.olm.csvs import version_of
 from kubectl_olm.olm.groups import install_modes
 from kubectl_olm.olm.kinds import OPERATOR_GROUP
 from kubectl_olm.olm.ranges import includes, parsed
-from kubectl_olm.subjects.operators.checks.contents import content_findings
-from kubectl_olm.subjects.operators.checks.crds import after_writing, operator_crd_findings
-from kubectl_olm.subjects.operators.checks.fit import kubernetes_findings, mode_findings
-from kubectl_olm.subjects.operators.checks.permissions import new_permissions
 from tests.support.operators import make
 
 KUBERNETES = (1, 34)

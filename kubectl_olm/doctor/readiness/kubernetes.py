@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
+from kubectl_olm.catalogs.bundle_checks import depends_on_its_version
+from kubectl_olm.catalogs.permissions import permissions_of
 from kubectl_olm.doctor.readiness.operator_version import OperatorVersion
 from kubectl_olm.doctor.readiness.removed_apis import REMOVED_KINDS, REMOVED_RESOURCES
 from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import dig, list_at, map_at
 from kubectl_olm.olm.properties import PROPERTIES, Gvk
-from kubectl_olm.subjects.operators.checks.fit import depends_on_its_version
-from kubectl_olm.subjects.operators.checks.permissions import permissions_of
 
 Minor = tuple[int, int]
 _OPENSHIFT_LAG = 13  # OpenShift 4.19 is Kubernetes 1.32

@@ -29,17 +29,14 @@ from kubectl_olm.olm.approval import is_automatic
 from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
 from kubectl_olm.olm.operators import Operator
-from kubectl_olm.subjects.operators.actions.conversion import READ_VERSIONS
+from kubectl_olm.subjects.operators.actions.crd import MIGRATE, READ_VERSIONS, TRIM_VERSIONS
 from kubectl_olm.subjects.operators.actions.install_plan import APPROVE
-from kubectl_olm.subjects.operators.actions.storage import MIGRATE, TRIM_VERSIONS
-from kubectl_olm.subjects.operators.actions.subscription import RELEASE, TRACK, owner_findings_for
+from kubectl_olm.subjects.operators.actions.subscription import RELEASE, TRACK, hold_steps, owner_findings_for
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline, parts_of, shipped_by
-from kubectl_olm.subjects.operators.checks.approval import assess_approval
-from kubectl_olm.subjects.operators.checks.assessment import Assessor
-from kubectl_olm.subjects.operators.checks.fit import upgradeable_findings
+from kubectl_olm.subjects.operators.checks.assessment import Assessor, assess_approval
 from kubectl_olm.subjects.operators.checks.live_objects import as_olm_writes
-from kubectl_olm.subjects.operators.checks.readiness import state_findings
-from kubectl_olm.subjects.operators.rollback import hold_steps, version_stages
+from kubectl_olm.subjects.operators.checks.preconditions import state_findings, upgradeable_findings
+from kubectl_olm.subjects.operators.rollback import version_stages
 from kubectl_olm.subjects.operators.subject import OperatorSubject
 
 

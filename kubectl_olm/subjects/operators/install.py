@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count, join, one_line
+from kubectl_olm.catalogs.bundle_checks import mode_findings
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
 from kubectl_olm.engine.history.lock import MANAGED_BY_LABELS
 from kubectl_olm.engine.model import Operation
@@ -27,7 +28,7 @@ from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline
 from kubectl_olm.subjects.operators.checks.assessment import labelled
-from kubectl_olm.subjects.operators.checks.fit import mode_findings
+from kubectl_olm.subjects.operators.checks.preconditions import blockers_among
 from kubectl_olm.subjects.operators.hop import (
     HopRequest,
     automatic_neighbours,
@@ -35,7 +36,6 @@ from kubectl_olm.subjects.operators.hop import (
     operator_reader,
     proposed,
 )
-from kubectl_olm.subjects.operators.neighbours import blockers_among
 from kubectl_olm.subjects.operators.path import Destination
 
 _WATCHES = {"own": "OwnNamespace", "all": "AllNamespaces"}

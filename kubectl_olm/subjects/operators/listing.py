@@ -23,8 +23,7 @@ from kubectl_olm.olm.operators import Operator, read_unfinished_plans
 from kubectl_olm.olm.ranges import is_newer
 from kubectl_olm.olm.subscriptions import read_subscriptions
 from kubectl_olm.olm.v1 import extension_findings, read_extensions
-from kubectl_olm.subjects.operators.checks.fit import upgradeable_findings
-from kubectl_olm.subjects.operators.checks.readiness import state_findings
+from kubectl_olm.subjects.operators.checks.preconditions import state_findings, upgradeable_findings
 from kubectl_olm.subjects.operators.path import Destination, UpgradePath, find_path
 
 

@@ -22,11 +22,13 @@ from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.health.status import failed_read_findings
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.properties import BundleProperties, properties_of
-from kubectl_olm.subjects.operators.checks.approval import assess_approval
-from kubectl_olm.subjects.operators.checks.assessment import Assessment, Assessor, labelled
-from kubectl_olm.subjects.operators.checks.fit import upgradeable_findings
-from kubectl_olm.subjects.operators.checks.readiness import owner_findings, state_findings
-from kubectl_olm.subjects.operators.neighbours import blockers_among
+from kubectl_olm.subjects.operators.checks.assessment import Assessment, Assessor, assess_approval, labelled
+from kubectl_olm.subjects.operators.checks.preconditions import (
+    blockers_among,
+    owner_findings,
+    state_findings,
+    upgradeable_findings,
+)
 from kubectl_olm.subjects.operators.path import Destination, Hop, UpgradePath, find_path
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
+from kubectl_olm.catalogs.bundle_checks import is_one_way
 from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.wait import WAIT
@@ -35,14 +36,17 @@ from kubectl_olm.olm.approval import (
 from kubectl_olm.olm.csvs import own_deployments, owned_crds, phase_of, version_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.subjects.operators.actions.csv import FORGET, REMOVE_CSV, RESTORE
 from kubectl_olm.subjects.operators.actions.install_plan import WITHDRAW
-from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV
-from kubectl_olm.subjects.operators.actions.restore import RESTORE
-from kubectl_olm.subjects.operators.actions.subscription import HOLD, RELEASE, TRACK, owner_findings_for
+from kubectl_olm.subjects.operators.actions.subscription import (
+    RELEASE,
+    TRACK,
+    hold_steps,
+    owner_findings_for,
+)
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline, operator_object_name, other_installs
-from kubectl_olm.subjects.operators.checks.crds import is_one_way
-from kubectl_olm.subjects.operators.checks.fit import dependent_findings
 from kubectl_olm.subjects.operators.checks.live_objects import LiveObjects
+from kubectl_olm.subjects.operators.checks.preconditions import dependent_findings
 
 _NO_CSV = CSV.ref("none").bare_object()
 
@@ -250,18 +254,6 @@ def version_stages(snapshot: Snapshot, before: OperatorBaseline, subscription: R
         yield [RESTORE.step(old, "the version that comes back", subscription)] if old else []
         for is_binding in (False, True):  # whoever binds a role must be able to read it
             yield [RESTORE.step(obj, "as it was") for obj in before.parts if ("roleRef" in obj) == is_binding]
-
-
-def hold_steps(subscription: Obj, channel: str) -> list[Step]:
-    """In one write, so that OLM never sees another channel while it may approve by itself."""
-    spec, reasons = dict[str, str | None](), []
-    if (present := str(dig(subscription, "spec", "channel") or "")) != channel:
-        spec["channel"] = channel or None
-        reasons.append(f"channel {present or '(default)'} -> {channel or '(default)'}")
-    if is_automatic(subscription):
-        spec["installPlanApproval"] = "Manual"
-        reasons.append("approval Automatic -> Manual")
-    return [HOLD.step(Ref.of(subscription), join(reasons), **spec)] if spec else []
 
 
 def _without_origin(subscription: Obj) -> Obj:

@@ -26,11 +26,9 @@ from kubectl_olm.olm.changes.subject import OlmManagedSubject
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.subscriptions import command, find_subscription
-from kubectl_olm.subjects.operators.actions.conversion import READ_VERSIONS
+from kubectl_olm.subjects.operators.actions.crd import MIGRATE, READ_VERSIONS, TRIM_VERSIONS
+from kubectl_olm.subjects.operators.actions.csv import FORGET, REMOVE_CSV, RESTORE
 from kubectl_olm.subjects.operators.actions.install_plan import APPROVE, WITHDRAW
-from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV
-from kubectl_olm.subjects.operators.actions.restore import RESTORE
-from kubectl_olm.subjects.operators.actions.storage import MIGRATE, TRIM_VERSIONS
 from kubectl_olm.subjects.operators.actions.subscription import HOLD, RELEASE, TRACK
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline
 from kubectl_olm.subjects.operators.conditions import csv_runs, is_gone, runs

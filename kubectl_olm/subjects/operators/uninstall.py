@@ -31,7 +31,7 @@ from kubectl_olm.olm.ownership import leftovers, read_run_time_objects
 from kubectl_olm.olm.properties import properties_of
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
-from kubectl_olm.subjects.operators.actions.removal import FORGET, REMOVE_CSV
+from kubectl_olm.subjects.operators.actions.csv import FORGET, REMOVE_CSV
 from kubectl_olm.subjects.operators.baseline import (
     OperatorBaseline,
     operator_object_name,
@@ -39,8 +39,7 @@ from kubectl_olm.subjects.operators.baseline import (
     parts_of,
     shipped_by,
 )
-from kubectl_olm.subjects.operators.checks.fit import dependent_findings
-from kubectl_olm.subjects.operators.checks.readiness import owner_findings
+from kubectl_olm.subjects.operators.checks.preconditions import dependent_findings, owner_findings
 from kubectl_olm.subjects.operators.hop import goal_for, operator_reader, proposed
 
 

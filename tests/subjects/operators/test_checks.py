@@ -1,11 +1,11 @@
 import pytest
 
+from kubectl_olm.catalogs.bundle_checks import content_findings, kubernetes_findings
 from kubectl_olm.catalogs.bundles import Bundle
+from kubectl_olm.catalogs.permissions import new_permissions
 from kubectl_olm.cli.main import run
 from kubectl_olm.kube import kinds
-from kubectl_olm.subjects.operators.checks.contents import content_findings
-from kubectl_olm.subjects.operators.checks.fit import dependent_findings, kubernetes_findings
-from kubectl_olm.subjects.operators.checks.permissions import new_permissions
+from kubectl_olm.subjects.operators.checks.preconditions import dependent_findings
 from tests.support.access import rule
 from tests.support.bundles import bundle
 from tests.support.operators import make

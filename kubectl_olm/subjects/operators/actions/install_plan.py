@@ -6,6 +6,7 @@ from dataclasses import replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
+from kubectl_olm.catalogs.bundle_checks import operator_crd_findings
 from kubectl_olm.catalogs.bundles import Bundle, planned_bundle
 from kubectl_olm.engine.actions.prune import Prune
 from kubectl_olm.engine.model import Action, Plan, RunContext, Step
@@ -19,7 +20,7 @@ from kubectl_olm.kube.snapshot import UnknownError
 from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot
-from kubectl_olm.subjects.operators.checks.crds import operator_crd_findings, read_objects_at_risk
+from kubectl_olm.subjects.operators.checks.assessment import read_objects_at_risk
 from kubectl_olm.subjects.operators.checks.live_objects import LiveObjects
 
 

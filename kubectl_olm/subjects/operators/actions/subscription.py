@@ -4,7 +4,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_olm.base.clock import timestamp
-from kubectl_olm.engine.model import Action, Plan, RequiredPermissions, RunContext, Step, step_permissions
+from kubectl_olm.base.text import join
+from kubectl_olm.engine.model import (
+    Action,
+    Plan,
+    RequiredPermissions,
+    RunContext,
+    Step,
+    step_permissions,
+)
 from kubectl_olm.kube.cluster import ClusterWriter, Permission
 from kubectl_olm.kube.errors import ignoring
 from kubectl_olm.kube.finding import Finding
@@ -20,7 +28,7 @@ from kubectl_olm.olm.approval import (
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import INSTALL_PLAN
 from kubectl_olm.olm.operators import Operator
-from kubectl_olm.subjects.operators.checks.readiness import owner_findings
+from kubectl_olm.subjects.operators.checks.preconditions import owner_findings
 
 _CALM_SECONDS = 2.0  # for a write that OLM had under way to land
 
@@ -130,3 +138,15 @@ def owner_findings_for(steps: Iterable[Step], subscription: Obj) -> Iterator[Fin
     """Its status is OLM's, whoever manages the rest."""
     edits_it = any(step.ref == Ref.of(subscription) and step.action is not TRACK for step in steps)
     return owner_findings(subscription, edits_it=edits_it)
+
+
+def hold_steps(subscription: Obj, channel: str) -> list[Step]:
+    """In one write, so that OLM never sees another channel while it may approve by itself."""
+    spec, reasons = dict[str, str | None](), []
+    if (present := str(dig(subscription, "spec", "channel") or "")) != channel:
+        spec["channel"] = channel or None
+        reasons.append(f"channel {present or '(default)'} -> {channel or '(default)'}")
+    if is_automatic(subscription):
+        spec["installPlanApproval"] = "Manual"
+        reasons.append("approval Automatic -> Manual")
+    return [HOLD.step(Ref.of(subscription), join(reasons), **spec)] if spec else []

@@ -1,35 +1,43 @@
 """All the checks of one hop. It remembers the CRDs that a hop leaves, for the next."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
-from kubectl_olm.catalogs.bundles import Bundle
+from kubectl_olm.catalogs.bundle_checks import (
+    after_writing,
+    content_findings,
+    field_changes,
+    is_one_way,
+    kubernetes_findings,
+    mode_findings,
+    operator_crd_findings,
+    versions_to_migrate,
+)
+from kubectl_olm.catalogs.bundles import Bundle, planned_bundle
+from kubectl_olm.catalogs.permissions import new_permissions
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.crds import defined_kind, schemas
+from kubectl_olm.kube.crds import (
+    defined_kind,
+    schemas,
+)
 from kubectl_olm.kube.errors import NotRecordedError
-from kubectl_olm.kube.finding import Finding, warning
+from kubectl_olm.kube.finding import Finding, error, warning
 from kubectl_olm.kube.objects import Obj, map_at, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
+from kubectl_olm.kube.reads import read_custom_resources
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import FailedRead
+from kubectl_olm.manifests.crd_safety import narrowings
 from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.groups import install_modes, targets_of
+from kubectl_olm.olm.install_plans import Planned, planned_csvs
 from kubectl_olm.olm.kinds import CSV
-from kubectl_olm.subjects.operators.checks.contents import content_findings, field_changes
-from kubectl_olm.subjects.operators.checks.crds import (
-    after_writing,
-    is_one_way,
-    operator_crd_findings,
-    read_objects_at_risk,
-    versions_to_migrate,
-)
-from kubectl_olm.subjects.operators.checks.fit import kubernetes_findings, mode_findings
+from kubectl_olm.olm.operators import Operator
 from kubectl_olm.subjects.operators.checks.live_objects import live_findings
-from kubectl_olm.subjects.operators.checks.permissions import new_permissions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,3 +137,51 @@ class Assessor:
 def labelled(findings: Iterable[Finding], label: str) -> Iterator[Finding]:
     for each in findings:
         yield replace(each, message=f"{label}: {each.message}")
+
+
+def read_objects_at_risk(
+    reader: Reader, live: Mapping[str, Obj], old: Mapping[str, Obj], new: Mapping[str, Obj]
+) -> None:
+    read_custom_resources(
+        reader, (live[name] for name in new if name in live and narrowings(old[name], new[name]))
+    )
+
+
+def assess_approval(
+    reader: Reader, assessor: Assessor, operator: Operator, plan: Obj
+) -> tuple[Assessment, Bundle | None]:
+    """Also returns the operator's own bundle, if it can be read."""
+    planned, own = planned_csvs(plan), str(operator.status.get("currentCSV"))
+    subscribed = {chain.spec.get("name"): chain.ref for chain in operator.neighbours}
+    findings, parts, bundle = list[Finding](), list[Assessment](), None
+    version = planned[own].properties.version
+    # Dependencies come first, since their CRDs may serve what the operator's manifests use.
+    for each in sorted(planned.values(), key=lambda each: (each.name == own, each.name)):
+        label = version if each.name == own else each.name
+        if each.name != own:
+            findings += labelled([_other(each, subscribed.get(each.properties.package))], version)
+        if bundle := planned_bundle(reader, plan, each.name):
+            old = (
+                operator.snapshot.get(CSV.ref(each.replaces, operator.ref.namespace))
+                if each.replaces
+                else None
+            )
+            parts.append(assessor.assess(assessor.installed(old, bundle), bundle, label))
+        else:
+            message = (
+                f"{label}: not checked, since the ConfigMap with its manifests is gone or may not be read"
+            )
+            parts.append(Assessment(findings=(warning(Code.MANIFESTS_UNKNOWN, message),), is_reversible=None))
+    findings += (each for part in reversed(parts) for each in part.findings)
+    migrations = tuple(ref for part in parts for ref in part.migrations)
+    return replace(parts[-1], findings=tuple(findings), migrations=migrations), bundle
+
+
+def _other(csv: Planned, subscription: Ref | None) -> Finding:
+    if subscription is None and not csv.replaces:
+        return warning(Code.NEW_DEPENDENCIES, f"brings {csv.name} with it, as a dependency")
+    what = f"upgrade {csv.replaces} to {csv.name}" if csv.replaces else f"install {csv.name}"
+    message = f"the same approval would {what}: OLM makes one InstallPlan for a whole namespace"
+    return error(
+        Code.OTHER_OPERATORS, message, subscription, "--allow other-operators; a rollback will not undo that"
+    )

@@ -1,20 +1,24 @@
 """The checks of a bundle against the live objects that OLM would replace with its own."""
 
 import base64
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line, some
+from kubectl_olm.catalogs.bundle_checks import changed_selectors
 from kubectl_olm.catalogs.bundles import TYPED_KINDS, Bundle, planned_bundle
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.crds import schemas, served_versions
 from kubectl_olm.kube.errors import NotRecordedError
-from kubectl_olm.kube.finding import Finding, error, warning
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, error, warning
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of, uid_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.manifests.field_change import FieldChange, FieldPath, path_text
+from kubectl_olm.manifests.merge import merge, user_edits
 from kubectl_olm.manifests.ownership import editors
 from kubectl_olm.olm.addon import OLM, deployment_specs
 from kubectl_olm.olm.health.installation import version_signals
@@ -23,9 +27,7 @@ from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPENSHIFT_NAMESPACE, SUBSCR
 from kubectl_olm.olm.locate import locate
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.olm.versions.tags import older
-from kubectl_olm.subjects.operators.checks.contents import changed_selectors
 from kubectl_olm.subjects.operators.checks.dry_runs import dry_run_findings
-from kubectl_olm.subjects.operators.checks.edits import edit_finding, lost_edits, with_losses
 
 # The first OLM that installs each further kind. Any other fails the InstallPlan.
 _INSTALLED_SINCE = {
@@ -205,3 +207,58 @@ class LiveObjects:
         namespace = locate(reader := Reader(self._cluster, lenient=True), None)
         signals = reader.answer(lambda snapshot: list(version_signals(snapshot, known_facts())))
         return namespace, next((each.version for each in signals if each.version), None)
+
+
+_RESTARTED = "kubectl.kubernetes.io/restartedAt"
+_ONE_VALUE = 4  # managedFields know spec.install.spec.deployments only as a whole
+
+
+def lost_edits(live: Obj, shipped: Obj | None, coming: Obj | None) -> list[FieldPath]:
+    """`shipped` is what its bundle had, if that is known. `coming` is None if the object goes."""
+    ref = Ref.of(live)
+    base = _like(live, shipped or coming or {})
+    edits = [*user_edits(OLM, live, base), *(_removed_keys(live, base) if shipped and coming else ())]
+    if coming:
+        merged = merge(OLM, _like(live, coming), edits)
+        edits = [*merged.kept, *(each.edit for each in merged.conflicts)]
+    paths = [edit.path for edit in edits if edit.path[-1] != _RESTARTED]
+    if CSV.matches(ref):  # its labels and annotations are about that one version
+        paths = [path if shipped else path[:_ONE_VALUE] for path in paths if path[0] == "spec"]
+    return sorted({_without_values(path) for path in paths})
+
+
+def _like(live: Obj, content: Obj) -> Obj:
+    identity = Ref.of(live).bare_object()
+    return content | identity | {"metadata": map_at(content, "metadata") | identity["metadata"]}
+
+
+def _removed_keys(live: Obj, shipped: Obj) -> Iterator[FieldChange]:
+    """Nobody manages a field that is gone, so only the bundle shows that it was there."""
+    for key in map_at(shipped, "data").keys() - map_at(live, "data").keys():
+        if shipped["data"][key]:
+            yield FieldChange(("data", key), shipped["data"][key], None)
+
+
+def _without_values(path: FieldPath) -> FieldPath:
+    """A rule or a toleration has no name, and is known by its whole content."""
+    return path[:-1] if path[-1].startswith("[{") else path
+
+
+def edit_finding(live: Obj, paths: Iterable[FieldPath]) -> Finding:
+    ref, who = Ref.of(live), one_line(join(editors(OLM, live)))
+    message = f"conflict: {ref} was edited{f' by {who}' if who else ''}, and these edits would be lost"
+    if CSV.matches(ref) or kinds.DEPLOYMENT.matches(ref):
+        place = "set them in the Subscription's spec.config, which every version gets"
+    elif ref.group == kinds.ROLE.group:
+        place = "put them in a role and a binding of your own"
+    else:
+        place = "OLM writes this object anew with each version, so make them again afterwards"
+    fix = f"{place}; then --allow {Code.EDIT_OVERWRITTEN}"
+    return with_losses(error(Code.EDIT_OVERWRITTEN, message, ref, fix, map(path_text, paths)))
+
+
+def with_losses(finding: Finding) -> Finding:
+    """Each field is a loss of its own, so that accepting one accepts no later edit."""
+    if finding.code is not Code.EDIT_OVERWRITTEN:
+        return finding
+    return replace(finding, lost=tuple(Loss(LossKind.EDIT, finding.ref, field) for field in finding.evidence))
