@@ -1,1 +1,1 @@
-"""Measures the plugin beside plain kubectl, in one run on one sandbox. Run it with `make bench`."""
+"""Measures the plugin against plain kubectl, in one run on one sandbox. Run it with `make bench`."""

@@ -23,18 +23,18 @@ from tests.support.cluster import running_cluster
 from tests.support.environment import SCRIPTS, find_releases, isolate
 from tests.support.real_cluster import running_real_cluster
 
-PLAYED = MEASURES | {"fleet": fleet, "big_cluster": big_cluster}
+SIMULATED = MEASURES | {"fleet": fleet, "big_cluster": big_cluster}
 REAL = (*REAL_MEASURES, real_upgrade.__name__)
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice([*PLAYED, *REAL, dumps.__name__]))
+@click.argument("names", nargs=-1, type=click.Choice([*SIMULATED, *REAL, dumps.__name__]))
 @click.option("--pip", type=click.Path(path_type=Path), default=SCRIPTS, help="The bin folder of an install.")
 @click.option("--archive", type=click.Path(exists=True), help="A krew archive to measure as well.")
 @click.option("--rounds", default=5, show_default=True)
 def main(names, pip, archive, rounds):
-    played, real = ([name for name in each if name in (names or each)] for each in (PLAYED, REAL))
-    programs, olm = (played or real) and binaries(notify=print), real and olm_programs(print)
+    simulated, real = ([name for name in each if name in (names or each)] for each in (SIMULATED, REAL))
+    programs, olm = (simulated or real) and binaries(notify=print), real and olm_programs(print)
     if real and not is_isolated():
         os.execvp(ISOLATED[0], [*ISOLATED, *sys.orig_argv])
     with tempfile.TemporaryDirectory() as name:
@@ -54,9 +54,9 @@ def main(names, pip, archive, rounds):
             with new_real_cluster() as cluster:
                 bench = Bench(cluster.install("v0.31.0"), builds, rounds)
                 _show(row for measure in of_operators for row in measure(bench))
-        if played:
+        if simulated:
             with running_cluster(programs, releases.folder) as cluster:
-                _show(row for name in played for row in PLAYED[name](Bench(cluster, builds, rounds)))
+                _show(row for name in simulated for row in SIMULATED[name](Bench(cluster, builds, rounds)))
 
 
 def _show(rows):

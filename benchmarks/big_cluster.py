@@ -1,4 +1,4 @@
-"""One cluster grows in stages. The stand-ins are paused while it is timed."""
+"""One cluster that grows in stages. The simulated controllers are paused while it is timed."""
 
 import time
 from dataclasses import replace
@@ -68,8 +68,8 @@ def _in_both_units(measure, ours, theirs, target):
         yield Row(f"{measure}, memory", build, ours[build], theirs[build], target, "megabytes")
 
 
-def _beside_a_bare_twin(bench, reads):
-    """A machine's speed drifts by more than the target, so before and after will not do."""
+def _with_and_without_copies(bench, reads):
+    """Times two clusters in turn: the machine's speed drifts too much to time before and after."""
     with running_cluster(bench.cluster.plane.programs, bench.cluster.source) as bare:
         twins = replace(bench, cluster=bare), bench
         for each in twins:
@@ -97,7 +97,7 @@ def big_cluster(bench):
         with cluster.sandbox.pause:
             return in_turn(sides, 2)
 
-    yield from _beside_a_bare_twin(bench, reads)
+    yield from _with_and_without_copies(bench, reads)
 
     _add_operators(cluster, [0, *range(2, 100)])
     add_crds(cluster, 500)

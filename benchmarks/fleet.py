@@ -1,4 +1,4 @@
-"""`fleet status` beside a shell loop. Every context leads to the one real API server, through a slow line."""
+"""`fleet status` against a shell loop. Every context leads to one real API server, with added latency."""
 
 import asyncio
 import threading
@@ -14,7 +14,7 @@ _CONTEXTS, _ROUND_TRIP = 100, 0.05
 
 
 @contextmanager
-def _slow_line(port):
+def _with_latency(port):
     """Delays the bytes, and leaves TLS to both ends, as distance does."""
     loop, relays = asyncio.new_event_loop(), []
 
@@ -54,7 +54,7 @@ def _memory_of(side):
 def fleet(bench):
     bench.reinstall()
     plane, names = bench.cluster.plane, [f"shop-{number:02}" for number in range(_CONTEXTS)]
-    with _slow_line(plane.port) as port:
+    with _with_latency(plane.port) as port:
         entry = entry_of(plane.write_kubeconfig("admin", port))
         config = write_fleet(plane.folder / "fleet", dict.fromkeys(names, entry))
         whole, part = (

@@ -10,7 +10,7 @@ from tests.support.judge import manifests
 from tests.support.proxy import Faults, proxied
 
 OLD, NEW = "v0.28.0", "v0.31.0"
-_PATIENT = "--timeout=5m"
+_TIMEOUT = "--timeout=5m"
 
 
 @dataclass(frozen=True)
@@ -51,38 +51,38 @@ def plan(bench):
     yield from bench.compare("`plan`", bench.plugin("olm", "plan", NEW), diff, 0.5, rounds=2)
 
 
-def by_hand(bench, **variables):
+def kubectl_upgrade(bench, **variables):
     image = own_image(manifests(bench.cluster.source / NEW)[OLM_OPERATOR])
     new_image = f"--for=jsonpath={{.spec.template.spec.containers[0].image}}={image}"
     ready = "--for=jsonpath={.status.connectionState.lastObservedState}=READY"
     return bench.kubectl(
         ["replace", *bench.files],
         ["rollout", "status", "-n=olm", "deployment/olm-operator", "deployment/catalog-operator"],
-        ["wait", "-n=olm", "deployment/packageserver", new_image, _PATIENT],
+        ["wait", "-n=olm", "deployment/packageserver", new_image, _TIMEOUT],
         ["rollout", "status", "-n=olm", "deployment/packageserver"],
-        ["wait", "-n=olm", "csv/packageserver", "--for=jsonpath={.status.phase}=Succeeded", _PATIENT],
-        ["wait", "apiservice/v1.packages.operators.coreos.com", "--for=condition=Available", _PATIENT],
-        ["wait", "-n=olm", "catalogsource/operatorhubio-catalog", ready, _PATIENT],
+        ["wait", "-n=olm", "csv/packageserver", "--for=jsonpath={.status.phase}=Succeeded", _TIMEOUT],
+        ["wait", "apiservice/v1.packages.operators.coreos.com", "--for=condition=Available", _TIMEOUT],
+        ["wait", "-n=olm", "catalogsource/operatorhubio-catalog", ready, _TIMEOUT],
         **variables,
     )
 
 
 def _upgrade(bench, measure, target, **variables):
     ours = bench.plugin("olm", "upgrade", NEW, "--yes", **variables)
-    return bench.compare(measure, ours, by_hand(bench, **variables), target, prepare=bench.reinstall)
+    return bench.compare(measure, ours, kubectl_upgrade(bench, **variables), target, prepare=bench.reinstall)
 
 
 def upgrade(bench):
     yield from _upgrade(bench, "`upgrade`, on stand-ins", 2)
 
 
-class _Distance(Faults):
+class _Latency(Faults):
     def before(self, request):
         time.sleep(0.1)
 
 
 def distant_upgrade(bench):
-    with proxied(bench.cluster, _Distance()) as kubeconfig:
+    with proxied(bench.cluster, _Latency()) as kubeconfig:
         yield from _upgrade(bench, "`upgrade`, 100 ms away", 1, KUBECONFIG=kubeconfig)
 
 

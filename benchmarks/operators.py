@@ -11,7 +11,7 @@ from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.reader import workers
 from tests.support.bundles import catalog_text, series
 from tests.support.cluster import eventually
-from tests.support.operating import with_rights
+from tests.support.operator_commands import with_rbac
 from tests.support.operator_controllers import owner_reference
 from tests.support.operators import make
 from tests.support.real_cluster import PATIENCE
@@ -73,19 +73,19 @@ def _hops(bench, package):
     """Each side takes the next hop of one long channel. The first round only fills caches."""
     cluster, where = bench.cluster, f"-n={package}"
     versions = [f"1.{minor}.0" for minor in range((bench.rounds + 1) * (len(bench.builds) + 1) + 2)]
-    _subscribed(bench, [each.edited(with_rights) for each in series(package, *versions)])
+    _subscribed(bench, [each.edited(with_rbac) for each in series(package, *versions)])
     yield
     hops, samples = pairwise(versions), {name: [] for name in (*bench.builds, "kubectl")}
     for _, name in product(range(bench.rounds + 1), samples):
         (old, new), plan = next(hops), name_of(cluster.pending_plan(package, package))
-        by_hand = bench.kubectl(
+        with_kubectl = bench.kubectl(
             ["patch", where, f"installplan/{plan}", "--type=merge", '-p={"spec":{"approved":true}}'],
             ["wait", where, f"csv/{package}.v{new}", "--for=create"],
             ["wait", where, f"csv/{package}.v{new}", "--for=jsonpath={.status.phase}=Succeeded"],
             ["wait", where, f"csv/{package}.v{old}", "--for=delete"],
         )
         ours = bench.plugin("olm", "operator", "upgrade", package, f"--to={new}", "--yes", "--soak=0s")
-        samples[name].append(ours.get(name, by_hand).run())
+        samples[name].append(ours.get(name, with_kubectl).run())
     yield {name: taken[1:] for name, taken in samples.items()}
 
 

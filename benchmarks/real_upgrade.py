@@ -1,9 +1,9 @@
-"""An upgrade of the real controllers. Each sample has a new cluster, since no way back is as fresh."""
+"""An upgrade of the real controllers. Each sample gets a new cluster, since a rolled-back one differs."""
 
 from dataclasses import replace
 from itertools import product
 
-from benchmarks.measures import NEW, Bench, by_hand
+from benchmarks.measures import NEW, Bench, kubectl_upgrade
 from benchmarks.measuring import Row
 from kubectl_olm.olm.catalogs import catalog_state
 from tests.support.cluster import DEFAULT_CATALOG, eventually
@@ -13,7 +13,7 @@ _OLD = "v0.25.0"
 
 def _until_reconnected(bench):
     """`kubectl wait` takes the old catalog-operator's READY, after which the catalog is down for a while."""
-    side, before = by_hand(bench), bench.cluster.get(DEFAULT_CATALOG)["status"]["connectionState"]
+    side, before = kubectl_upgrade(bench), bench.cluster.get(DEFAULT_CATALOG)["status"]["connectionState"]
     *commands, (kubectl, *_) = side.commands
     look = f"{kubectl} get -n=olm catsrc/{DEFAULT_CATALOG.name} -o=jsonpath={{.status.connectionState}}"
     loop = f"until {look} | grep READY | grep -v {before['lastConnect']}; do sleep 0.1; done"

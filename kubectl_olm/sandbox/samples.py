@@ -16,7 +16,8 @@ from kubectl_olm.olm.kinds import (
     CSV,
     INSTALL_PLAN,
     OLM_CONFIG,
-    OLM_GROUP,
+    OPERATOR,
+    OPERATOR_CONDITION,
     OPERATOR_GROUP,
     PACKAGE,
     PACKAGESERVER,
@@ -35,8 +36,8 @@ _DEFINED = (
     OLM_CONFIG,
     OPERATOR_GROUP,
     SUBSCRIPTION,
-    Kind(f"{OLM_GROUP}/v2", "OperatorCondition", "operatorconditions"),
-    Kind(f"{OLM_GROUP}/v1", "Operator", "operators", namespaced=False),
+    OPERATOR_CONDITION,
+    OPERATOR,
 )
 
 

@@ -11,10 +11,10 @@ from tests.support import judge
 from tests.support.bundles import series
 from tests.support.cluster import SERVER, SERVER_CSV, eventually
 from tests.support.environment import ROOT
-from tests.support.operating import with_rights
+from tests.support.operator_commands import with_rbac
 from tests.support.operators import make
 from tests.support.subscription_stories import approval, automatic
-from tests.support.teams import stand_in_teams
+from tests.support.teams import simulated_teams
 
 OLD, MIDDLE, NEW = "v0.20.0", "v0.25.0", "v0.31.0"
 
@@ -81,10 +81,8 @@ def test_its_interrupted_uninstall_is_guarded_too(small, released):
 
 
 def test_an_operators_finished_hop_interrupted_hop_and_removal(small, released, tmp_path):
-    with stand_in_teams(small, tmp_path) as teams:
-        team = teams(
-            "etcd", *(each.edited(with_rights) for each in series("etcd", "1.0.0", "1.1.0", "1.2.0"))
-        )
+    with simulated_teams(small, tmp_path) as teams:
+        team = teams("etcd", *(each.edited(with_rbac) for each in series("etcd", "1.0.0", "1.1.0", "1.2.0")))
 
         def running():
             settings = small.get(team.ref(kinds.CONFIG_MAP, "etcd-settings"))

@@ -13,7 +13,7 @@ from kubectl_olm.olm.kinds import CATALOG
 from kubectl_olm.olm.properties import BundleProperties
 from tests.support.bundles import bundle, catalog_text, series
 from tests.support.channels import CONSTRAINTS, PROVIDER, cel, compound, has_property
-from tests.support.teams import stand_in_teams
+from tests.support.teams import simulated_teams
 
 _DB = BundleProperties.of(PROVIDER["properties"])
 
@@ -87,7 +87,7 @@ def test_a_plan_goes_by_constraints_and_so_does_its_snapshot(memory, tmp_path, t
     constraint = {"type": "olm.constraint", "value": has_property("tier", test) | {"failureMessage": "ask"}}
     offered = [*bundles, replace(last, requires=(constraint,))]
     offered.append(bundle("db", requires=({"type": "tier", "value": "gold"},)))
-    with stand_in_teams(memory, tmp_path) as teams:
+    with simulated_teams(memory, tmp_path) as teams:
         team, file = teams("etcd", *bundles), str(tmp_path / "snapshot")
         (tmp_path / "etcd.json").write_text(catalog_text(offered, inline=True))
         for source in memory.api.items(CATALOG, "olm"):  # one that cannot be read may have the dependency

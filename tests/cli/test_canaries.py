@@ -22,7 +22,7 @@ from tests.support.bundles import bundle, catalog_text, series
 from tests.support.cluster import CATALOG_OPERATOR, SERVER_CSV, Result
 from tests.support.loss_stories import encoded, resource_kind, two_versions
 from tests.support.operators import Operator, make
-from tests.support.teams import stand_in_teams
+from tests.support.teams import simulated_teams
 
 PAY = Operator("pay", "team")
 ANN = "oidc:ann@example.com"
@@ -289,7 +289,7 @@ def test_no_canary_leaves_while_an_edited_operator_is_changed(memory, tmp_path, 
     monkeypatch.chdir(tmp_path / "work")
     old, new = two_versions("pay")
     texts, accepting = {}, ("--allow=edit-overwritten", "--allow=data-loss")
-    with stand_in_teams(memory, tmp_path) as teams:
+    with simulated_teams(memory, tmp_path) as teams:
         team = teams("team", old, new.edited(with_a_setting))
         edit("1.0.0")
         run_in_every_form("plan")

@@ -10,9 +10,9 @@ from tests.support.access import READ, grant, rule
 from tests.support.cluster import eventually, finished
 from tests.support.operators import (
     Operator,
-    complaint,
     group,
     make,
+    true_condition,
 )
 from tests.support.stuck_operators import BYSTANDERS, CASES, ETCD, UNPACK_JOB, down_catalog, failed_unpack
 
@@ -35,7 +35,7 @@ def test_one_dead_catalog_behind_twenty_subscriptions_is_one_finding(healthy):
     said = "failed to populate resolver cache from source own/olm: failed to list bundles: connection refused"
     stuck = [
         Operator(f"op{number}", "team").subscription(
-            complaint("ResolutionFailed", "ErrorPreventedResolution", said)
+            true_condition("ResolutionFailed", "ErrorPreventedResolution", said)
         )
         for number in range(20)
     ]
@@ -73,7 +73,7 @@ def test_the_tree_marks_the_broken_link_with_its_events_and_log(healthy):
 def test_fix_deletes_the_failed_job_and_approves_nothing(healthy):
     waiting = Operator("manual", "team")
     owner = healthy.add(make(kinds.CONFIG_MAP, UNPACK_JOB.name, "olm"))
-    failed = ETCD.subscription(complaint("BundleUnpackFailed", "BundleUnpackFailed", "failed"))
+    failed = ETCD.subscription(true_condition("BundleUnpackFailed", "BundleUnpackFailed", "failed"))
     healthy.add(failed, *failed_unpack(uid_of(owner)), *waiting.awaiting_approval())
     with healthy.writing_nothing():
         assert f"prune             {UNPACK_JOB}" in healthy.olm("doctor", "--fix", expect=1).out
@@ -93,14 +93,16 @@ def test_with_one_namespace_it_diagnoses_that_and_says_what_it_could_not_see(hea
 
 
 def test_text_from_the_cluster_stays_text(healthy):
-    healthy.add(ETCD.subscription(complaint("Odd", "Odd", "\x1b]0;title\x07\nerror: forged [red]x[/red]")))
+    healthy.add(
+        ETCD.subscription(true_condition("Odd", "Odd", "\x1b]0;title\x07\nerror: forged [red]x[/red]"))
+    )
     text = healthy.olm("doctor", expect=1).out
     assert r"\x1b]0;title\x07 error: forged [red]x[/red]" in text
 
 
 def test_fix_has_an_orphan_adopted_though_olm_overwrites_that_and_spares_its_data(healthy):
     said = f"clusterserviceversion {ETCD.csv_name} exists and is not referenced by a subscription"
-    lost = ETCD.subscription(complaint("ResolutionFailed", "ConstraintsNotSatisfiable", said))
+    lost = ETCD.subscription(true_condition("ResolutionFailed", "ConstraintsNotSatisfiable", said))
     ref, csv = Ref.of(lost), healthy.add(lost, ETCD.deployment(), ETCD.csv())
     owner = {"apiVersion": csv["apiVersion"], "kind": csv["kind"], "name": ETCD.csv_name, "uid": uid_of(csv)}
     secret = Ref.of(healthy.add(make(kinds.SECRET, "data", "team", metadata={"ownerReferences": [owner]})))

@@ -88,7 +88,7 @@ def findings_of(old, new):
         yield from operator_crd_findings(snapshot, live, live, after[name])
 
 
-def survey(package):
+def check_package(package):
     tally, bundles, rows = Counter(), [], []
     for folder in sorted(path.parent for path in package.glob("*/manifests")):
         try:
@@ -112,7 +112,7 @@ def survey(package):
 def main(folder, out=None):
     total = Counter()
     with ProcessPoolExecutor() as pool, Path(out or os.devnull).open("w") as lines:
-        for tally, rows in pool.map(survey, sorted(filter(Path.is_dir, Path(folder).iterdir()))):
+        for tally, rows in pool.map(check_package, sorted(filter(Path.is_dir, Path(folder).iterdir()))):
             total += tally
             lines.writelines(f"{json.dumps(row)}\n" for row in rows)
     for what, number in sorted(total.items()):

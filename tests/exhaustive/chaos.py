@@ -34,7 +34,7 @@ def starting_state(cluster):
     return state(cluster, OLD, NEW)
 
 
-def back_at_the_start(cluster, before):
+def assert_back_at_start(cluster, before):
     assert_restored(cluster, before, OLD, NEW)
     drop_namespace(cluster.api, "kubectl-olm")
     cluster.untouched = "chaos"
@@ -60,13 +60,13 @@ class Kill:
 
     def __call__(self, cluster):
         before = starting_state(cluster)
-        struck = interrupt(cluster, UPGRADE, self.write, self.moment)
+        was_killed = interrupt(cluster, UPGRADE, self.write, self.moment)
         cluster.expire_lock()
-        theirs = Ref.of(cluster.add(other_runs.THEIRS))
+        secret = Ref.of(cluster.add(other_runs.OUTSIDERS_SECRET))
         began = cluster.get(kinds.CONFIG_MAP.ref("run-1", "kubectl-olm"))
         nothing_to_undo = self.recovery == "rollback" and not began
         cluster.from_elsewhere(self.recovery, "--yes", expect=1 if nothing_to_undo else 0)
-        assert cluster.get(theirs)
+        assert cluster.get(secret)
         assert not list(cluster.api.items(kinds.POD, "olm", "app.kubernetes.io/managed-by=kubectl-olm"))
         if began and self.recovery == "resume":
             assert_fresh(cluster, NEW, after=OLD)
@@ -74,9 +74,9 @@ class Kill:
             outcome = UPGRADED
         else:
             assert cluster.states() == (["rolled-back"] if began else [])
-            outcome = back_at_the_start(cluster, before)
+            outcome = assert_back_at_start(cluster, before)
         # How many times the journal and the Lease are written depends on timing.
-        return outcome if struck else "not killed: that write did not recur"
+        return outcome if was_killed else "not killed: that write did not recur"
 
 
 class _OneInFive(Faults):
@@ -108,7 +108,7 @@ class BadNetwork:
             cluster.olm(*UPGRADE, KUBECONFIG=kubeconfig)
             assert_fresh(cluster, NEW, after=OLD)
             cluster.olm("rollback", "--yes", KUBECONFIG=kubeconfig)
-        return back_at_the_start(cluster, before)
+        return assert_back_at_start(cluster, before)
 
 
 class _Restarter(Writes):

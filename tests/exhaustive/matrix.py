@@ -1,4 +1,4 @@
-"""`make matrix`: upgrades every release and rolls it back, beside what plain kubectl makes of the case."""
+"""`make matrix`: upgrades every release and rolls it back, and tries the same upgrade with plain kubectl."""
 
 import os
 import sys
@@ -45,8 +45,8 @@ class Cell:
     def _by_plugin(self, cluster):
         self._install(cluster)
         before, uids = judge.state(cluster, self.old, self.new), judge.uids(cluster, self.old)
-        rehearsal = cluster.report("upgrade", self.new, "--dry-run", expect=None)
-        result = cluster.report("upgrade", self.new, "--yes", expect=rehearsal.code)
+        dry_run = cluster.report("upgrade", self.new, "--dry-run", expect=None)
+        result = cluster.report("upgrade", self.new, "--yes", expect=dry_run.code)
         if result.code:
             assert "run" not in result.json, result.text
             judge.assert_restored(cluster, before, self.old, self.new)

@@ -18,7 +18,7 @@ COMMANDS = {
     "rollback": ("rollback", "--yes"),
     "repair": ("doctor", "--fix", "--yes"),
 }
-THEIRS = make(kinds.SECRET, "theirs", "operators", data={"key": "eA=="})
+OUTSIDERS_SECRET = make(kinds.SECRET, "theirs", "operators", data={"key": "eA=="})
 _SERVICE = {"version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1, "insecureSkipTLSVerify": True}
 _DEAD = [
     Operator("gone").made_by_olm(
@@ -31,7 +31,7 @@ _DEAD = [
 
 
 def starting_state(cluster, command):
-    """What a rollback must restore."""
+    """Prepares the cluster for the command, and returns the state that a rollback must restore."""
     cluster.wipe()
     if command != "install":
         cluster.install(OLD if command == "rollback" else NEW)
@@ -44,7 +44,7 @@ def starting_state(cluster, command):
 
 
 def writes_of(cluster, command):
-    """The record's and the Lease's later writes depend on timing, and are all alike."""
+    """The writes to kill at. Repeated writes of the run record and the Lease depend on timing."""
     starting_state(cluster, command)
     cluster.olm(*COMMANDS[command], faults=(recorder := Writes()))
     return sorted(name for name in recorder.names if "/kubectl-olm/" not in name or name.endswith("#1"))
@@ -67,22 +67,22 @@ class Kill:
         run = (cluster.report("history").json["runs"] or [{}])[-1]
         added = None
         with ignoring(403, 404):  # its namespace is going, or is not there
-            added = cluster.add(THEIRS)
+            added = cluster.add(OUTSIDERS_SECRET)
         if not run or (self.command == "rollback" and run["state"] == "succeeded"):
             assert "Nothing to resume" in cluster.from_elsewhere("resume", "--yes").out
             return "killed before its run was on record"
         is_over = run["state"] == "rolled-back" or (run["state"], self.recovery) == ("succeeded", "resume")
         result = cluster.from_elsewhere("resume" if is_over else self.recovery, "--yes", expect=None)
-        assert not added or cluster.get(Ref.of(THEIRS)), "the outsider's object is lost"
+        assert not added or cluster.get(Ref.of(OUTSIDERS_SECRET)), "the outsider's object is lost"
         if result.code:
             assert (self.command, self.recovery) == ("uninstall", "resume"), result.text
-            assert f"would delete {Ref.of(THEIRS)}" in result.out, result.text
+            assert f"would delete {Ref.of(OUTSIDERS_SECRET)}" in result.out, result.text
             cluster.from_elsewhere("resume", "--yes", "--allow=namespace-not-empty")
-        return self._judged(cluster, before) + (
+        return self._check_outcome(cluster, before) + (
             ", once the outsider's object was named and allowed" * result.code
         )
 
-    def _judged(self, cluster, before):
+    def _check_outcome(self, cluster, before):
         is_undone = "rollback" in (self.command, self.recovery)
         assert cluster.states()[-1] == ("rolled-back" if is_undone else "succeeded")
         if self.command == "repair":
@@ -90,7 +90,7 @@ class Kill:
             return AS_BEFORE if is_undone else "repaired"
         if self.command == ("install" if is_undone else "uninstall"):
             # A namespace stays for the outsider's object.
-            spared = {"Namespace operators"} if cluster.get(Ref.of(THEIRS)) else set()
+            spared = {"Namespace operators"} if cluster.get(Ref.of(OUTSIDERS_SECRET)) else set()
             assert judge.state(cluster, NEW).keys() == spared
             assert cluster.get(PACKAGES_API) is None
             return AS_BEFORE if is_undone else "removed"

@@ -13,7 +13,7 @@ def rule(verbs, resources=("*",), groups=("*",)):
 
 
 def grant(cluster, *rules, namespace=""):
-    """Returns that user's kubeconfig."""
+    """Grants the rules to the `limited` user, and returns that user's kubeconfig."""
     role, binding = (
         (kinds.ROLE, kinds.ROLE_BINDING) if namespace else (kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING)
     )
@@ -50,6 +50,6 @@ def forbid(cluster, resource, expression, probe):
     eventually(lambda: "house rules" in cluster.plane.kubectl(*probe, "--dry-run=server").stderr)
 
 
-def lift(cluster, probe):
+def stop_forbidding(cluster, probe):
     cluster.kubectl("delete", "validatingadmissionpolicybinding", "house")
     eventually(lambda: "house rules" not in cluster.plane.kubectl(*probe, "--dry-run=server").stderr)

@@ -10,12 +10,12 @@ _COMMAND = re.compile(r"(?:^|: )((?:kubectl|echo) .*)")
 
 
 def commands_in(fix):
-    """Those that change something, each with whether it carries a caution."""
+    """The commands that change something, each with whether it carries a caution."""
     lines = (line for line in (fix or "").split("\n") if "see: kubectl" not in line)
     return [(found[1], line.startswith(CAUTION)) for line in lines if (found := _COMMAND.search(line))]
 
 
-def looks_in(fix):
+def inspection_commands_in(fix):
     return re.findall(r"see: (kubectl .*)", fix or "")
 
 
@@ -26,6 +26,6 @@ def paste(cluster, command, expect=0):
 
 
 def follow(cluster, finding, expect=0):
-    """The first way out of a finding as JSON."""
+    """Runs the first command of a finding's fix. The finding is given as JSON."""
     (command, _), *_ = commands_in(finding["fix"])
     return paste(cluster, command + " --yes" * command.startswith("kubectl olm"), expect)

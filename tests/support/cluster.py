@@ -57,9 +57,9 @@ def finished(process, expect=0, seconds=360):
         process.kill()
     result = Result(process.returncode, out, err)
     if "Traceback" in err or expect not in (None, result.code):
-        said = [line for line in (err + out).splitlines() if not line.startswith(("  [", "   ", '  "'))]
+        lines = [line for line in (err + out).splitlines() if not line.startswith(("  [", "   ", '  "'))]
         messages = [line for line in out.splitlines() if '"message": ' in line]
-        raise AssertionError("\n".join([f"exit code {result.code}", *messages, *said[:60]]))
+        raise AssertionError("\n".join([f"exit code {result.code}", *messages, *lines[:60]]))
     return result
 
 
@@ -68,9 +68,10 @@ def spawn(words, environment, **settings):
     return subprocess.Popen(list(map(str, words)), env=environment, text=True, **(streams | settings))
 
 
-def eventually(look, seconds=120):
+def eventually(condition, seconds=120):
+    """Polls until `condition` returns something true, and returns that."""
     deadline, pause = time.monotonic() + seconds, 0.05
-    while not (found := look()):
+    while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(pause := min(pause * 1.2, 1))
     return found
@@ -107,18 +108,18 @@ class Cluster:
             return self.olm(*words, expect=expect, KUBECONFIG=kubeconfig, **variables)
 
     def kill(self, words, write):
-        """After the write of that name. Says whether the command got that far."""
+        """Kills the command after the write of that name, and says whether it got that far."""
         from tests.support.interrupting import interrupt
 
-        struck = interrupt(self, words, write)
+        was_killed = interrupt(self, words, write)
         self.expire_lock()
-        return bool(struck)
+        return bool(was_killed)
 
     def report(self, *words, expect=0, **variables):
         return self.olm(*words, "-o", "json", expect=expect, **variables)
 
     def from_elsewhere(self, *words, expect=0):
-        """With an empty home folder and no release files."""
+        """Runs a command as on another machine: with an empty home folder and no release files."""
         nothing = self.new_home()
         return self.olm(*words, expect=expect, HOME=nothing, KUBECTL_OLM_SOURCE=nothing)
 
@@ -162,7 +163,7 @@ class Cluster:
         eventually(lambda: "FailedDiscoveryCheck" in str(self.get(PACKAGES_API)))
 
     def expire_lock(self):
-        """Spares a test the wait for a dead run's Lease."""
+        """Expires a killed run's Lease, so that the test need not wait for it."""
         if self.get(LOCK):
             self.api.patch(LOCK, {"spec": {"renewTime": "2000-01-01T00:00:00.000000Z"}})
 

@@ -25,7 +25,7 @@ def edited(source, tag, folder, edit, as_tag=None):
     return folder
 
 
-def beside(folder, source, *tags):
+def copy_releases(folder, source, *tags):
     for tag in tags:
         shutil.copytree(source / tag, folder / tag)
     return folder

@@ -51,7 +51,7 @@ def must_gather(folder, objects, logs=()):
 
 
 class Replayed(MemoryCluster):
-    """Holds an Examination's objects, logs and packages, at its time. No controller acts."""
+    """Serves a snapshot's objects, logs and packages, at its time. No controller acts."""
 
     def __init__(self, snapshot):
         super().__init__(None)

@@ -1,4 +1,4 @@
-"""Stops the plugin at a chosen write, by way of the proxy."""
+"""Sends the plugin a signal at a chosen write, which the proxy sees."""
 
 import signal
 import threading
@@ -9,7 +9,7 @@ from tests.support.proxy import DroppedError, Faults, proxied
 
 
 class Writes(Faults):
-    """Names each write so that the name holds from run to run, though steps run side by side."""
+    """Gives each write a name that is the same in every run, although steps run in parallel."""
 
     def __init__(self):
         self.names = []
@@ -32,7 +32,7 @@ class Writes(Faults):
             self.at(self.in_flight.pop(id(request)), "after")
 
     def at(self, name, moment):
-        """A write is about to reach the server, or its reply the plugin."""
+        """Called "before" a write reaches the server, and "after", before its reply reaches the plugin."""
 
 
 class _Signaller(Writes):
@@ -40,7 +40,7 @@ class _Signaller(Writes):
         super().__init__()
         self._write, self._moment, self._number = write, moment, number
         self.process = None
-        self.struck = False
+        self.sent = False
 
     def at(self, name, moment):
         is_due = (
@@ -48,8 +48,8 @@ class _Signaller(Writes):
             if isinstance(self._write, str)
             else self.names.index(name) + 1 == self._write
         )
-        if is_due and moment == self._moment and not self.struck:
-            self.struck = True
+        if is_due and moment == self._moment and not self.sent:
+            self.sent = True
             self.process.send_signal(self._number)
             if self._number == signal.SIGKILL:
                 raise DroppedError
@@ -62,5 +62,5 @@ def interrupt(cluster, words, write, moment="after", number=signal.SIGKILL):
         signaller.process = cluster.start(*words, KUBECONFIG=kubeconfig)
         result = finished(signaller.process, None)
         eventually(lambda: not signaller.in_flight)
-    assert signaller.struck or result.code == 0, result.text
-    return result if signaller.struck else None
+    assert signaller.sent or result.code == 0, result.text
+    return result if signaller.sent else None

@@ -1,4 +1,4 @@
-"""Judges a cluster with the API server and the release's files alone, never with the planner."""
+"""Checks a cluster against the API server and the release's files alone, never with the planner."""
 
 import copy
 import json
@@ -17,7 +17,12 @@ from kubectl_olm.sandbox.kubectl_install import why_olm_is_not_ready
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 FINALIZER = "operators.coreos.com/csv-cleanup"
 CONTROLLERS = {"olm", "catalog", "kube-controller-manager", "kube-apiserver"}
-_CONTROLLERS_MARKS = ("olm.operator", "olm.targetNamespaces", "olm.providedAPIs", "deployment.kubernetes.io/")
+_CONTROLLER_PREFIXES = (
+    "olm.operator",
+    "olm.targetNamespaces",
+    "olm.providedAPIs",
+    "deployment.kubernetes.io/",
+)
 
 
 class _Loader(yaml.CSafeLoader):
@@ -38,12 +43,12 @@ def manifests(release):
 
 
 def content(obj):
-    """Without the server's bookkeeping, and what olm-operator is known to rewrite."""
+    """An object without what the API server adds, or what olm-operator is known to rewrite."""
     kept = {key: value for key, value in obj.items() if key not in ("metadata", "status", "secrets")}
     kept.setdefault("spec", {})  # what is left of a newer schema's default
     for field in ("labels", "annotations"):
         marks = obj["metadata"].get(field, {})
-        kept[field] = {key: value for key, value in marks.items() if not key.startswith(_CONTROLLERS_MARKS)}
+        kept[field] = {key: value for key, value in marks.items() if not key.startswith(_CONTROLLER_PREFIXES)}
     if obj["kind"] == CSV.name:
         spec = kept["spec"] = copy.deepcopy(kept["spec"])
         spec["version"] = spec["version"].removeprefix("v")
@@ -102,14 +107,14 @@ def fresh_contents(cluster, tag, without=()):
         metadata = wanted[ref]["metadata"] | {"resourceVersion": live["metadata"]["resourceVersion"]}
         return content(cluster.api.replace(wanted[ref] | {"metadata": metadata}, dry_run=True))
 
-    def patiently(ref):
+    def with_retries(ref):
         return on_conflict(cluster.api, lambda: replaced(ref))
 
-    return dict(zip(wanted, workers.map(patiently, wanted), strict=True))
+    return dict(zip(wanted, workers.map(with_retries, wanted), strict=True))
 
 
 def _is_up(pod):
-    """A controller's clean restart comes after it was ready, so it may outlast an honest run."""
+    """A controller's clean restart comes after it was ready, so it may go on after a correct run."""
     exits = [
         dig(each, "lastState", "terminated", "exitCode")
         for each in list_at(pod, "status", "containerStatuses")
@@ -120,7 +125,7 @@ def _is_up(pod):
 def assert_running(cluster):
     """Looks once: waiting here would hide a run that ended too early."""
     cluster.sandbox.cache.refresh_all()
-    assert not (amiss := why_olm_is_not_ready(cluster.sandbox, _is_up)), amiss
+    assert not (reason := why_olm_is_not_ready(cluster.sandbox, _is_up)), reason
 
 
 def not_pruned(cluster, old, new):

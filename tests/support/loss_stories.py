@@ -11,7 +11,7 @@ from kubectl_olm.kube.objects import annotations_of, dig, labels_of, owners_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CSV
 from tests.support.bundles import series
-from tests.support.operating import with_rights
+from tests.support.operator_commands import with_rbac
 from tests.support.operators import crd, make
 
 TEXT = {"type": "string"}
@@ -31,7 +31,7 @@ def two_versions(name, old=(), new=(), **settings):
     bundles = []
     for each, more in zip(series(name, "1.0.0", "1.1.0", **settings), (old, new), strict=True):
         secret = make(kinds.SECRET, f"{name}-login", data={"user": encoded("shipped")})
-        bundles.append(each.edited(with_rights).edited(shipping(secret, *more)))
+        bundles.append(each.edited(with_rbac).edited(shipping(secret, *more)))
     return bundles
 
 
@@ -63,7 +63,7 @@ def raise_limit(team, ref):
     edited()
     deployment = team.ref(kinds.DEPLOYMENT)
 
-    def is_at_rest():
+    def is_settled():
         live = team.api.get(deployment)
         counts = {dig(live, "status", key) for key in ("replicas", "updatedReplicas", "availableReplicas")}
         is_seen = dig(live, "status", "observedGeneration") == live["metadata"].get("generation")
@@ -74,7 +74,7 @@ def raise_limit(team, ref):
             and {*team.versions().values()} == {"Succeeded"}
         )
 
-    team.eventually(is_at_rest)
+    team.eventually(is_settled)
 
 
 def owned(teams):
@@ -279,7 +279,7 @@ def unconverted(teams):
 
 
 class RandomStory:
-    """Plants trees of owned objects and edits under an operator, and holds each command to its own words."""
+    """Adds random owned objects and edits to an operator, and checks that each loss was reported."""
 
     def __init__(self, teams, seed):
         self._random, self._name = random.Random(seed), f"random{seed}"
@@ -288,7 +288,7 @@ class RandomStory:
         self._objects, self._edits = [], {}
         self.lost, self.spared = 0, 0
 
-    def play(self):
+    def run(self):
         chance = self._random.random
         self._command("1.0.0", "upgrade", "--to=1.1.0")
         goes_back = chance() < 0.7

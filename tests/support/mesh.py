@@ -1,4 +1,4 @@
-"""A stand-in for a service mesh's injection webhook, which heeds Istio's annotation to opt out."""
+"""A fake service mesh injection webhook, which honours Istio's annotation to opt out."""
 
 import base64
 import json

@@ -1,6 +1,6 @@
-"""A stand-in for what OLM does to an operator, on any cluster's API. It resolves only `replaces`.
+"""Simulates what OLM does to an operator, on any cluster's API. It resolves only `replaces`.
 
-The stories of tests/support/loss_stories.py hold it to the real controllers: they run on both.
+The stories of tests/support/loss_stories.py run on this and on the real controllers, to keep them alike.
 """
 
 import json
@@ -41,13 +41,13 @@ class OperatorControllers:
         self.bundles = {}  # by namespace
         self._busy = threading.Lock()
 
-    def tend(self):
-        """Its own writes call it again on the cluster in memory."""
+    def reconcile(self):
+        """One pass. Re-entry is skipped: on the in-memory cluster, its own writes call it again."""
         if self._busy.acquire(blocking=False):
             try:
                 for namespace in list(self.bundles):
                     with suppress(ApiError):  # the next turn tries again
-                        self._carry_out_plans(namespace)
+                        self._execute_plans(namespace)
                         self._install_csvs(namespace)
                         self._resolve(namespace)
             finally:
@@ -59,7 +59,7 @@ class OperatorControllers:
 
         def loop():
             while not stop.wait(0.1):
-                self.tend()
+                self.reconcile()
 
         (thread := threading.Thread(target=loop)).start()
         try:
@@ -68,7 +68,7 @@ class OperatorControllers:
             stop.set()
             thread.join()
 
-    def _report(self, obj, **status):
+    def _set_status(self, obj, **status):
         if any(map_at(obj, "status").get(key) != value for key, value in status.items()):
             unchanged = {"resourceVersion": obj["metadata"]["resourceVersion"]}
             self._catalog.patch(Ref.of(obj), {"metadata": unchanged, "status": status}, "status")
@@ -91,14 +91,14 @@ class OperatorControllers:
             if wanted:
                 plan = {"name": self._plan(subscription, wanted[0]), "namespace": namespace}
                 status |= {"currentCSV": wanted[0].name, "installPlanRef": plan, "state": "UpgradePending"}
-            self._report(subscription, **status)
+            self._set_status(subscription, **status)
 
     def _plan(self, subscription, bundle):
         namespace, source = Ref.of(subscription).namespace, subscription["spec"]["source"]
         package = {"packageName": bundle.package, "version": bundle.csv["spec"]["version"]}
-        marks = {_PROPERTIES: json.dumps({"properties": [{"type": "olm.package", "value": package}]})}
+        annotations = {_PROPERTIES: json.dumps({"properties": [{"type": "olm.package", "value": package}]})}
         csv = bundle.csv | {
-            "metadata": {"name": bundle.name, "annotations": annotations_of(bundle.csv) | marks}
+            "metadata": {"name": bundle.name, "annotations": annotations_of(bundle.csv) | annotations}
         }
         steps = [
             {
@@ -117,20 +117,20 @@ class OperatorControllers:
         name = f"install-{subscription['metadata']['resourceVersion']}"
         metadata = {"ownerReferences": [owner_reference(subscription)]}
         plan = self._catalog.create(make(INSTALL_PLAN, name, namespace, metadata=metadata, spec=spec))
-        self._report(plan, phase="RequiresApproval", catalogSources=[source], plan=steps)
+        self._set_status(plan, phase="RequiresApproval", catalogSources=[source], plan=steps)
         return name
 
-    def _carry_out_plans(self, namespace):
+    def _execute_plans(self, namespace):
         for plan in self._catalog.items(INSTALL_PLAN, namespace):
             if plan["spec"]["approved"] and dig(plan, "status", "phase") == "RequiresApproval":
                 first, *others = (json.loads(step["resource"]["manifest"]) for step in plan["status"]["plan"])
                 csv = self._write(self._catalog, first, namespace, None)
                 for obj in others:
                     self._write(self._catalog, obj, namespace, csv)
-                self._report(plan, phase="Complete")
+                self._set_status(plan, phase="Complete")
 
     def _write(self, api, obj, namespace, csv):
-        """Whole, as OLM does. Only an account keeps its earlier owners."""
+        """Creates or replaces the whole object, as OLM does. Only a ServiceAccount keeps its owners."""
         is_rbac = Ref.of(obj).group == kinds.ROLE.group
         obj = obj | {"apiVersion": kinds.ROLE.api_version} if is_rbac else obj
         ref = api.kind_of(Ref.of(obj)).ref(name_of(obj), namespace)
@@ -150,13 +150,13 @@ class OperatorControllers:
         replaced = {dig(csv, "spec", "replaces") for csv in csvs.values()}
         for name, csv in list(csvs.items()):
             if name in replaced:
-                self._report(csv, phase="Replacing")
+                self._set_status(csv, phase="Replacing")
             elif self._runs(csv, namespace):
                 if csvs.pop(old := dig(csv, "spec", "replaces"), None):
                     self._olm.delete(CSV.ref(old, namespace))
-                self._report(csv, phase="Succeeded")
+                self._set_status(csv, phase="Succeeded")
             else:
-                self._report(csv, phase="Installing")
+                self._set_status(csv, phase="Installing")
         for role in self._olm.items(kinds.CLUSTER_ROLE, labels=f"olm.owner.namespace={namespace}"):
             if labels_of(role)["olm.owner"] not in csvs:
                 self._olm.delete(Ref.of(role))

@@ -22,7 +22,7 @@ def make(kind, name, namespace="", labels=None, metadata=None, **fields):
 
 
 def frozen(kind, name, namespace="", labels=None, **fields):
-    """The stand-ins leave it as the test arranges it."""
+    """An object that the simulated controllers leave as the test arranges it."""
     return make(kind, name, namespace, {FROZEN: "true", **(labels or {})}, **fields)
 
 
@@ -87,7 +87,7 @@ def rolled_out(deployment):
     return deployment | {"status": {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}}
 
 
-def complaint(kind, reason, message):
+def true_condition(kind, reason, message):
     return {"type": kind, "status": "True", "reason": reason, "message": message}
 
 
@@ -106,15 +106,15 @@ class Operator:
     def plan_name(self):
         return f"install-{self.name}"
 
-    def subscription(self, *complaints, spec=None, metadata=None, **status):
+    def subscription(self, *conditions, spec=None, metadata=None, **status):
         wanted = {"name": self.name, "channel": "stable", "source": self.catalog, "sourceNamespace": "olm"}
-        status |= {"lastUpdated": LONG_AGO, "conditions": list(complaints)}
+        status |= {"lastUpdated": LONG_AGO, "conditions": list(conditions)}
         fields = {"spec": wanted | (spec or {}), "status": status}
         return make(SUBSCRIPTION, self.name, self.namespace, metadata=metadata, **fields)
 
-    def resolved(self, *complaints, **more):
+    def resolved(self, *conditions, **more):
         plan = {"name": self.plan_name, "namespace": self.namespace}
-        return self.subscription(*complaints, currentCSV=self.csv_name, installPlanRef=plan, **more)
+        return self.subscription(*conditions, currentCSV=self.csv_name, installPlanRef=plan, **more)
 
     def install_plan(self, phase="Complete", approved=True, **status):
         spec = {"approval": "Manual", "approved": approved, "clusterServiceVersionNames": [self.csv_name]}
@@ -147,8 +147,8 @@ class Operator:
     def deployment(self):
         return self.made_by_olm(kinds.DEPLOYMENT, self.name, self.namespace, spec=self.deployment_spec())
 
-    def installed(self, *complaints):
-        subscription = self.resolved(*complaints, installedCSV=self.csv_name, state="AtLatestKnown")
+    def installed(self, *conditions):
+        subscription = self.resolved(*conditions, installedCSV=self.csv_name, state="AtLatestKnown")
         return [subscription, self.install_plan(), self.csv(), self.deployment()]
 
     def awaiting_approval(self):

@@ -26,12 +26,14 @@ class RealCluster(Cluster):
         self.registry, self._operators = registry, source.parent / "operators"
         self.orphaned = set()  # the CSVs for whose sake `doctor --fix` was run
         self.one_run_at_a_time = threading.Lock()
-        self._scene = set()  # the Subscriptions that a test has made, until an `operator` command runs
+        self._test_subscriptions = (
+            set()
+        )  # the Subscriptions that a test has made, until an `operator` command runs
 
     def start(self, *words, **variables):
-        """What an `operator` command leaves behind is the product's to answer for."""
+        """After an `operator` command, `running` repairs no Subscription: a lost status is then a bug."""
         if "operator" in words:
-            self._scene.clear()
+            self._test_subscriptions.clear()
         return super().start(*words, **variables)
 
     def published(self, package, version):
@@ -76,7 +78,9 @@ class RealCluster(Cluster):
     def subscribe(self, package, namespace="operators", *, starting=None, approval="Automatic", **more):
         spec = {"name": package, "source": "test", "sourceNamespace": "olm", "installPlanApproval": approval}
         spec |= {"startingCSV": f"{package}.v{starting}"} if starting else {}
-        self._scene.add(Ref.of(self.add(make(SUBSCRIPTION, package, namespace, spec=spec | more))))
+        self._test_subscriptions.add(
+            Ref.of(self.add(make(SUBSCRIPTION, package, namespace, spec=spec | more)))
+        )
         return self
 
     def subscription(self, package, namespace="operators"):
@@ -112,7 +116,7 @@ class RealCluster(Cluster):
                 self.run_doctor_fix(ref)
             return not _has_lost_status(self.get(subscription))
 
-        if subscription in self._scene:
+        if subscription in self._test_subscriptions:
             eventually(is_known, PATIENCE)
         return self.get(ref)
 

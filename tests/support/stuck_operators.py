@@ -8,13 +8,13 @@ from tests.support.operators import (
     LONG_AGO,
     Operator,
     catalog,
-    complaint,
     event,
     group,
     make,
     namespace,
     pod,
     pod_spec,
+    true_condition,
 )
 
 ETCD = Operator("etcd", "team")
@@ -33,7 +33,8 @@ def down_catalog(**pod_state):
 def failed_unpack(owner_uid="any"):
     template = {"spec": pod_spec(_BUNDLE, "pull", restartPolicy="Never")}
     over = [
-        complaint(kind, "DeadlineExceeded", "Job was active too long") for kind in ("FailureTarget", "Failed")
+        true_condition(kind, "DeadlineExceeded", "Job was active too long")
+        for kind in ("FailureTarget", "Failed")
     ]
     owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": UNPACK_JOB.name, "uid": owner_uid}
     fields = {"spec": {"template": template}, "status": {"conditions": over, "startTime": LONG_AGO}}
@@ -65,7 +66,7 @@ _LOOKUP = {
     "identifier": ETCD.csv_name,
     "replaces": "",
     "catalogSourceRef": {"name": ETCD.catalog, "namespace": "olm"},
-    "conditions": [complaint("BundleLookupFailed", "DeadlineExceeded", "Job was active too long")],
+    "conditions": [true_condition("BundleLookupFailed", "DeadlineExceeded", "Job was active too long")],
 }
 CASES = {
     "probe": Case(
@@ -84,7 +85,7 @@ CASES = {
         *("unpack-failed", UNPACK_JOB.name, ("pull access denied", _BUNDLE)),
     ),
     "no rule": Case(
-        [ETCD.subscription(complaint("Unheard", "OfBefore", "the moon is in the wrong phase"))],
+        [ETCD.subscription(true_condition("Unheard", "OfBefore", "the moon is in the wrong phase"))],
         *("subscription-condition", "etcd", ("no rule knows why", "the moon is in the wrong phase")),
     ),
 }
@@ -92,7 +93,7 @@ CASES = {
 BYSTANDERS = [
     *(namespace("team"), group("team"), catalog("fine"), pod("fine-x", "olm", {"olm.catalogSource": "fine"})),
     *Operator("vault", "team").installed(
-        complaint("InstallPlanMissing", "ReferencedInstallPlanNotFound", "")
+        true_condition("InstallPlanMissing", "ReferencedInstallPlanNotFound", "")
     ),
     Operator("shared", "team").copied_csv(),
 ]

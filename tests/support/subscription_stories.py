@@ -1,4 +1,4 @@
-"""Whose a Subscription is, and which approval it is left with. Up to its `yield`, a story only prepares."""
+"""Who manages a Subscription, and which approval it is left with. A story prepares up to its `yield`."""
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import annotations_of
@@ -78,7 +78,7 @@ def gone_back(teams, folder):
 
 
 def chosen_anew(teams, folder):
-    """Who makes a held Subscription Automatic, and later Manual, means it."""
+    """A user who sets a held Subscription to Automatic, and later to Manual, has chosen Manual."""
     team = automatic(teams("anew", *series("anew", *VERSIONS)))
     yield
     assert "stays at 1.1.0" in team.run("upgrade", "--to=1.1.0").finding("left-manual")["message"]
@@ -89,7 +89,7 @@ def chosen_anew(teams, folder):
 
 
 def owned(teams, folder):
-    """A controller has a say only in edits of its Subscription; an OperatorPolicy in approvals too."""
+    """An owning controller blocks only edits of its Subscription; an OperatorPolicy blocks approvals too."""
     team = teams("owned", *series("owned", *VERSIONS))
     yield
 

@@ -1,4 +1,4 @@
-"""One operator in a namespace of its name, on OLM's real controllers or on their stand-in."""
+"""One operator in a namespace of its own, on OLM's real controllers or on simulated ones."""
 
 import os
 import re
@@ -31,9 +31,9 @@ class Team:
         words = ("operator", verb, self.package, f"-n={self.name}", *words)
         return self.cluster.report(*words, expect=expect, **settings)
 
-    def eventually(self, look):
-        """In memory nothing happens but in answer to a write."""
-        return eventually(look, 0 if self.is_in_memory else _PATIENCE)
+    def eventually(self, condition):
+        """Does not wait in memory, where things happen only in answer to a write."""
+        return eventually(condition, 0 if self.is_in_memory else _PATIENCE)
 
     def ref(self, kind, name=None):
         return kind.ref(name or self.package, self.name)
@@ -46,7 +46,7 @@ class Team:
         return {csv["spec"]["version"]: dig(csv, "status", "phase") for csv in csvs}
 
     def own(self, kind, name, *owners, **fields):
-        """Makes an object of the user's, which belongs to these."""
+        """Creates an object of the user's, with ownerReferences to `owners`."""
         claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
         fields = {"spec": claim} if kind == kinds.VOLUME_CLAIM else fields
         metadata = {"ownerReferences": [owner_reference(self.api.get(each)) for each in owners]}
@@ -54,7 +54,7 @@ class Team:
         return self.api.create(obj)
 
     def survivors(self, *objects):
-        """Once the garbage collector has dealt with all that was deleted so far."""
+        """Those of `objects` that exist once the garbage collector has caught up."""
         for _ in range(0 if self.is_in_memory else 3):  # it takes one level of owners at a time
             name = f"sign-{time.monotonic_ns()}"
             owner = Ref.of(self.own(kinds.CONFIG_MAP, name))
@@ -69,18 +69,21 @@ class Team:
         ]
 
     def waiting_plan(self):
-        def look():
+        def condition():
             name = dig(self.api.get(self.ref(SUBSCRIPTION)), "status", "installPlanRef", "name")
             plan = name and self.api.get(self.ref(INSTALL_PLAN, name))
             return (
                 dig(plan, "status", "phase") == "RequiresApproval" and not plan["spec"]["approved"] and plan
             )
 
-        return self.eventually(look)
+        return self.eventually(condition)
 
 
-def play(subtests, chosen, *arguments):
-    """Up to its `yield` a story only prepares, and all do that at once. A cluster has one run at a time."""
+def run_stories(subtests, chosen, *arguments):
+    """Prepares all stories in parallel, up to their `yield`, then runs them one at a time.
+
+    A cluster has only one run at a time.
+    """
     wanted = os.environ.get("CASE", "")
     stories = {each.__name__: each(*arguments) for each in chosen if re.search(wanted, each.__name__)}
     with ThreadPoolExecutor() as threads:
@@ -107,8 +110,8 @@ def real_teams(real):
 
 
 @contextmanager
-def stand_in_teams(cluster, folder):
-    """The same, in memory or on a real API server."""
+def simulated_teams(cluster, folder):
+    """Like `real_teams`, with simulated controllers, in memory or on a real API server."""
     is_in_memory = isinstance(cluster.install("v0.31.0"), MemoryCluster)
     controllers = OperatorControllers(cluster.api_of if is_in_memory else cluster.plane.api)
 
@@ -130,7 +133,7 @@ def stand_in_teams(cluster, folder):
 
     if is_in_memory:
         others = cluster.store.controllers
-        cluster.store.controllers = lambda: (others(), controllers.tend())
+        cluster.store.controllers = lambda: (others(), controllers.reconcile())
         yield team
     else:
         with controllers.in_the_background():

@@ -11,6 +11,7 @@ from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defining
 from kubectl_olm.kube.finding import Finding, Severity, error, kubectl, warning
+from kubectl_olm.kube.health.pods import is_finished
 from kubectl_olm.kube.objects import (
     Obj,
     containers,
@@ -169,8 +170,8 @@ def _is_left_running(pod: Obj, ours: dict[Ref, Obj]) -> bool:
     is_recreated = (
         catalog is not None and dig(catalog, "spec", "grpcPodConfig", "securityContextConfig") != "legacy"
     )
-    is_finished = dig(pod, "status", "phase") in ("Succeeded", "Failed") or is_deleting(pod)
-    return not (is_finished or is_recreated or any(selects(selector, labels) for selector in selectors))
+    is_replaced = is_recreated or any(selects(selector, labels) for selector in selectors)
+    return not (is_finished(pod) or is_deleting(pod) or is_replaced)
 
 
 def _network_policies(given: PreflightInput) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from kubectl_olm.engine.history.run import Run, State
 from kubectl_olm.olm.kinds import PACKAGES_API
 from kubectl_olm.olm.versions.release import known_facts
 from tests.support.cluster import SERVER_CSV
-from tests.support.operators import Operator, catalog, complaint, group, namespace, rolled_out
+from tests.support.operators import Operator, catalog, group, namespace, rolled_out, true_condition
 from tests.support.proxy import Faults
 from tests.support.snapshots import installed, olm_with
 from tests.support.stuck_operators import BYSTANDERS, CASES, ETCD, UNPACK_JOB, failed_unpack
@@ -51,7 +51,7 @@ def test_a_job_that_only_looks_like_an_unpack_job_is_not_blamed():
     job, _ = failed_unpack()
     renamed = job | {"metadata": job["metadata"] | {"name": "backup"}}
     unowned = job | {"metadata": {"name": UNPACK_JOB.name, "namespace": "olm"}}
-    failed = ETCD.subscription(complaint("BundleUnpackFailed", "BundleUnpackFailed", "failed"))
+    failed = ETCD.subscription(true_condition("BundleUnpackFailed", "BundleUnpackFailed", "failed"))
     assert [each["code"] for each in findings(failed, job)] == ["unpack-failed"]
     assert [each["code"] for each in findings(failed, renamed, unowned)] == ["unpack-waiting"]
 

@@ -9,7 +9,7 @@ from tests.engine.running.test_permissions import CHANGE, READ
 from tests.support.access import grant
 from tests.support.advice import paste
 from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR, SERVER, SERVER_CSV, eventually
-from tests.support.custom_releases import beside, edited
+from tests.support.custom_releases import copy_releases, edited
 from tests.support.operators import make, namespace
 
 ROLE = kinds.CLUSTER_ROLE.ref("system:controller:operator-lifecycle-manager")
@@ -60,7 +60,7 @@ def owners_after_collection(cluster, refs):
 
 def test_an_upgrade_and_its_rollback_spare_what_the_pruned_objects_own(small, tmp_path):
     without_catalog = edited(small.source, "v0.46.0", tmp_path, lambda objects: objects.pop(DEFAULT_CATALOG))
-    small.source = beside(without_catalog, small.source, "v0.18.3")
+    small.source = copy_releases(without_catalog, small.source, "v0.18.3")
     small.install("v0.18.3").add(namespace("team"))
     of_csv, of_catalog = hang(small, "csv", "olm", SERVER_CSV), hang(small, "catalog", "olm", DEFAULT_CATALOG)
     assert named(small.report("plan", "v0.46.0"), "kept") == set(of_catalog)

@@ -1,7 +1,7 @@
 from tests.support import judge
 from tests.support.access import READ, forbid, grant, rule
 from tests.support.cluster import OLM_OPERATOR
-from tests.support.custom_releases import beside, container_of, edited
+from tests.support.custom_releases import container_of, copy_releases, edited
 
 NEW_IMAGE = "object.spec.template.spec.containers[0].image.endsWith('v0.31.0')"
 TRY_NEW_IMAGE = ("set", "image", "-n", "olm", "deployment/olm-operator", "olm-operator=olm:v0.31.0")
@@ -35,7 +35,7 @@ def test_it_fails_where_validation_would(small, tmp_path):
     def spoil(objects):
         container_of(objects[OLM_OPERATOR])["ports"][0]["containerPort"] = 99999
 
-    small.source = beside(edited(small.source, "v0.31.0", tmp_path, spoil), small.source, "v0.25.0")
+    small.source = copy_releases(edited(small.source, "v0.31.0", tmp_path, spoil), small.source, "v0.25.0")
     refusal = small.install("v0.25.0").report("upgrade", "v0.31.0", "--dry-run", expect=1)
     assert "containerPort" in refusal.finding("dry-run-refused")["message"]
 

@@ -2,7 +2,7 @@ import pytest
 
 from kubectl_olm.kube import kinds
 from tests.support import judge
-from tests.support.access import forbid, lift
+from tests.support.access import forbid, stop_forbidding
 from tests.support.cluster import writes
 from tests.support.operators import Operator
 
@@ -75,7 +75,7 @@ def test_a_failed_rollback_says_where_things_stand(small, before):
     small.behaviour.crashing.add("v0.31.0")
     assert "kubectl olm rollback" in small.report(*UPGRADE, expect=1).finding("rollback-failed")["fix"]
     assert small.states() == ["failed"]
-    lift(small, probe)
+    stop_forbidding(small, probe)
     small.from_elsewhere("rollback", "--yes")
     assert_rolled_back(small, before)
 

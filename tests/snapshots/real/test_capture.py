@@ -7,7 +7,7 @@ import pytest
 from tests.support.bundles import series
 from tests.support.cluster import OLM_OPERATOR, eventually
 from tests.support.environment import SCRIPTS
-from tests.support.operating import add_resource
+from tests.support.operator_commands import add_resource
 
 
 def with_an_operator(real, tag):

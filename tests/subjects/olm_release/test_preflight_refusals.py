@@ -10,7 +10,7 @@ from kubectl_olm.olm.kinds import CATALOG, OPENSHIFT_NAMESPACE, SUBSCRIPTION
 from kubectl_olm.olm.properties import PROPERTIES
 from tests.support import judge
 from tests.support.cluster import OLM_OPERATOR
-from tests.support.custom_releases import beside, edited, in_namespace
+from tests.support.custom_releases import copy_releases, edited, in_namespace
 from tests.support.operators import Operator, frozen, make, namespace, package, pod_spec
 
 
@@ -102,7 +102,7 @@ def narrowed(cluster, folder, edit):
         edit(objects[kinds.CRD.ref(CATALOG.resource)]["spec"])
 
     newer = edited(cluster.source, "v0.31.0", folder, edit_catalog_crd)
-    return {"KUBECTL_OLM_SOURCE": beside(newer, cluster.source, "v0.28.0")}
+    return {"KUBECTL_OLM_SOURCE": copy_releases(newer, cluster.source, "v0.28.0")}
 
 
 def fields_of(crd_spec):

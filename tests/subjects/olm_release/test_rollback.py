@@ -5,7 +5,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
 from tests.support import judge
 from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR
-from tests.support.custom_releases import beside, container_of, edited
+from tests.support.custom_releases import container_of, copy_releases, edited
 from tests.support.environment import ROOT
 from tests.support.operators import Operator, crd, make
 
@@ -65,7 +65,7 @@ def test_it_stops_where_it_would_leave_operators_with_no_olm(small):
 def test_a_crd_that_the_run_made_stays_while_it_holds_somebody_elses_objects(small, tmp_path):
     _, unused, hidden = crds = [crd(kind, "operators.coreos.com") for kind in ("Used", "Unused", "Hidden")]
     newer = edited(small.source, "v0.31.0", tmp_path, lambda all: all.update({Ref.of(x): x for x in crds}))
-    small.source = beside(newer, small.source, "v0.28.0")
+    small.source = copy_releases(newer, small.source, "v0.28.0")
     small.install("v0.28.0").olm("upgrade", "v0.31.0", "--yes")
     theirs = Ref.of(
         small.add(make(kinds.Kind("operators.coreos.com/v1", "Used", "useds"), "mine", "default"))

@@ -7,7 +7,7 @@ from kubectl_olm.manifests.normalize import content_hash
 from kubectl_olm.olm.addon import OLM
 from tests.support import judge
 from tests.support.cluster import DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV
-from tests.support.custom_releases import beside
+from tests.support.custom_releases import copy_releases
 from tests.support.environment import ROOT
 
 
@@ -39,7 +39,7 @@ def test_it_says_what_has_changed_since(small, tmp_path):
 
     assert "another cluster" in refusal(saved | {"cluster": saved["cluster"] | {"id": "other"}})["message"]
     assert saved["steps"][-1]["id"] in refusal(saved | {"steps": saved["steps"][:-1]})["message"]
-    other_files = beside(tmp_path, small.source, "v0.25.0", "v0.31.0")
+    other_files = copy_releases(tmp_path, small.source, "v0.25.0", "v0.31.0")
     with (other_files / "v0.31.0/olm.yaml").open("a") as release:
         release.write("# changed\n")
     assert "olm.yaml has another checksum" in refusal(KUBECTL_OLM_SOURCE=other_files)["message"]

@@ -7,7 +7,7 @@ from kubectl_olm.olm.locate import CONTROLLER_LABELS
 from tests.support import judge
 from tests.support.advice import follow
 from tests.support.cluster import CATALOG_OPERATOR, OLM_OPERATOR, SERVER_CSV, writes
-from tests.support.custom_releases import beside, container_of, edited
+from tests.support.custom_releases import container_of, copy_releases, edited
 from tests.support.examples import assert_example_is_current
 from tests.support.operators import Operator, catalog, make
 
@@ -110,7 +110,9 @@ def test_what_the_target_drops_goes_and_a_rollback_brings_it_back(small, tmp_pat
         container_of(objects[CATALOG_OPERATOR])["args"].append("--retired")
         objects[SERVER_CSV]["metadata"]["labels"]["retired"] = "yes"
 
-    small.source = beside(edited(small.source, "v0.28.0", tmp_path, older_release), small.source, "v0.31.0")
+    small.source = copy_releases(
+        edited(small.source, "v0.28.0", tmp_path, older_release), small.source, "v0.31.0"
+    )
     before = judge.state(small.install("v0.28.0", "server-side"), "v0.28.0")
     small.olm("upgrade", "v0.31.0", "--yes")
     judge.assert_fresh(small, "v0.31.0", after="v0.28.0")
@@ -121,7 +123,7 @@ def test_what_the_target_drops_goes_and_a_rollback_brings_it_back(small, tmp_pat
 
 def test_a_release_newer_than_the_facts_works(small, tmp_path):
     future = edited(small.source, "v0.46.0", tmp_path, lambda objects: None, as_tag="v0.77.0")
-    small.source = beside(future, small.source, "v0.31.0")
+    small.source = copy_releases(future, small.source, "v0.31.0")
     small.install("v0.31.0").olm("upgrade", "v0.77.0", "--yes")
     judge.assert_fresh(small, "v0.77.0")
     assert small.report("status").json["version"] == "v0.77.0"

@@ -18,12 +18,12 @@ from tests.support.loss_stories import (
 from tests.support.memory.cluster import MemoryCluster
 from tests.support.operator_controllers import owner_reference
 from tests.support.proxy import Faults
-from tests.support.teams import stand_in_teams
+from tests.support.teams import simulated_teams
 
 
 @pytest.fixture
 def teams(memory, tmp_path):
-    with stand_in_teams(memory, tmp_path) as make_team:
+    with simulated_teams(memory, tmp_path) as make_team:
         yield make_team
 
 
@@ -34,15 +34,15 @@ def test_in_memory(teams, story):
 
 @pytest.mark.parametrize("story", STORIES)
 def test_on_an_api_server(small, tmp_path, story):
-    with stand_in_teams(small, tmp_path) as teams:
+    with simulated_teams(small, tmp_path) as teams:
         assert len(list(story(teams))) == 1
 
 
 def test_whatever_is_gone_was_named_and_accepted(samples, tmp_path):
     played = []
     for seed in range(int(os.environ.get("STORIES", "6"))):
-        with stand_in_teams(MemoryCluster(samples), tmp_path) as teams:
-            played.append(RandomStory(teams, seed).play())
+        with simulated_teams(MemoryCluster(samples), tmp_path) as teams:
+            played.append(RandomStory(teams, seed).run())
     assert sum(each.lost for each in played) and sum(each.spared for each in played)
 
 

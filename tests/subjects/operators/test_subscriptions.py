@@ -15,12 +15,12 @@ from tests.support.cluster import CATALOG_OPERATOR
 from tests.support.operators import Operator, make, namespace
 from tests.support.proxy import Faults
 from tests.support.subscription_stories import STORIES, VERSIONS, automatic, edit, listed
-from tests.support.teams import stand_in_teams
+from tests.support.teams import simulated_teams
 
 
 @pytest.fixture
 def teams(memory, tmp_path):
-    with stand_in_teams(memory, tmp_path) as make_team:
+    with simulated_teams(memory, tmp_path) as make_team:
         yield make_team
 
 
@@ -130,7 +130,7 @@ def damage(cluster, run):
 
 
 def test_a_damaged_checkpoint_stops_only_its_own_run(small, tmp_path):
-    with stand_in_teams(small, tmp_path) as teams:
+    with simulated_teams(small, tmp_path) as teams:
         sound, broken = (teams(name, *series(name, "1.0.0", "1.1.0")) for name in ("sound", "broken"))
         interrupt(sound)
         interrupt(broken)
@@ -194,7 +194,7 @@ def test_a_migration_ends_though_tokens_expire(small, tmp_path):
         return edit_crd
 
     first, second, third = series("etcd", "1.0.0", "1.1.0", "1.2.0")
-    with stand_in_teams(small, tmp_path) as teams:
+    with simulated_teams(small, tmp_path) as teams:
         team = teams("etcd", first, second.edited(storing("v1", "v2")), third.edited(storing("v2")))
         kind = kinds.Kind("example.com/v1", "Etcd", "etcds")
         made = [team.own(kind, f"mine-{number}", spec={}) for number in range(PAGE_SIZE + 1)]

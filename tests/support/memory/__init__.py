@@ -1,1 +1,1 @@
-"""A cluster in memory, for the engine's fast tests. tests/contract holds it to a real API server."""
+"""A cluster in memory, for the engine's fast tests. tests/contract compares it with a real API server."""

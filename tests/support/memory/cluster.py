@@ -19,12 +19,12 @@ from tests.support.cluster import Result
 from tests.support.interrupting import Writes
 from tests.support.memory.api import MemoryApi
 from tests.support.memory.clock import KilledError
-from tests.support.memory.controllers import tend
+from tests.support.memory.controllers import reconcile
 from tests.support.memory.store import Store
 from tests.support.operators import namespace
 
 
-class _InTurn(Executor):
+class _SerialExecutor(Executor):
     def __init__(self, *settings):
         """A seed then gives the same order of writes every time."""
 
@@ -43,13 +43,15 @@ class _Killer(Writes):
         self._write = write
 
     def at(self, name, moment):
-        is_it = name.endswith(self._write) if isinstance(self._write, str) else len(self.names) == self._write
-        if is_it and moment == "after":
+        is_due = (
+            name.endswith(self._write) if isinstance(self._write, str) else len(self.names) == self._write
+        )
+        if is_due and moment == "after":
             self.killed.set()
             raise KilledError
 
 
-class _Remembering(Source):
+class _CachedSource(Source):
     load = cache(Source.load)
 
 
@@ -58,7 +60,7 @@ class MemoryCluster:
 
     def __init__(self, source):
         self.source, self.store, self.behaviour = source, Store(), Behaviour()
-        self.store.controllers = lambda: tend(self.store, self.behaviour.crashing)
+        self.store.controllers = lambda: reconcile(self.store, self.behaviour.crashing)
         self.api = MemoryApi(self.store, "test")
         self.add(namespace("default"), namespace("kube-system"))
 
@@ -89,8 +91,8 @@ class MemoryCluster:
             faults.killed = api.killed
         with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
             patch.setattr(Session, "cluster", api)
-            patch.setattr(Session, "source", _Remembering(str(self.source)))
-            patch.setattr(executor, "ThreadPoolExecutor", _InTurn)
+            patch.setattr(Session, "source", _CachedSource(str(self.source)))
+            patch.setattr(executor, "ThreadPoolExecutor", _SerialExecutor)
             result = Result(run(list(words)), out.getvalue(), err.getvalue())
         assert expect in (None, result.code), result.err
         return result
@@ -99,7 +101,7 @@ class MemoryCluster:
         return self.olm(*words, "-o", "json", **settings)
 
     def kill(self, words, write):
-        """After the write of that name, or of that number. Says whether the command got that far."""
+        """Kills the command after the write of that name or number, and says whether it got that far."""
         try:
             self.olm(*words, expect=None, faults=_Killer(write))
         except KilledError:

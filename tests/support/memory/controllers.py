@@ -9,8 +9,8 @@ from tests.support.cluster import SERVER, SERVER_CSV
 from tests.support.operators import make
 
 
-def tend(store, crashing):
-    def report(obj, **status):
+def reconcile(store, crashing):
+    def set_status(obj, **status):
         if obj.get("status") != status:
             store.save(obj | {"status": status})
 
@@ -40,7 +40,7 @@ def tend(store, crashing):
             )
             store.save(store.update(made, "kube-controller-manager"))
         ready = 0 if crashes(template["spec"]) else wanted
-        report(deployment, replicas=wanted, updatedReplicas=wanted, availableReplicas=ready)
+        set_status(deployment, replicas=wanted, updatedReplicas=wanted, availableReplicas=ready)
 
     def install(csv):
         wanted = simulated_olm.packageserver_deployment(csv)
@@ -55,16 +55,16 @@ def tend(store, crashing):
         if PACKAGES_API not in store.objects:
             store.save(store.update(service, "olm"))
         roll(store.objects[SERVER])
-        report(csv, phase="Succeeded" if runs(PACKAGESERVER) else "Installing")
+        set_status(csv, phase="Succeeded" if runs(PACKAGESERVER) else "Installing")
 
     for crd in store.all(kinds.CRD):
-        report(crd, conditions=[{"type": "Established", "status": "True"}])
+        set_status(crd, conditions=[{"type": "Established", "status": "True"}])
     for deployment in store.all(kinds.DEPLOYMENT):
         roll(deployment)
     if runs("olm-operator") and SERVER_CSV in store.objects:
         install(store.objects[SERVER_CSV])
     for service in store.all(kinds.API_SERVICE):
-        report(
+        set_status(
             service,
             conditions=[
                 {
@@ -74,9 +74,9 @@ def tend(store, crashing):
             ],
         )
     for catalog in store.all(CATALOG) if runs("catalog-operator") else ():
-        report(catalog, connectionState={"lastObservedState": "READY"})
+        set_status(catalog, connectionState={"lastObservedState": "READY"})
     for pod in store.all(kinds.POD):
         is_up = not crashes(pod["spec"])
         state = {"name": pod["spec"]["containers"][0]["name"], "ready": is_up, "imageID": "pulled"}
         state |= {} if is_up else {"restartCount": 3, "lastState": {"terminated": {"exitCode": 2}}}
-        report(pod, conditions=[{"type": "Ready", "status": str(is_up)}], containerStatuses=[state])
+        set_status(pod, conditions=[{"type": "Ready", "status": str(is_up)}], containerStatuses=[state])

@@ -1,4 +1,4 @@
-"""managedFields, with every list as one value."""
+"""Simulates managedFields, with every list as one atomic value."""
 
 from functools import reduce
 
@@ -17,10 +17,12 @@ def leaves(obj):
         elif value is not None:
             yield path, value
 
-    marks = {key: value for key in ("labels", "annotations") if (value := map_at(obj, "metadata", key))}
-    marks |= {key: value for key in ("ownerReferences",) if (value := dig(obj, "metadata", key))}
+    metadata = {key: value for key in ("labels", "annotations") if (value := map_at(obj, "metadata", key))}
+    metadata |= {key: value for key in ("ownerReferences",) if (value := dig(obj, "metadata", key))}
     own = {key: value for key, value in obj.items() if key not in {*_UNOWNED, "metadata"}}
-    return {path: value for path, value in walk(own | ({"metadata": marks} if marks else {}), ()) if path}
+    return {
+        path: value for path, value in walk(own | ({"metadata": metadata} if metadata else {}), ()) if path
+    }
 
 
 def owners_in(entries):
@@ -46,7 +48,7 @@ def entries_of(owners, api_version):
     ]
 
 
-def changed_hands(owners, old, new):
+def release_changed_fields(owners, old, new):
     """Takes every changed or removed field from its owners, and returns the changed ones."""
     before, after = leaves(old), leaves(new)
     changed = {path for path, value in after.items() if before.get(path) != value}

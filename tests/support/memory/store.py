@@ -11,7 +11,7 @@ from kubectl_olm.kube.objects import dig, field_entries, finalizers_of, is_delet
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import OLM_GROUP
 from tests.support.memory.clock import SkippingClock
-from tests.support.memory.fields import changed_hands, entries_of, leaves, merged, owners_in, without
+from tests.support.memory.fields import entries_of, leaves, merged, owners_in, release_changed_fields, without
 
 
 def _pruned(value, schema):
@@ -44,9 +44,9 @@ class Store:
     def update(self, obj, manager):
         old = self.objects.get(Ref.of(obj), {})
         owners = owners_in(field_entries(obj) or field_entries(old))
-        changed = changed_hands(owners, old, obj)
+        changed = release_changed_fields(owners, old, obj)
         owners.setdefault((manager, "Update"), set()).update(changed)
-        return self._stamped(obj, owners)
+        return self._with_server_metadata(obj, owners)
 
     def apply(self, config, manager):
         old = self.objects.get(Ref.of(config), {})
@@ -55,8 +55,8 @@ class Store:
         for path in dropped - {path for paths in owners.values() for path in paths}:
             obj = without(obj, path, config) if dig(config, *path) is None else obj
         obj = merged(obj, config)
-        changed_hands(owners, old, obj)
-        return self._stamped(obj, owners | {(manager, "Apply"): wanted})
+        release_changed_fields(owners, old, obj)
+        return self._with_server_metadata(obj, owners | {(manager, "Apply"): wanted})
 
     def save(self, obj):
         ref = Ref.of(obj)
@@ -66,7 +66,9 @@ class Store:
         if is_deleting(obj) and not finalizers_of(obj):
             self.delete(ref)
         elif kinds.CRD.matches(ref):
-            self.objects |= {Ref.of(each): self._fitted(each) for each in self.all(defined_kind(obj))}
+            self.objects |= {
+                Ref.of(each): self._pruned_by_schema(each) for each in self.all(defined_kind(obj))
+            }
         return obj
 
     def delete(self, ref, orphan=False):
@@ -87,7 +89,7 @@ class Store:
             elif rest != owners:
                 self.delete(other)
 
-    def _stamped(self, obj, owners):
+    def _with_server_metadata(self, obj, owners):
         ref = Ref.of(obj)
         old, version = self.objects.get(ref), dig(obj, "metadata", "resourceVersion")
         if old and version not in (None, old["metadata"]["resourceVersion"]):
@@ -102,9 +104,9 @@ class Store:
             "managedFields": entries_of(owners, obj["apiVersion"]) or None,
         }
         metadata |= {key: None for key in ("labels", "annotations") if not obj["metadata"].get(key)}
-        return self._fitted(merged(obj, {"metadata": metadata}))
+        return self._pruned_by_schema(merged(obj, {"metadata": metadata}))
 
-    def _fitted(self, obj):
+    def _pruned_by_schema(self, obj):
         crd = self.crd_of(Ref.of(obj))
         envelope = {key: obj[key] for key in ("apiVersion", "kind", "metadata")}
         return (

@@ -12,7 +12,7 @@ from kubectl_olm.kube.finding import errors
 from kubectl_olm.kube.objects import is_deleting, is_true, owners_of, uid_of
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.olm.kinds import CATALOG, CSV, OPERATOR_GROUP, SUBSCRIPTION
-from tests.support.advice import commands_in, looks_in, paste
+from tests.support.advice import commands_in, inspection_commands_in, paste
 from tests.support.bundles import bundle
 from tests.support.cluster import eventually
 from tests.support.operators import make
@@ -138,7 +138,7 @@ class Team:
         expected = Expected(code, severity, list(words))
         report, findings = self._await(expected.is_met_by, code, after, meanwhile)
         expected.assert_said_by(findings[0])
-        for command in looks_in(findings[0].fix):
+        for command in inspection_commands_in(findings[0].fix):
             paste(self.cluster, command.removesuffix(" --previous"))
         self._seen.append((report.snapshot, expected, findings[0], []))
         return findings[0]

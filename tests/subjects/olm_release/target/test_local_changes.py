@@ -5,7 +5,7 @@ import pytest
 from kubectl_olm.kube import kinds
 from tests.support import judge
 from tests.support.cluster import CATALOG_OPERATOR, DEFAULT_CATALOG, OLM_OPERATOR, SERVER_CSV
-from tests.support.custom_releases import beside, container_of, edited, in_namespace, on_mirror, pod_of
+from tests.support.custom_releases import container_of, copy_releases, edited, in_namespace, on_mirror, pod_of
 
 PROXY = {"name": "HTTPS_PROXY", "value": "http://admin:hunter2@proxy.example:3128"}
 SCHEDULING = {
@@ -91,7 +91,9 @@ def test_a_conflict_shows_three_values_and_needs_a_choice(small, tmp_path, choic
     def more_memory(objects):
         container_of(objects[OLM_OPERATOR])["resources"]["requests"]["memory"] = "160Mi"
 
-    small.source = beside(edited(small.source, "v0.31.0", tmp_path, more_memory), small.source, "v0.28.0")
+    small.source = copy_releases(
+        edited(small.source, "v0.31.0", tmp_path, more_memory), small.source, "v0.28.0"
+    )
     small.install("v0.28.0").kubectl(
         "set", "resources", "-n=olm", "deploy/olm-operator", "--requests=memory=500Mi"
     )
@@ -128,7 +130,7 @@ def test_without_the_installed_release_a_built_in_value_is_not_replaced_unasked(
     cluster.install("v0.25.0", source=edited(cluster.source, "v0.25.0", tmp_path / "own", more_memory))
     cluster.kubectl("set", "env", "-n=olm", "deploy/olm-operator", "MINE=1")
     cluster.settle()
-    cluster.source = beside(tmp_path / "only-new", cluster.source, "v0.31.0")
+    cluster.source = copy_releases(tmp_path / "only-new", cluster.source, "v0.31.0")
     with cluster.writing_nothing():
         refusal = cluster.report("upgrade", "v0.31.0", "--yes", expect=1)
     assert refusal.codes("error") == ["edit-overwritten"]
@@ -148,7 +150,7 @@ def test_without_the_installed_release_a_built_in_value_is_not_replaced_unasked(
 
 @pytest.mark.real_releases
 def test_without_the_installed_release_a_renumbered_port_is_not_kept_twice(cluster, tmp_path):
-    only_new = beside(tmp_path, cluster.source, "v0.46.0")
+    only_new = copy_releases(tmp_path, cluster.source, "v0.46.0")
     cluster.install("v0.18.3").olm("upgrade", "v0.46.0", "--dry-run", KUBECTL_OLM_SOURCE=only_new)
 
 
@@ -182,7 +184,7 @@ def test_a_chart_install_of_no_known_version_can_be_taken_over(small, tmp_path):
 
 def test_an_edit_that_cannot_be_carried_over_is_accepted_first(either, tmp_path):
     without_catalog = edited(either.source, "v0.31.0", tmp_path, lambda objects: objects.pop(DEFAULT_CATALOG))
-    either.source = beside(without_catalog, either.source, "v0.28.0")
+    either.source = copy_releases(without_catalog, either.source, "v0.28.0")
     crd = kinds.CRD.ref("subscriptions.operators.coreos.com")
     either.install("v0.28.0").api.patch(crd, {"spec": {"names": {"shortNames": ["mine"]}}})
     either.api.patch(DEFAULT_CATALOG, {"spec": {"priority": 7}})

@@ -16,10 +16,10 @@ from kubectl_olm.sandbox.real.programs import RELEASES
 from tests.support.access import forbid
 from tests.support.bundles import bundle, catalog_text, series
 from tests.support.cluster import eventually, finished
-from tests.support.operating import add_resource, assert_runs, hops_of, operator, with_rights
-from tests.support.operators import LONG_AGO, complaint, crd, make
+from tests.support.operator_commands import add_resource, assert_runs, hops_of, operator, with_rbac
+from tests.support.operators import LONG_AGO, crd, make, true_condition
 from tests.support.real_cluster import PATIENCE
-from tests.support.teams import play
+from tests.support.teams import run_stories
 
 TEXT = {"type": "string"}
 
@@ -82,9 +82,9 @@ def automatic(real):
 
 def dropped(real):
     """The catalog loses the old bundle, and the new version gets data of its own."""
-    old = bundle("dropped", fields={"size": TEXT}, webhook=True).edited(with_rights)
+    old = bundle("dropped", fields={"size": TEXT}, webhook=True).edited(with_rbac)
     new = bundle("dropped", "1.1.0", replaces="1.0.0", fields={"size": TEXT, "colour": TEXT}, webhook=True)
-    new = new.edited(with_rights).edited(
+    new = new.edited(with_rbac).edited(
         lambda csv, others: others.extend(
             [crd("Extra", "example.com"), make(kinds.CLUSTER_ROLE, "dropped-extra")]
         )
@@ -154,7 +154,7 @@ def dropped(real):
 
 def failing(real):
     """A version that cannot be pulled, and one that crashes during the soak."""
-    team(real, "failing", *(each.edited(with_rights) for each in series("failing", "1.0.0", "1.1.0")))
+    team(real, "failing", *(each.edited(with_rbac) for each in series("failing", "1.0.0", "1.1.0")))
     yield
     real.behaviour.unpullable.add("example/failing:1.1.0")
     failed = operator(real, "upgrade", "failing", "--to=1.1.0", expect=1)
@@ -171,7 +171,7 @@ def failing(real):
 
 def refused_halfway(real):
     """OLM keeps retrying a step of the plan, and must not go on with it after the rollback."""
-    team(real, "halfway", *(each.edited(with_rights) for each in series("halfway", "1.0.0", "1.1.0")))
+    team(real, "halfway", *(each.edited(with_rbac) for each in series("halfway", "1.0.0", "1.1.0")))
     probe = ("create", "configmap", "halfway-settings", "-n=default", "--from-literal=version=1.1.0")
     forbid(
         real,
@@ -235,7 +235,7 @@ def invalid(real):
         bundle("invalid", fields={"size": TEXT}),
         bundle("invalid", "1.1.0", replaces="1.0.0", fields={"size": TEXT | {"enum": ["big"]}}),
     )
-    team(real, "invalid", old.edited(with_rights), new.edited(with_rights))
+    team(real, "invalid", old.edited(with_rbac), new.edited(with_rbac))
     mine = add_resource(real, "invalids.example.com", namespace="invalid", size="huge")
     plan = Ref.of(real.pending_plan("invalid", "invalid"))
     assert operator(real, "plan", "invalid", expect=1).finding("data-loss")["affects"] == [
@@ -314,7 +314,7 @@ def refusals(real):
         assert hops_of(told) == [("1.1.0", None), ("1.2.0", None)]
 
     held = OPERATOR_CONDITION.ref("refusals.v1.0.0", "refusals")
-    hold = complaint("Upgradeable", "Migrating", "wait for me") | {
+    hold = true_condition("Upgradeable", "Migrating", "wait for me") | {
         "status": "False",
         "lastTransitionTime": LONG_AGO,
     }
@@ -373,4 +373,4 @@ _CASES = [
 
 @pytest.mark.parametrize(("group", "release"), _CASES)
 def test_stories(real, subtests, group, release):
-    play(subtests, _GROUPS[group], real.install(release))
+    run_stories(subtests, _GROUPS[group], real.install(release))

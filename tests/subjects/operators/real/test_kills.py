@@ -5,13 +5,13 @@ from kubectl_olm.sandbox.real.programs import RELEASES
 from tests.support import judge
 from tests.support.bundles import bundle, series
 from tests.support.interrupting import interrupt
-from tests.support.operating import add_resource, assert_runs, operator, with_rights
+from tests.support.operator_commands import add_resource, assert_runs, operator, with_rbac
 
 HOP = ("operator", "upgrade", "pay", "--to=1.1.0", "--yes", "--soak=0s")
 
 
 def before_a_hop(cluster, release):
-    bundles = (each.edited(with_rights) for each in series("pay", "1.0.0", "1.1.0"))
+    bundles = (each.edited(with_rbac) for each in series("pay", "1.0.0", "1.1.0"))
     cluster.install(release).catalog(*bundles).team("team")
     cluster.subscribe("pay", "team", starting="1.0.0", approval="Manual").approve("pay", "team").running(
         "pay", namespace="team"

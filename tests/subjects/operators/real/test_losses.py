@@ -22,7 +22,7 @@ from tests.support.loss_stories import (
 )
 from tests.support.operators import make
 from tests.support.real_cluster import PATIENCE
-from tests.support.teams import play, real_teams
+from tests.support.teams import real_teams, run_stories
 
 
 def unlisted(teams):
@@ -58,14 +58,14 @@ def unlisted(teams):
 
 def test_nothing_is_lost_unasked(real, subtests):
     chosen = [*(each for each in STORIES if each is not unconverted), unlisted]
-    play(subtests, chosen, real_teams(real.install("v0.31.0")))
+    run_stories(subtests, chosen, real_teams(real.install("v0.31.0")))
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("release", RELEASES)
 def test_nothing_is_lost_on_any_release(real, subtests, release):
     chosen = [unconverted] if release == "v0.31.0" else [each for each in STORIES if each is not unsupported]
-    play(subtests, chosen, real_teams(real.install(release)))
+    run_stories(subtests, chosen, real_teams(real.install(release)))
 
 
 @pytest.mark.thorough
@@ -90,5 +90,5 @@ def test_only_a_newer_olm_installs_a_network_policy_and_keeps_annotations(real, 
 @pytest.mark.thorough
 def test_whatever_is_gone_was_named_and_accepted(real):
     teams = real_teams(real.install("v0.31.0"))
-    played = [RandomStory(teams, seed).play() for seed in range(int(os.environ.get("STORIES", "12")))]
+    played = [RandomStory(teams, seed).run() for seed in range(int(os.environ.get("STORIES", "12")))]
     assert sum(each.lost for each in played) and sum(each.spared for each in played)

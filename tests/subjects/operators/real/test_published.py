@@ -9,7 +9,7 @@ from kubectl_olm.kube.objects import uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import PACKAGE
 from tests.support.cluster import eventually
-from tests.support.operating import add_resource, assert_runs, hops_of, operator
+from tests.support.operator_commands import add_resource, assert_runs, hops_of, operator
 from tests.support.operators import namespace
 
 HAWTIO, ARGO = "hawtio-operator", "argocd-operator"

@@ -12,10 +12,10 @@ from kubectl_olm.sandbox.real.programs import RELEASES
 from tests.support.advice import follow
 from tests.support.bundles import bundle, series
 from tests.support.cluster import CATALOG_OPERATOR, eventually
-from tests.support.operating import assert_runs, operator
+from tests.support.operator_commands import assert_runs, operator
 from tests.support.real_cluster import PATIENCE
 from tests.support.subscription_stories import STORIES, edit
-from tests.support.teams import play, real_teams
+from tests.support.teams import real_teams, run_stories
 
 
 def crowded(real):
@@ -87,13 +87,13 @@ def bridged(real):
     "release", [pytest.param(each, marks=[pytest.mark.thorough] * (each != "v0.31.0")) for each in RELEASES]
 )
 def test_a_plan_promises_only_what_olm_does(real, subtests, release):
-    play(subtests, (crowded, moved, skipped), real.install(release))
+    run_stories(subtests, (crowded, moved, skipped), real.install(release))
 
 
 @pytest.mark.thorough
 def test_approvals_owners_and_advice(real, subtests, tmp_path):
-    play(subtests, STORIES, real_teams(real.install("v0.31.0")), tmp_path)
-    play(subtests, [bridged], real)
+    run_stories(subtests, STORIES, real_teams(real.install("v0.31.0")), tmp_path)
+    run_stories(subtests, [bridged], real)
 
 
 @pytest.mark.thorough

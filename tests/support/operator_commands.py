@@ -11,7 +11,7 @@ from tests.support.real_cluster import PATIENCE
 
 
 def operator(cluster, *words, expect=0):
-    """It does not ask, and does not soak unless it is told to."""
+    """Runs an `operator` command with --yes, and with no soak unless one is given."""
     if words[0] == "install":
         eventually(lambda: all(words[1] in cluster.packages() for _ in range(12)), PATIENCE)  # two servers
     asks = words[0] not in ("list", "plan") and "--dry-run" not in words
@@ -45,8 +45,8 @@ def hops_of(result):
     return [(hop["to"], hop["reversible"]) for hop in result.json["hops"]]
 
 
-def with_rights(csv, others):
-    """An edit that gives a bundle an account, roles, and objects of its own."""
+def with_rbac(csv, others):
+    """An edit that gives a bundle a ServiceAccount, RBAC permissions and a few other objects."""
     install, package = csv["spec"]["install"]["spec"], name_of(csv).partition(".")[0]
     grant = {
         "serviceAccountName": package,
