@@ -12,6 +12,7 @@ import click
 from benchmarks.big_cluster import big_cluster
 from benchmarks.dumps import dumps
 from benchmarks.fleet import fleet
+from benchmarks.many_operators import many_operators
 from benchmarks.measures import MEASURES, Bench
 from benchmarks.measuring import HEADER
 from benchmarks.operators import REAL_MEASURES
@@ -28,7 +29,9 @@ REAL = (*REAL_MEASURES, real_upgrade.__name__)
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice([*SIMULATED, *REAL, dumps.__name__]))
+@click.argument(
+    "names", nargs=-1, type=click.Choice([*SIMULATED, *REAL, dumps.__name__, many_operators.__name__])
+)
 @click.option("--pip", type=click.Path(path_type=Path), default=SCRIPTS, help="The bin folder of an install.")
 @click.option("--archive", type=click.Path(exists=True), help="A krew archive to measure as well.")
 @click.option("--rounds", default=5, show_default=True)
@@ -47,6 +50,8 @@ def main(names, pip, archive, rounds):
         print(releases.note, HEADER, sep="\n\n")
         if not names or dumps.__name__ in names:
             _show(dumps(builds, scratch))
+        if not names or many_operators.__name__ in names:
+            _show(many_operators(builds, scratch, rounds))
         new_real_cluster = partial(running_real_cluster, programs, olm, releases.folder)
         if real_upgrade.__name__ in real:
             _show(real_upgrade(new_real_cluster, builds, min(rounds, 3)))

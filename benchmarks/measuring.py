@@ -10,12 +10,13 @@ from tests.support.cluster import finished, spawn
 # A child's peak memory starts at its parent's, so a small process of its own starts each command.
 _LAUNCHER = """
 import json, os, sys, time
-started, peak, code = time.perf_counter(), 0, 0
+started, peak, cpu, code = time.perf_counter(), 0, 0, 0
 for words in json.loads(sys.argv[1]):
     quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     _, status, usage = os.wait4(os.posix_spawn(words[0], words, os.environ, file_actions=quiet), 0)
     peak, code = max(peak, usage.ru_maxrss), code or os.waitstatus_to_exitcode(status)
-print(time.perf_counter() - started, peak / (2**20 if sys.platform == "darwin" else 2**10))
+    cpu += usage.ru_utime + usage.ru_stime
+print(time.perf_counter() - started, peak / (2**20 if sys.platform == "darwin" else 2**10), cpu)
 sys.exit(code)
 """
 
@@ -24,6 +25,7 @@ sys.exit(code)
 class Sample:
     seconds: float
     megabytes: float
+    cpu_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Row:
     def __str__(self):
         ours, theirs = ([getattr(each, self.unit) for each in side] for side in (self.ours, self.theirs))
         ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
-        ratio, shape = statistics.median(ratios), "{:.2f} s" if self.unit == "seconds" else "{:.3g} MB"
+        ratio, shape = statistics.median(ratios), "{:.3g} MB" if self.unit == "megabytes" else "{:.2f} s"
         cells = (
             *(self.measure, self.build),
             *(shape.format(statistics.median(side)) for side in (ours, theirs)),

@@ -1,7 +1,7 @@
-"""Finds what holds one operator up.
+"""Finds why one operator is stuck.
 
-A rule is a function from a operator, or from a snapshot and a CSV, to a finding or None. To add one,
-write it and name it in a table here, under the link that it would break.
+A rule is a function from an operator, or from a snapshot and a CSV, to a finding or None. To add one,
+write it and name it in a table here, with the stage of an install that it is about.
 """
 
 from collections.abc import Callable, Iterable
@@ -10,8 +10,16 @@ from enum import StrEnum
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
-from kubectl_olm.doctor.rules import csvs, groups, plans, resolution, unexplained, unpacking, upgrades
-from kubectl_olm.doctor.rules.duplicates import DuplicateInstalls
+from kubectl_olm.doctor.rules import (
+    csvs,
+    duplicates,
+    groups,
+    plans,
+    resolution,
+    subscriptions,
+    unpacking,
+    upgrades,
+)
 from kubectl_olm.kube.finding import Finding
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
@@ -19,7 +27,9 @@ from kubectl_olm.olm.csvs import is_outgoing, phase_of
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 
-class LinkKind(StrEnum):
+class InstallStage(StrEnum):
+    """The stages of an install, from the catalog to the pods."""
+
     CATALOG = "catalog"
     PACKAGE = "package"
     RESOLUTION = "resolution"
@@ -32,64 +42,64 @@ class LinkKind(StrEnum):
 
 @dataclass(frozen=True)
 class Cause:
-    link: LinkKind
+    stage: InstallStage
     finding: Finding
-    csv: Ref | None = None  # of a operator's several
+    csv: Ref | None = None  # which of the operator's CSVs it is about
 
 
-# Within a table the first rule to speak wins: the later ones would report its symptoms.
-_CHOOSING: tuple[tuple[LinkKind, Callable[[Operator], Finding | None]], ...] = (
-    (LinkKind.CATALOG, resolution.unreadable_catalog),
-    (LinkKind.CATALOG, resolution.own_catalog),
-    (LinkKind.PACKAGE, resolution.wrong_field),
-    (LinkKind.RESOLUTION, resolution.orphaned_csv),
-    (LinkKind.RESOLUTION, resolution.unresolved),
-    (LinkKind.RESOLUTION, upgrades.no_path),
+# Within a table the first rule with a finding wins: the later ones would report its symptoms.
+_RESOLVING: tuple[tuple[InstallStage, Callable[[Operator], Finding | None]], ...] = (
+    (InstallStage.CATALOG, resolution.unreadable_catalog),
+    (InstallStage.CATALOG, resolution.own_catalog),
+    (InstallStage.PACKAGE, resolution.wrong_field),
+    (InstallStage.RESOLUTION, resolution.orphaned_csv),
+    (InstallStage.RESOLUTION, resolution.unresolved),
+    (InstallStage.RESOLUTION, upgrades.no_path),
 )
-_INSTALLING: tuple[tuple[LinkKind, Callable[[Operator], Finding | None]], ...] = (
-    (LinkKind.CSV, plans.missing_csv),
-    (LinkKind.UNPACK, unpacking.unpack_failure),
-    (LinkKind.PLAN, plans.awaiting_approval),
-    (LinkKind.PLAN, plans.failed_plan),
-    (LinkKind.PLAN, plans.missing_plan),
+_INSTALLING: tuple[tuple[InstallStage, Callable[[Operator], Finding | None]], ...] = (
+    (InstallStage.CSV, plans.missing_csv),
+    (InstallStage.UNPACK, unpacking.unpack_failure),
+    (InstallStage.PLAN, plans.awaiting_approval),
+    (InstallStage.PLAN, plans.failed_plan),
+    (InstallStage.PLAN, plans.missing_plan),
 )
-_STARTING: tuple[tuple[LinkKind, Callable[[OlmSnapshot, Obj], Finding | None]], ...] = (
-    (LinkKind.GROUP, groups.unsupported_mode),
-    (LinkKind.CSV, csvs.missing_account),
-    (LinkKind.CSV, csvs.changed_selector),
-    (LinkKind.CSV, csvs.refused_install),
-    (LinkKind.CSV, upgrades.held_upgrade),
-    (LinkKind.CSV, csvs.unmet_requirements),
-    (LinkKind.PODS, csvs.failing_pods),
-    (LinkKind.PODS, csvs.unhealthy_deployment),
-    (LinkKind.CSV, csvs.not_succeeded),
+_STARTING: tuple[tuple[InstallStage, Callable[[OlmSnapshot, Obj], Finding | None]], ...] = (
+    (InstallStage.GROUP, groups.unsupported_mode),
+    (InstallStage.CSV, csvs.missing_account),
+    (InstallStage.CSV, csvs.changed_selector),
+    (InstallStage.CSV, csvs.refused_install),
+    (InstallStage.CSV, upgrades.held_upgrade),
+    (InstallStage.CSV, csvs.unmet_requirements),
+    (InstallStage.PODS, csvs.failing_pods),
+    (InstallStage.PODS, csvs.unhealthy_deployment),
+    (InstallStage.CSV, csvs.not_succeeded),
 )
 # OLM may call a CSV Succeeded for minutes after these have gone wrong.
 _AT_ANY_PHASE = (csvs.missing_account, csvs.failing_pods, csvs.unhealthy_deployment)
-# These say only that something is amiss; a failed plan, a second copy or the OperatorGroups say why.
+# These say only that something is wrong; a failed plan, a second copy or the OperatorGroups say why.
 _VAGUE = (Code.RESOLUTION_FAILED, Code.CSV_NOT_SUCCEEDED, Code.REQUIREMENTS_NOT_MET)
 
 
-def causes_of(operator: Operator, copies: DuplicateInstalls) -> list[Cause]:
-    causes = _own_causes(operator, copies)
+def causes_of(operator: Operator) -> list[Cause]:
+    causes = _own_causes(operator)
     if not causes and not operator.is_installed:
         # While a CSV is being replaced, OLM resolves nothing else in its namespace.
         upgrading = filter(None, map(operator.snapshot.operator_of, resolution.unreferenced_csvs(operator)))
-        held_by = (cause for other in upgrading for cause in _own_causes(other, copies))
-        causes = [Cause(LinkKind.RESOLUTION, each.finding) for each in held_by]
-    return causes or _first([(LinkKind.RESOLUTION, unexplained.anything_else(operator))])
+        held_by = (cause for other in upgrading for cause in _own_causes(other))
+        causes = [replace(each, stage=InstallStage.RESOLUTION) for each in held_by]
+    return causes or _first([(InstallStage.RESOLUTION, subscriptions.anything_else(operator))])
 
 
-def _own_causes(operator: Operator, copies: DuplicateInstalls) -> list[Cause]:
-    causes = _first((link, rule(operator)) for link, rule in _CHOOSING)
+def _own_causes(operator: Operator) -> list[Cause]:
+    causes = _first((stage, rule(operator)) for stage, rule in _RESOLVING)
     running = _running_causes(operator)
     if group := groups.group_finding(operator.snapshot, operator.ref.namespace):
-        return _explained_by(Cause(LinkKind.GROUP, group), causes + running)
-    if second := copies.finding(operator):
+        return _explained_by(Cause(InstallStage.GROUP, group), causes + running)
+    if second := duplicates.conflicting_copies(operator):
         return _explained_by(
-            Cause(LinkKind.CSV if operator.csvs else LinkKind.RESOLUTION, second), causes + running
+            Cause(InstallStage.CSV if operator.csvs else InstallStage.RESOLUTION, second), causes + running
         )
-    of_install = [] if operator.is_settled else _first((link, rule(operator)) for link, rule in _INSTALLING)
+    of_install = [] if operator.is_settled else _first((stage, rule(operator)) for stage, rule in _INSTALLING)
     if of_install and plans.plan_failure(operator):
         return causes + _explained_by(of_install[0], running)
     return causes + of_install + running
@@ -97,17 +107,18 @@ def _own_causes(operator: Operator, copies: DuplicateInstalls) -> list[Cause]:
 
 def _running_causes(operator: Operator) -> list[Cause]:
     causes = [cause for csv in operator.csvs for cause in csv_causes(operator.snapshot, csv)]
-    if (old := upgrades.waits_for(operator)) and causes[-1:] and causes[-1].csv == Ref.of(old):
+    if (old := upgrades.blocking_csv(operator)) and causes[-1:] and causes[-1].csv == Ref.of(old):
         return [replace(causes[-1], finding=upgrades.with_blocked_upgrade(causes[-1].finding, operator, old))]
     return causes
 
 
 def csv_causes(snapshot: OlmSnapshot, csv: Obj) -> list[Cause]:
-    """One that is being replaced leaves the reporting to its successor, but for its pods."""
+    """Of a CSV that has succeeded or is being replaced, only the workloads are checked."""
     is_stuck = phase_of(csv) != "Succeeded" and not is_outgoing(csv)
     rules = (each for each in _STARTING if is_stuck or each[1] in _AT_ANY_PHASE)
     return [
-        replace(each, csv=Ref.of(csv)) for each in _first((link, rule(snapshot, csv)) for link, rule in rules)
+        replace(each, csv=Ref.of(csv))
+        for each in _first((stage, rule(snapshot, csv)) for stage, rule in rules)
     ]
 
 
@@ -118,9 +129,9 @@ def _explained_by(cause: Cause, others: list[Cause]) -> list[Cause]:
 
 
 def with_symptoms(cause: Finding, symptoms: Iterable[Finding]) -> Finding:
-    lines = (each.message.replace(unexplained.UNEXPLAINED, "") for each in symptoms)
-    return replace(cause, evidence=(*cause.evidence, *(f"symptom: {one_line(line, 300)}" for line in lines)))
+    lines = (f"symptom: {one_line(each.message, 300)}" for each in symptoms)
+    return replace(cause, evidence=(*cause.evidence, *lines))
 
 
-def _first(verdicts: Iterable[tuple[LinkKind, Finding | None]]) -> list[Cause]:
-    return next(([Cause(link, finding)] for link, finding in verdicts if finding), [])
+def _first(verdicts: Iterable[tuple[InstallStage, Finding | None]]) -> list[Cause]:
+    return next(([Cause(stage, finding)] for stage, finding in verdicts if finding), [])

@@ -23,7 +23,7 @@ _NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 
 
 def quotable_line(line: str, names: Collection[str], namespaces: Collection[str]) -> str:
-    """Its level, which of these it mentions, and the words that a rule knows. Empty if it is of no use."""
+    """What may be quoted of a log line: its level, these names, and known phrases. Empty if irrelevant."""
     mentioned = sorted({word for word in _NAME.findall(line) if word in names})
     named = _NAMESPACE.findall(line)
     places = sorted({each for each in named if each in namespaces})
@@ -44,8 +44,8 @@ def logged_about(snapshot: Snapshot, namespace: str, names: Collection[str]) -> 
         for line in snapshot.logs.get(Ref.of(pod), ())
         if quotable_output(line) and (quote := quotable_line(line, names, [namespace]))
     ]
-    grave = [line for line in lines if "level=info" not in line and "level=debug" not in line]
-    return tuple(dict.fromkeys(grave or lines))[-_LINES:]
+    serious = [line for line in lines if "level=info" not in line and "level=debug" not in line]
+    return tuple(dict.fromkeys(serious or lines))[-_LINES:]
 
 
 def log_lines(operator: Operator) -> tuple[str, ...]:

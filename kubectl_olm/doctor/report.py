@@ -1,4 +1,4 @@
-"""Reads what the doctor's rules need: broadly first, then closely where something is wrong."""
+"""Runs `doctor`: lists the cluster, reads details where something is wrong, and applies the rules."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count
 from kubectl_olm.doctor.diagnosis import diagnose, diagnose_one
 from kubectl_olm.doctor.rules.namespaces import remaining_crds
-from kubectl_olm.doctor.transient import is_in_motion
-from kubectl_olm.doctor.tree import Link, trace
+from kubectl_olm.doctor.transient import has_recent_changes
+from kubectl_olm.doctor.tree import Link, tree_of
 from kubectl_olm.engine.history.run import Run
 from kubectl_olm.engine.history.store import read_runs, runs_in
 from kubectl_olm.kube import kinds
@@ -38,7 +38,7 @@ from kubectl_olm.olm.versions.release import known_facts
 
 _OPERATOR_KINDS = (SUBSCRIPTION, CSV, CATALOG, OPERATOR_GROUP)
 _CONTROLLER_LOG_LINES = 500
-_MORE_LOOKS, _PAUSE = 2, 2.0
+_MORE_ATTEMPTS, _PAUSE = 2, 2.0
 _FEW_PACKAGES = 20  # beyond that, one list of all is quicker
 
 
@@ -52,22 +52,22 @@ class Report:
 
 
 def diagnose_cluster(cluster: ClusterReader, namespace: str | None, name: str | None) -> Report:
-    """While OLM is at work, an error must be seen twice."""
-    report, seen = _look(cluster, namespace, name), set[tuple[Code, Ref | None]]()
-    for _ in range(_MORE_LOOKS):
+    """Diagnoses all operators, or the one called `name`. While OLM is busy, an error must be seen twice."""
+    report, seen = _diagnose_once(cluster, namespace, name), set[tuple[Code, Ref | None]]()
+    for _ in range(_MORE_ATTEMPTS):
         wrong = {(each.code, each.ref) for each in errors(report.findings)}
-        if wrong <= seen or not is_in_motion(report.snapshot):
+        if wrong <= seen or not has_recent_changes(report.snapshot):
             break
         cluster.clock.wait(_PAUSE)
-        report, seen = _look(cluster, namespace, name), wrong
+        report, seen = _diagnose_once(cluster, namespace, name), wrong
     return report
 
 
-def _look(cluster: ClusterReader, namespace: str | None, name: str | None) -> Report:
+def _diagnose_once(cluster: ClusterReader, namespace: str | None, name: str | None) -> Report:
     reader, history = Reader(cluster, lenient=True), Reader(cluster)
     read_runs(history)
-    packages, runs = _examine(reader, namespace, name), tuple[Run, ...]()
-    with suppress(OlmError):  # a team's admin may not read them, and needs no word of that
+    packages, runs = _read_cluster(reader, namespace, name), tuple[Run, ...]()
+    with suppress(OlmError):  # a team's admin may not read them, and need not be told
         runs = tuple(runs_in(history.snapshot()))
     return reader.answer(
         lambda snapshot: _report(reader, OlmSnapshot.of(snapshot, packages, runs), namespace, name)
@@ -84,12 +84,12 @@ def _report(reader: Reader, snapshot: OlmSnapshot, namespace: str | None, name: 
         subscription_named(snapshot, name, namespace, reader.cluster.address.namespace)
     )
     return Report(
-        reader, snapshot, diagnose_one(operator, known_facts()), f"OLM and {operator.ref}", trace(operator)
+        reader, snapshot, diagnose_one(operator, known_facts()), f"OLM and {operator.ref}", tree_of(operator)
     )
 
 
-def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[CatalogPackage, ...] | None:
-    """Returns the packages, if they are needed. Subscription `focus` is read closely even if well."""
+def _read_cluster(reader: Reader, hint: str | None, focus: str | None) -> tuple[CatalogPackage, ...] | None:
+    """Returns the packages, if they could be read. Details of operator `focus` are read in any state."""
     home = reader.cluster.address.namespace
     lists = {kind: reader.items(kind, cached=kind == CSV) for kind in _OPERATOR_KINDS}
     reader.items(kinds.DEPLOYMENT, labels="olm.owner")
@@ -104,7 +104,7 @@ def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[Catal
         reader.items(INSTALL_PLAN, hint or "", record_failure=False)
     if snapshot.namespace:
         read_why_down(reader, snapshot)
-        # With the API up, not being allowed to read its certificate is no gap worth a word.
+        # With the API up, not being allowed to read its certificate is not worth reporting.
         reader.get(certificate_ref(snapshot.namespace), record_failure=not is_answering(snapshot))
     remaining = [ref for each in snapshot.held(kinds.NAMESPACE) for ref in remaining_crds(each)]
     if remaining:
@@ -117,10 +117,10 @@ def _examine(reader: Reader, hint: str | None, focus: str | None) -> tuple[Catal
         for operator in operators
         if focus in (operator.ref.name, operator.package_name) or not operator.is_settled
     ]
-    _read_closely(reader, snapshot, suspects)
+    _read_details(reader, snapshot, suspects)
     packages = _packages(reader.cluster, operators, home) if is_answering(snapshot) else None
-    closer = reader.snapshot()
-    read_evidence(reader, filter(None, (failure_of(closer, pod) for pod in closer.held(kinds.POD))))
+    detailed = reader.snapshot()
+    read_evidence(reader, filter(None, (failure_of(detailed, pod) for pod in detailed.held(kinds.POD))))
     return packages
 
 
@@ -128,7 +128,7 @@ def _packages(
     cluster: ClusterReader, operators: list[Operator], home: str
 ) -> tuple[CatalogPackage, ...] | None:
     """A public catalog's whole list is megabytes, so it is read only to suggest another name."""
-    names = {str(operator.spec.get("name")) for operator in operators}
+    names = {operator.package_name for operator in operators}
     if len(names) > _FEW_PACKAGES or any(each.failed_condition("ResolutionFailed") for each in operators):
         names = {""}
     with suppress(ApiError):
@@ -137,7 +137,7 @@ def _packages(
     return None
 
 
-def _read_closely(reader: Reader, snapshot: OlmSnapshot, suspects: list[Operator]) -> None:
+def _read_details(reader: Reader, snapshot: OlmSnapshot, suspects: list[Operator]) -> None:
     csvs = [csv for csv in snapshot.all(CSV) if phase_of(csv) != "Succeeded"]
     stalled = [each for each in snapshot.held(kinds.DEPLOYMENT) if not rollout_of(snapshot, each).done]
     troubled = {*map(namespace_of, csvs + stalled), *(operator.ref.namespace for operator in suspects)}

@@ -1,4 +1,4 @@
-"""Tells what OLM passes through on a healthy way from what it is stuck in."""
+"""Tells transient states, which a healthy install or upgrade passes through, from lasting ones."""
 
 from dataclasses import replace
 
@@ -18,26 +18,27 @@ GRACE_SECONDS = 45.0  # seconds; a healthy CSV passes through Pending and Failed
 _JUST_NOW = 30.0
 
 
-def as_transient(finding: Finding, *, passing: bool = True) -> Finding:
-    if not passing or finding.severity is not Severity.ERROR:
+def as_transient(finding: Finding, *, when: bool = True) -> Finding:
+    """Lowers an error to a warning, if `when` holds."""
+    if not when or finding.severity is not Severity.ERROR:
         return finding
     return replace(finding, severity=Severity.WARNING, message=f"{finding.message} (this may pass)")
 
 
-def is_being_changed(snapshot: OlmSnapshot) -> bool:
-    """By a run of ours, which judges the outcome itself."""
+def is_run_under_way(snapshot: OlmSnapshot) -> bool:
+    """One of our runs is under way, and will judge the outcome itself."""
     return any(run.state is State.RUNNING for run in snapshot.runs)
 
 
-def is_passing(snapshot: OlmSnapshot, csv: Obj) -> bool:
-    return seconds_unhealthy(snapshot, csv) < GRACE_SECONDS or is_being_changed(snapshot)
+def may_be_transient(snapshot: OlmSnapshot, csv: Obj) -> bool:
+    return seconds_unhealthy(snapshot, csv) < GRACE_SECONDS or is_run_under_way(snapshot)
 
 
 def is_olm_rolling(snapshot: Snapshot) -> bool:
     """Somebody has just changed OLM, and none of its pods has failed."""
     csv = own_csv(snapshot)
-    unwell = seconds_unhealthy(snapshot, csv) if csv else 0
-    if failures_of(snapshot) or unwell > GRACE_SECONDS:
+    unhealthy = seconds_unhealthy(snapshot, csv) if csv else 0
+    if failures_of(snapshot) or unhealthy > GRACE_SECONDS:
         return False
     deployments = filter(None, (*own_controllers(snapshot).values(), own_server(snapshot)))
     moving = [
@@ -50,8 +51,8 @@ def is_olm_rolling(snapshot: Snapshot) -> bool:
     )
 
 
-def is_in_motion(snapshot: Snapshot) -> bool:
-    """Objects that were read a moment apart may then not fit together."""
+def has_recent_changes(snapshot: Snapshot) -> bool:
+    """Something has just changed, so objects that were read a moment apart may not fit together."""
     stamps = [
         dig(each, "status", "lastUpdated") or each["metadata"].get("creationTimestamp")
         for each in snapshot.held(SUBSCRIPTION)

@@ -1,13 +1,13 @@
-"""One operator's operator as a tree, with the broken link marked."""
+"""The tree that `doctor NAME` draws: each object from the catalog to the pods, with its state."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from kubectl_olm.base.text import join
-from kubectl_olm.doctor.causes import Cause, LinkKind, causes_of
+from kubectl_olm.doctor.causes import Cause, InstallStage, causes_of
 from kubectl_olm.doctor.logs import log_lines
-from kubectl_olm.doctor.rules.duplicates import DuplicateInstalls, described, required_by
-from kubectl_olm.doctor.rules.unpacking import unpack_complaint, unpack_jobs
+from kubectl_olm.doctor.rules.duplicates import described
+from kubectl_olm.doctor.rules.unpacking import unpack_condition, unpack_jobs
 from kubectl_olm.kube.finding import errors
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.health.rollout import pods_of, rollout_of
@@ -15,13 +15,14 @@ from kubectl_olm.kube.objects import Obj, is_true, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.catalogs import catalog_state, is_serving
 from kubectl_olm.olm.csvs import deployments_of, own_deployments, phase_of
-from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
+from kubectl_olm.olm.kinds import CSV
 from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.relations import overlapping_copies, required_by
 
 
 @dataclass(frozen=True)
 class Link:
-    """One link of an operator's operator. `state` is ok, broken, waiting or unknown."""
+    """One node of that tree. `state` is ok, broken, waiting or unknown."""
 
     label: str
     state: str
@@ -30,14 +31,15 @@ class Link:
     children: tuple["Link", ...] = ()
 
 
-def trace(operator: Operator) -> Link:
-    copies = DuplicateInstalls(operator.snapshot)
-    causes = causes_of(operator, copies)
+def tree_of(operator: Operator) -> Link:
+    causes = causes_of(operator)
     relations = [Link(f"required by {ref}", "ok") for ref in required_by(operator)]
-    relations += [Link(f"second copy: {described(other)}", "unknown") for other in copies.of(operator)]
+    relations += [
+        Link(f"second copy: {described(other)}", "unknown") for other in overlapping_copies(operator)
+    ]
     state = _state(causes) or ("ok" if operator.is_installed else "waiting")
     evidence = warnings_of(operator.snapshot, operator.ref) + (() if state == "ok" else log_lines(operator))
-    links = (*_Tracer(operator, causes).links(), *relations)
+    links = (*_TreeBuilder(operator, causes).links(), *relations)
     return Link(str(operator.ref), state, str(operator.status.get("state") or ""), evidence, links)
 
 
@@ -46,19 +48,19 @@ def _state(causes: Iterable[Cause]) -> str | None:
     return "broken" if errors(findings) else "waiting" if findings else None
 
 
-class _Tracer:
+class _TreeBuilder:
     def __init__(self, operator: Operator, causes: list[Cause]) -> None:
         self._chain, self._snapshot, self._causes = operator, operator.snapshot, causes
 
     def links(self) -> Iterator[Link]:
         operator, snapshot = self._chain, self._snapshot
-        blamed = [each.finding.ref for each in self._at(LinkKind.CATALOG) if each.finding.ref]
+        blamed = [each.finding.ref for each in self._at(InstallStage.CATALOG) if each.finding.ref]
         for ref in dict.fromkeys([operator.catalog_ref, *blamed]):
             catalog = snapshot.get(ref)
             detail = catalog_state(catalog) or self._absence(ref, catalog)
             yield self._link(self._about(ref), ref, detail, works=bool(catalog and is_serving(catalog)))
         yield self._link(
-            self._at(LinkKind.PACKAGE),
+            self._at(InstallStage.PACKAGE),
             f"package {operator.spec.get('name')}",
             f"channel {operator.spec.get('channel') or '(default)'}",
             works=bool(operator.csv_names or operator.channel),
@@ -70,28 +72,31 @@ class _Tracer:
             and not operator.install_plan
         )
         yield self._link(
-            self._at(LinkKind.RESOLUTION),
+            self._at(InstallStage.RESOLUTION),
             "resolution",
             chosen,
             works=bool(operator.csv_names) and not is_held,
         )
-        if complaint := unpack_complaint(operator):
+        if reported := unpack_condition(operator):
             label = f"unpack {join(unpack_jobs(operator))}".strip()
-            yield self._link(self._at(LinkKind.UNPACK), label, quoted(complaint), works=False)
+            yield self._link(self._at(InstallStage.UNPACK), label, quoted(reported), works=False)
         plan = operator.install_plan
         yield self._link(
-            self._at(LinkKind.PLAN),
+            self._at(InstallStage.PLAN),
             Ref.of(plan) if plan else "InstallPlan",
             phase_of(plan) or "none",
             works=phase_of(plan) == "Complete" if plan else operator.is_installed,
         )
-        groups = [name_of(each) for each in snapshot.all(OPERATOR_GROUP, operator.ref.namespace)]
+        groups = [name_of(each) for each in operator.namespace.groups]
         yield self._link(
-            self._at(LinkKind.GROUP), "OperatorGroup", join(groups) or "none found", works=len(groups) == 1
+            self._at(InstallStage.GROUP),
+            "OperatorGroup",
+            join(groups) or "none found",
+            works=len(groups) == 1,
         )
         yield from map(self._csv, operator.csvs)
         if not operator.csvs:
-            yield self._link(self._at(LinkKind.CSV), CSV.name, "none found", works=False)
+            yield self._link(self._at(InstallStage.CSV), CSV.name, "none found", works=False)
 
     def _csv(self, csv: Obj) -> Link:
         ref, works = Ref.of(csv), phase_of(csv) == "Succeeded"
@@ -104,7 +109,7 @@ class _Tracer:
             for each, live in deployments_of(self._snapshot, csv).items()
             if live is None or live in own
         )
-        causes = [each for each in self._at(LinkKind.CSV) if each.csv in (None, ref)]
+        causes = [each for each in self._at(InstallStage.CSV) if each.csv in (None, ref)]
         return self._link(causes, ref, detail, children, works=works)
 
     def _deployment(self, ref: Ref, deployment: Obj | None) -> Link:
@@ -115,11 +120,11 @@ class _Tracer:
             causes = self._about(Ref.of(pod))
             detail = causes[0].finding.code if causes else str(phase_of(pod))
             pods.append(self._link(causes, Ref.of(pod), detail, works=is_true(pod, "Ready")))
-        refused = [each for each in self._about(ref) if each.link is LinkKind.PODS]
+        refused = [each for each in self._about(ref) if each.stage is InstallStage.PODS]
         return self._link(refused, ref, rollout.detail, tuple(pods), works=rollout.done)
 
-    def _at(self, link: LinkKind) -> list[Cause]:
-        return [each for each in self._causes if each.link is link]
+    def _at(self, stage: InstallStage) -> list[Cause]:
+        return [each for each in self._causes if each.stage is stage]
 
     def _about(self, ref: Ref) -> list[Cause]:
         return [each for each in self._causes if each.finding.ref == ref]

@@ -8,10 +8,10 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.health.evidence import quoted
-from kubectl_olm.kube.objects import Obj, annotations_of, dig, labels_of, list_at, map_at
+from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, map_at
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.snapshot import Snapshot, by_label, per_snapshot
 from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.controllers import Controller, main_container, own_controllers
 from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, DEFAULT_NAMESPACE
@@ -38,10 +38,11 @@ def is_serving(catalog: Obj) -> bool:
 
 
 def catalog_pods(snapshot: Snapshot, catalog: Ref, label: str = CATALOG_LABEL) -> list[Obj]:
-    pods = snapshot.all(kinds.POD, catalog.namespace, CATALOG_LABEL)
-    return [pod for pod in pods if labels_of(pod).get(label) == catalog.name]
+    snapshot.all(kinds.POD, catalog.namespace, CATALOG_LABEL)  # raises if they were not read
+    return by_label(snapshot, kinds.POD, catalog.namespace).get((label, catalog.name), [])
 
 
+@per_snapshot
 def global_catalog_namespace(snapshot: Snapshot) -> str | None:
     """The namespace whose catalogs serve all others. None if catalog-operator's pod spec does not tell."""
     if not (operator := own_controllers(snapshot).get(Controller.CATALOG)):

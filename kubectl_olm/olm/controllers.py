@@ -15,7 +15,7 @@ from kubectl_olm.kube.objects import (
     list_at,
     name_of,
 )
-from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
 from kubectl_olm.olm.addon import pod_specs
 from kubectl_olm.olm.kinds import (
     CSV,
@@ -67,6 +67,7 @@ def own_server(snapshot: Snapshot) -> Obj | None:
     )
 
 
+@per_snapshot
 def own_controllers(snapshot: Snapshot) -> dict[Controller, Obj]:
     return controllers(snapshot.all(kinds.DEPLOYMENT, snapshot.namespace)) if snapshot.namespace else {}
 

@@ -20,7 +20,7 @@ from kubectl_olm.kube.objects import (
     namespace_of,
 )
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CATALOG, CSV, SUBSCRIPTION
 from kubectl_olm.olm.properties import BundleProperties, properties_of
@@ -92,6 +92,7 @@ def bundle_image_of(job: Obj) -> str | None:
     return None
 
 
+@per_snapshot
 def unfinished_unpack_jobs(snapshot: Snapshot, namespace: str) -> dict[str, Obj]:
     """By bundle image. OLM goes by a Job that has not failed, if there is one, and else by the newest."""
     jobs = sorted(

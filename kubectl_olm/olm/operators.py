@@ -4,17 +4,16 @@ OLM resolves, plans and approves a whole namespace at once. So what operators ha
 OperatorGroup and the pending InstallPlan, belongs to `OperatorNamespace`, and is indexed once per snapshot.
 """
 
-from collections import defaultdict
 from dataclasses import dataclass, fields
 from functools import cached_property
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.history.run import Run
-from kubectl_olm.kube.objects import Obj, dig, is_deleting, list_at, map_at, name_of
+from kubectl_olm.kube.objects import Obj, dig, grouped, is_deleting, list_at, map_at, name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
 from kubectl_olm.olm.approval import is_automatic
 from kubectl_olm.olm.csvs import is_outgoing, phase_of, version_of
 from kubectl_olm.olm.install_plans import Planned, awaits_approval, csv_names_in, csv_sources, planned_csvs
@@ -55,10 +54,9 @@ class OlmSnapshot(Snapshot):
     def operator_of(self, csv: Ref) -> "Operator | None":
         return self.in_namespace(csv.namespace).operators_by_csv.get(csv.name)
 
+    @per_snapshot
     def in_namespace(self, name: str) -> "OperatorNamespace":
-        if name not in self._namespaces:
-            self._namespaces[name] = OperatorNamespace(self, name)
-        return self._namespaces[name]
+        return OperatorNamespace(self, name)
 
     def unsubscribed_csvs(self, namespace: str | None = None) -> list[Obj]:
         """Operators that run with no Subscription. OLM's own packageserver is not one."""
@@ -73,17 +71,10 @@ class OlmSnapshot(Snapshot):
 
     @cached_property
     def packages_by_name(self) -> dict[str, list[CatalogPackage]]:
-        index = defaultdict(list)
-        for package in self.packages or ():
-            index[package.name].append(package)
-        return dict(index)
+        return grouped(self.packages or (), lambda package: [package.name])
 
     @cached_property
     def _operators(self) -> dict[Ref, "Operator"]:
-        return {}
-
-    @cached_property
-    def _namespaces(self) -> dict[str, "OperatorNamespace"]:
         return {}
 
 
@@ -97,6 +88,10 @@ class OperatorNamespace:
     @cached_property
     def operators(self) -> list["Operator"]:
         return self.snapshot.operators(self.name)
+
+    @cached_property
+    def operators_by_name(self) -> dict[str, "Operator"]:
+        return {each.ref.name: each for each in self.operators}
 
     @cached_property
     def operators_by_csv(self) -> dict[str, "Operator"]:
@@ -135,6 +130,10 @@ class OperatorNamespace:
     def is_settled(self) -> bool:
         return all(each.is_settled for each in self.operators)
 
+    @property
+    def install_plans(self) -> list[Obj]:
+        return self.snapshot.all(INSTALL_PLAN, self.name)
+
     @cached_property
     def pending_plans(self) -> list[Obj]:
         """The InstallPlans that a Subscription waits on for approval. Normally there is at most one."""
@@ -149,6 +148,10 @@ class OperatorNamespace:
     def plans_for(self, csv_name: str) -> list[Obj]:
         """The InstallPlans that list this CSV, finished or not."""
         return self._plans_by_csv.get(csv_name, [])
+
+    def steps_for(self, csv_name: str) -> list[Obj]:
+        """The steps of all InstallPlans that install this CSV's bundle."""
+        return self._steps_by_csv.get(csv_name, [])
 
     def planned_csvs(self, plan: Obj) -> dict[str, Planned]:
         """Parsed once, since one InstallPlan may hold every operator here."""
@@ -167,11 +170,12 @@ class OperatorNamespace:
 
     @cached_property
     def _plans_by_csv(self) -> dict[str, list[Obj]]:
-        index = defaultdict(list)
-        for plan in self.snapshot.all(INSTALL_PLAN, self.name):
-            for name in csv_names_in(plan):
-                index[name].append(plan)
-        return index
+        return grouped(self.install_plans, csv_names_in)
+
+    @cached_property
+    def _steps_by_csv(self) -> dict[object, list[Obj]]:
+        steps = (step for plan in self.install_plans for step in list_at(plan, "status", "plan"))
+        return grouped(steps, lambda step: [step.get("resolving")])
 
     @cached_property
     def _planned(self) -> dict[str, dict[str, Planned]]:

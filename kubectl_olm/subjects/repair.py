@@ -51,7 +51,7 @@ from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.other_owners import refuse_openshift
 from kubectl_olm.olm.ownership import leftovers
 from kubectl_olm.olm.packages import CatalogPackage
-from kubectl_olm.olm.replacement import adopter_of, replaced_without_approval
+from kubectl_olm.olm.relations import adopter_of, replaced_without_approval
 from kubectl_olm.olm.versions.release import known_facts
 
 _SETTLE_SECONDS = 2.0  # long enough for a write that OLM has in flight

@@ -31,20 +31,21 @@ def dotted(minor: Minor) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Move:
+class KubernetesUpgrade:
     present: Minor | None
     target: Minor
     is_openshift: bool
 
     def brings(self, minor: Minor) -> bool:
+        """Whether this upgrade is the one that reaches `minor`."""
         return (self.present or (0, 0)) < minor <= self.target
 
 
-def kubernetes_findings(version: OperatorVersion, move: Move) -> list[Finding]:
-    return [*_manifests(version, move), *_permissions(version, move), *_bounds(version, move)]
+def kubernetes_findings(version: OperatorVersion, upgrade: KubernetesUpgrade) -> list[Finding]:
+    return [*_manifests(version, upgrade), *_permissions(version, upgrade), *_bounds(version, upgrade)]
 
 
-def _manifests(version: OperatorVersion, move: Move) -> Iterator[Finding]:
+def _manifests(version: OperatorVersion, upgrade: KubernetesUpgrade) -> Iterator[Finding]:
     native = (Gvk.of(map_at(each)) for each in list_at(version.bundle.csv, "spec", "nativeAPIs"))
     used = {(f"{each.group}/{each.version}", each.kind) for each in native}
     used |= {
@@ -53,31 +54,31 @@ def _manifests(version: OperatorVersion, move: Move) -> Iterator[Finding]:
     gone = [
         f"{kind} in {api} (gone in {dotted(minor)})"
         for api, kind in sorted(used)
-        if (minor := REMOVED_KINDS.get((api, kind))) and minor <= move.target
+        if (minor := REMOVED_KINDS.get((api, kind))) and minor <= upgrade.target
     ]
     if gone:
         yield error(Code.API_REMOVED, f"its manifests use {join(gone)}")
-    if version.manifests is None and any(map(move.brings, REMOVED_KINDS.values())):
+    if version.manifests is None and any(map(upgrade.brings, REMOVED_KINDS.values())):
         message = "its InstallPlan is gone or cannot be read, so the APIs of its manifests are unknown"
         yield warning(Code.MANIFESTS_UNKNOWN, message)
 
 
-def _permissions(version: OperatorVersion, move: Move) -> Iterator[Finding]:
-    """A right to an API that is gone already harms nobody, but shows what its code was written for."""
+def _permissions(version: OperatorVersion, upgrade: KubernetesUpgrade) -> Iterator[Finding]:
+    """A permission on a removed API does no harm, but shows that the operator's code uses that API."""
     granted = {(right.group, right.resource) for right in permissions_of(version.bundle, watches_all=False)}
-    for (group, resource), (minor, heir) in REMOVED_RESOURCES.items():
-        has_heir = granted & {(heir, resource), (heir, "*"), ("*", resource), ("*", "*")}
-        if (group, resource) in granted and minor <= move.target and not (heir and has_heir):
+    for (group, resource), (minor, successor) in REMOVED_RESOURCES.items():
+        has_successor = granted & {(successor, resource), (successor, "*"), ("*", resource), ("*", "*")}
+        if (group, resource) in granted and minor <= upgrade.target and not (successor and has_successor):
             message = f"its permissions name {resource}.{group} (gone in {dotted(minor)})"
-            message += f", and not {resource}.{heir}" if heir else ""
-            yield (error if move.brings(minor) else warning)(Code.API_REMOVED, message)
+            message += f", and not {resource}.{successor}" if successor else ""
+            yield (error if upgrade.brings(minor) else warning)(Code.API_REMOVED, message)
 
 
-def _bounds(version: OperatorVersion, move: Move) -> Iterator[Finding]:
+def _bounds(version: OperatorVersion, upgrade: KubernetesUpgrade) -> Iterator[Finding]:
     least = dig(version.bundle.csv, "spec", "minKubeVersion")
-    if (minor_of(least) or move.target) > move.target:
+    if (minor_of(least) or upgrade.target) > upgrade.target:
         yield error(Code.KUBERNETES_UNSUPPORTED, f"its minKubeVersion is {one_line(least)}")
-    if move.is_openshift and (block := _openshift_block(version, move.target)):
+    if upgrade.is_openshift and (block := _openshift_block(version, upgrade.target)):
         yield error(Code.KUBERNETES_UNSUPPORTED, block)
 
 

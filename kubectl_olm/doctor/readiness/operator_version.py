@@ -1,11 +1,11 @@
-"""One version of an operator, as far as it can be seen."""
+"""One version of an operator, installed or in a catalog, as `readiness` judges it."""
 
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from kubectl_olm.catalogs.bundles import Bundle
-from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
+from kubectl_olm.kube.objects import Obj, annotations_of, dig
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.csvs import version_of
 from kubectl_olm.olm.properties import PROPERTIES, BundleProperties, properties_of
@@ -20,23 +20,14 @@ class OperatorVersion:
     has_broken_properties: bool = False  # OLM cannot parse the annotation that it keeps them in
 
     @classmethod
-    def installed(cls, csv: Obj, plans: Iterable[Obj]) -> "OperatorVersion":
-        """Only its InstallPlan remembers in which API versions its manifests were written."""
-        steps = (step for plan in plans for step in list_at(plan, "status", "plan"))
-        refs = tuple(
-            Ref(
-                *(
-                    str(dig(step, "resource", key) or "")
-                    for key in ("kind", "namespace", "name", "group", "version")
-                )
-            )
-            for step in steps
-            if step.get("resolving") == name_of(csv)
-        )
+    def installed(cls, csv: Obj, steps: Iterable[Obj]) -> "OperatorVersion":
+        """`steps` are its InstallPlan's, which alone record the API versions of its manifests."""
+        keys = ("kind", "namespace", "name", "group", "version")
+        refs = tuple(Ref(*(str(dig(step, "resource", key) or "") for key in keys)) for step in steps)
         return cls(
             version=version_of(csv),
             bundle=Bundle(csv),
-            properties=_traits(csv, properties_of(csv)),
+            properties=_merged_properties(csv, properties_of(csv)),
             manifests=refs or None,
             has_broken_properties=not _is_property_list(annotations_of(csv).get(PROPERTIES, "{}")),
         )
@@ -47,7 +38,7 @@ class OperatorVersion:
         return cls(
             version=version_of(bundle.csv),
             bundle=bundle,
-            properties=_traits(bundle.csv, listed),
+            properties=_merged_properties(bundle.csv, listed),
             manifests=tuple(map(Ref.of, bundle.objects)),
         )
 
@@ -60,8 +51,8 @@ def _is_property_list(text: str) -> bool:
     return isinstance(noted, dict | None) and isinstance(dig(noted, "properties"), list | None)
 
 
-def _traits(csv: Obj, listed: BundleProperties | None) -> BundleProperties:
-    """OLM takes olm.maxOpenShiftVersion only from what it has noted, or would note from the catalog."""
+def _merged_properties(csv: Obj, listed: BundleProperties | None) -> BundleProperties:
+    """OLM takes olm.maxOpenShiftVersion only from its own annotation, which it fills from the catalog."""
     noted = properties_of(csv)
     declared = BundleProperties.of_text(f'{{"properties": {annotations_of(csv).get("olm.properties")}}}')
     every = (noted, declared, listed or BundleProperties())

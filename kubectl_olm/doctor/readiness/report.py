@@ -9,7 +9,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, read_graphs
 from kubectl_olm.doctor.readiness import olm_v1
-from kubectl_olm.doctor.readiness.kubernetes import Minor, Move, dotted, kubernetes_findings
+from kubectl_olm.doctor.readiness.kubernetes import KubernetesUpgrade, Minor, dotted, kubernetes_findings
 from kubectl_olm.doctor.readiness.operator_version import OperatorVersion
 from kubectl_olm.doctor.readiness.removed_apis import KNOWN_UNTIL
 from kubectl_olm.kube.cluster import ClusterReader
@@ -51,8 +51,8 @@ class Verdict:
 
     @property
     def ready(self) -> bool | None:
-        is_blind = any(each.code in (Code.MANIFESTS_UNKNOWN, Code.CANNOT_READ) for each in self.findings)
-        return False if errors(self.findings) else None if is_blind else True
+        is_unknown = any(each.code in (Code.MANIFESTS_UNKNOWN, Code.CANNOT_READ) for each in self.findings)
+        return False if errors(self.findings) else None if is_unknown else True
 
     def document(self) -> Obj:
         return {
@@ -91,14 +91,14 @@ def check_readiness(
     *,
     for_v1: bool,
 ) -> Readiness:
-    """With no question asked, it is about the next minor version of Kubernetes."""
-    reader, olms = read_subscriptions(cluster, namespace), Reader(cluster, lenient=True)
+    """With neither `target` nor `for_v1`, it checks the next minor version of Kubernetes."""
+    reader, olm_reader = read_subscriptions(cluster, namespace), Reader(cluster, lenient=True)
     for kind in (INSTALL_PLAN, OPERATOR_GROUP, *([OPERATOR_CONDITION] * for_v1)):
         reader.items(kind, reader.namespace or "")
     reader.items(CSV, cached=True, record_failure=False)
     reader.items(CATALOG, record_failure=False)
     read_extensions(reader)
-    read_olm(olms, namespace)
+    read_olm(olm_reader, namespace)
     present = cluster.kubernetes_version()
     if not (target or for_v1):
         if not present:
@@ -106,46 +106,39 @@ def check_readiness(
                 "the cluster's version is unknown", "name the next with --kubernetes, such as 1.35"
             )
         target = (present[0], present[1] + 1)
-    move = target and Move(present=present, target=target, is_openshift=olms.namespace == OPENSHIFT_NAMESPACE)
-    judge = _Judge(reader, catalogs, move, for_v1=for_v1)
-    installed = OlmSnapshot.of(reader.snapshot())
-    operators = installed.operators(reader.namespace)
-    verdicts = reader.answer(lambda snapshot: [judge.of_operator(each, snapshot) for each in operators])
-    orphans = installed.unsubscribed_csvs(reader.namespace)
-    verdicts += reader.answer(lambda snapshot: [judge.of_csv(csv, None, snapshot) for csv in orphans])
-    read_graphs(
-        catalogs, (each for each, verdict in zip(operators, verdicts, strict=False) if verdict.ready is False)
+    upgrade = target and KubernetesUpgrade(
+        present=present, target=target, is_openshift=olm_reader.namespace == OPENSHIFT_NAMESPACE
     )
-    verdicts[: len(operators)] = map(partial(judge.with_first_fit, reader.snapshot()), operators, verdicts)
+    verdicts = _Checker(reader, catalogs, upgrade, for_v1=for_v1).verdicts()
     findings = what_is_left_out(reader, namespace)
     if target and target > KNOWN_UNTIL:
         message = f"beyond Kubernetes {dotted(KNOWN_UNTIL)}, only the removals announced by then are known"
         findings.append(warning(Code.UNKNOWN_VERSION, message))
     return Readiness(
         kubernetes=target,
-        olm=olms.answer(partial(_of_olm, move)) if move else None,
+        olm=olm_reader.answer(partial(_of_olm, upgrade)) if upgrade else None,
         operators=sorted(verdicts, key=lambda each: (each.namespace, each.name)),
-        findings=findings + [olm_v1.THE_MOVE] * for_v1,
+        findings=findings + [olm_v1.MIGRATION_NOTE] * for_v1,
     )
 
 
-def _of_olm(move: Move, snapshot: Snapshot) -> Verdict | None:
+def _of_olm(upgrade: KubernetesUpgrade, snapshot: Snapshot) -> Verdict | None:
     facts = known_facts()
     installation = installation_of(snapshot, facts)
     if not installation.namespace:
         return None
     version = installation.version
-    is_known = version in facts.tags or move.is_openshift  # the platform upgrades its own
+    is_known = version in facts.tags or upgrade.is_openshift  # the platform upgrades its own
     manifests = tuple(
         inventory_refs(facts, installation.namespace, version if version in facts.tags else None)
     )
-    edition = OperatorVersion(
+    candidate = OperatorVersion(
         version=version or "",
         bundle=Bundle(own_csv(snapshot) or {}),
         properties=BundleProperties(),
         manifests=manifests,
     )
-    findings = kubernetes_findings(edition, move)
+    findings = kubernetes_findings(candidate, upgrade)
     if not is_known:
         findings.append(
             warning(Code.MANIFESTS_UNKNOWN, "OLM's release is not a known one, nor are its manifests")
@@ -153,14 +146,30 @@ def _of_olm(move: Move, snapshot: Snapshot) -> Verdict | None:
     return Verdict(name="OLM", namespace=installation.namespace, version=version, findings=tuple(findings))
 
 
-class _Judge:
-    def __init__(self, reader: Reader, catalogs: CatalogReader, move: Move | None, *, for_v1: bool) -> None:
-        self._reader, self._catalogs, self._move, self._for_v1 = reader, catalogs, move, for_v1
+class _Checker:
+    """Gives each operator its verdict."""
+
+    def __init__(
+        self, reader: Reader, catalogs: CatalogReader, upgrade: KubernetesUpgrade | None, *, for_v1: bool
+    ) -> None:
+        self._reader, self._catalogs, self._upgrade, self._for_v1 = reader, catalogs, upgrade, for_v1
         self._scope = CatalogScope(reader.cluster)
 
-    def of_operator(self, operator: Operator, snapshot: Snapshot) -> Verdict:
+    def verdicts(self) -> list[Verdict]:
+        subscribed, unsubscribed = self._reader.answer(self._as_installed)
+        read_graphs(self._catalogs, (each for each, verdict in subscribed.items() if verdict.ready is False))
+        return [*(self._with_first_fit(*pair) for pair in subscribed.items()), *unsubscribed]
+
+    def _as_installed(self, read: Snapshot) -> tuple[dict[Operator, Verdict], list[Verdict]]:
+        snapshot, namespace = OlmSnapshot.of(read), self._reader.namespace
+        return (
+            {each: self._of_operator(each) for each in snapshot.operators(namespace)},
+            [self._of_csv(snapshot, csv, None) for csv in snapshot.unsubscribed_csvs(namespace)],
+        )
+
+    def _of_operator(self, operator: Operator) -> Verdict:
         if operator.csv:
-            return self.of_csv(operator.csv, operator, snapshot)
+            return self._of_csv(operator.snapshot, operator.csv, operator)
         unknown = warning(
             Code.MANIFESTS_UNKNOWN, "it has no CSV to judge", None, command("doctor", operator.ref)
         )
@@ -168,21 +177,20 @@ class _Judge:
             name=operator.ref.name, namespace=operator.ref.namespace, version=None, findings=(unknown,)
         )
 
-    def of_csv(self, csv: Obj, operator: Operator | None, snapshot: Snapshot) -> Verdict:
-        edition = OperatorVersion.installed(csv, snapshot.all(INSTALL_PLAN, namespace_of(csv)))
-        findings = [*self._of_edition(edition)]
+    def _of_csv(self, snapshot: OlmSnapshot, csv: Obj, operator: Operator | None) -> Verdict:
+        candidate = _installed(snapshot, csv)
+        findings = [*self._of_version(candidate)]
         findings += olm_v1.install_findings(snapshot, csv, operator) if self._for_v1 else ()
         return Verdict(
             name=operator.ref.name if operator else name_of(csv),
             namespace=namespace_of(csv),
-            version=edition.version,
+            version=candidate.version,
             findings=apply_overrides(replace(each, ref=each.ref or Ref.of(csv)) for each in findings),
         )
 
-    def with_first_fit(self, snapshot: Snapshot, operator: Operator, verdict: Verdict) -> Verdict:
-        """Where the fault is in how it is installed, no other version helps."""
-        plans = snapshot.held(INSTALL_PLAN, operator.ref.namespace)
-        if not (operator.csv and errors(self._of_edition(OperatorVersion.installed(operator.csv, plans)))):
+    def _with_first_fit(self, operator: Operator, verdict: Verdict) -> Verdict:
+        """Adds the first version on its upgrade path that would be ready, if its own version is not."""
+        if not (operator.csv and errors(self._of_version(_installed(operator.snapshot, operator.csv)))):
             return verdict
         path = find_path(operator, self._catalogs, self._reader.cluster, Destination(), self._scope)
         fit, fix = None, None
@@ -193,15 +201,18 @@ class _Judge:
                     f"the manifests of {hop.version} cannot be read yet; it is the first that may be fit"
                 )
                 break
-            if not errors(
-                self._of_edition(OperatorVersion.offered(bundle, hop.entry.properties if hop.entry else None))
-            ):
+            candidate = OperatorVersion.offered(bundle, hop.entry.properties if hop.entry else None)
+            if not errors(self._of_version(candidate)):
                 fit, message = hop.version, f"{hop.version} is the first version on its path that is fit"
                 fix = command("operator plan", operator.ref, f"--to={fit}")
                 break
-        told = info(Code.FIT_VERSION, message, Ref.of(operator.csv), fix)
-        return replace(verdict, first_fit=fit, findings=(*verdict.findings, told))
+        note = info(Code.FIT_VERSION, message, Ref.of(operator.csv), fix)
+        return replace(verdict, first_fit=fit, findings=(*verdict.findings, note))
 
-    def _of_edition(self, edition: OperatorVersion) -> Iterator[Finding]:
-        yield from kubernetes_findings(edition, self._move) if self._move else ()
-        yield from olm_v1.bundle_findings(edition) if self._for_v1 else ()
+    def _of_version(self, candidate: OperatorVersion) -> Iterator[Finding]:
+        yield from kubernetes_findings(candidate, self._upgrade) if self._upgrade else ()
+        yield from olm_v1.bundle_findings(candidate) if self._for_v1 else ()
+
+
+def _installed(snapshot: OlmSnapshot, csv: Obj) -> OperatorVersion:
+    return OperatorVersion.installed(csv, snapshot.in_namespace(namespace_of(csv)).steps_for(name_of(csv)))

@@ -22,7 +22,7 @@ from kubectl_olm.kube.health.pods import failure_of
 from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import Obj, condition, dig, is_true, labels_of, list_at, map_at, namespace_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
 from kubectl_olm.olm.catalogs import BAD_INTERVAL, catalog_error, catalog_pods, catalog_state, is_serving
 from kubectl_olm.olm.controllers import Controller, own_controllers
 from kubectl_olm.olm.kinds import CATALOG_LABEL, UPDATE_POD_LABEL
@@ -93,11 +93,11 @@ def _not_connected(snapshot: Snapshot, catalog: Obj) -> Finding | None:
     finding = error(Code.CATALOG_DOWN, message, ref, describe(ref), warnings_of(snapshot, ref))
     has_failed = problem or state in ("TRANSIENT_FAILURE", "SHUTDOWN")
     finding = finding if problem else with_obstacles(finding, _obstacles(snapshot, ref))
-    return as_transient(finding, passing=not has_failed or is_starting(snapshot, ref))
+    return as_transient(finding, when=not has_failed or _is_starting(snapshot, ref))
 
 
 def _obstacles(snapshot: Snapshot, catalog: Ref) -> Iterator[Obstacle]:
-    """Between catalog-operator and the catalog's ready pods."""
+    """What may block catalog-operator's connection to the catalog's ready pods."""
     operator = own_controllers(snapshot).get(Controller.CATALOG)
     servers = [pod for pod in catalog_pods(snapshot, catalog) if is_true(pod, "Ready")]
     for pod in servers:
@@ -111,7 +111,7 @@ def _obstacles(snapshot: Snapshot, catalog: Ref) -> Iterator[Obstacle]:
         yield from blocking_policies(snapshot, servers[0], _PORT, client)
 
 
-def is_starting(snapshot: Snapshot, catalog: Ref) -> bool:
+def _is_starting(snapshot: Snapshot, catalog: Ref) -> bool:
     return any(
         snapshot.since(condition(pod, "Ready").get("lastTransitionTime")) < _REDIAL_SECONDS
         if is_true(pod, "Ready")
@@ -120,14 +120,17 @@ def is_starting(snapshot: Snapshot, catalog: Ref) -> bool:
     )
 
 
-def why_not_serving(snapshot: Snapshot, catalog: Obj) -> Finding | None:
-    """A pod that is replaced endlessly may be READY in between."""
+@per_snapshot
+def why_not_serving(snapshot: Snapshot, ref: Ref) -> Finding | None:
+    """A sidecar is looked for in any state, since a pod that is replaced endlessly is READY in between."""
+    catalog = snapshot.objects[ref]
     rules = (_rejected_by_pod_security, _stalled_pod, _not_connected) if not is_serving(catalog) else ()
     return next(filter(None, (rule(snapshot, catalog) for rule in (_sidecar, *rules))), None)
 
 
-def why_outdated(snapshot: Snapshot, catalog: Obj) -> Finding | None:
-    ref, status = Ref.of(catalog), map_at(catalog, "status")
+def why_outdated(snapshot: Snapshot, ref: Ref) -> Finding | None:
+    catalog = snapshot.objects[ref]
+    status = map_at(catalog, "status")
     for pod in catalog_pods(snapshot, ref, UPDATE_POD_LABEL) if is_serving(catalog) else ():
         if failure := failure_of(snapshot, pod):
             cause = failure.finding(snapshot)

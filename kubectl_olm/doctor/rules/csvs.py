@@ -6,17 +6,17 @@ from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.doctor.advice import replace_with, stop_deployment
+from kubectl_olm.doctor.advice import replace_with, stop_deployment, unexplained
 from kubectl_olm.doctor.logs import logged_about
 from kubectl_olm.doctor.rules.pods import stalled_deployment
-from kubectl_olm.doctor.rules.unexplained import UNEXPLAINED
-from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient, is_passing
+from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient, may_be_transient
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, caution, describe, error, fix_options, info, warning
 from kubectl_olm.kube.health.evidence import quoted, warnings_of
 from kubectl_olm.kube.health.rollout import rollout_of
 from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import per_snapshot
 from kubectl_olm.olm.addon import deployment_specs, pod_specs
 from kubectl_olm.olm.csvs import (
     deployments_of,
@@ -28,7 +28,7 @@ from kubectl_olm.olm.csvs import (
 )
 from kubectl_olm.olm.groups import blames_its_group
 from kubectl_olm.olm.health.operators import missing_deployments, unready_deployments
-from kubectl_olm.olm.kinds import COPIED_FROM, CSV, INSTALL_PLAN
+from kubectl_olm.olm.kinds import COPIED_FROM, CSV
 from kubectl_olm.olm.operators import OlmSnapshot
 
 _LOOPS = 3
@@ -89,14 +89,16 @@ def unmet_requirements(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
         for rule in list_at(each, "dependents")
         if rule.get("status") != "Satisfied"
     ]
-    finding = error(Code.REQUIREMENTS_NOT_MET, message, ref, _supply(snapshot, ref, unmet), rules[:5])
-    planned = {
-        dig(step, "resource", "name")
-        for plan in snapshot.all(INSTALL_PLAN, ref.namespace)
-        for step in list_at(plan, "status", "plan")
-    }
+    finding = error(Code.REQUIREMENTS_NOT_MET, message, ref, _how_to_meet(snapshot, ref, unmet), rules[:5])
+    planned = _planned_names(snapshot, ref.namespace)
     may_come = all(each.get("name") in planned and each.get("kind") != CSV.name for each in unmet)
-    return as_transient(finding, passing=may_come and is_passing(snapshot, csv))
+    return as_transient(finding, when=may_come and may_be_transient(snapshot, csv))
+
+
+@per_snapshot
+def _planned_names(snapshot: OlmSnapshot, namespace: str) -> set[object]:
+    plans = snapshot.in_namespace(namespace).install_plans
+    return {dig(step, "resource", "name") for plan in plans for step in list_at(plan, "status", "plan")}
 
 
 def _requirement(unmet: Obj) -> str:
@@ -107,46 +109,48 @@ def _requirement(unmet: Obj) -> str:
     )
 
 
-def _supply(snapshot: OlmSnapshot, csv: Ref, unmet: list[Obj]) -> str:
+def _how_to_meet(snapshot: OlmSnapshot, csv: Ref, unmet: list[Obj]) -> str:
     operator, lacking = snapshot.operator_of(csv), {each.get("kind") for each in unmet}
     if CSV.name in lacking:
         return "upgrade Kubernetes, or take a version of the operator that suits it"
-    has_lost_rights = lacking == {kinds.SERVICE_ACCOUNT.name} and all(
+    lacks_permissions = lacking == {kinds.SERVICE_ACCOUNT.name} and all(
         each.get("status") != "NotPresent" for each in unmet
     )
-    if not operator or not has_lost_rights or phase_of(operator.install_plan) == "Installing":
+    if not operator or not lacks_permissions or phase_of(operator.install_plan) == "Installing":
         return f"provide what is missing; {describe(csv)}"
     return fix_options("restore its roles and bindings as they were", replace_with(operator, csv.name))
 
 
 def not_succeeded(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
-    ref, status, troubles = Ref.of(csv), map_at(csv, "status"), states_since_success(csv)
-    has_failed = [each for each in troubles if each.get("phase") == "Failed"]
+    ref, status, states = Ref.of(csv), map_at(csv, "status"), states_since_success(csv)
+    has_failed = [each for each in states if each.get("phase") == "Failed"]
     absent = [each.name for each in deployments_of(snapshot, csv) if snapshot.lacks(each)]
     state = f"{ref} is {one_line(status.get('phase') or 'not started')}"
-    if is_passing(snapshot, csv) or not (_rests(snapshot, status) or _loops(snapshot, csv, has_failed)):
+    if may_be_transient(snapshot, csv) or not (
+        _is_stalled(snapshot, status) or _loops(snapshot, csv, has_failed)
+    ):
         return warning(Code.CSV_NOT_SUCCEEDED, f"{state}, so far: {quoted(status)}", ref, describe(ref))
-    message = f"{state}{UNEXPLAINED}: {quoted([status, *has_failed][-1])}"
+    message = f"{state}: {quoted([status, *has_failed][-1])}"
     message += f"; it has no Deployment {one_line(join(absent))}" if absent else ""
     history = list(
-        dict.fromkeys(f"condition: {one_line(each.get('phase'))}, {quoted(each)}" for each in troubles)
+        dict.fromkeys(f"condition: {one_line(each.get('phase'))}, {quoted(each)}" for each in states)
     )
     evidence = (
         *history[-3:],
         *warnings_of(snapshot, ref),
         *logged_about(snapshot, ref.namespace, [ref.name]),
     )
-    return error(Code.CSV_NOT_SUCCEEDED, message, ref, describe(ref), evidence)
+    return error(Code.CSV_NOT_SUCCEEDED, message, ref, unexplained(ref), evidence)
 
 
-def _rests(snapshot: OlmSnapshot, status: Obj) -> bool:
+def _is_stalled(snapshot: OlmSnapshot, status: Obj) -> bool:
     is_unseen = blames_its_group(status) or status.get("message") == "requirements not yet checked"
     has_stopped = status.get("phase") in ("Pending", "Failed") and not is_unseen
     return has_stopped and snapshot.since(status.get("lastTransitionTime")) > GRACE_SECONDS
 
 
 def _loops(snapshot: OlmSnapshot, csv: Obj, failures: list[Obj]) -> bool:
-    """Pods that are starting are a new attempt, and have rules of their own."""
+    """It has failed repeatedly, or timed out. Pods that are starting have rules of their own."""
     repeats = len({each.get("lastTransitionTime") for each in failures}) >= _LOOPS
     timed_out = any(each.get("reason") == "InstallCheckFailed" for each in failures)
     is_starting = not all(rollout_of(snapshot, each).done for each in own_deployments(snapshot, csv))

@@ -10,6 +10,7 @@ from kubectl_olm.kube.finding import Finding, error, patch
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.objects import Obj, annotations_of, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import per_snapshot
 from kubectl_olm.olm.csvs import install_again
 from kubectl_olm.olm.groups import blames_its_group, install_modes, modes_needed_by
 from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP
@@ -18,8 +19,9 @@ from kubectl_olm.olm.operators import OlmSnapshot
 _OLMS_OWN = ("olm-operators", "global-operators", "openshift-cluster-monitoring")
 
 
+@per_snapshot
 def group_finding(snapshot: OlmSnapshot, namespace: str) -> Finding | None:
-    """Counted, since OLM often says nothing about it."""
+    """None, or more than one. They are counted here, since OLM often does not report that."""
     groups = snapshot.all(OPERATOR_GROUP, namespace)
     if len(groups) == 1 or not snapshot.knows(OPERATOR_GROUP, namespace):
         return None
@@ -52,7 +54,7 @@ def group_finding(snapshot: OlmSnapshot, namespace: str) -> Finding | None:
 
 
 def _make_group(snapshot: OlmSnapshot, namespace: str) -> str:
-    """The narrowest that suits every operator there."""
+    """The command that creates the narrowest OperatorGroup that suits every operator there."""
     modes = [install_modes(map_at(csv, "spec")) for csv in snapshot.all(CSV, namespace)]
     modes = modes or [
         operator.channel.modes if operator.channel else () for operator in snapshot.operators(namespace)
@@ -64,9 +66,9 @@ def _make_group(snapshot: OlmSnapshot, namespace: str) -> str:
         "metadata": {"name": "default"},
         "spec": {"targetNamespaces": [namespace]} if own else {},
     }
-    reach = "this namespace only" if own else "all namespaces"
+    scope = "this namespace only" if own else "all namespaces"
     text = json.dumps(group, separators=(",", ":"))
-    return f"for operators that watch {reach}: echo '{text}' | kubectl create -n {namespace} -f -"
+    return f"for operators that watch {scope}: echo '{text}' | kubectl create -n {namespace} -f -"
 
 
 def unsupported_mode(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
@@ -88,7 +90,9 @@ def unsupported_mode(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
         if "OwnNamespace" in supported:
             fix = f"have it watch its own namespace only: {_retarget(group, [ref.namespace])}"
         elif "AllNamespaces" in supported:
-            fix = f"if it may watch all namespaces, with its rights in each: {_retarget(group, None)}"
+            fix = (
+                f"if it may watch all namespaces, with its RBAC permissions in each: {_retarget(group, None)}"
+            )
     return error(Code.UNSUPPORTED_INSTALL_MODE, message, group, fix, [quoted(map_at(csv, "status"))])
 
 

@@ -29,7 +29,7 @@ from kubectl_olm.olm.kinds import CSV, OLM_GROUP
 
 _REMAINING = re.compile(r"([a-z0-9-]+\.[a-z0-9.-]+) has \d+ resource instances")
 _GARBAGE_COLLECTORS = ("orphan", "foregroundDeletion")
-_MARKS_OF_OLM = ("olm.managed", f"{OLM_GROUP}/", "operatorframework.io/installed-alongside-")
+_OLM_KEY_PREFIXES = ("olm.managed", f"{OLM_GROUP}/", "operatorframework.io/installed-alongside-")
 _MOST_NAMED = 10
 
 
@@ -41,7 +41,7 @@ def orphaned_finalizers(snapshot: Snapshot, only: str | None) -> Iterator[Findin
 
 
 def remaining_crds(namespace: Obj) -> list[Ref]:
-    """Those whose objects a Terminating namespace still holds, if finalizers keep it waiting."""
+    """The CRDs whose objects' finalizers keep a namespace in Terminating."""
     remaining = str(condition(namespace, "NamespaceContentRemaining").get("message"))
     names = _REMAINING.findall(remaining) if is_true(namespace, "NamespaceFinalizersRemaining") else ()
     return [kinds.CRD.ref(name) for name in names]
@@ -70,7 +70,7 @@ def _finding(snapshot: Snapshot, namespace: Obj, crd: Obj) -> Finding | None:
         else None,
     )
     evidence = [quoted(condition(namespace, "NamespaceFinalizersRemaining"))]
-    was_olms = any(key.startswith(_MARKS_OF_OLM) for key in (*labels_of(crd), *annotations_of(crd)))
+    was_olms = any(key.startswith(_OLM_KEY_PREFIXES) for key in (*labels_of(crd), *annotations_of(crd)))
     if was_olms and snapshot.knows(CSV):
         message += f", and no operator that OLM runs serves {kind.resource} there any more"
         return replace(

@@ -88,7 +88,7 @@ def run_time_leftovers(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def restarting(snapshot: Snapshot) -> Iterator[Finding]:
-    """Ready at this instant, but not for long. OLM's controllers also exit cleanly, on purpose."""
+    """OLM's pods that are ready now, but keep crashing. A controller's clean exit does not count."""
     for pod in own_pods(snapshot):
         for state in filter(has_crashed, container_states(pod)):
             ended, ref = map_at(state, "lastState", "terminated"), Ref.of(pod)
@@ -102,7 +102,7 @@ def restarting(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def flapping(snapshot: OlmSnapshot, csvs: list[Obj]) -> Iterator[Finding]:
-    """Each change of OLM has it install every CSV again, so the time of our own runs does not count."""
+    """CSVs that keep leaving Succeeded. Not during our own runs, since a new OLM reinstalls every CSV."""
     attempts = [each for run in snapshot.runs for each in run.all_attempts]
 
     def counts(stamp: object) -> bool:

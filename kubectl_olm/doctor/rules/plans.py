@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.doctor.advice import operator_command, reinstall, resolve_again, run_again
+from kubectl_olm.doctor.advice import reinstall, resolve_again, run_again
 from kubectl_olm.doctor.rules.webhooks import broken_conversion
 from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient
 from kubectl_olm.kube import kinds
@@ -14,11 +14,12 @@ from kubectl_olm.kube.finding import Finding, error, patch, warning
 from kubectl_olm.kube.health.evidence import events_of, quoted
 from kubectl_olm.kube.objects import Obj, condition, dig, list_at, map_at, name_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
 from kubectl_olm.olm.csvs import phase_of
-from kubectl_olm.olm.install_plans import planned_csvs
+from kubectl_olm.olm.install_plans import csv_names_in
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
-from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.subscriptions import command
 
 _DATA_LOSS = re.compile(r'risk of data loss updating \\?"?([\w.-]*\w)\W*new CRD removes version (\w+)')
 _INVALID_RESOURCE = re.compile(
@@ -30,47 +31,55 @@ _RETRYING = "retrying execution due to error"
 
 def awaiting_approval(operator: Operator) -> Finding | None:
     plan = operator.unfinished_plan
-    if not plan or not operator.awaits_approval:
-        return None
-    ref, names = Ref.of(plan), list_at(plan, "spec", "clusterServiceVersionNames")
+    return _approval_finding(operator.snapshot, Ref.of(plan)) if plan and operator.awaits_approval else None
+
+
+@per_snapshot
+def _approval_finding(snapshot: OlmSnapshot, ref: Ref) -> Finding:
+    plan, namespace = snapshot.objects[ref], snapshot.in_namespace(ref.namespace)
+    names, waiting = (
+        csv_names_in(plan),
+        [each for each in namespace.operators_in(plan) if each.awaits_approval],
+    )
     message = f"{ref} waits for approval to install {one_line(join(names))}"
-    manual = [each.ref for each in operator.neighbours if each.spec.get("installPlanApproval") == "Manual"]
+    manual = [each.ref for each in namespace.manual_operators]
     if not manual:
         message += ". It was made while a Subscription here was Manual, and a plan keeps that"
-    elif any(each.install_plan == plan and each.ref not in manual for each in operator.neighbours):
+    elif any(each.is_automatic for each in waiting):
         message += f". {join(manual)} is Manual, which makes every plan in this namespace Manual"
-    fix = f"if you want all of that: {_approval(operator, plan)}"
-    removed = [name for name in names if _was_removed(operator.snapshot, CSV.ref(name, ref.namespace))]
-    if removed and operator.csvs:  # with nothing running, it is a plain reinstall
+    fix = f"if you want all of that: {_approval(waiting, plan)}"
+    removed = [name for name in names if _was_removed(snapshot, CSV.ref(name, ref.namespace))]
+    if removed and any(each.csvs for each in waiting):  # with nothing running, it is a plain reinstall
         message += f". {one_line(join(removed))} was installed before, and has been removed"
-        fix = "leave it unapproved, unless what was wrong with that version is mended"
+        fix = "leave it unapproved, unless what was wrong with that version is fixed"
     return warning(Code.APPROVAL_PENDING, message, ref, fix)
 
 
-def _approval(operator: Operator, plan: Obj) -> str:
-    """OLM deletes the CSV that an upgrade replaces, with all that it owns, so that is checked first."""
-    for each in operator.neighbours:
-        hop = planned_csvs(plan).get(str(each.status.get("currentCSV")))
-        if hop and each.csvs and each.awaits_csv:
-            return operator_command("upgrade", each, "--to", one_line(hop.properties.version))
+def _approval(waiting: list[Operator], plan: Obj) -> str:
+    """An upgrade goes through `operator upgrade`, which first checks what would be lost with the old CSV."""
+    for each in sorted(waiting, key=lambda each: each.ref):
+        hop = each.namespace.planned_csvs(plan).get(str(each.status.get("currentCSV")))
+        if hop and each.csvs:
+            return command("operator upgrade", each.ref, "--to", one_line(hop.properties.version))
     return patch(Ref.of(plan), spec={"approved": True})
 
 
-def _was_removed(snapshot: Snapshot, csv: Ref) -> bool:
-    earlier = (each for each in snapshot.all(INSTALL_PLAN, csv.namespace) if phase_of(each) == "Complete")
-    planned = any(csv.name in list_at(each, "spec", "clusterServiceVersionNames") for each in earlier)
-    return snapshot.lacks(csv) and (planned or bool(events_of(snapshot, csv)))
+def _was_removed(snapshot: OlmSnapshot, csv: Ref) -> bool:
+    plans = snapshot.in_namespace(csv.namespace).plans_for(csv.name)
+    was_installed = any(phase_of(each) == "Complete" for each in plans) or bool(events_of(snapshot, csv))
+    return snapshot.lacks(csv) and was_installed
 
 
 def plan_failure(operator: Operator) -> str:
-    plan, complaint = operator.install_plan, operator.failed_condition("InstallPlanFailed")
+    """OLM's message on why its InstallPlan has failed. Empty if it has not."""
+    plan, reported = operator.install_plan, operator.failed_condition("InstallPlanFailed")
     if plan:
         return _failure_of(plan)
-    return quoted(complaint) if complaint and not operator.is_installed else ""
+    return quoted(reported) if reported and not operator.is_installed else ""
 
 
 def _failure_of(plan: Obj) -> str:
-    """OLM tries for a minute before it gives up, and for ever where it is forbidden."""
+    """Also while OLM retries, which is for a minute, or for ever if it lacks RBAC permissions."""
     if phase_of(plan) == "Failed":
         return quoted(condition(plan, "Installed") or map_at(plan, "status"))
     is_retrying = phase_of(plan) == "Installing" and _RETRYING in str(dig(plan, "status", "message"))
@@ -88,19 +97,19 @@ def failed_plan(operator: Operator) -> Finding | None:
 
 
 def failed_without_subscription(snapshot: Snapshot, namespace: str | None) -> Iterator[Finding]:
-    """Those whose Subscriptions were not seen, as in a dump, unless a later plan has done their job."""
+    """Failed InstallPlans whose Subscriptions were not read, as in a dump, unless a later one succeeded."""
     for plan in snapshot.held(INSTALL_PLAN, namespace):
         ref, said = Ref.of(plan), _failure_of(plan)
         if not said or snapshot.knows(SUBSCRIPTION, ref.namespace):
             continue
-        names = set(list_at(plan, "spec", "clusterServiceVersionNames"))
+        names = set(csv_names_in(plan))
         is_followed = any(
             dig(each, "status", "installPlanRef", "name") == ref.name
             or dig(each, "status", "installedCSV") in names
             for each in snapshot.held(SUBSCRIPTION, ref.namespace)
         )
         is_done = any(
-            phase_of(each) == "Complete" and names <= set(list_at(each, "spec", "clusterServiceVersionNames"))
+            phase_of(each) == "Complete" and names <= set(csv_names_in(each))
             for each in snapshot.held(INSTALL_PLAN, ref.namespace)
         )
         if not is_followed and not is_done:
@@ -108,7 +117,7 @@ def failed_without_subscription(snapshot: Snapshot, namespace: str | None) -> It
 
 
 def _explained(snapshot: Snapshot, failed: Obj, said: str, retry: str) -> Finding:
-    """`failed` is an InstallPlan, or the Subscription that remembers its failure."""
+    """`failed` is an InstallPlan, or the Subscription that reports its failure."""
     ref = Ref.of(failed)
     if loss := _DATA_LOSS.search(said):
         return _stored_version(snapshot, ref, kinds.CRD.ref(loss[1]), loss[2], retry, said)
@@ -118,9 +127,9 @@ def _explained(snapshot: Snapshot, failed: Obj, said: str, retry: str) -> Findin
         message = f"{ref} failed: {invalid[1]} {invalid[2]} does not fit the new version's CRD: {invalid[3]}"
         fix = f"correct that {invalid[1]}, and any like it, then: {retry}"
         return error(Code.INSTALL_PLAN_FAILED, message, ref, fix, [said])
-    finding = error(Code.INSTALL_PLAN_FAILED, f"{ref} failed: {said}", ref, f"mend that cause, then: {retry}")
+    finding = error(Code.INSTALL_PLAN_FAILED, f"{ref} failed: {said}", ref, f"fix that cause, then: {retry}")
     is_young = snapshot.since(dig(failed, "status", "startTime")) < GRACE_SECONDS
-    return as_transient(finding, passing=phase_of(failed) == "Installing" and is_young)
+    return as_transient(finding, when=phase_of(failed) == "Installing" and is_young)
 
 
 def _stored_version(snapshot: Snapshot, plan: Ref, ref: Ref, dropped: str, retry: str, said: str) -> Finding:
@@ -161,7 +170,7 @@ def missing_csv(operator: Operator) -> Finding | None:
 
 
 def missing_plan(operator: Operator) -> Finding | None:
-    """OLM collects old InstallPlans, so one is missed only while its CSV is not there."""
+    """OLM deletes old InstallPlans, so a missing one matters only while its CSV does not exist."""
     name, namespace = dig(operator.status, "installPlanRef", "name"), operator.ref.namespace
     awaited = (
         INSTALL_PLAN.ref(str(name), namespace),

@@ -15,24 +15,24 @@ _START_SECONDS = 300
 
 
 def stalled_pod(snapshot: Snapshot, pod: Obj, *, overdue: bool = False) -> Finding | None:
-    """`overdue`: its owner has given up waiting for it."""
+    """Why a pod is not Ready. `overdue` means that its Deployment's progress deadline has passed."""
     if is_deleting(pod) or is_true(pod, "Ready") or is_finished(pod):
         return None
     ref, age = Ref.of(pod), snapshot.age_of(pod)
     if failure := failure_of(snapshot, pod):
-        return as_transient(failure.finding(snapshot), passing=failure.may_pass and age < GRACE_SECONDS)
+        return as_transient(failure.finding(snapshot), when=failure.may_pass and age < GRACE_SECONDS)
     warnings = [each for each in events_of(snapshot, ref) if each.get("type") == "Warning"]
     said = f": {quoted(warnings[-1])}" if warnings else ""
     is_running = any(dig(state, "state", "running") is not None for state in container_states(pod))
     if not warnings and not overdue and age < _START_SECONDS:
         return None
     if is_running:
-        advice, patience = "correct what its readiness or startup probe reports", _START_SECONDS
+        advice, limit = "correct what its readiness or startup probe reports", _START_SECONDS
         stall = PodFailure(Code.NEVER_READY, ref, f"runs, but is not Ready{said}", advice)
     else:
-        advice, patience = "supply what its events ask for", _MOUNT_SECONDS
+        advice, limit = "supply what its events ask for", _MOUNT_SECONDS
         stall = PodFailure(Code.CONTAINER_CREATING, ref, f"is stuck in ContainerCreating{said}", advice)
-    return as_transient(stall.finding(snapshot), passing=not overdue and age < patience)
+    return as_transient(stall.finding(snapshot), when=not overdue and age < limit)
 
 
 def stalled_deployment(snapshot: Snapshot, deployment: Obj) -> Finding | None:

@@ -1,4 +1,4 @@
-"""A Subscription that names something that does not exist."""
+"""A Subscription that names something that does not exist, or reports what no other rule explains."""
 
 import re
 from dataclasses import replace
@@ -6,25 +6,41 @@ from difflib import get_close_matches
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
+from kubectl_olm.doctor.advice import unexplained
+from kubectl_olm.doctor.logs import log_lines
 from kubectl_olm.doctor.transient import GRACE_SECONDS, as_transient
-from kubectl_olm.kube.finding import Finding, Severity, error, patch
-from kubectl_olm.kube.objects import dig
+from kubectl_olm.kube.finding import Finding, Severity, describe, error, patch, warning
+from kubectl_olm.kube.health.evidence import quoted, warnings_of
+from kubectl_olm.kube.objects import dig, list_at
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import per_snapshot
 from kubectl_olm.olm.catalogs import global_catalog_namespace, is_serving
-from kubectl_olm.olm.kinds import CATALOG
-from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.kinds import CATALOG, CSV
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
-_TYPO = 0.85  # any other package would be another operator
+_TYPO = 0.85  # how similar a package's name must be to be suggested
 _NOT_FOUND = {
     "from catalog": (Code.WRONG_CATALOG, "source"),
     "in package": (Code.WRONG_PACKAGE, "name"),
     "in channel": (Code.WRONG_CHANNEL, "channel"),
     "with name": (Code.WRONG_STARTING_CSV, "startingCSV"),
 }
+_EXPLAINED_ELSEWHERE = (
+    *("CatalogSourcesUnhealthy", "ResolutionFailed", "BundleUnpacking", "BundleUnpackFailed"),
+    *("InstallPlanPending", "InstallPlanMissing", "InstallPlanFailed"),
+)
+_SLOW_SECONDS = 300
 
 
-def field_finding(operator: Operator, said: str) -> Finding | None:
-    """`said` is the resolver's failure. The packages API lags behind a catalog, so it alone is no proof."""
+def resolver_message(operator: Operator) -> str:
+    """Why OLM could not resolve its namespace. Empty if it could."""
+    return str(operator.failed_condition("ResolutionFailed").get("message") or "")
+
+
+@per_snapshot
+def field_finding(snapshot: OlmSnapshot, operator: Operator) -> Finding | None:
+    """A wrong field of its spec. The resolver must blame it, since the packages API lags behind a catalog."""
+    said = resolver_message(operator)
     if finding := _no_such_catalog(operator):
         return finding if said or not operator.is_installed else replace(finding, severity=Severity.WARNING)
     blame = re.search(
@@ -32,7 +48,7 @@ def field_finding(operator: Operator, said: str) -> Finding | None:
         rf" subscription {re.escape(operator.ref.name)}(?![\w.-])",
         said,
     )
-    catalog = operator.snapshot.get(operator.catalog_ref)
+    catalog = snapshot.get(operator.catalog_ref)
     if not blame or (catalog and not is_serving(catalog)):
         return None
     code, field = _NOT_FOUND[blame[1]]
@@ -46,7 +62,7 @@ def field_finding(operator: Operator, said: str) -> Finding | None:
     elsewhere = [
         each.catalog
         for each in operator.packages
-        if each.catalog != operator.catalog_ref and _serves(operator, each.catalog)
+        if each.catalog != operator.catalog_ref and _is_visible(operator, each.catalog)
     ]
     lacks = "offers nothing" if field == "source" else "has no such entry"
     message = f"spec.{field} of {operator.ref} is {one_line(value)}, and {operator.catalog_ref} {lacks}. "
@@ -66,43 +82,45 @@ def field_finding(operator: Operator, said: str) -> Finding | None:
     is_fresh = (
         operator.snapshot.since(dig(catalog, "status", "connectionState", "lastConnect")) < GRACE_SECONDS
     )
-    return as_transient(finding, passing=is_fresh and not existing)
+    return as_transient(finding, when=is_fresh and not existing)
 
 
 def _existing(operator: Operator, field: str) -> list[str] | None:
+    """Values that this field could have. None if the packages were not read."""
     packages, package, channel = operator.snapshot.packages, operator.package, operator.channel
     if packages is None:
         return None
-    offered = [each.name for each in packages if each.catalog == operator.catalog_ref]
+    if field == "name":
+        offered = [each.name for each in packages if each.catalog == operator.catalog_ref]
+        return get_close_matches(operator.package_name, offered, n=10, cutoff=0)
     return {
         "source": [],
-        "name": get_close_matches(str(operator.spec.get("name")), offered, n=10, cutoff=0),
         "channel": [each.name for each in package.channels] if package else [],
         "startingCSV": list(channel.csvs) if channel else [],
     }[field]
 
 
-def _serves(operator: Operator, catalog: Ref) -> bool:
+def _is_visible(operator: Operator, catalog: Ref) -> bool:
     shared = global_catalog_namespace(operator.snapshot)
     return shared is None or catalog.namespace in (shared, operator.ref.namespace)
 
 
 def _no_such_catalog(operator: Operator) -> Finding | None:
     snapshot, ref = operator.snapshot, operator.catalog_ref
-    if _serves(operator, ref) and not snapshot.lacks(ref):
+    if _is_visible(operator, ref) and not snapshot.lacks(ref):
         return None
-    usable = [each for each in map(Ref.of, snapshot.all(CATALOG)) if _serves(operator, each)]
+    usable = [each for each in map(Ref.of, snapshot.all(CATALOG)) if _is_visible(operator, each)]
     offering = [each.catalog for each in operator.packages if each.catalog in usable]
-    namesakes = [each for each in usable if each.name == ref.name]
+    same_name = [each for each in usable if each.name == ref.name]
     if snapshot.lacks(ref):
-        message = f"{'spec.sourceNamespace' if namesakes else 'spec.source'} is wrong: there is no {ref}"
+        message = f"{'spec.sourceNamespace' if same_name else 'spec.source'} is wrong: there is no {ref}"
     else:
         message = (
             f"spec.sourceNamespace is wrong: {ref} serves its own namespace only,"
             f" since the global one is {global_catalog_namespace(snapshot)}"
         )
     message += f". Namespace {operator.ref.namespace} can use: {join(each.path for each in usable) or 'none'}"
-    better = next(iter(offering or namesakes), None)
+    better = next(iter(offering or same_name), None)
     fix = (
         _use_catalog(operator, better)
         if better
@@ -114,3 +132,30 @@ def _no_such_catalog(operator: Operator) -> Finding | None:
 def _use_catalog(operator: Operator, catalog: Ref) -> str:
     source = {"source": catalog.name, "sourceNamespace": catalog.namespace}
     return f"if you trust catalog {catalog.path}, take it from there: {patch(operator.ref, spec=source)}"
+
+
+def anything_else(operator: Operator) -> Finding | None:
+    """What no other rule explains is still reported, in OLM's own words."""
+    if operator.is_settled:  # its InstallPlan was not read, and each read on demand runs all rules again
+        return None
+    snapshot, ref, plan = operator.snapshot, operator.ref, operator.install_plan
+    evidence = (*warnings_of(snapshot, ref), *log_lines(operator))
+    for each in operator.failed_conditions:
+        if each.get("type") not in _EXPLAINED_ELSEWHERE:
+            report = warning if "Deprecated" in each["type"] or operator.is_installed else error
+            message = f"{ref} reports {one_line(each['type'])}: {quoted(each)}"
+            fix = describe(ref) if report is warning else unexplained(ref)
+            return report(Code.SUBSCRIPTION_CONDITION, message, ref, fix, evidence)
+    if operator.is_installed or not snapshot.knows(CSV, ref.namespace):
+        return None
+    said = [
+        *operator.failed_conditions,
+        *(each for each in list_at(plan, "status", "conditions") if each.get("status") == "False"),
+    ]
+    state = one_line(operator.status.get("state") or "not set")
+    conditions = [f"condition: {one_line(each.get('type'))}, {quoted(each)}" for each in said]
+    message = f"{ref} has not installed its operator yet (state {state})"
+    is_slow = snapshot.age_of(plan or operator.subscription) > _SLOW_SECONDS
+    message += ", and no rule knows why" if is_slow else ""
+    severity = Severity.WARNING if said or is_slow else Severity.INFO
+    return Finding(Code.NOT_INSTALLED_YET, severity, message, ref, describe(ref), (*conditions, *evidence))

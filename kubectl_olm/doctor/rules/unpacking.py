@@ -12,14 +12,14 @@ from kubectl_olm.kube.health.evidence import events_of, log_of, quoted, warnings
 from kubectl_olm.kube.health.pods import failure_of
 from kubectl_olm.kube.objects import Obj, condition, dig, is_true, list_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.install_plans import pods_of_job, unfinished_unpack_jobs
-from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 
 
-def unpack_complaint(operator: Operator) -> Obj:
-    """On the Subscription from v0.25.0, and on the InstallPlan before."""
+def unpack_condition(operator: Operator) -> Obj:
+    """The condition about unpacking: on the Subscription from v0.25.0, and on the InstallPlan before."""
     plan = operator.install_plan
     lookups = list_at(plan, "status", "bundleLookups")
     said = [
@@ -30,9 +30,16 @@ def unpack_complaint(operator: Operator) -> Obj:
 
 
 def unpack_jobs(operator: Operator) -> dict[str, Obj]:
-    """By bundle image. Nothing ties a Job to a Subscription, so it is matched as closely as can be."""
-    snapshot, lookups = operator.snapshot, list_at(operator.install_plan, "status", "bundleLookups")
-    places = {each.catalog_ref.namespace for each in operator.neighbours}
+    """By bundle image. Nothing ties a Job to a Subscription, so they are matched as closely as can be."""
+    plan = operator.install_plan
+    return _unpack_jobs(operator.snapshot, operator.ref.namespace, Ref.of(plan) if plan else None)
+
+
+@per_snapshot
+def _unpack_jobs(snapshot: OlmSnapshot, namespace: str, plan: Ref | None) -> dict[str, Obj]:
+    operators = snapshot.in_namespace(namespace).operators
+    lookups = list_at(plan and snapshot.get(plan), "status", "bundleLookups")
+    places = {each.catalog_ref.namespace for each in operators}
     places |= set(filter(None, (dig(each, "catalogSourceRef", "namespace") for each in lookups)))
     jobs = {
         image: job
@@ -41,30 +48,31 @@ def unpack_jobs(operator: Operator) -> dict[str, Obj]:
     }
     if images := {each.get("path") for each in lookups} & jobs.keys():
         return {image: jobs[image] for image in sorted(images)}
-    packages = {str(each.spec.get("name")) for each in operator.neighbours}
-    foreign = {str(each.spec.get("name")) for each in snapshot.operators()} - packages if jobs else set()
-    named = {image: job for image, job in jobs.items() if any(name in image for name in packages)}
-    return named or {image: job for image, job in jobs.items() if not any(name in image for name in foreign)}
+    packages = {each.package_name for each in operators}
+    if named := {image: job for image, job in jobs.items() if any(name in image for name in packages)}:
+        return named
+    foreign = {each.package_name for each in snapshot.operators()} - packages if jobs else set()
+    return {image: job for image, job in jobs.items() if not any(name in image for name in foreign)}
 
 
 def unpack_failure(operator: Operator) -> Finding | None:
-    complaint, snapshot = unpack_complaint(operator), operator.snapshot
-    has_failed = "Failed" in complaint.get("type", "")
-    jobs = unpack_jobs(operator) if complaint else {}
+    reported, snapshot = unpack_condition(operator), operator.snapshot
+    has_failed = "Failed" in reported.get("type", "")
+    jobs = unpack_jobs(operator) if reported else {}
     for image, job in jobs.items():
         if finding := _job_finding(snapshot, one_line(image), job):
-            return replace(finding, evidence=(quoted(complaint), *finding.evidence))
+            return replace(finding, evidence=(quoted(reported), *finding.evidence))
     if not has_failed or jobs or phase_of(operator.install_plan) == "Failed":
         return None
     knows_jobs = snapshot.knows(kinds.JOB, operator.catalog_ref.namespace)
-    if complaint.get("reason") in ("ErrorPreventedUnpacking", "EnsureInstallPlanFailed") or not knows_jobs:
-        message = f"a bundle could not be unpacked: {quoted(complaint)}"
+    if reported.get("reason") in ("ErrorPreventedUnpacking", "EnsureInstallPlanFailed") or not knows_jobs:
+        message = f"a bundle could not be unpacked: {quoted(reported)}"
         return error(Code.UNPACK_FAILED, message, operator.ref, describe(operator.ref))
     message = (
         f"a bundle for namespace {operator.ref.namespace} failed to unpack, but that Job is gone,"
         " and OLM tries again within 15 minutes"
     )
-    return warning(Code.UNPACK_WAITING, message, operator.ref, f"to try now: {REPAIR}", [quoted(complaint)])
+    return warning(Code.UNPACK_WAITING, message, operator.ref, f"to try now: {REPAIR}", [quoted(reported)])
 
 
 def _job_finding(snapshot: Snapshot, image: str, job: Obj) -> Finding | None:
@@ -84,13 +92,13 @@ def _job_finding(snapshot: Snapshot, image: str, job: Obj) -> Finding | None:
             else next(iter(evidence), quoted(condition(job, "Failed")))
         )
         message = f"{ref} failed to unpack {image}, and fails every retry while it exists: {cause}"
-        return error(Code.UNPACK_FAILED, message, ref, f"mend that cause, then: {REPAIR}", evidence)
+        return error(Code.UNPACK_FAILED, message, ref, f"fix that cause, then: {REPAIR}", evidence)
     if failure:
         message = f"{ref} cannot unpack {image}: {failure.ref} {failure.summary}"
         finding = error(
             Code.UNPACK_STUCK, message, ref, f"{failure.advice}; {describe(failure.ref)}", evidence
         )
-        return as_transient(finding, passing=failure.may_pass and snapshot.age_of(job) < GRACE_SECONDS)
+        return as_transient(finding, when=failure.may_pass and snapshot.age_of(job) < GRACE_SECONDS)
     refusals = [each for each in events_of(snapshot, ref) if each.get("reason") == "FailedCreate"]
     if refusals and not pods:
         message = f"{ref} gets no pod to unpack {image}: {quoted(refusals[-1])}"

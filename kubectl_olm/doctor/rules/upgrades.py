@@ -42,8 +42,8 @@ def held_upgrade(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     return warning(Code.UPGRADE_HELD, message, ref, fix)
 
 
-def waits_for(operator: Operator) -> Obj | None:
-    """OLM replaces only a CSV that has succeeded, so a broken one holds up the version that might cure it."""
+def blocking_csv(operator: Operator) -> Obj | None:
+    """The old CSV, if it blocks its own upgrade: OLM replaces only a CSV that has succeeded."""
     new, old = [*operator.csvs, None, None][:2]
     is_blocked = old and phase_of(new) == "Pending" and not is_outgoing(old) and phase_of(old) != "Succeeded"
     return old if is_blocked else None
@@ -59,7 +59,7 @@ def with_blocked_upgrade(finding: Finding, operator: Operator, old: Obj) -> Find
 
 
 def no_path(operator: Operator) -> Finding | None:
-    """OLM reads AtLatestKnown both at the head and where no edge leads on."""
+    """It cannot reach its channel's head. OLM reports AtLatestKnown for that too."""
     channel, snapshot = operator.channel, operator.snapshot
     if not (channel and operator.is_settled and operator.status.get("state") == "AtLatestKnown"):
         return None
@@ -75,8 +75,9 @@ def no_path(operator: Operator) -> Finding | None:
         dig(csv, "status", "lastTransitionTime"),
         dig(snapshot.get(operator.catalog_ref), "status", "connectionState", "lastConnect"),
     )
-    if min(map(snapshot.since, changes)) < (GRACE_SECONDS if is_listed else _RESOLVE_SECONDS) or not all(
-        each.is_settled for each in operator.neighbours
+    if (
+        min(map(snapshot.since, changes)) < (GRACE_SECONDS if is_listed else _RESOLVE_SECONDS)
+        or not operator.namespace.is_settled
     ):
         return None
     why = (

@@ -16,9 +16,9 @@ from kubectl_olm.kube.health.connections import (
 )
 from kubectl_olm.kube.health.evidence import events_of
 from kubectl_olm.kube.health.rollout import pods_of
-from kubectl_olm.kube.objects import Obj, dig, is_true, list_at, map_at
+from kubectl_olm.kube.objects import Obj, dig, grouped, is_true, list_at, map_at
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
 from kubectl_olm.olm.addon import olm_owner
 from kubectl_olm.olm.kinds import PACKAGES_API
 
@@ -61,7 +61,7 @@ def _missing_webhook(snapshot: Snapshot, crd: Ref) -> Ref | None:
 
 
 def with_call_obstacles(snapshot: Snapshot, finding: Finding) -> Finding:
-    """If the API server has failed to call a Service on behalf of the finding's object."""
+    """Adds what blocks the call, if the API server has failed to call a Service for the finding's object."""
     ref = finding.ref
     if ref is None or ref == PACKAGES_API:
         return finding
@@ -70,18 +70,18 @@ def with_call_obstacles(snapshot: Snapshot, finding: Finding) -> Finding:
         *(each.get("message") for each in events_of(snapshot, ref)),
     ]
     calls = dict.fromkeys(_failed_calls(str(said)))
-    for api in snapshot.held(kinds.API_SERVICE):
-        service = map_at(api, "spec", "service")
-        if (
-            service
-            and olm_owner(api) == ref
-            and Ref.of(api) != PACKAGES_API
-            and not is_true(api, "Available")
-        ):
-            calls[kinds.SERVICE.ref(service["name"], service["namespace"]), service.get("port", _HTTPS)] = (
-                None
-            )
-    return with_obstacles(finding, (each for call in calls for each in _before_service(snapshot, *call)))
+    for api in _unavailable_apis(snapshot).get(ref, ()):
+        if service := map_at(api, "spec", "service"):
+            target = kinds.SERVICE.ref(service["name"], service["namespace"])
+            calls[target, service.get("port", _HTTPS)] = None
+    return with_obstacles(finding, (each for call in calls for each in _obstacles_to(snapshot, *call)))
+
+
+@per_snapshot
+def _unavailable_apis(snapshot: Snapshot) -> dict[Ref | None, list[Obj]]:
+    """Operators' APIServices that are down, by their CSV."""
+    apis = (each for each in snapshot.held(kinds.API_SERVICE) if Ref.of(each) != PACKAGES_API)
+    return grouped((each for each in apis if not is_true(each, "Available")), lambda api: [olm_owner(api)])
 
 
 def _failed_calls(said: str) -> Iterator[tuple[Ref, int]]:
@@ -89,7 +89,7 @@ def _failed_calls(said: str) -> Iterator[tuple[Ref, int]]:
         yield kinds.SERVICE.ref(name, namespace), int(port)
 
 
-def _before_service(snapshot: Snapshot, ref: Ref, port: int) -> Iterator[Obstacle]:
+def _obstacles_to(snapshot: Snapshot, ref: Ref, port: int) -> Iterator[Obstacle]:
     spec = map_at(snapshot.get(ref), "spec")
     selector = map_at(spec, "selector")
     if not selector:

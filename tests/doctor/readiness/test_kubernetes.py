@@ -3,7 +3,7 @@
 import pytest
 
 from kubectl_olm.catalogs.bundles import Bundle
-from kubectl_olm.doctor.readiness.kubernetes import Move, kubernetes_findings
+from kubectl_olm.doctor.readiness.kubernetes import KubernetesUpgrade, kubernetes_findings
 from kubectl_olm.doctor.readiness.operator_version import OperatorVersion
 from kubectl_olm.kube.finding import errors
 from kubectl_olm.olm.properties import BundleProperties
@@ -23,12 +23,13 @@ def csv_with(annotations):
     return csv
 
 
-def furthest(edition):
+def furthest(version):
     moves = {
-        name: Move(present=None, target=(1, minor), is_openshift=True) for name, minor in KUBERNETES.items()
+        name: KubernetesUpgrade(present=None, target=(1, minor), is_openshift=True)
+        for name, minor in KUBERNETES.items()
     }
     return max(
-        (name for name in moves if not errors(kubernetes_findings(edition, moves[name]))), default=None
+        (name for name in moves if not errors(kubernetes_findings(version, moves[name]))), default=None
     )
 
 
@@ -44,9 +45,9 @@ def furthest(edition):
     ],
 )
 def test_how_far_it_lets_openshift_go(values, reached):
-    edition = OperatorVersion.installed(csv_with({NOTED: f'{{"properties": {listed(*values)}}}'}), [])
-    assert furthest(edition) == reached
-    assert BundleProperties.of(edition.properties.as_list()).max_openshift == edition.properties.max_openshift
+    version = OperatorVersion.installed(csv_with({NOTED: f'{{"properties": {listed(*values)}}}'}), [])
+    assert furthest(version) == reached
+    assert BundleProperties.of(version.properties.as_list()).max_openshift == version.properties.max_openshift
 
 
 def test_an_annotation_that_olm_cannot_parse_blocks():

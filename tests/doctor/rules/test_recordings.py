@@ -7,7 +7,7 @@ import pytest
 
 from kubectl_olm.doctor.advice import delete_alone
 from kubectl_olm.doctor.diagnosis import diagnose, diagnose_one
-from kubectl_olm.doctor.tree import trace
+from kubectl_olm.doctor.tree import tree_of
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import errors
 from kubectl_olm.kube.ref import Ref
@@ -27,14 +27,14 @@ def links_of(link):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_each_cause_is_one_finding_and_shows_in_the_trace(name):
+def test_each_cause_is_one_finding_and_shows_in_the_tree(name):
     snapshot, expected, _ = replay(name)
     findings = diagnose(snapshot, known_facts())
     assert expected.is_met_by(findings), findings
     expected.assert_said_by(findings[0])
     for operator in (each for each in snapshot.operators() if each.ref in findings[0].affects):
         assert [each.code for each in diagnose_one(operator, known_facts())] == [expected.code]
-        _, *links = links_of(trace(operator))
+        _, *links = links_of(tree_of(operator))
         assert {"error": "broken", "warning": "waiting"}[expected.severity] in {each.state for each in links}
         assert [
             each for each in links if each.state == "ok" and any(word in each.detail for word in _FAILED)
@@ -148,3 +148,21 @@ def test_a_spare_plan_does_not_hide_the_one_that_failed():
     assert [each.code for each in diagnose(replace(snapshot, objects=objects), known_facts())] == [
         "crd-stored-version"
     ]
+
+
+def test_one_crd_that_fails_two_namespaces_gets_a_fix_for_each():
+    snapshot = together("stored-version")
+    (operator,) = snapshot.operators()
+    copies = [
+        obj | {"metadata": obj["metadata"] | {"namespace": "other"}}
+        for ref, obj in snapshot.objects.items()
+        if ref.namespace == operator.ref.namespace
+    ]
+    objects = {**snapshot.objects, **{Ref.of(each): each for each in copies}}
+    findings = diagnose(replace(snapshot, objects=objects), known_facts())
+    failed = [each for each in findings if each.code == "crd-stored-version"]
+    assert sorted(ref.namespace for each in failed for ref in each.affects) == [
+        "other",
+        operator.ref.namespace,
+    ]
+    assert len(failed) == 2

@@ -1,0 +1,131 @@
+"""How the time of the commands that read every operator grows with their number. It needs no cluster.
+
+Each operator but the first requires the package before it. Of every ten, one has a pod in a crash loop, one
+has an upgrade that waits for approval, and one has an install mode that OLM v1 lacks.
+"""
+
+import json
+import os
+from itertools import product
+
+from benchmarks.measuring import Row, Side, in_turn
+from kubectl_olm.kube import kinds
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
+from kubectl_olm.olm.properties import PROPERTIES
+from tests.support.dumps import kubectl_list
+from tests.support.memory.cluster import MemoryCluster
+from tests.support.operators import Operator, catalog, event, group, make, pod, rolled_out
+
+FEW, MANY, LIMIT = 200, 2000, 12
+LAYOUTS = {"one namespace": MANY, "five to a namespace": 5}
+COMMANDS = {  # with their exit codes
+    "doctor": 1,
+    "doctor op-0": 0,
+    "operator list": 0,
+    "readiness --kubernetes=1.35": 0,
+    "readiness --olm-v1": 1,
+}
+_CRASHES, _WAITS, _IS_NAMESPACED = 3, 5, 7  # the last digit of its number
+_VERSIONS = ("1.0.0", "1.1.0")
+
+
+def _properties(number, version):
+    api = {"group": f"op-{number}.example.com", "kind": "Thing", "version": "v1"}
+    needed = {"packageName": f"op-{number - 1}", "versionRange": ">=1.0.0"}
+    return [
+        {"type": "olm.package", "value": {"packageName": f"op-{number}", "version": version}},
+        {"type": "olm.gvk", "value": api},
+        *([{"type": "olm.package.required", "value": needed}] if number else []),
+    ]
+
+
+def _catalog(size):
+    for number in range(size):
+        name = f"op-{number}"
+        old, new = (f"{name}.v{version}" for version in _VERSIONS)
+        yield {"schema": "olm.package", "name": name, "defaultChannel": "stable"}
+        entries = [{"name": old}, {"name": new, "replaces": old}]
+        yield {"schema": "olm.channel", "package": name, "name": "stable", "entries": entries}
+        for csv, version in zip((old, new), _VERSIONS, strict=True):
+            yield {
+                "schema": "olm.bundle",
+                "package": name,
+                "name": csv,
+                "properties": _properties(number, version),
+            }
+
+
+def _csv(number, operator):
+    owned = [{"name": f"things.{operator.name}.example.com", "kind": "Thing", "version": "v1"}]
+    mode = "OwnNamespace" if number % 10 == _IS_NAMESPACED else "AllNamespaces"
+    spec = {
+        "customresourcedefinitions": {"owned": owned},
+        "installModes": [{"type": mode, "supported": True}],
+    }
+    csv = operator.csv(spec=spec)
+    properties = json.dumps({"properties": _properties(number, operator.version)})
+    return csv | {"metadata": csv["metadata"] | {"annotations": {PROPERTIES: properties}}}
+
+
+def _step(csv):
+    resource = {"kind": CSV.name, "name": csv["metadata"]["name"], "manifest": json.dumps(csv)}
+    return {"resolving": resource["name"], "resource": resource}
+
+
+def _workloads(operator, *, crashes):
+    def owned_by(obj, owner):
+        return obj | {"metadata": obj["metadata"] | {"ownerReferences": [Ref.of(owner).document()]}}
+
+    name, namespace, deployment = operator.name, operator.namespace, rolled_out(operator.deployment())
+    deployment["status"]["availableReplicas"] = int(not crashes)
+    replica_set = owned_by(make(kinds.REPLICA_SET, f"{name}-1", namespace), deployment)
+    failure = {"waiting": {"reason": "CrashLoopBackOff"}, "ended": {"exitCode": 1}, "restarts": 5}
+    own = owned_by(pod(f"{name}-1-a", namespace, {"name": name}, **(failure if crashes else {})), replica_set)
+    return [deployment, replica_set, own, *[event(Ref.of(own), "BackOff", "Back-off restarting")] * crashes]
+
+
+def _namespace(name, numbers):
+    """As OLM does it, one InstallPlan holds all the upgrades that wait."""
+    yield group(name)
+    waiting = []
+    for number in numbers:
+        old, new = (Operator(f"op-{number}", name, version) for version in _VERSIONS)
+        csv = _csv(number, old)
+        yield from (csv, old.install_plan(plan=[_step(csv)]))
+        yield from _workloads(old, crashes=number % 10 == _CRASHES)
+        if number % 10 == _WAITS:
+            waiting.append(_step(_csv(number, new)))
+            status = {"installedCSV": old.csv_name, "currentCSV": new.csv_name, "state": "UpgradePending"}
+            yield old.subscription(
+                spec={"installPlanApproval": "Manual"}, installPlanRef={"name": "next"}, **status
+            )
+        else:
+            yield old.installed()[0]
+    if waiting:
+        spec = {"approved": False, "clusterServiceVersionNames": [each["resolving"] for each in waiting]}
+        yield make(
+            INSTALL_PLAN, "next", name, spec=spec, status={"phase": "RequiresApproval", "plan": waiting}
+        )
+
+
+def write_inputs(folder, size, per_namespace):
+    """Returns the flags that name the dump and the catalog."""
+    objects = [*MemoryCluster(None).install("v0.31.0").store.objects.values(), catalog(Operator.catalog)]
+    for first in range(0, size, per_namespace):
+        objects += _namespace(f"team-{first}", range(first, min(first + per_namespace, size)))
+    dump, index = folder / f"dump-{size}.json", folder / f"catalog-{size}.json"
+    dump.write_text(json.dumps(kubectl_list(objects)))
+    index.write_text("\n".join(map(json.dumps, _catalog(size))))
+    return [f"--snapshot={dump}", f"--read-catalog={Operator.catalog}={index}"]
+
+
+def many_operators(builds, scratch, rounds):
+    for layout, per_namespace in LAYOUTS.items():
+        flags = {size: write_inputs(scratch, size, per_namespace) for size in (FEW, MANY)}
+        for (command, code), (build, folder) in product(COMMANDS.items(), builds.items()):
+            words = [folder / "kubectl-olm", *command.split()]
+            used = 1 if command.startswith("doctor") else 2  # it reads no catalog
+            sides = {size: Side([[*words, *flags[size][:used]]], dict(os.environ), code) for size in flags}
+            samples = in_turn(sides, rounds)
+            yield Row(f"`{command}`, {layout}", build, samples[MANY], samples[FEW], LIMIT, "cpu_seconds")
