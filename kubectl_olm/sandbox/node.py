@@ -29,6 +29,12 @@ from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.sandbox.watch_cache import WatchCache, olm_version_of
 
 HANGS = 0  # no answer at all, as behind a firewall
+NODE_NAME = "sandbox"
+CRASH_LOG = "Error: unknown flag: --set-workload-user-id"
+_RESTART_AFTER, _RESTART_UNTIL = 0.1, 0.25
+_UNSCHEDULABLE = {"reason": "Unschedulable", "message": "0/1 nodes are available: 1 Insufficient cpu."}
+_EVENT_REASONS = {"CrashLoopBackOff": "BackOff", "ContainerCreating": "FailedMount"}
+_COMPLETED = {"terminated": {"exitCode": 0, "reason": "Completed"}}
 
 
 @dataclass
@@ -52,14 +58,6 @@ class Behaviour:
     logs: dict[str, str] = field(default_factory=dict)  # by the start of a pod's name
     packages: list[Obj] = field(default_factory=list)
     packages_api_status: int = 200  # or HANGS
-
-
-NODE_NAME = "sandbox"
-CRASH_LOG = "Error: unknown flag: --set-workload-user-id"
-_RESTART_AFTER, _RESTART_UNTIL = 0.1, 0.25
-_UNSCHEDULABLE = {"reason": "Unschedulable", "message": "0/1 nodes are available: 1 Insufficient cpu."}
-_EVENT_REASONS = {"CrashLoopBackOff": "BackOff", "ContainerCreating": "FailedMount"}
-_COMPLETED = {"terminated": {"exitCode": 0, "reason": "Completed"}}
 
 
 class PodRun(Protocol):

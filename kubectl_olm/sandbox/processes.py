@@ -13,6 +13,11 @@ from typing import IO
 
 # Its stdin closes when we die. It then ends its own process group, which holds only our children.
 _WATCHDOG = """read _; trap '' TERM; kill -TERM 0; sleep 1; rm -rf -- "$1"; kill -KILL 0"""
+# Goes before a command. OLM's programs listen on all interfaces, at fixed ports, so they need this.
+ISOLATED = ("unshare", "--map-root-user", "--net", "--mount")
+_ISOLATION_TEST = (
+    "ip link add name pods type bridge && ip link add type veth && chroot / mount --bind /tmp /tmp"
+)
 
 
 def free_ports(number: int) -> list[int]:
@@ -73,13 +78,6 @@ class Processes:
         shutil.rmtree(self.folder, ignore_errors=True)
         os.killpg(self._watchdog.pid, signal.SIGKILL)
         self._watchdog.communicate()
-
-
-# Goes before a command. OLM's programs listen on all interfaces, at fixed ports, so they need this.
-ISOLATED = ("unshare", "--map-root-user", "--net", "--mount")
-_ISOLATION_TEST = (
-    "ip link add name pods type bridge && ip link add type veth && chroot / mount --bind /tmp /tmp"
-)
 
 
 def why_no_isolation() -> str | None:

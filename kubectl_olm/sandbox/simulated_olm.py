@@ -34,6 +34,8 @@ from kubectl_olm.sandbox.watch_cache import WatchCache, olm_version_of
 
 _BROKEN = "BrokenBySandbox"
 _NEXT_PHASE = {"Pending": "InstallReady", "InstallReady": "Failed", "Failed": "Installing"}
+SPEC_HASH = "olm.deployment-spec-hash"
+SERVICE = "packageserver-service"
 
 
 class OlmOperator:
@@ -186,10 +188,6 @@ def reconcile_catalog(api: Api, cache: WatchCache, behaviour: Behaviour, catalog
         if any(dig(catalog, "status", "connectionState", key) != value for key, value in wanted.items()):
             status = {"connectionState": wanted | {"lastConnect": timestamp(time.time())}}
             cache.note(api.patch(Ref.of(catalog), {"status": status}, "status"))
-
-
-SPEC_HASH = "olm.deployment-spec-hash"
-SERVICE = "packageserver-service"
 
 
 def _owned(owner: Obj, kind: Kind, name: str, namespace: str = "", **fields: object) -> Obj:

@@ -55,6 +55,12 @@ from kubectl_olm.olm.relations import adopter_of, replaced_without_approval
 from kubectl_olm.olm.versions.release import known_facts
 
 _SETTLE_SECONDS = 2.0  # long enough for a write that OLM has in flight
+# By finding: the only kind that its repair may delete, and why that is safe.
+_DELETIONS = {
+    Code.DEAD_APISERVICE: (kinds.API_SERVICE, "nothing serves it, and it blocks namespace deletion"),
+    Code.UNPACK_FAILED: (kinds.JOB, "OLM unpacks again only once the failed Job is gone"),
+    Code.BAD_CERTIFICATE: (kinds.SECRET, "olm-operator issues a new certificate when this Secret is missing"),
+}
 
 
 class Adopt(Action):
@@ -142,14 +148,6 @@ class Repair(OlmSubject):
 REPAIR = Repair()
 
 
-# By finding: the only kind that its repair may delete, and why that is safe.
-_DELETIONS = {
-    Code.DEAD_APISERVICE: (kinds.API_SERVICE, "nothing serves it, and it blocks namespace deletion"),
-    Code.UNPACK_FAILED: (kinds.JOB, "OLM unpacks again only once the failed Job is gone"),
-    Code.BAD_CERTIFICATE: (kinds.SECRET, "olm-operator issues a new certificate when this Secret is missing"),
-}
-
-
 def propose_repairs(
     reader: Reader,
     packages: tuple[CatalogPackage, ...] | None,
@@ -218,7 +216,7 @@ def _upgrades_in(snapshot: OlmSnapshot, namespace: str, more: Iterable[Ref] = ()
     """The CSVs that a repair gets replaced: OLM resolves the whole namespace, and upgrades automatically."""
     replaced = {
         *more,
-        *(csv for chain in snapshot.operators(namespace) for csv in replaced_without_approval(chain)),
+        *(csv for operator in snapshot.operators(namespace) for csv in replaced_without_approval(operator)),
     }
     return {"replaced": sorted(each.name for each in replaced)}
 

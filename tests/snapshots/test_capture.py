@@ -84,7 +84,7 @@ def test_every_reading_command_is_the_same_and_nothing_is_written(small, tmp_pat
     assert ("Pay" in taken["objects"], taken["logs"]) == (False, 0)
 
 
-def test_partial_rights_give_a_snapshot_that_says_so(small, tmp_path):
+def test_partial_permissions_give_a_snapshot_that_says_so(small, tmp_path):
     with_an_operator(small)
     limited = grant(small, rule(READ, groups=("operators.coreos.com", "apps")), namespace="team")
     taken = small.report("snapshot", "--to", tmp_path / "s", "-n", "team", KUBECONFIG=limited)

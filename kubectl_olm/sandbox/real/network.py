@@ -29,6 +29,8 @@ _BRIDGE = "pods"
 _REAL_PODS = IPv4Network("10.244.0.0/16")
 _SIMULATED_PODS = IPv4Network("10.245.0.0/16")  # all local, so a server of ours can listen on any
 GATEWAY = str(_REAL_PODS[1])
+_WEBHOOK_VOLUME = "webhook-cert"
+_SERVICE_SECONDS = 30
 
 
 def _ip(*commands: str) -> None:
@@ -102,10 +104,6 @@ class _Lookup(socketserver.DatagramRequestHandler):
                     for each in list_at(subset, "addresses")
                 )
         self.wfile.write(reply.to_wire())
-
-
-_WEBHOOK_VOLUME = "webhook-cert"
-_SERVICE_SECONDS = 30
 
 
 @contextmanager

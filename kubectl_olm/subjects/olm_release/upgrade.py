@@ -15,7 +15,7 @@ from kubectl_olm.engine.proposal import Proposal, proposal_from
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.finding import RefusedError, error, errors, warning
+from kubectl_olm.kube.finding import RefusedError, error, warning
 from kubectl_olm.kube.objects import Obj, checksum
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import API_SERVER_ENDPOINTS, read_custom_resources
@@ -89,11 +89,9 @@ def propose_release(cluster: ClusterReader, request: ReleaseRequest) -> Proposal
             )
         )
         plan = plan_olm(goal, snapshot, options)
-        if failed_reads := [
-            read
-            for read in snapshot.failed_reads
-            if all(str(read) not in each.message for each in errors(plan.findings))
-        ]:
+        # The planner has already made an error of each failed read of the plan's own objects.
+        reported = set(map(snapshot.why_unknown, (*plan.contents, *(step.ref for step in plan.steps))))
+        if failed_reads := [read for read in snapshot.failed_reads if read not in reported]:
             plan = plan.with_findings(
                 warning(Code.CANNOT_READ, f"some checks could not be made; could not {join(failed_reads)}")
             )

@@ -33,8 +33,7 @@ def render_release(release: Release, facts: ReleaseFacts, options: Options) -> I
         for ref in sorted(refs):
             obj = without_unknown_fields(objects[ref], schema_for(crds, ref))
             mirrored = {
-                label: on_mirror(image, options.image_mirrors) or image
-                for label, image in images_of(obj).items()
+                use: on_mirror(image, options.image_mirrors) or image for use, image in images_of(obj).items()
             }
             obj = _as_stored(
                 with_images(obj, mirrored),

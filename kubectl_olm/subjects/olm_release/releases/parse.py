@@ -20,38 +20,6 @@ from kubectl_olm.olm.kinds import CSV, OLM_GROUP, PACKAGESERVER
 from kubectl_olm.olm.versions.release import Release, known_facts
 from kubectl_olm.olm.versions.tags import as_tag
 
-
-def parse_release(tag: str, files: Mapping[str, bytes], location: str) -> Release:
-    checksums = checksums_of(files)
-    objects: dict[Ref, Obj] = {}
-    for name, data in files.items():
-        # An object that is in both files keeps its last form, as it would under kubectl.
-        objects.update((Ref.of(obj), obj) for obj in _objects(data, checksums[name], f"{location}/{name}"))
-    release = Release(tag, objects, checksums)
-    if missing := _missing_parts(release):
-        raise OlmError(
-            f"{location} is not a complete OLM {tag}: {'; '.join(missing)}", "fetch the release again"
-        )
-    return release
-
-
-def _objects(data: bytes, digest: str, name: str) -> list[Obj]:
-    """The objects in one file. They are cached as JSON, which loads some twenty times faster than YAML."""
-    key = f"parsed/{__version__}-{digest}"
-    if parsed := recall(key):
-        return list(json.loads(parsed))
-    objects: list[Any] = []
-    for document in load_documents(data, name):
-        objects += list_at(document, "items") if dig(document, "kind") == "List" else [document]
-    if not objects:
-        raise OlmError(f"{name} is empty")
-    for number, obj in enumerate(objects, 1):
-        if reason := why_invalid(obj):
-            raise OlmError(f"{name}, document {number}: {reason}")
-    remember(key, json.dumps(objects, separators=(",", ":")).encode())
-    return objects
-
-
 # Fields that the planner reads. They come late in their documents, so a truncated file lacks one.
 _REQUIRED: dict[str, dict[str, type]] = {
     "CustomResourceDefinition": {
@@ -82,6 +50,38 @@ _LISTS_OF_MAPS = {
     "ports",
 }
 _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+")
+SUMS_FILE = "SHA256SUMS"
+
+
+def parse_release(tag: str, files: Mapping[str, bytes], location: str) -> Release:
+    checksums = checksums_of(files)
+    objects: dict[Ref, Obj] = {}
+    for name, data in files.items():
+        # An object that is in both files keeps its last form, as it would under kubectl.
+        objects.update((Ref.of(obj), obj) for obj in _objects(data, checksums[name], f"{location}/{name}"))
+    release = Release(tag, objects, checksums)
+    if missing := _missing_parts(release):
+        raise OlmError(
+            f"{location} is not a complete OLM {tag}: {'; '.join(missing)}", "fetch the release again"
+        )
+    return release
+
+
+def _objects(data: bytes, digest: str, name: str) -> list[Obj]:
+    """The objects in one file. They are cached as JSON, which loads some twenty times faster than YAML."""
+    key = f"parsed/{__version__}-{digest}"
+    if parsed := recall(key):
+        return list(json.loads(parsed))
+    objects: list[Any] = []
+    for document in load_documents(data, name):
+        objects += list_at(document, "items") if dig(document, "kind") == "List" else [document]
+    if not objects:
+        raise OlmError(f"{name} is empty")
+    for number, obj in enumerate(objects, 1):
+        if reason := why_invalid(obj):
+            raise OlmError(f"{name}, document {number}: {reason}")
+    remember(key, json.dumps(objects, separators=(",", ":")).encode())
+    return objects
 
 
 def why_invalid(obj: Any) -> str | None:
@@ -141,9 +141,6 @@ def _missing_parts(release: Release) -> list[str]:
         expected = (ref for ref, span in facts.inventory.items() if CRD.matches(ref) and release.tag in span)
         missing += [f"it has no CRD {ref.name}" for ref in expected if ref not in objects]
     return missing
-
-
-SUMS_FILE = "SHA256SUMS"
 
 
 def checksums_of(files: Mapping[str, bytes]) -> dict[str, str]:

@@ -209,8 +209,8 @@ def _mirrored_images(goal: Goal, target: Release) -> Iterator[Finding]:
     moved = {
         str(image): name_of(obj)
         for ref, obj in goal.contents.items()
-        for label, image in images_of(obj).items()
-        if image.repository not in published and label in images_of(target.objects[ref])
+        for use, image in images_of(obj).items()
+        if image.repository not in published and use in images_of(target.objects[ref])
     }
     if moved:
         fix = f"kubectl olm images {target.tag} --image-mirror FROM=TO prints the pairs to copy"
@@ -219,8 +219,8 @@ def _mirrored_images(goal: Goal, target: Release) -> Iterator[Finding]:
 
 def _unmirrored_images(goal: Goal, target: Release, live: dict[Ref, Obj]) -> Iterator[Finding]:
     for ref, obj in goal.contents.items():
-        for label, image in images_of(obj).items():
-            if image == images_of(target.objects[ref]).get(label) and label not in images_of(live.get(ref)):
+        for use, image in images_of(obj).items():
+            if image == images_of(target.objects[ref]).get(use) and use not in images_of(live.get(ref)):
                 message = f"OLM's images come from a mirror, but {ref} would newly pull {image}"
                 fix = f"say where it is with --image-mirror {image.repository}=TO; or --allow off-mirror"
                 yield error(Code.OFF_MIRROR, message, ref, fix)

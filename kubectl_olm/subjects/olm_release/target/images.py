@@ -8,7 +8,7 @@ from kubectl_olm.kube.images import Image
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.controllers import controller_role
-from kubectl_olm.olm.images import image_sites
+from kubectl_olm.olm.images import ImageUse, image_sites
 from kubectl_olm.olm.versions.fields import PublishedFields
 from kubectl_olm.olm.versions.release import Release, ReleaseFacts, known_facts
 
@@ -24,16 +24,16 @@ def on_mirror(image: Image, prefixes: Prefixes) -> Image | None:
     return None
 
 
-def images_of(obj: Obj | None) -> dict[str, Image]:
-    return {site.label: site.image for site in image_sites(obj)} if obj else {}
+def images_of(obj: Obj | None) -> dict[ImageUse, Image]:
+    return {site.use: site.image for site in image_sites(obj)} if obj else {}
 
 
-def with_images(obj: Obj, images: Mapping[str, Image]) -> Obj:
+def with_images(obj: Obj, images: Mapping[ImageUse, Image]) -> Obj:
     if not images:
         return obj
     obj = copy.deepcopy(obj)
     for site in image_sites(obj):
-        site.set(images.get(site.label, site.image))
+        site.set(images.get(site.use, site.image))
     return obj
 
 
@@ -52,25 +52,25 @@ class Mirrors:
         """`requested` comes from --image-mirror. `fields` replaces `bases` where there are none."""
         self._target, self._requested, self._fields = target, requested, fields
         # The live images that are a release's own, wherever they are pulled from.
-        self._unmodified: dict[Ref, dict[str, Image]] = {}
-        self._mirrored: dict[tuple[Ref, str], Image] = {}
+        self._unmodified: dict[Ref, dict[ImageUse, Image]] = {}
+        self._mirrored: dict[tuple[Ref, ImageUse], Image] = {}
         self._inferred_prefixes: dict[str, str] = {}
         self._retagged: set[str] = set()
         for ref in target.objects:
             known = [images_of(release.objects.get(ref)) for release in (*bases, target)]
-            for label, image in images_of(live.get(ref)).items():
-                published = [images[label] for images in known if label in images]
+            for use, image in images_of(live.get(ref)).items():
+                published = [images[use] for images in known if use in images]
                 if _is_unmodified(image, published, facts, fields):
-                    self._record(ref, label, image, published, facts)
+                    self._record(ref, use, image, published, facts)
 
     def _record(
-        self, ref: Ref, label: str, image: Image, published: list[Image], facts: ReleaseFacts
+        self, ref: Ref, use: ImageUse, image: Image, published: list[Image], facts: ReleaseFacts
     ) -> None:
-        self._unmodified.setdefault(ref, {})[label] = image
+        self._unmodified.setdefault(ref, {})[use] = image
         is_public = self._fields is not None and self._fields.has_repository(image)
         if is_public or any(image.repository == each.repository for each in published):
             return
-        self._mirrored[ref, label] = image
+        self._mirrored[ref, use] = image
         for each in published:
             self._inferred_prefixes |= dict(_prefix_pairs(each.repository, image.repository))
         if facts.version_of(image) and not image.digest and published[0].digest:
@@ -84,15 +84,15 @@ class Mirrors:
         """The target's object, with each image on its mirror."""
         obj, present = self._target.objects[ref], images_of(live)
         images = {}
-        for label, image in images_of(obj).items():
+        for use, image in images_of(obj).items():
             mirrored: Image | None = None
-            if (ref, label) in self._mirrored:
-                mirrored = Image(self._mirrored[ref, label].repository, image.suffix)
-            elif label not in present:
+            if (ref, use) in self._mirrored:
+                mirrored = Image(self._mirrored[ref, use].repository, image.suffix)
+            elif use not in present:
                 mirrored = on_mirror(image, list(self._inferred_prefixes.items())) or self._flattened(image)
             if mirrored and mirrored.repository in self._retagged and mirrored.digest:
                 mirrored = Image(mirrored.repository, f":{self._target.tag}")
-            images[label] = (
+            images[use] = (
                 on_mirror(image, self._requested)
                 or (mirrored and on_mirror(mirrored, self._requested))
                 or mirrored
@@ -112,10 +112,7 @@ class Mirrors:
     @property
     def mirrors_controllers(self) -> bool:
         """Whether the controllers themselves come from a mirror."""
-        return any(
-            controller_role(self._target.objects[ref]) and label.endswith(" image")
-            for ref, label in self._mirrored
-        )
+        return any(controller_role(self._target.objects[ref]) and not use.flag for ref, use in self._mirrored)
 
 
 def _is_unmodified(
@@ -144,14 +141,15 @@ def _prefix_pairs(original: str, mirrored: str) -> Iterable[tuple[str, str]]:
 
 def release_images(release: Release) -> dict[Image, list[str]]:
     """Every image that the release can make a cluster pull, with the places that name it."""
-    uses: dict[Image, list[str]] = {}
+    places: dict[Image, list[str]] = {}
+    flags = set()
     for ref, obj in release.objects.items():
         for site in image_sites(obj):
-            uses.setdefault(site.image, []).append(
-                site.label if site.label != "image" else f"{ref.name} catalog"
-            )
-    labels = [label for places in uses.values() for label in places]
+            container, flag = site.use
+            flags.add(flag)
+            what = f"--{flag}" if flag else "image" if container else "catalog"
+            places.setdefault(site.image, []).append(f"{container or ref.name} {what}")
     for span, flag, image in known_facts().default_images:
-        if release.tag in span and not any(label.endswith(f"--{flag}") for label in labels):
-            uses.setdefault(Image.parse(image), []).append(f"built-in default of catalog-operator --{flag}")
-    return dict(sorted(uses.items(), key=lambda pair: str(pair[0])))
+        if release.tag in span and flag not in flags:
+            places.setdefault(Image.parse(image), []).append(f"built-in default of catalog-operator --{flag}")
+    return dict(sorted(places.items(), key=lambda pair: str(pair[0])))
