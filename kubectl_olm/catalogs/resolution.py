@@ -72,7 +72,8 @@ class NamespaceState:
         """As it will be once the hops under way have ended, and the temporary pins are gone."""
         temporary = {each.ref.name for each in namespace.pins if not each.is_lasting}
         found = {name_of(each): each for each in namespace.snapshot.all(CSV, namespace.name)}
-        gone = temporary | _replaced(found, dig(namespace.group, "spec", "upgradeStrategy") == _FAIL_FORWARD)
+        fails_forward = dig(namespace.group, "spec", "upgradeStrategy") == _FAIL_FORWARD
+        gone = temporary | _replaced(found, fails_forward=fails_forward)
         kept = {name: csv for name, csv in found.items() if name not in gone and not is_deleting(csv)}
         subscriptions = tuple(
             Subscribed(
@@ -105,7 +106,9 @@ class NamespaceState:
         hops = resolution.hops
         old = {each.csv for each in self.subscriptions if each.ref in hops}
         csvs = {name: each for name, each in self.csvs.items() if name not in old}
-        csvs |= {each.entry.name: each.entry.properties for each in (*hops.values(), *resolution.dependencies)}
+        csvs |= {
+            each.entry.name: each.entry.properties for each in (*hops.values(), *resolution.dependencies)
+        }
         moved = (
             replace(each, csv=hops[each.ref].entry.name) if each.ref in hops else each
             for each in self.subscriptions
@@ -115,7 +118,7 @@ class NamespaceState:
         return NamespaceState(csvs=csvs, subscriptions=(*moved, *generated))
 
 
-def _replaced(csvs: Mapping[str, Obj], fails_forward: bool) -> set[str]:
+def _replaced(csvs: Mapping[str, Obj], *, fails_forward: bool) -> set[str]:
     """The CSVs that a newer one takes over from. Behind a Failed one they stay, unless OLM fails forward."""
     older = {name: str(dig(csv, "spec", "replaces")) for name, csv in csvs.items()}
     replaced: set[str] = set()
@@ -178,7 +181,9 @@ class Resolver:
         self._catalogs, self._scope, self._namespace = catalogs, scope, namespace
         self._channel = cache(self._read_channel)
         self._providers = cache(self._read_providers)
-        self._why_unusable = cache(partial(scope.why_unusable, namespace=namespace.name, group=namespace.group))
+        self._why_unusable = cache(
+            partial(scope.why_unusable, namespace=namespace.name, group=namespace.group)
+        )
 
     def resolve(self, state: NamespaceState) -> Resolution:
         installed = {name: _Bundle(name, each) for name, each in state.csvs.items()}
@@ -340,7 +345,7 @@ def _one_of(bundles: list[_Bundle], reason: _Options | None) -> Demand[_Bundle]:
 
 
 def _explained(proof: DeadEnd[_Bundle]) -> UnsatisfiableError:
-    reasons, blockers = [], []
+    reasons, blockers = list[str](), list[str]()
     for dead_end in proof.with_causes():
         demand, others = dead_end.demand, dead_end.bundles - {dead_end.demand.owner}
         blockers += (each.name for each in dead_end.bundles if not each.choice)
@@ -353,7 +358,9 @@ def _explained(proof: DeadEnd[_Bundle]) -> UnsatisfiableError:
                 reasons.append(f"Subscription {options.subscribed.ref.name} can have {having}")
         elif demand.owner:
             is_missing = not (others or dead_end.causes or dead_end.clashes)
-            reasons.append(f"{demand.owner.name} needs {demand.reason}{', which no catalog has' * is_missing}")
+            reasons.append(
+                f"{demand.owner.name} needs {demand.reason}{', which no catalog has' * is_missing}"
+            )
         if not demand.owner and others and not (dead_end.causes or dead_end.clashes):
             reasons += (f"{each.name} is of package {demand.claim} too" for each in others)
         reasons += (

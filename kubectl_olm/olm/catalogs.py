@@ -76,13 +76,13 @@ class CatalogScope:
         return None
 
     def visible_from(self, namespace: str, group: Obj | None) -> list[Ref] | None:
-        """The catalogs that OLM uses for a namespace. None if they could not all be listed."""
+        """The catalogs that OLM uses for a namespace, the preferred first. None if not all are known."""
         namespaces = self._catalog_namespaces(namespace, group)
         if not (namespaces and all(self._reader.items(CATALOG, each).result() for each in namespaces)):
             return None
-        return [
-            Ref.of(catalog) for each in namespaces for catalog in self._reader.snapshot().held(CATALOG, each)
-        ]
+        catalogs = [catalog for each in namespaces for catalog in self._reader.snapshot().held(CATALOG, each)]
+        ranks = {Ref.of(each): -(dig(each, "spec", "priority") or 0) for each in catalogs}
+        return sorted(ranks, key=lambda ref: (ranks[ref], ref.namespace != namespace, ref.name))
 
     def why_unusable(self, catalog: Ref, namespace: str, group: Obj | None) -> str | None:
         """Why OLM does not use a catalog for a namespace. None if it does, or if that is unknown."""

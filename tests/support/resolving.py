@@ -26,7 +26,7 @@ def subscription(name):
 
 
 class Namespace:
-    """`installed` has a version or None by package, from the first catalog. One with no blobs is unreadable."""
+    """`installed` has a version or None by package, from the first catalog. An empty one is unreadable."""
 
     def __init__(self, catalogs, installed):
         self.visible = [CATALOG.ref(name, "olm") for name in catalogs]
