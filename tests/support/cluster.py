@@ -24,6 +24,7 @@ SERVER_CSV = CSV.ref("packageserver", "olm")
 SERVER = kinds.DEPLOYMENT.ref("packageserver", "olm")
 DEFAULT_CATALOG = CATALOG.ref("operatorhubio-catalog", "olm")
 LOCK = kinds.LEASE.ref("lock", "kubectl-olm")
+_COVERAGE = "COVERAGE_PROCESS_CONFIG"  # set under `make test`; a process that has it measures itself
 _READS = ("get", "list", "watch")
 
 
@@ -64,6 +65,8 @@ def finished(process, expect=0, seconds=360):
 
 
 def spawn(words, environment, **settings):
+    if environment and _COVERAGE in os.environ:
+        environment = environment | {_COVERAGE: os.environ[_COVERAGE]}
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(list(map(str, words)), env=environment, text=True, **(streams | settings))
 
@@ -94,7 +97,6 @@ class Cluster:
             "HOME": self.home,
             "KUBECONFIG": self.plane.kubeconfig,
             "KUBECTL_OLM_SOURCE": self.source,
-            "COVERAGE_PROCESS_CONFIG": os.environ.get("COVERAGE_PROCESS_CONFIG"),  # set by `make test`
         }
         return {name: str(value) for name, value in (settings | more).items() if value is not None}
 
