@@ -145,7 +145,7 @@ def shown(value: Any, path: Sequence[str] = ()) -> Any:
 
 
 def stand_in(number: int, verdicts: dict[str, list[str]] | None = None) -> str:
-    """Takes a value's place in a snapshot. Equal values get equal numbers, which give no hold for guessing.
+    """Takes a value's place in a snapshot. Equal values get equal numbers, which reveal nothing else.
 
     `verdicts` has, for each rule of a CRD that was tried on the value, how the value breaks it.
     """

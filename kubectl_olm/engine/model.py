@@ -31,7 +31,7 @@ from kubectl_olm.manifests.graph import EdgeRule
 from kubectl_olm.manifests.user_data import foreign_objects, is_disposable
 
 API_VERSION = "kubectl-olm/v1"
-# A permission, and the ones that together would do in its place.
+# Each RBAC permission that is needed, with those that together are enough in its place.
 RequiredPermissions = dict[Permission, tuple[Permission, ...]]
 
 
@@ -45,12 +45,12 @@ class Step:
     _: KW_ONLY
     needs: tuple[str, ...] = ()
     content: Obj | None = None  # what the object should be afterwards
-    managers: tuple[str, ...] = ()  # convert-to-ssa: whose entries are taken over
+    managers: tuple[str, ...] = ()  # convert-to-ssa: the field managers whose fields we take over
     all_matching: bool = False  # acts on all objects like `ref`, as they are when the step runs
-    if_unused: bool = False  # prune: spare a CRD or namespace that holds anything
+    if_unused: bool = False  # prune: keep a CRD or namespace that is not empty
     args: Obj = field(default_factory=dict)  # whatever else its action needs, as JSON
     changes: tuple[FieldChange, ...] = field(default=(), compare=False)
-    id_includes_group: bool = False  # in another API group
+    id_includes_group: bool = False  # another API group has an object of the same kind and name
 
     @property
     def id(self) -> str:
@@ -95,7 +95,7 @@ class Plan:
     contents: Mapping[Ref, Obj] = field(default_factory=dict)  # what each should be, written or not
     checksums: Mapping[str, str] = field(default_factory=dict)  # of the target's files
     edges: tuple[tuple[Ref, Ref], ...] = ()
-    expected_losses: frozenset[Loss] = frozenset()  # of the subject's own, so that no finding lists them
+    expected_losses: frozenset[Loss] = frozenset()  # of the subject's own objects; no finding lists them
 
     @property
     def losses(self) -> set[Loss]:
@@ -144,7 +144,7 @@ class RunContext:
     accepted: Collection[str]  # digests of the losses that the admin has been shown
     waiter: Waiter
     propagation_policy: Callable[[Step], str]  # for a step that deletes its object
-    note: Callable[[Finding], None]  # tells the admin now, and adds it to the outcome
+    note: Callable[[Finding], None]  # shows a finding now, and adds it to the outcome
     replies: dict[Ref, Obj] = field(default_factory=dict)  # saves a read between two steps on one object
 
     @property
@@ -168,7 +168,7 @@ class Action(ABC):
     writes = False  # the step's content is what the object should be afterwards
     deletes = False
     is_restorable = True  # a rollback puts the object back as the checkpoint has it
-    summary: str | None = None  # of several such steps, if they change no content
+    summary: str | None = None  # shown for a group of such steps, if they change no content
 
     def guard(self, step: Step, plan: Plan, reader: Reader) -> Iterable[Finding]:
         """What the step would lose if it ran now. Asked just before it runs, and before a resume."""
@@ -179,11 +179,11 @@ class Action(ABC):
         return (step.ref,) if self.deletes else ()
 
     def may_remove(self, step: Step, plan: Plan) -> Collection[Ref]:
-        """Those of `keeps` that go all the same if a controller writes to them at the wrong moment."""
+        """Objects of `keeps` that are deleted after all if a controller writes to them just then."""
         return ()
 
     def keeps(self, step: Step) -> Collection[Ref]:
-        """Dependents of those that get another owner anyway."""
+        """Dependents of the removed objects that stay, since they get another owner anyway."""
         return [Ref.from_document(each) for each in step.args.get("spared", ())]
 
     @abstractmethod
@@ -201,12 +201,13 @@ class Action(ABC):
 
 
 def step_permissions(step: Step, kind: Kind, *verbs: str) -> RequiredPermissions:
+    """The RBAC permissions for these verbs on the step's object."""
     place = ("", "") if step.all_matching else (step.ref.namespace, step.ref.name)
-    finding = ("list",) if step.all_matching else ()
-    return {Permission(kind.group, kind.plural, verb, *place): () for verb in (*verbs, *finding)}
+    listing = ("list",) if step.all_matching else ()
+    return {Permission(kind.group, kind.plural, verb, *place): () for verb in (*verbs, *listing)}
 
 
-# Makes the condition that a wait step names, for one run.
+# Builds the wait that a step names, for one run.
 NamedCondition = Callable[[Step, RunContext], Wait]
 
 
@@ -220,9 +221,12 @@ class Stage:
 
 
 class Subject(ABC):
-    """Something with a history of its own. The defaults suit plain Kubernetes objects."""
+    """What a run changes, such as OLM or one operator. Each subject has its own history of runs.
 
-    key: str
+    The defaults suit plain Kubernetes objects.
+    """
+
+    key: str  # names it in run records
     title: str  # in a plan's headline
     addon: Addon  # whose controllers act on its objects
     where_to_look = "'kubectl olm history --all' shows what was done"  # after a rollback has failed
@@ -230,7 +234,7 @@ class Subject(ABC):
     actions: tuple[Action, ...]
     conditions: ClassVar[Mapping[str, NamedCondition]] = {}
     edge_rules: tuple[EdgeRule, ...] = ()
-    virtual_apis: tuple[str, ...] = ()  # they list objects in every namespace, but keep none
+    virtual_apis: tuple[str, ...] = ()  # aggregated APIs that list objects, but store none
 
     def action(self, name: str) -> Action:
         return {action.name: action for action in self.actions}[name]
@@ -244,15 +248,15 @@ class Subject(ABC):
         return ()
 
     def foreign_objects(self, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
-        """Those of the snapshot that somebody else would miss."""
+        """The snapshot's objects that users created: neither `ours`, nor made by a controller."""
         return foreign_objects(self.addon, snapshot, ours)
 
     def is_disposable(self, obj: Obj) -> bool:
-        """Whether nobody would miss it if its owner went. `obj` has only its metadata."""
+        """Whether it may be deleted with its owner, since a controller recreates it. `obj` is metadata."""
         return is_disposable(self.addon, obj)
 
     def logical_owner(self, obj: Obj) -> Ref | None:
-        """The object with which a controller deletes this one, where no owner reference can say so."""
+        """The object with which a controller deletes this one, although no owner reference says so."""
         return None
 
     def has_generated_objects(self, ref: Ref) -> bool:
@@ -272,7 +276,7 @@ class Subject(ABC):
         return None
 
     def observed(self, namespace: str) -> tuple[Ref, ...]:
-        """What its conditions look at. A ref with no name stands for all of that kind."""
+        """The objects that its waits watch. A ref with no name stands for all of that kind."""
         return ()
 
     def observe(self, reader: Reader, namespace: str) -> None:
@@ -282,13 +286,15 @@ class Subject(ABC):
         return [run for run in runs if run.subject == self.key]
 
     def left_after_resume(self, checkpoint: Checkpoint) -> Iterable[Finding]:
-        """Where a run is one of several that its command would have made."""
+        """What is still to do after a resume, if the command would have made several runs."""
         return ()
 
     def is_blocked_by(self, unfinished: Run) -> bool:
+        """Whether that run must be finished or rolled back before this subject may be changed."""
         return True
 
     def was_unhealthy(self, checkpoint: Checkpoint) -> bool:
+        """Whether it was unhealthy before the run, so that its failing pods are no reason to give up."""
         return False
 
     def own_pods(self, snapshot: Snapshot) -> set[Ref]:
@@ -296,16 +302,16 @@ class Subject(ABC):
         return set()
 
     def prelude(self, checkpoint: Checkpoint, plan: Plan) -> list[Stage]:
-        """What comes before the first step of `plan`: the checkpoint's own, or its rollback."""
+        """The checks before the first step of `plan`, which is the checkpoint's own or its rollback."""
         return []
 
     def gates(self, checkpoint: Checkpoint, plan: Plan) -> list[Stage]:
-        """What must hold after its last."""
+        """The checks that must pass after the last step of `plan`."""
         return []
 
     @abstractmethod
     def final_summary(self, snapshot: Snapshot, run: Run) -> str:
-        """What is there after a run that succeeded or was rolled back. The snapshot is a fresh one."""
+        """Says what is installed after a run that succeeded or was rolled back, from a fresh snapshot."""
 
     def nothing_to_do(self, plan: Plan) -> tuple[str, list[Finding]]:
         """What to say of a plan with no steps, and the errors that make that a failure."""

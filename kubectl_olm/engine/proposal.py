@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from kubectl_olm.base.text import redact
 from kubectl_olm.engine.history.lock import HISTORY_NAMESPACE
-from kubectl_olm.engine.history.run import Attempt, Run, unfinished_finding
+from kubectl_olm.engine.history.run import Run, unfinished_finding
 from kubectl_olm.engine.history.store import known_unfinished_runs, read_runs
 from kubectl_olm.engine.model import Checkpoint, Operation, Plan, Stage, Step
 from kubectl_olm.engine.planning.document import plan_document, staleness
@@ -22,8 +22,8 @@ from kubectl_olm.kube.snapshot import Snapshot
 class Proposal:
     plan: Plan
     checkpoint: Checkpoint
-    cluster: Obj  # which one, as a plan's document says it
-    snapshot: Snapshot  # has the record of runs
+    cluster: Obj  # its id, server and context, for the plan's document
+    snapshot: Snapshot  # includes the run records
     run: Run | None = None  # the one that it finishes or undoes
     allow: tuple[str, ...] | None = None  # a resume's own --allow; the plan has that of the first attempt
 
@@ -40,17 +40,13 @@ class Proposal:
 
     @property
     def is_idle(self) -> bool:
-        """Even with no steps, a new run takes the place of its subject's unfinished one."""
+        """Whether there is nothing to run. A run with no steps still replaces an unfinished one."""
         supersedes = any(run.subject == self.plan.subject.key for run in known_unfinished_runs(self.snapshot))
         return not (self.run or self.plan.steps or self.plan.blocked or supersedes)
 
     @property
     def is_first_run(self) -> bool:
         return self.run is None and self.snapshot.lacks(kinds.NAMESPACE.ref(HISTORY_NAMESPACE))
-
-    @property
-    def earlier_attempts(self) -> tuple[Attempt, ...]:
-        return self.run.all_attempts if self.run else ()
 
     @property
     def prelude(self) -> list[Stage]:
@@ -78,7 +74,7 @@ class Proposal:
         )
 
 
-# A run asks again once it holds the lock.
+# Makes a proposal. `execute` calls it again once it holds the lock.
 Proposer = Callable[[], Proposal | None]
 
 
@@ -105,5 +101,5 @@ def cluster_of(cluster: ClusterReader, snapshot: Snapshot | None = None) -> Obj:
 
 
 def _position(run: Run | None) -> object:
-    """Not its state: a dead run reads as running until its lock has expired."""
+    """Changes when somebody acts on the run. It omits the state, which changes when a lock expires."""
     return run and (run.id, run.holder, run.rolling_back, run.unfinished)

@@ -60,11 +60,11 @@ def propose_rollback(
 
 
 def _judged(finding: Finding, run: Run, checkpoint: Checkpoint, options: Options) -> Finding:
+    """Allows a loss that an earlier attempt has accepted, and makes any other an error."""
     if not finding.losses:
         return finding
-    if (
-        run.accepted is None
-    ):  # all that such a record tells is the codes, and which objects are the subject's own
+    if run.accepted is None:
+        # Such an old record tells only the allowed codes, and which objects are the subject's own.
         own = finding.affects and checkpoint.plan.before.keys() >= set(finding.affects)
         was_accepted = bool(own) or finding.code in options.allow or finding.severity is not Severity.ERROR
     else:
@@ -102,7 +102,10 @@ def plan_automatic_rollback(
     options: Options = _AUTOMATIC,
     judged: Callable[[Plan], Plan] = lambda plan: plan,
 ) -> Plan:
-    """It keeps later edits, and leaves a CRD that cannot go back without loss."""
+    """Plans a rollback that nobody can be asked about, so that it loses nothing.
+
+    It keeps later edits, and leaves a CRD as it is if the old schema would drop data.
+    """
     propose = partial(checkpoint.plan.subject.propose_undo, cluster, checkpoint)
     plan = judged(propose(options))
     stuck = [(each.ref, each) for each in errors(plan.findings) if each.ref and kinds.CRD.matches(each.ref)]

@@ -1,4 +1,4 @@
-"""A run's limits, and the reasons for it to stop."""
+"""The admin's choices: the options that shape a plan, and the limits of a run."""
 
 import math
 import threading
@@ -14,14 +14,14 @@ class InterruptedRunError(OlmError):
 
 
 class LockLostError(InterruptedRunError):
-    """Another run has the cluster, so not even our journal may be written."""
+    """Another run holds the lock, so not even our run's record may be written."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
     timeout: float = math.inf  # of each wait
     roll_back: bool = True  # after a failure
-    reason: str | None = None  # goes on record
+    reason: str | None = None  # --reason, for the run's record
     stop: threading.Event = field(default_factory=threading.Event)  # ends the run at its next safe point
 
     def check(self) -> None:
@@ -50,7 +50,7 @@ class Options:
         } | ({"crdsOnly": True} if self.crds_only else {})
 
     def words(self) -> list[str]:
-        """As a command line says them."""
+        """The same choices as command-line flags."""
         flags = [*(("allow", code) for code in self.allow), *(("skip", name) for name in self.skip)]
         flags += [("image-mirror", "=".join(pair)) for pair in self.image_mirrors]
         flags += [("on-conflict", self.on_conflict)] if self.on_conflict else []

@@ -58,13 +58,13 @@ class ClusterReader(Protocol):
     def served(self, api_version: str, verb: str = "get") -> list[Kind]: ...
 
     def probe_api(self, api_version: str) -> str | None:
-        """Asks an aggregated API itself. The probe behind its APIService trusts any certificate."""
+        """Why an aggregated API does not answer, or None. Its APIService's own probe ignores certificates."""
 
     def kind_of(self, ref: Ref) -> Kind | None:
         """None if the cluster does not serve the kind."""
 
     def learn(self, crd: Obj) -> None:
-        """Knows a CRD's kind before discovery lists it."""
+        """Makes a CRD's kind known before discovery lists it."""
 
     def get(self, ref: Ref) -> Obj | None: ...
 
@@ -90,7 +90,7 @@ class ClusterReader(Protocol):
         """A Unix socket that takes one connection to the pod's port."""
 
     def ask_live(self, key: str, question: Callable[["ClusterWriter"], list[Obj]]) -> list[Obj]:
-        """For a check that needs dry runs or Secrets. A snapshot keeps only its answer, under `key`."""
+        """Runs a check that needs dry runs or Secrets. A snapshot file keeps only its answer, under `key`."""
 
 
 class ClusterWriter(ClusterReader, Protocol):

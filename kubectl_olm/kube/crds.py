@@ -44,12 +44,12 @@ def defining(crds: Iterable[Obj], ref: Ref) -> Obj | None:
 
 
 def fingerprint(crd: Obj) -> str:
-    """The same for a release's file and for what the API server makes of it."""
+    """A digest of the schemas, which is the same for a manifest and for the live CRD."""
     return checksum(schemas(crd))[:12]
 
 
 def is_crd_or_namespace(ref: Ref) -> bool:
-    """Whether deleting it deletes all the objects that it holds."""
+    """Deleting either of these deletes all the objects that it holds."""
     return kinds.CRD.matches(ref) or kinds.NAMESPACE.matches(ref)
 
 

@@ -75,7 +75,7 @@ class Finding:
 
     @classmethod
     def from_document(cls, document: Obj) -> "Finding":
-        """Of another process of this same version."""
+        """Reads what `document` wrote. The losses are not in it."""
         return cls(
             Code(document["code"]),
             Severity(document["severity"]),
@@ -148,7 +148,7 @@ def errors(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def apply_overrides(findings: Iterable[Finding], allowed: Iterable[str] = ()) -> tuple[Finding, ...]:
-    """Applies --allow, drops repeats, and puts the gravest first. Among equals, drastic advice is last."""
+    """Applies --allow, drops repeats, and sorts by severity. Among equals, risky fixes are last."""
     overridden = set(allowed) & set(OVERRIDABLE)
     settled = [
         finding.allowed() if finding.severity is Severity.ERROR and finding.code in overridden else finding

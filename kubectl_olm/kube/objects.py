@@ -32,7 +32,7 @@ def map_at(value: Any, *keys: str) -> Obj:
 
 
 def is_object(value: Any) -> bool:
-    """Whether a stranger's value has all that identifies an object."""
+    """Whether an untrusted value has all that identifies an object."""
     identity = (dig(value, "apiVersion"), dig(value, "kind"), dig(value, "metadata", "name"))
     return all(part and isinstance(part, str) for part in identity)
 

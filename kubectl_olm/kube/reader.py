@@ -25,7 +25,7 @@ class Reader:
         self, cluster: ClusterReader, namespace: str | None = None, *, lenient: bool = False
     ) -> None:
         self.cluster, self.namespace, self._lenient = cluster, namespace, lenient
-        # Of two readings of one object the later kind wins: a get is whole, and never from a cache.
+        # A get wins over a list, and that over metadata: a get is complete, and never from a cache.
         self._metadata: dict[Ref, Obj] = {}
         self._listed: dict[Ref, Obj] = {}
         self._got: dict[Ref, Obj] = {}
@@ -129,7 +129,7 @@ class Reader:
             )
 
     def answer(self, question: Callable[[Snapshot], T]) -> T:
-        """Reads what a pure function turns out to need, one request at a time. Reading ahead is quicker."""
+        """Calls a pure function, and reads each thing that it turns out to need. Reading ahead is quicker."""
         tried: set[Read] = set()
         while True:
             try:

@@ -112,9 +112,7 @@ class Snapshot:
     logs: Mapping[Ref, tuple[str, ...]] = field(default_factory=dict)
     now: float = 0.0  # by the API server's clock
     kubernetes: tuple[int, int] | None = None  # the API server's version, if it was read
-    api_probe_errors: Mapping[str, str | None] = field(
-        default_factory=dict
-    )  # of each API asked: why no answer
+    api_probe_errors: Mapping[str, str | None] = field(default_factory=dict)  # None if it answered
     clean_exits: tuple[str, ...] = ()  # containers that exit with code 0 on purpose
 
     def get(self, ref: Ref) -> Obj | None:
@@ -128,7 +126,7 @@ class Snapshot:
         return self.held(kind, namespace)
 
     def held(self, kind: Kind, namespace: str | None = None) -> list[Obj]:
-        """Those that happen to have been read. It says nothing of others."""
+        """The objects of the kind that happen to have been read. There may be others."""
         return self._indexed.of_kind(kind, namespace)
 
     def knows(self, kind: Kind, namespace: str = "", labels: str = "") -> bool:

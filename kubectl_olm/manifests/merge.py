@@ -51,7 +51,7 @@ def changes(addon: Addon, old: Obj, new: Obj) -> list[FieldChange]:
 def local_edits(
     addon: Addon, live: Obj, bases: Sequence[Obj], schema: Obj | None = None
 ) -> list[FieldChange]:
-    """The base is the closest one; a value that any of them has is no edit."""
+    """How `live` differs from the closest of `bases`. A value that any base has is no edit."""
     nearest = min(
         (changes(addon, base, without_schema_defaults(live, schema, base)) for base in bases), key=len
     )
@@ -112,7 +112,7 @@ def pending_changes(addon: Addon, live: Obj, content: Obj, schema: Obj | None) -
 
 
 def _emptied(live: Obj, content: Obj) -> Iterator[FieldChange]:
-    """An older schema drops the fields that it lacks, but leaves their map behind."""
+    """The empty maps that an older schema has left behind by pruning their fields."""
     for key, value in map_at(live, "spec").items():
         owned = (map_at(entry, "fieldsV1", "f:spec", f"f:{key}") for entry in content_entries(live))
         if value == {} and key not in map_at(content, "spec") and any(each.keys() - {"."} for each in owned):

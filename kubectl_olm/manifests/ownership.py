@@ -41,7 +41,7 @@ def content_entries(obj: Obj | None) -> list[Obj]:
 
 
 def user_entries(addon: Addon, obj: Obj | None) -> list[Obj]:
-    """Those of installers and editors, without those of controllers."""
+    """The managedFields entries of installers and editors, without those of controllers."""
     controllers = {*_BUILT_IN_CONTROLLERS, *addon.managers}
     return [
         entry
@@ -67,7 +67,7 @@ def combined_entries(*objects: Obj | None) -> list[Obj]:
 
 
 def installers(addon: Addon, objects: Iterable[Obj]) -> set[str]:
-    """Must be asked before the annotation is stripped, since its owner is the evidence."""
+    """The field managers that installed the objects. Ask before the last-applied annotation is stripped."""
     names = set(_INSTALLERS)
     for obj in objects:
         signs = [_ANNOTATION, *filter(None, [_CREATORS_FIELDS.get(obj["kind"])])]
@@ -117,7 +117,7 @@ def claiming(addon: Addon, live: Obj, content: Obj) -> list[Obj] | None:
 
 
 def dropped_fields(addon: Addon, live: Obj, content: Obj) -> Iterator[FieldPath]:
-    """In the notation of managedFields."""
+    """The fields that `live` has and `content` lacks, in the notation of managedFields."""
 
     def walk(old: Any, new: Any, path: FieldPath) -> Iterator[FieldPath]:
         theirs = _members(live, new, path)

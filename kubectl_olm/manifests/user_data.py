@@ -1,4 +1,4 @@
-"""Which objects somebody would miss, and which a controller makes again."""
+"""Tells users' objects, which must not be deleted unasked, from those that a controller recreates."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -20,7 +20,7 @@ FORMER_OWNERS = "kubectl-olm/former-owners"
 
 
 def is_disposable(addon: Addon, obj: Obj) -> bool:
-    """Only controllers have written it, and they make it again. Its metadata is enough to tell."""
+    """Whether only controllers have written it, and so will recreate it. Its metadata is enough to tell."""
     ref = Ref.of(obj)
     if ref.is_built_in and ref.kind in (*_BOOKKEEPING, *_TRANSIENT):
         return True
@@ -33,10 +33,10 @@ def is_spared(obj: Obj) -> bool:
 
 
 def foreign_objects(addon: Addon, snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
-    """The objects that are neither ours, nor made by a controller, nor on their way out."""
+    """The objects that are neither ours, nor made by a controller, nor being deleted."""
 
     def goes_too(owner: Ref) -> bool:
-        """A listed owner is judged itself, or is gone and has left garbage. One of no namespace may stay."""
+        """Whether the owner goes too. A listed one is checked itself; a cluster-scoped one may stay."""
         if owner.namespace and replace(owner, namespace="") in snapshot.objects:
             return replace(owner, namespace="") in ours
         return owner in ours or owner.kind in _WORKLOAD_OWNERS or snapshot.has_listed(owner)

@@ -40,7 +40,7 @@ _SCHEMA_LAG = 10.0  # for every API server to serve a CRD's new schema
 
 
 def entries_patch(live: Obj, entries: list[Obj]) -> list[Obj]:
-    """Setting the resourceVersion makes a race a 409. One empty entry is how the list is cleared."""
+    """A JSON Patch that sets managedFields, or fails with a 409 after a race. `[{}]` clears the list."""
     return [
         {"op": "replace", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]},
         {"op": "add", "path": "/metadata/managedFields", "value": entries or [{}]},
@@ -68,6 +68,8 @@ class StripAnnotation(Action):
 
 
 class ConvertToSsa(Action):
+    """Takes over the installer's fields, so that server-side apply can remove them later."""
+
     name = "convert-to-ssa"
     summary = "take their fields over"
 
@@ -115,7 +117,7 @@ STRIP_ANNOTATION, CONVERT_TO_SSA, RESTORE_OWNERSHIP = StripAnnotation(), Convert
 
 
 def escalation(obj: Obj, plan: Plan) -> RequiredPermissions:
-    """RBAC lets you write a role, or bind one, only if you hold all that it grants or a special verb."""
+    """What it takes to write a role or a binding: all that it grants, or the verb escalate or bind."""
     ref, granted = Ref.of(obj), dig(obj, "roleRef")
     if ref.group != kinds.ROLE.group:
         return {}
@@ -142,17 +144,17 @@ def server_dry_run(cluster: ClusterWriter, live: Obj, content: Obj) -> Obj:
     """What the server would store. A patch of whole fields shows it what conversion and apply would leave."""
     own = without_server_fields(cluster.addon, live)
     fields = {f"/{key}": content.get(key) for key in {*own, *content} - {"apiVersion", "kind", "metadata"}}
-    for marks, read in (("labels", labels_of), ("annotations", annotations_of)):
+    for section, read in (("labels", labels_of), ("annotations", annotations_of)):
         added = {
             key: value for key, value in read(live).items() if key not in read(own) and key != LAST_APPLIED
         }
-        fields[f"/metadata/{marks}"] = added | read(content)
+        fields[f"/metadata/{section}"] = added | read(content)
     patch = [{"op": "add", "path": path, "value": value} for path, value in fields.items()]
     return cluster.patch(Ref.of(live), patch, dry_run=True)
 
 
 def as_admitted(cluster: ClusterWriter, live: Obj, contents: Iterable[Obj]) -> list[Obj]:
-    """What admission makes of these. A webhook may rewrite an object at every write, and that is no edit."""
+    """The contents as mutating admission rewrites them. Such a change must not count as a user's edit."""
     admitted = []
     for content in contents:
         with suppress(ApiError):
@@ -161,6 +163,8 @@ def as_admitted(cluster: ClusterWriter, live: Obj, contents: Iterable[Obj]) -> l
 
 
 class Apply(Action):
+    """Makes an object what the plan says, and keeps what others have edited meanwhile."""
+
     name = "apply"
     writes = True
 
@@ -170,13 +174,13 @@ class Apply(Action):
     def write(self, step: Step, context: RunContext) -> Obj:
         schema = schema_for(context.plan.new_crds, step.ref)
 
-        def lags(problem: OlmError, failures: int) -> bool:
+        def is_schema_lag(problem: OlmError, failures: int) -> bool:
             if schema is None or not isinstance(problem, ApiError) or problem.is_admission:
                 return False
             return problem.is_unknown_field or problem.status in (404, 422)
 
         change = partial(_apply, step, context, schema)
-        retry(lambda: context.update(step.ref, change), lags, _SCHEMA_LAG, context.cluster.clock)
+        retry(lambda: context.update(step.ref, change), is_schema_lag, _SCHEMA_LAG, context.cluster.clock)
         return context.replies[step.ref]
 
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
@@ -209,12 +213,16 @@ def _apply(step: Step, context: RunContext, schema: Obj | None, live: Obj | None
         body = ownership.our_share(cluster.addon, live, content)
         unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
         live = cluster.apply(body | {"metadata": body["metadata"] | unchanged})
-    genuine = [each for each in field_entries(live) if each.get("manager") != ownership.INVENTED_MANAGER]
-    return live if genuine == field_entries(live) else cluster.patch(step.ref, entries_patch(live, genuine))
+    real_entries = [each for each in field_entries(live) if each.get("manager") != ownership.INVENTED_MANAGER]
+    return (
+        live
+        if real_entries == field_entries(live)
+        else cluster.patch(step.ref, entries_patch(live, real_entries))
+    )
 
 
 def _with_later_edits(step: Step, context: RunContext, live: Obj, schema: Obj | None) -> Obj:
-    """Hours may pass between a plan and its resume."""
+    """The step's content, merged with edits made since the plan. Hours may pass before a resume."""
     cluster, content = context.cluster, step.content or {}
     bases = [
         without_unknown_fields(each, schema) for each in (context.plan.before.get(step.ref), content) if each
@@ -236,6 +244,8 @@ APPLY = Apply()
 
 
 class ReplaceCrd(Apply):
+    """Gives a CRD a new schema, once its custom resources are seen to fit it."""
+
     name = "replace-crd"
 
     def guard(self, step: Step, plan: Plan, reader: Reader) -> Iterable[Finding]:
@@ -246,13 +256,13 @@ class ReplaceCrd(Apply):
         return errors(crd_findings(reader.snapshot(), old, new, dict.fromkeys(plan.deleted)))
 
     def run(self, step: Step, context: RunContext) -> None:
-        def amiss(crd: Obj | None) -> str | None:
+        def why_not_served(crd: Obj | None) -> str | None:
             if is_true(crd, "Established"):
                 return None
             return f"not served yet ({quoted(condition(crd, 'NamesAccepted'))})"
 
-        if amiss(self.write(step, context)):
-            context.waiter.poll(step.ref, lambda: amiss(context.cluster.get(step.ref)))
+        if why_not_served(self.write(step, context)):
+            context.waiter.poll(step.ref, lambda: why_not_served(context.cluster.get(step.ref)))
 
 
 REPLACE_CRD = ReplaceCrd()

@@ -1,4 +1,4 @@
-"""The action that deletes an object, once it is seen to hold nothing that nobody was shown."""
+"""The action that deletes an object, unless that would lose something that the admin has not accepted."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace

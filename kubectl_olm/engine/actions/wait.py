@@ -29,4 +29,4 @@ class WaitFor(Action):
         return {}
 
 
-WAIT, SOAK = WaitFor("wait"), WaitFor("soak")  # a plan has one step of an action on an object
+WAIT, SOAK = WaitFor("wait"), WaitFor("soak")  # two names, since a step's id is its action and object

@@ -16,7 +16,7 @@ from kubectl_olm.kube.ref import Ref
 
 RUN_FORMAT = 1
 CHECKPOINT_FORMAT = 2  # in 1, the keys of the baseline stand among those of the checkpoint
-# Keys that came later are left out where they say nothing, so that a record without them is of this subject.
+# The only subject of the first release. A record that names no subject is of this one.
 FIRST_SUBJECT = "olm"
 _RUN_KEYS = {
     "id": "id",
@@ -40,7 +40,7 @@ _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, gzip.BadGz
 
 
 class UnreadableRunError(OlmError):
-    """What is stored of one run is damaged, or is of a newer release. Other runs are none the worse."""
+    """What is stored of one run is damaged, or is of a newer release. Other runs are not affected."""
 
 
 def encode_run(run: Run) -> str:

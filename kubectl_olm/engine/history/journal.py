@@ -51,7 +51,7 @@ class Journal:
         return journal
 
     def flushing(self) -> AbstractContextManager[None]:
-        """Losing the last steps done is harmless: a step is safe to run twice."""
+        """Saves the record in the background. A kill may lose the last steps, which are safe to repeat."""
         return self._cluster.clock.every(_FLUSH_EVERY, self._flush)
 
     def step_done(self, step_id: str, seconds: float) -> None:
@@ -110,7 +110,7 @@ class Journal:
             self._cluster.apply(part)
 
     def _read_record(self) -> Obj | None:
-        """By a list, which is what the user must be allowed anyway."""
+        """Reads it by a list, since the user needs that RBAC permission anyway."""
         ref = record_ref(self.run)
         return next(
             self._cluster.items(kinds.CONFIG_MAP, ref.namespace, fields=f"metadata.name={ref.name}"), None

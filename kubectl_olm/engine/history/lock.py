@@ -74,7 +74,7 @@ class Lock:
         self._mutex = threading.Lock()
 
     def acquire(self, settings: RunSettings, on_wait: OnWait) -> None:
-        """A holder that renews is alive and we give up; one that does not is waited out."""
+        """Fails if the present holder renews the Lease, and otherwise waits until that expires."""
         clock = self._unguarded.clock
         first_seen: tuple[str, float] | None = None
 

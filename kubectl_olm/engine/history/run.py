@@ -35,7 +35,7 @@ class Actor:
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """One person's go at a run: its start, a resume or a rollback."""
+    """One execution of a run: its start, a resume or a rollback."""
 
     what: AttemptKind
     user: str
@@ -74,7 +74,7 @@ class Run:
 
     @property
     def all_attempts(self) -> tuple[Attempt, ...]:
-        """One that died never said so. A record that keeps no attempts stands for a single one."""
+        """A killed attempt takes the run's state. An old record with no attempts counts as a single one."""
         only = Attempt(
             what=AttemptKind.RUN, user=self.user, started=self.started, ended=self.ended, error=self.error
         )
@@ -91,7 +91,7 @@ class Run:
 
     @property
     def undo_command(self) -> str:
-        """A subject that is one of many has the key KIND/NAMESPACE/NAME, and commands under KIND."""
+        """The command that rolls it back. The subject KIND/NAMESPACE/NAME has its commands under KIND."""
         match self.subject.split("/"):
             case kind, namespace, name:
                 return shlex.join(["kubectl", "olm", kind, "rollback", name, "-n", namespace])
@@ -115,7 +115,7 @@ def latest_in_effect(runs: Sequence[Run]) -> Run | None:
 
 
 def unfinished_runs(runs: Iterable[Run]) -> list[Run]:
-    """At most one of each subject, oldest first: a later run in effect has taken an earlier one's place."""
+    """At most one of each subject, oldest first. A later run replaces an earlier one, unless rolled back."""
     latest = {run.subject: run for run in runs if run.state is not State.ROLLED_BACK}
     return sorted((run for run in latest.values() if run.unfinished), key=lambda run: int(run.id))
 

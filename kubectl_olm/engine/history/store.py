@@ -61,7 +61,7 @@ def runs_in(snapshot: Snapshot) -> list[Run]:
 
 
 def known_unfinished_runs(snapshot: Snapshot) -> list[Run]:
-    """For a plan, which may be made by somebody who cannot read the record. A run cannot go without it."""
+    """Empty if the records cannot be read: a plan may be made without that permission, but no run."""
     return unfinished_runs(runs_in(snapshot)) if snapshot.knows(kinds.CONFIG_MAP, HISTORY_NAMESPACE) else []
 
 
@@ -119,7 +119,7 @@ def first_record(
 
 
 def make_room(cluster: ClusterWriter, earlier: list[Run], subject: str) -> None:
-    """Forgets a subject's oldest runs, but never the one that a rollback would undo."""
+    """Deletes a subject's oldest runs, but never the one that a rollback would undo."""
     own = [run for run in earlier if run.subject == subject]
     spare = [run for run in own if run is not latest_in_effect(own)]
     for run in spare[: max(0, len(own) + 1 - KEPT_RUNS)]:
@@ -138,7 +138,7 @@ def _part_refs(run: Run) -> list[Ref]:
 
 
 def _record_type(run: Run) -> str:
-    """Releases that know one subject take every record with the label kubectl-olm/run for that one's."""
+    """Names a run's objects and label. The first release takes each kubectl-olm/run for a run of OLM."""
     return "run" if run.subject == FIRST_SUBJECT else "change"
 
 

@@ -33,14 +33,16 @@ class Dependent:
 
 @dataclass
 class Cascade:
-    """The dependents of a plan's removals, but for those that controllers make again."""
+    """What a plan's removals would delete in turn, except the objects that controllers recreate."""
 
     gaps: tuple[FailedRead, ...]
     to_spare: list[Ref] = field(default_factory=list)
     at_risk: list[Ref] = field(default_factory=list)  # their owners should stay, but that is not certain
     with_pods: list[Ref] = field(default_factory=list)  # any restart of their pod deletes these
     on_request: list[Ref] = field(default_factory=list)  # of objects that the admin asked to delete
-    doomed: dict[Ref, list[Ref]] = field(default_factory=dict)  # by the CRD or namespace that they go with
+    cannot_spare: dict[Ref, list[Ref]] = field(
+        default_factory=dict
+    )  # by the CRD or namespace that they go with
     half_spared: list[Ref] = field(default_factory=list)  # by a run that was interrupted
 
 
@@ -49,7 +51,10 @@ def removing_steps(plan: Plan) -> list[Step]:
 
 
 def read_dependents(cluster: ClusterReader, plan: Plan, steps: Collection[Step]) -> Inventory[Dependent]:
-    """A namespaced object can own only its neighbours, unless a controller has made more for it."""
+    """Lists every object that has an owner.
+
+    One namespace is enough if all removed objects are in it, and no controller makes objects for them.
+    """
     subject = plan.subject
 
     def summary(obj: Obj) -> Dependent | None:
@@ -110,7 +115,7 @@ def _follow(plan: Plan, inventory: Inventory[Dependent], removed: set[Ref], stay
             elif _lives_as_long_as_a_pod(each):
                 cascade.with_pods.append(each.ref)
             elif holder := holder_of(each.ref):
-                cascade.doomed.setdefault(holder, []).append(each.ref)
+                cascade.cannot_spare.setdefault(holder, []).append(each.ref)
             else:
                 cascade.to_spare.append(each.ref)
                 continue
@@ -135,7 +140,7 @@ def _holder(holders: dict[object, Ref], ref: Ref) -> Ref | None:
 
 
 def _lives_as_long_as_a_pod(each: Dependent) -> bool:
-    """Such as a leader's lock, which would keep the next pod waiting for ever if it stayed."""
+    """Whether it must go with its pod. A leader's lock that stayed would block the next pod for ever."""
     if any(owner.kind not in _REPLACED_BY_A_ROLLOUT for owner in each.owners):
         return False
     if kinds.VOLUME_CLAIM.matches(each.ref):  # Kubernetes names an ephemeral volume's claim after its pod
@@ -144,7 +149,7 @@ def _lives_as_long_as_a_pod(each: Dependent) -> bool:
 
 
 def can_orphan_dependents(step: Step, plan: Plan) -> bool:
-    """Whether nothing is meant to go with the step's object, so that all its dependents may stay."""
+    """Whether the step may delete with propagationPolicy Orphan, since no dependent is meant to go."""
     ref = step.ref
     is_workload = ref.group in ("apps", "batch") or plan.subject.has_generated_objects(ref)
     is_owner = (
@@ -167,7 +172,7 @@ def cascade_findings(plan: Plan, cascade: Cascade) -> Iterator[Finding]:
         message = f"the objects that you delete own {count(len(cascade.on_request), 'more object')}"
         yield named(error(Code.DATA_LOSS, f"{message}, which go too"), cascade.on_request).allowed()
     yield from certain_losses(plan, cascade)
-    # The garbage collector sees what we may not; and a dead API must not keep its own APIService.
+    # Orphan also keeps what we may not list. And an API that is down must not block deleting its APIService.
     steps = [step for step in removing_steps(plan) if not kinds.API_SERVICE.matches(step.ref)]
     is_covered = all(can_orphan_dependents(step, plan) for step in steps)
     yield from unknown_dependents(
@@ -176,7 +181,7 @@ def cascade_findings(plan: Plan, cascade: Cascade) -> Iterator[Finding]:
 
 
 def certain_losses(plan: Plan, cascade: Cascade) -> Iterator[Finding]:
-    for holder, refs in sorted(cascade.doomed.items()):
+    for holder, refs in sorted(cascade.cannot_spare.items()):
         code, held = plan.subject.loss_code(holder, refs), tuple(sorted(refs))
         message = f"deleting {holder} would also delete these dependents of its objects: {some(held, _NAMED)}"
         yield replace(error(code, message, holder, f"save them, then --allow {code}"), affects=held)

@@ -21,7 +21,10 @@ SCHEMA_FILE = Path(__file__).with_name("plan.schema.json")
 
 
 def _digest(addon: Addon, obj: Obj | None) -> str | None:
-    """It covers no withheld value, which could be guessed from it. Counters and times tell if one changed."""
+    """A digest of the content without its withheld values, which could be guessed from it.
+
+    The generation and the times in managedFields show when such a value has changed.
+    """
     if obj is None:
         return None
     plain = normalized(addon, obj)
@@ -34,7 +37,7 @@ def _digest(addon: Addon, obj: Obj | None) -> str | None:
 def plan_document(
     plan: Plan, cluster: Obj, digest: Callable[[Addon, Obj | None], str | None] = _digest
 ) -> Obj:
-    """Objects are bound by their content, since resourceVersions move with every status update."""
+    """It identifies objects by a digest, since a resourceVersion changes with every status update."""
     addon, after = plan.subject.addon, plan.written
     objects = [
         {

@@ -29,6 +29,8 @@ _VERSIONS = ("spec", "versions")
 
 @dataclass(kw_only=True)
 class Goal:
+    """What a subject wants the cluster to be."""
+
     subject: Subject
     operation: Operation
     from_version: str | None
@@ -68,7 +70,11 @@ def plan_toward(goal: Goal, snapshot: Snapshot, options: Options) -> Plan:
     involved = {*goal.contents, *(step.ref for step in steps)}
     before = {ref: obj for ref in sorted(involved) if (obj := snapshot.get(ref))}
     ordered, edges = in_order(goal.subject, steps, goal.context | before | goal.contents)
-    findings = [*goal.findings, *_crd_safety(snapshot, steps, goal.contents), *_blind(snapshot, involved)]
+    findings = [
+        *goal.findings,
+        *_crd_safety(snapshot, steps, goal.contents),
+        *_unread_objects(snapshot, involved),
+    ]
     return Plan(
         subject=goal.subject,
         operation=goal.operation,
@@ -87,7 +93,7 @@ def plan_toward(goal: Goal, snapshot: Snapshot, options: Options) -> Plan:
 
 
 def live_unless_deleting(snapshot: Snapshot, ref: Ref) -> Obj | None:
-    """The live object, unless it is on its way out, alone or with what holds it."""
+    """The live object, or None if it, its namespace or its CRD is being deleted."""
     holders = (
         snapshot.objects.get(kinds.NAMESPACE.ref(ref.namespace)),
         defining(snapshot.held(kinds.CRD), ref),
@@ -103,15 +109,15 @@ def _crd_safety(snapshot: Snapshot, steps: list[Step], rewritten: Mapping[Ref, O
 
 
 def _expected_losses(snapshot: Snapshot, steps: list[Step]) -> Iterator[Loss]:
-    """All that the guards would see in this snapshot. What of it is somebody else's has a finding."""
+    """All the losses that the guards would find in this snapshot. Those of users also have a finding."""
     yield from (loss for finding in _crd_safety(snapshot, steps, {}) for loss in finding.losses)
     for step in steps:
         if step.action.deletes and is_crd_or_namespace(step.ref) and (holder := snapshot.get(step.ref)):
             yield from (Loss(LossKind.OBJECT, ref) for ref in snapshot.objects if holds(holder, ref))
 
 
-def _blind(snapshot: Snapshot, involved: set[Ref]) -> Iterator[Finding]:
-    """An object that could not be read would be planned as missing."""
+def _unread_objects(snapshot: Snapshot, involved: set[Ref]) -> Iterator[Finding]:
+    """Refuses the plan if an object could not be read, since it would be planned as missing."""
     if gaps := sorted(set(filter(None, map(snapshot.why_unknown, involved)))):
         message = (
             f"no safe plan can be made without reading its objects; could not {'; '.join(map(str, gaps))}"
@@ -124,6 +130,7 @@ def _blind(snapshot: Snapshot, involved: set[Ref]) -> Iterator[Finding]:
 
 
 def takeover_steps(live: Obj, installers: Collection[str]) -> Iterator[Step]:
+    """The steps that move an object from its installer's field managers to server-side apply."""
     ref = Ref.of(live)
     if LAST_APPLIED in annotations_of(live):
         yield Step(STRIP_ANNOTATION, ref, "client-side apply left a copy of the old manifest on it")
@@ -160,7 +167,7 @@ def _short_name(change: FieldChange) -> str:
 
 
 def skipped_refs(addon: Addon, patterns: Iterable[str], refs: Iterable[Ref]) -> set[Ref]:
-    """A pattern is KIND/NAME or KIND/NAMESPACE/NAME, with the kind spelled as kubectl allows."""
+    """The objects that --skip names, as KIND/NAME or KIND/NAMESPACE/NAME. KIND is spelled as for kubectl."""
     refs, skipped = list(refs), set()
     for pattern in patterns:
         kind, _, name = pattern.partition("/")

@@ -56,7 +56,7 @@ def undo_goal(
 
 
 def edit_conflict(message: str, lost: Sequence[Loss], options: Options, fix: str) -> Finding:
-    """With --on-conflict it is only a warning, and with `keep` nothing is lost."""
+    """The finding for edits that a rollback would undo. --on-conflict makes it a warning."""
     finding = replace(error(Code.EDITED_SINCE, message, lost[0].ref, fix), lost=tuple(lost))
     if not options.on_conflict:
         return finding
@@ -115,7 +115,7 @@ def _goal(
 
 
 def _is_our_work(addon: Addon, live: Obj | None) -> bool:
-    """An object with no fields, such as a ServiceAccount, has no managers at all."""
+    """Whether we wrote it. An object with no fields, such as a ServiceAccount, has no field managers."""
     managers = {entry.get("manager") for entry in user_entries(addon, live)}
     return live is not None and (FIELD_MANAGER in managers or not managers)
 
@@ -163,7 +163,10 @@ def _installed_entries(addon: Addon, entries: list[Obj]) -> list[Obj]:
 def _edited_and_kept(
     goal: Goal, snapshot: Snapshot, created: set[Ref], new: Mapping[Ref, Obj], options: Options
 ) -> set[Ref]:
-    """What a kept object needs stays with it: a policy that denies all traffic must not stay alone."""
+    """The created objects that stay because they were edited, and those that they need.
+
+    A NetworkPolicy that denies all traffic must not stay alone.
+    """
     addon, edited = goal.subject.addon, set()
     for ref in sorted(created & snapshot.objects.keys()):
         if fields := [path_text(edit.path) for edit in user_edits(addon, snapshot.objects[ref], new[ref])]:

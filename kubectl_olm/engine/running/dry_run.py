@@ -25,7 +25,7 @@ from kubectl_olm.manifests.crd_safety.validation import fits_schema
 
 @dataclass(frozen=True)
 class Check:
-    """One verdict of a dry run. `passed` is None for what could not be checked."""
+    """One result of a dry run. `passed` is None for what could not be checked."""
 
     id: str  # the step's, or what else was checked
     ref: Ref
@@ -49,7 +49,7 @@ def dry_run(cluster: ClusterWriter, proposal: Proposal) -> list[Check]:
 
     def of_step(name: str, step: Step) -> Callable[[], Check]:
         send = partial(on_conflict, cluster, partial(step.action.dry_run, step, cluster))
-        return partial(_check, name, step.ref, send, partial(_excuse, plan, step))
+        return partial(_check, name, step.ref, send, partial(_needed_earlier_step, plan, step))
 
     tasks = [of_step(step.id, step) for step in plan.steps]
     if proposal.run is None:
@@ -70,7 +70,7 @@ def _checkpoint_tasks(cluster: ClusterWriter, proposal: Proposal) -> Iterator[Ca
 
 
 def _check(
-    name: str, ref: Ref, send: Callable[[], object], excuse: Callable[[ApiError], str | None]
+    name: str, ref: Ref, send: Callable[[], object], needed_earlier_step: Callable[[ApiError], str | None]
 ) -> Check:
     try:
         with ignoring(409):  # it exists already: validation and admission come before that is found
@@ -78,12 +78,12 @@ def _check(
     except ApiError as problem:
         if "does not support dry run" in problem.message:
             return Check(name, ref, passed=None, detail=problem.message)
-        reason = None if problem.is_admission else excuse(problem)
+        reason = None if problem.is_admission else needed_earlier_step(problem)
         return Check(name, ref, passed=None if reason else False, detail=reason or problem.message)
     return Check(name, ref, passed=True)
 
 
-def _excuse(plan: Plan, step: Step, problem: ApiError) -> str | None:
+def _needed_earlier_step(plan: Plan, step: Step, problem: ApiError) -> str | None:
     created = plan.written.keys() - plan.before.keys()
     crd = defining(plan.new_crds, step.ref)
     if problem.status == 404:

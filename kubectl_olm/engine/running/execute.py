@@ -51,7 +51,10 @@ def with_dependents(cluster: ClusterReader, proposal: Proposal) -> Proposal:
 def execute(
     cluster: ClusterWriter, shown: Proposal, propose: Proposer, settings: RunSettings, events: Events
 ) -> Outcome:
-    """Raises if nothing was changed. Once a run is on record, every failure is an outcome."""
+    """Takes the lock, plans again, and runs that plan if `shown` covers it.
+
+    Raises if nothing was changed. Once a run has a record, a failure is in the outcome.
+    """
     user = cluster.identity() or _local_user()
     # No other run shares this name.
     holder = f"{user} on {socket.gethostname()} (pid {os.getpid()}, {secrets.token_hex(2)})"

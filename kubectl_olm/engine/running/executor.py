@@ -19,7 +19,7 @@ _AT_ONCE = 16
 def run_steps(
     steps: Iterable[Step], context: RunContext, sparing: Sparing, on_done: Callable[[Step, float], None]
 ) -> None:
-    """Raises the first failure, once every step under way has come to rest."""
+    """Raises the first failure, once every step under way has ended."""
     for crd in context.plan.new_crds:
         context.cluster.learn(crd)
     by_id = {step.id: step for step in steps}

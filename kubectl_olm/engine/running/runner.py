@@ -1,4 +1,4 @@
-"""One attempt at a run, from its first step to its last word. The caller holds the lock."""
+"""One attempt at a run, from its first step to its outcome. The caller holds the lock."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
@@ -39,7 +39,7 @@ class Outcome:
     """How a run, a resume or a rollback ended."""
 
     run: Run
-    verdict: str
+    verdict: str  # the last line of the output
     findings: tuple[Finding, ...] = ()
     alerted: tuple[Finding, ...] = ()  # shown already, while it ran
 
@@ -103,7 +103,7 @@ class Runner:
             self._run_stages(self._proposal.prelude, plan)
             self._waiter.check()
             if self._subject.was_unhealthy(self._checkpoint) or (earlier and earlier.state is State.FAILED):
-                self._excuse_present_pods()
+                self._tolerate_present_pods()
             self._has_changed = True
             self._run_steps("Running", plan)
             self._run_stages(self._subject.gates(self._checkpoint, plan), plan)
@@ -131,7 +131,7 @@ class Runner:
             self._journal.begin_attempt(AttemptKind.ROLLBACK, plan.losses, plan.options, cause)
             self._recorded_failure = next(iter(errors(self._findings)), None) if cause else None
             self._run_stages(self._subject.prelude(self._checkpoint, plan), plan)
-            self._excuse_present_pods()
+            self._tolerate_present_pods()
             self._run_steps("Rolling back", plan)
             self._run_stages(self._subject.gates(self._checkpoint, plan), plan)
 
@@ -144,7 +144,7 @@ class Runner:
             f" {self._subject.where_to_look}"
         )
         self._findings.append(
-            error(Code.ROLLBACK_FAILED, message, None, f"mend the cause above, then: {run.undo_command}")
+            error(Code.ROLLBACK_FAILED, message, None, f"fix the cause above, then: {run.undo_command}")
         )
         return State.FAILED
 
@@ -203,9 +203,11 @@ class Runner:
         self._alerted.append(finding)
         self._events.alert(finding)
 
-    def _excuse_present_pods(self) -> None:
+    def _tolerate_present_pods(self) -> None:
         reader, _ = self._observer.look()
-        self._waiter.excused = reader.answer(lambda snapshot: self._subject.own_pods(snapshot.lenient()))
+        self._waiter.tolerated_pods = reader.answer(
+            lambda snapshot: self._subject.own_pods(snapshot.lenient())
+        )
 
     def _cause(self) -> str | None:
         """The first error that the journal does not have yet."""

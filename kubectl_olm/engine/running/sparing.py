@@ -55,9 +55,9 @@ class Sparing:
             self._patch_each(at_risk, partial(self._hand_to_namespace, keeps_owners=True))
 
     def propagation(self, step: Step, plan: Plan) -> str:
-        """What we could not list, the garbage collector can, and spares if it is told to."""
-        is_blind = self._latest and self._latest[2].gaps
-        return "Orphan" if is_blind and can_orphan_dependents(step, plan) else "Background"
+        """The propagationPolicy of a delete. Orphan also keeps the dependents that we could not list."""
+        has_gaps = self._latest and self._latest[2].gaps
+        return "Orphan" if has_gaps and can_orphan_dependents(step, plan) else "Background"
 
     def finish(self, interrupted: Plan | None) -> list[Finding]:
         """Orphans what was spared, also by an earlier attempt at the plan `interrupted`."""

@@ -42,7 +42,7 @@ class Pending:
     _: KW_ONLY
     finding: Finding | None = None  # what to report if it stays so
     grace: float | None = None  # how long it may stay so, if less than the timeout
-    awaited: frozenset[Ref] = frozenset()  # each gets the timeout, since a controller sees to them in turn
+    awaited: frozenset[Ref] = frozenset()  # each gets the timeout: a controller handles them in turn
     culprit: Ref | None = None  # whose state the grace is counted for
 
 
@@ -115,8 +115,8 @@ class Waiter:
         self._lock, self._observer, self._settings, self._events = lock, observer, settings, events
         self._clock = lock.cluster.clock
         self.abandoned = threading.Event()  # another step has failed
-        # Their failures get the whole timeout: once cured, a pod may still back off for five minutes.
-        self.excused: set[Ref] = set()
+        # Their failures get the whole timeout: once fixed, a pod may still back off for five minutes.
+        self.tolerated_pods: set[Ref] = set()
 
     def until(self, wait: Wait) -> None:
         started, since, alerted = self._clock.monotonic(), dict[object, float](), set[object]()
@@ -144,18 +144,18 @@ class Waiter:
                 if now - started >= self._settings.timeout + wait.lasts or (
                     grace is not None and now - since[key] >= grace
                 ):
-                    raise RefusedError(self._verdict(wait.what, pending, reader.snapshot()))
+                    raise RefusedError(self._failure_finding(wait.what, pending, reader.snapshot()))
                 if failure and (key, failure.code) not in alerted:
                     alerted.add((key, failure.code))
                     self._events.alert(
-                        replace(self._explained(failure, reader.snapshot()), severity=Severity.WARNING)
+                        replace(self._with_evidence(failure, reader.snapshot()), severity=Severity.WARNING)
                     )
                 self._observer.wait(changed)
         finally:
             self._events.waiting(str(wait.what), None)
 
     def poll(self, what: Ref, look: Callable[[], str | None]) -> None:
-        """For what the observer does not watch. `look` says what is still amiss."""
+        """Waits for an object that the observer does not watch. `look` says what is still wrong."""
         started, pause = self._clock.monotonic(), 0.02
         try:
             while detail := look():
@@ -168,7 +168,7 @@ class Waiter:
             self._events.waiting(str(what), None)
 
     def check(self) -> None:
-        """Called at each safe point."""
+        """Raises if the run must stop. Called wherever that is safe."""
         self._settings.check()
         self._lock.check()
         if self.abandoned.is_set():
@@ -177,13 +177,13 @@ class Waiter:
     def _grace(self, pending: Pending) -> float | None:
         if pending.failure is None:
             return pending.grace
-        if pending.failure.may_pass or pending.failure.ref in self.excused:
+        if pending.failure.may_pass or pending.failure.ref in self.tolerated_pods:
             return None
         return 0 if pending.failure.lasting else FAILURE_GRACE
 
-    def _verdict(self, what: Ref | str, pending: Pending, snapshot: Snapshot) -> Finding:
+    def _failure_finding(self, what: Ref | str, pending: Pending, snapshot: Snapshot) -> Finding:
         if pending.failure:
-            cause = self._explained(pending.failure, snapshot)
+            cause = self._with_evidence(pending.failure, snapshot)
             if pending.awaited and pending.finding:
                 return replace(pending.finding, evidence=(cause.message, *cause.evidence), fix=cause.fix)
             return cause
@@ -202,8 +202,8 @@ class Waiter:
             Code.TIMED_OUT, message, what if isinstance(what, Ref) else None, "--timeout allows more time"
         )
 
-    def _explained(self, failure: PodFailure, snapshot: Snapshot) -> Finding:
-        """Events and logs are read only now, and may sharpen the diagnosis."""
+    def _with_evidence(self, failure: PodFailure, snapshot: Snapshot) -> Finding:
+        """Reads the pod's events and log, which may give a more exact cause."""
         reader = Reader(self._lock.cluster)
         read_evidence(reader, [failure])
         evidence = reader.snapshot()
@@ -212,5 +212,5 @@ class Waiter:
 
 
 def _pending(condition: Condition, snapshot: Snapshot) -> Pending | None:
-    """What could not be read must not pass for "nothing wrong"."""
+    """Evaluates the condition. A failed read keeps it pending."""
     return Pending(f"could not {snapshot.failed_reads[0]}") if snapshot.failed_reads else condition(snapshot)

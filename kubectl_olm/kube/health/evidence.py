@@ -39,7 +39,7 @@ _QUOTABLE_OUTPUT = re.compile(
 
 
 def quotable_output(output: str) -> str:
-    """What a rule knows in a program's output, which may hold anything else as well. It may be nothing."""
+    """The well-known phrases in a program's output, if any. The rest might hold credentials."""
     if values_are_shown():
         return output
     return " ... ".join(dict.fromkeys(match[0] for match in _QUOTABLE_OUTPUT.finditer(output)))
@@ -80,7 +80,7 @@ def log_of(snapshot: Snapshot, pod: Ref) -> tuple[str, ...]:
 
 
 def quoted(status: Obj) -> str:
-    """A condition or a status, in its author's own words. How a container ended is in its program's."""
+    """A condition or a status, in its author's own words. Of a container's, only the quotable part."""
     if "exitCode" in status:
         status = status | {"message": quotable_output(str(status.get("message") or ""))}
     return (

@@ -31,7 +31,7 @@ class PodFailure:
     advice: str
     container: str = ""
     _: KW_ONLY
-    lasting: bool = False  # waiting will not cure it
+    lasting: bool = False  # waiting will not fix it
     may_pass: bool = False  # however long it has lasted: an autoscaler takes minutes to add a node
     restarted: bool = False  # the log that explains it is the previous container's
 
@@ -115,8 +115,8 @@ def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> PodFailure | None:
         ended.get("exitCode") in (0, 137, 143) and any("Readiness" not in each["message"] for each in probes)
     )
     on_purpose = name in snapshot.clean_exits
-    exits_in_vain = restarts > 1 and (killed_by_probe or not on_purpose)
-    if not (has_crashed(state) or exits_in_vain):
+    keeps_exiting = restarts > 1 and (killed_by_probe or not on_purpose)
+    if not (has_crashed(state) or keeps_exiting):
         return None
     how = f"container {name}, image {_image(pod, state)}, exit code {ended.get('exitCode', 'unknown')}"
     how += f", {restarts} restarts{', CrashLoopBackOff' if _is_backing_off(state) else ''}"
@@ -136,8 +136,8 @@ def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> PodFailure | None:
         code, what = Code.PROBE_FAILED, f"is killed by a failing probe: {one_line(probes[-1]['message'])}"
         advice = "it starts or answers too slowly; give it more CPU, or less to load"
     else:
-        last_words = f": {one_line(said[0].strip().splitlines()[-1])}" if said[0].strip() else ""
-        code, what, advice = Code.CRASH_LOOP, f"crashes{last_words}", "correct what its log reports"
+        last_line = f": {one_line(said[0].strip().splitlines()[-1])}" if said[0].strip() else ""
+        code, what, advice = Code.CRASH_LOOP, f"crashes{last_line}", "correct what its log reports"
     restarted = restarts > 0 and not map_at(state, "state", "terminated")
     return PodFailure(
         code,

@@ -67,7 +67,7 @@ def _proxy_of(connection: Connection) -> str | None:
 
 
 def proxy_from_environment(server: str) -> str | None:
-    """Go's rules, which unlike Python's spare loopback and understand CIDR ranges."""
+    """Go's rules, which unlike Python's exempt loopback and understand CIDR ranges."""
     url = urllib3.util.parse_url(server)
     host = (url.host or "").strip("[]")
     proxy = _variable(f"{url.scheme}_proxy")

@@ -1,4 +1,4 @@
-"""Objects, and the reads that they are the whole answer to."""
+"""The content of a snapshot file or a dump: objects, and which reads they answer completely."""
 
 import re
 import threading
@@ -34,7 +34,7 @@ class Recording:
     address: Address
     taken: float
     kubernetes: tuple[int, int] | None = None
-    is_admin: bool = False  # whoever took it might do everything
+    is_admin: bool = False  # whoever took it had every RBAC permission
     apis: dict[str, list[Kind] | Refusal] | None = None  # by apiVersion; None where nobody has asked
     silences: dict[str, str | None] = field(default_factory=dict)
     logs: dict[LogKey, tuple[str, ...] | Refusal] = field(default_factory=dict)

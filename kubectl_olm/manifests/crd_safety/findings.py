@@ -1,4 +1,4 @@
-"""Words the verdict on a new CRD, and says how grave it is."""
+"""The findings about a new CRD, each with its severity."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

@@ -8,7 +8,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from kubectl_olm.kube.crds import listed_version, schemas, served_versions, storage_version
+from kubectl_olm.kube.crds import (
+    is_converted_by_webhook,
+    listed_version,
+    schemas,
+    served_versions,
+    storage_version,
+)
 from kubectl_olm.kube.kinds import CRD
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.manifests.crd_safety.compare import SchemaChange, schema_changes
@@ -62,7 +68,7 @@ def transitions(old: Obj, new: Obj) -> Iterator[Transition]:
     for source, target in pairs:
         # The old CRD converted what we read; the new one converts from there on.
         converter = old if source == target else new
-        has_webhook = dig(converter, "spec", "conversion", "strategy") == "Webhook"
+        has_webhook = is_converted_by_webhook(converter)
         if changes := _compared(_Same(before[source]), _Same(after[target])):
             yield Transition(
                 version=target,
@@ -74,7 +80,7 @@ def transitions(old: Obj, new: Obj) -> Iterator[Transition]:
 
 
 def narrowings(old: Obj, new: Obj) -> list[SchemaChange]:
-    """The changes that only the CRD's objects can tell the harm of."""
+    """The schema changes that may harm existing objects, which must therefore be read."""
     visible = (each for each in transitions(old, new) if not each.is_converted)
     return [change for each in visible for change in each.changes if change.is_known]
 

@@ -44,7 +44,10 @@ _REINSTALL_EVERY = 10.0
 
 
 def reinstall(csv: Ref, cluster: ClusterWriter, *, dry_run: bool = False) -> None:
-    """From Pending, olm-operator writes the Deployment without waiting for it. Deleting that is worse."""
+    """Sets the CSV to Pending, from where olm-operator rewrites its Deployment, ready or not.
+
+    Deleting the Deployment would be worse.
+    """
     status = {"phase": "Pending", "reason": "NeedsReinstall", "message": "requested by kubectl-olm"}
     cluster.patch(csv, {"status": status}, "status", dry_run=dry_run)
 
@@ -55,7 +58,7 @@ def replaced_after(step: Step) -> list[Ref]:
 
 
 class Nudge(Action):
-    """A CSV is installed again. Any other object gets an annotation, and loses it at once."""
+    """Makes OLM reconcile an object now. A CSV is reinstalled; another is annotated for a moment."""
 
     name = "nudge"
     is_restorable = False
@@ -87,6 +90,8 @@ NUDGE = Nudge()
 
 
 class RollDeployment(Apply):
+    """Writes a controller's Deployment or packageserver's CSV, and waits for the new pods."""
+
     name = "roll-deployment"
 
     def run(self, step: Step, context: RunContext) -> None:
@@ -128,7 +133,7 @@ class RollDeployment(Apply):
 
 
 def _leaves_a_reinstall_due(step: Step, plan: Plan) -> bool:
-    """Another olm-operator soon installs packageserver again. Begun now, the run sees how that ends."""
+    """Whether the new olm-operator will reinstall packageserver. The run starts that, to see it end."""
     is_another = own_image(step.content) != own_image(plan.before.get(step.ref))
     is_rolled = CSV.ref(PACKAGESERVER, step.ref.namespace) in plan.written
     return controller_role(step.content or {}) is Controller.OLM and is_another and not is_rolled

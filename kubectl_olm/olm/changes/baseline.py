@@ -38,6 +38,12 @@ class Baseline:
         }
 
     def watched_parts(self, plan: Plan) -> set[str]:
-        """Without olm-operator nothing acts on the CSV, so its parts are not waited for either."""
-        sick = self.unhealthy_parts if plan.operation is Operation.ROLLBACK else ()
-        return {*COMPONENT_NAMES} - {*sick, *(COMPONENT_NAMES[2:] if Controller.OLM in sick else ())}
+        """The components that a run waits for. A rollback leaves out those that were unhealthy before.
+
+        Without olm-operator nothing acts on packageserver's CSV, so that is then left out too.
+        """
+        unhealthy = self.unhealthy_parts if plan.operation is Operation.ROLLBACK else ()
+        return {*COMPONENT_NAMES} - {
+            *unhealthy,
+            *(COMPONENT_NAMES[2:] if Controller.OLM in unhealthy else ()),
+        }

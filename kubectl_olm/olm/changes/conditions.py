@@ -42,9 +42,9 @@ def deployment_rolled(snapshot: Snapshot, ref: Ref) -> Pending | None:
 
 
 def csv_rolled(snapshot: Snapshot, csv: Obj, generations: dict[Ref, object]) -> Pending | None:
-    """Only olm-operator moves a CSV on, and it may have died since its own rollout."""
+    """Pending until the CSV's new pods are ready. It also reports olm-operator, if that has died."""
     pending = _not_taken_up(snapshot, csv, generations) or components_ready(snapshot, [PACKAGESERVER])
-    if pending and is_stuck(snapshot):  # those pods are on their way out
+    if pending and is_stuck(snapshot):  # those pods are about to be replaced
         pending = Pending(pending.detail, finding=pending.finding)
     return pending and replace(pending, failure=pending.failure or failures_of(snapshot).get(Controller.OLM))
 
@@ -94,7 +94,7 @@ def components_ready(snapshot: Snapshot, names: Collection[str]) -> Pending | No
 
 
 def stays_up(snapshot: Snapshot) -> Pending | None:
-    """A pod in a crash loop is ready between its crashes."""
+    """Pending until each container that has crashed has run for a while. It is Ready between crashes."""
     for pod in own_pods(snapshot):
         for state in filter(has_crashed, container_states(pod)):
             if snapshot.since(dig(state, "state", "running", "startedAt")) < _STEADY_SECONDS:

@@ -30,7 +30,7 @@ from kubectl_olm.olm.ownership import deleted_with, is_olm_managed, is_operator,
 
 
 class OlmManagedSubject(Subject):
-    """Objects for which OLM's controllers make others."""
+    """A subject whose objects OLM's controllers reconcile, and create other objects for."""
 
     addon = OLM
     virtual_apis = (PACKAGE.api_version,)
