@@ -1,7 +1,7 @@
 """How the time of the commands that read every operator grows with their number. It needs no cluster.
 
-Each operator but the first requires the package before it. Of every ten, one has a pod in a crash loop, one
-has an upgrade that waits for approval, and one has an install mode that OLM v1 lacks.
+Each operator but the first requires the package before it, which also makes OLM v1 refuse it. Of every ten,
+one has a pod in a crash loop, and one has an upgrade that waits for approval.
 """
 
 import json
@@ -18,15 +18,15 @@ from tests.support.memory.cluster import MemoryCluster
 from tests.support.operators import Operator, catalog, event, group, make, pod, rolled_out
 
 FEW, MANY, LIMIT = 200, 2000, 12
-LAYOUTS = {"one namespace": MANY, "five to a namespace": 5}
+LAYOUTS = {"one namespace": MANY, "a namespace each": 1}
 COMMANDS = {  # with their exit codes
     "doctor": 1,
-    "doctor op-0": 0,
+    "doctor op-1": 0,
     "operator list": 0,
     "readiness --kubernetes=1.35": 0,
     "readiness --olm-v1": 1,
 }
-_CRASHES, _WAITS, _IS_NAMESPACED = 3, 5, 7  # the last digit of its number
+_CRASHES, _WAITS = 3, 5  # the last digit of its number
 _VERSIONS = ("1.0.0", "1.1.0")
 
 
@@ -58,12 +58,7 @@ def _catalog(size):
 
 def _csv(number, operator):
     owned = [{"name": f"things.{operator.name}.example.com", "kind": "Thing", "version": "v1"}]
-    mode = "OwnNamespace" if number % 10 == _IS_NAMESPACED else "AllNamespaces"
-    spec = {
-        "customresourcedefinitions": {"owned": owned},
-        "installModes": [{"type": mode, "supported": True}],
-    }
-    csv = operator.csv(spec=spec)
+    csv = operator.csv(spec={"customresourcedefinitions": {"owned": owned}})
     properties = json.dumps({"properties": _properties(number, operator.version)})
     return csv | {"metadata": csv["metadata"] | {"annotations": {PROPERTIES: properties}}}
 
