@@ -14,7 +14,6 @@ from kubectl_olm.doctor.rules.plans import failed_without_subscription
 from kubectl_olm.doctor.rules.subscriptions import resolver_message
 from kubectl_olm.doctor.rules.webhooks import with_call_obstacles
 from kubectl_olm.doctor.transient import as_transient, is_olm_rolling, is_run_under_way
-from kubectl_olm.engine.history.run import unfinished_finding, unfinished_runs
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, errors
 from kubectl_olm.kube.health.rollout import pods_of
@@ -26,7 +25,7 @@ from kubectl_olm.olm.controllers import own_csv, own_server
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.groups import blames_its_group
 from kubectl_olm.olm.health.packages_api import certificate_flaw
-from kubectl_olm.olm.health.status import status_of
+from kubectl_olm.olm.health.status import status_of, unfinished_run_warnings
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGES_API, PACKAGESERVER, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.relations import adopter_of, replaced_without_approval, with_dependencies
@@ -105,10 +104,7 @@ def olm_findings(snapshot: OlmSnapshot, facts: ReleaseFacts) -> list[Finding]:
     changed, rolling = is_run_under_way(snapshot), is_olm_rolling(snapshot)
     rolling |= not group and blames_its_group(map_at(csv, "status"))
     return [
-        *(
-            replace(unfinished_finding(run), severity=Severity.WARNING)
-            for run in unfinished_runs(snapshot.runs)
-        ),
+        *unfinished_run_warnings(snapshot.runs),
         *(as_transient(each, when=changed or (rolling and each.code in _OF_A_ROLLOUT)) for each in findings),
         *olm_itself.restarting(snapshot),
         *olm_itself.flapping(snapshot, [csv] if csv else []),

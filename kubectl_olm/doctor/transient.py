@@ -8,7 +8,7 @@ from kubectl_olm.kube.finding import Finding, Severity
 from kubectl_olm.kube.health.rollout import rollout_of
 from kubectl_olm.kube.objects import Obj, dig, field_entries, labels_of
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.controllers import current_server, own_controllers, own_csv, own_server
+from kubectl_olm.olm.controllers import current_server, olm_deployments, own_csv
 from kubectl_olm.olm.csvs import phase_of, seconds_unhealthy
 from kubectl_olm.olm.health.components import failures_of
 from kubectl_olm.olm.kinds import CATALOG_LABEL, CSV, SUBSCRIPTION
@@ -40,7 +40,7 @@ def is_olm_rolling(snapshot: Snapshot) -> bool:
     unhealthy = seconds_unhealthy(snapshot, csv) if csv else 0
     if failures_of(snapshot) or unhealthy > GRACE_SECONDS:
         return False
-    deployments = filter(None, (*own_controllers(snapshot).values(), own_server(snapshot)))
+    deployments = olm_deployments(snapshot)
     moving = [
         each for each in deployments if dig(each, "spec", "replicas") and not rollout_of(snapshot, each).done
     ]

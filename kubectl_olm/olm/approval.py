@@ -1,4 +1,4 @@
-"""The approval that the user chose, which a Subscription keeps on record while we hold it at Manual."""
+"""A Subscription's approval mode. While we keep it Manual, an annotation records the user's choice."""
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.kube.finding import Finding, fix_options, kubectl, patch, warning
@@ -19,7 +19,7 @@ def was_made_manual_by_others(subscription: Obj) -> bool:
 
 
 def is_held_at_manual(subscription: Obj | None) -> bool:
-    """Whoever has set the approval since has made a newer choice, though the annotation is still there."""
+    """We changed it from Automatic to Manual, and nobody has set its approval since."""
     return (
         subscription is not None
         and annotations_of(subscription).get(CHOSEN_APPROVAL) == "Automatic"
@@ -32,7 +32,7 @@ def chose_automatic(subscription: Obj | None) -> bool:
 
 
 def as_manual(subscription: Obj) -> Obj:
-    """A Subscription to create, so that OLM approves nothing by itself."""
+    """A copy to create with Manual approval, so that OLM approves nothing by itself."""
     annotations = {
         key: value for key, value in annotations_of(subscription).items() if key != CHOSEN_APPROVAL
     }

@@ -58,10 +58,12 @@ def controllers(objects: Iterable[Obj]) -> dict[Controller, Obj]:
 
 
 def own_csv(snapshot: Snapshot) -> Obj | None:
+    """packageserver's CSV."""
     return snapshot.get(CSV.ref(PACKAGESERVER, snapshot.namespace)) if snapshot.namespace else None
 
 
 def own_server(snapshot: Snapshot) -> Obj | None:
+    """packageserver's Deployment."""
     return (
         snapshot.get(kinds.DEPLOYMENT.ref(PACKAGESERVER, snapshot.namespace)) if snapshot.namespace else None
     )
@@ -73,17 +75,21 @@ def own_controllers(snapshot: Snapshot) -> dict[Controller, Obj]:
 
 
 def own_image(workload: Obj | None) -> Image | None:
+    """The image of OLM's own container in a Deployment or a CSV."""
     specs = pod_specs(workload) if workload else []
     return Image.parse(str(main_container(specs[0]).get("image"))) if specs else None
 
 
+def olm_deployments(snapshot: Snapshot) -> list[Obj]:
+    return list(filter(None, (*own_controllers(snapshot).values(), own_server(snapshot))))
+
+
 def own_pods(snapshot: Snapshot) -> list[Obj]:
-    deployments = filter(None, (*own_controllers(snapshot).values(), own_server(snapshot)))
-    return [pod for deployment in deployments for pod in pods_of(snapshot, deployment)]
+    return [pod for deployment in olm_deployments(snapshot) for pod in pods_of(snapshot, deployment)]
 
 
 def current_server(snapshot: Snapshot) -> Obj | None:
-    """The Deployment, once it runs the program that the CSV asks for."""
+    """packageserver's Deployment, if it has the image and command that its CSV asks for."""
     csv, server = own_csv(snapshot), own_server(snapshot)
     wanted, actual = own_image(csv), own_image(server)
     if not (csv and server and wanted and actual and (wanted == actual or wanted.same_build(actual))):
@@ -100,7 +106,7 @@ def server_blocks_its_csv(snapshot: Snapshot) -> bool:
 
 
 def is_stuck(snapshot: Snapshot) -> bool:
-    """The CSV asks for other pods than the unready ones, and olm-operator will not act on it."""
+    """packageserver's CSV has changed, but its old pods are not ready, so olm-operator does not act."""
     csv, server = own_csv(snapshot), current_server(snapshot)
     return server_blocks_its_csv(snapshot) and not (csv and server and _settings(csv) == _settings(server))
 

@@ -1,4 +1,4 @@
-"""What an OperatorGroup asks of the operators in its namespace."""
+"""An OperatorGroup's target namespaces, and the install modes that they require."""
 
 from kubectl_olm.kube.objects import (
     Obj,
@@ -29,5 +29,5 @@ def install_modes(spec: Obj) -> tuple[str, ...]:
 
 
 def blames_its_group(status: Obj) -> bool:
-    """Where the rules here find nothing, OLM has only not looked again yet."""
+    """A CSV's status names its OperatorGroup as the cause, which may have been fixed since."""
     return status.get("reason") in ("NoOperatorGroup", "TooManyOperatorGroups", "UnsupportedOperatorGroup")

@@ -37,12 +37,15 @@ def awaits_approval(plan: Obj | None) -> bool:
     return phase_of(plan) == "RequiresApproval" and not dig(plan, "spec", "approved")
 
 
+def step_resources(plan: Obj) -> list[Obj]:
+    return [map_at(step, "resource") for step in list_at(plan, "status", "plan")]
+
+
 def csv_sources(plan: Obj) -> dict[str, Ref]:
     """The catalog that it takes each CSV from, by the CSV's name."""
-    resources = (map_at(step, "resource") for step in list_at(plan, "status", "plan"))
     return {
         str(each.get("name")): CATALOG.ref(each["sourceName"], each["sourceNamespace"])
-        for each in resources
+        for each in step_resources(plan)
         if each.get("kind") == CSV.name and each.get("sourceName") and each.get("sourceNamespace")
     }
 
@@ -84,7 +87,7 @@ def _decoded(text: str) -> Obj:
 
 
 def bundle_image_of(job: Obj) -> str | None:
-    """None for any Job but OLM's own, which it names after the image. A retry has a random end."""
+    """The image that an unpack Job pulls, else None. OLM names it after the image, a retry with a suffix."""
     for container in containers(map_at(job, "spec", "template", "spec")):
         name = hashlib.sha256(str(container.get("image")).encode()).hexdigest()[:_NAME_LENGTH]
         if is_owned_by(job, kinds.CONFIG_MAP.name, name) and name_of(job).startswith(name[:-_RANDOM_END]):

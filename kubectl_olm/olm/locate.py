@@ -16,7 +16,7 @@ _SERVICE_ACCOUNT = "olm-operator-serviceaccount"
 
 
 def locate(reader: Reader, hint: str | None) -> str | None:
-    """Sets and returns `reader.namespace`. `hint` settles it only where there are several OLMs."""
+    """Sets and returns `reader.namespace`. `hint` decides only where there are several OLMs."""
     everywhere = reader.items(kinds.DEPLOYMENT, labels=CONTROLLER_LABELS, record_failure=False)
     first_reads = [everywhere, *reader.get(PACKAGES_API)]
     if not everywhere.result():
@@ -25,7 +25,7 @@ def locate(reader: Reader, hint: str | None) -> str | None:
         first_reads += guessed or [reader.items(kinds.DEPLOYMENT, labels=CONTROLLER_LABELS)]
     snapshot = reader.snapshot(first_reads)
     found = {namespace_of(each) for each in snapshot.held(kinds.DEPLOYMENT) if controller_role(each)}
-    found = found or _from_remains(reader, snapshot)
+    found = found or _from_partial_install(reader, snapshot)
     if len(found) > 1 and hint not in found:
         raise OlmError(
             f"there is an OLM in each of these namespaces: {join(sorted(found))}", "choose one with -n"
@@ -35,27 +35,27 @@ def locate(reader: Reader, hint: str | None) -> str | None:
 
 
 def _guess(reader: Reader, hint: str | None) -> list[Ref]:
-    """For users who may read Deployments in some namespaces only."""
-    scout = Reader(reader.cluster)
+    """Looks in the usual namespaces, for users who may not list Deployments everywhere."""
+    probe = Reader(reader.cluster)
     for namespace in filter(None, (hint, *_USUAL_NAMESPACES)):
-        scout.get(*(kinds.DEPLOYMENT.ref(role, namespace) for role in Controller))
-    return list(scout.snapshot().objects)
+        probe.get(*(kinds.DEPLOYMENT.ref(role, namespace) for role in Controller))
+    return list(probe.snapshot().objects)
 
 
-def _from_remains(reader: Reader, snapshot: Snapshot) -> set[str]:
-    """A half install has no controllers, but its CSV, its binding or its APIService names the place."""
-    scout = Reader(reader.cluster)
-    scout.items(CSV, fields=f"metadata.name={PACKAGESERVER}", metadata_only=True, cached=True)
-    scout.items(kinds.CLUSTER_ROLE_BINDING, labels="!olm.owner,!kubernetes.io/bootstrapping")
-    remains = scout.snapshot()
+def _from_partial_install(reader: Reader, snapshot: Snapshot) -> set[str]:
+    """Without the controllers, packageserver's CSV, OLM's binding or its APIService names the namespace."""
+    probe = Reader(reader.cluster)
+    probe.items(CSV, fields=f"metadata.name={PACKAGESERVER}", metadata_only=True, cached=True)
+    probe.items(kinds.CLUSTER_ROLE_BINDING, labels="!olm.owner,!kubernetes.io/bootstrapping")
+    found = probe.snapshot()
     bound = {
         subject["namespace"]
-        for binding in remains.held(kinds.CLUSTER_ROLE_BINDING)
+        for binding in found.held(kinds.CLUSTER_ROLE_BINDING)
         for subject in list_at(binding, "subjects")
         if subject.get("name") == _SERVICE_ACCOUNT and subject.get("namespace")
     }
     served = dig(snapshot.lenient().get(PACKAGES_API), "spec", "service", "namespace")
-    return {namespace_of(csv) for csv in remains.held(CSV)} or ({served} if served else bound)
+    return {namespace_of(csv) for csv in found.held(CSV)} or ({served} if served else bound)
 
 
 def could_search(snapshot: Snapshot) -> bool:

@@ -1,4 +1,4 @@
-"""Recognises tools that would undo our changes."""
+"""Recognises the tools that manage OLM or a Subscription, and would undo our changes."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -47,7 +47,7 @@ def other_owner(objects: Iterable[Obj]) -> tuple[str, Ref, str] | None:
 
 
 def subscription_owner(subscription: Obj) -> tuple[str, str] | None:
-    """The policy, controller or tool that keeps a Subscription as it is, and the mark that shows it."""
+    """The policy, controller or tool that keeps a Subscription as it is, and what shows that."""
     if is_under_operator_policy(subscription):
         return (
             f"OperatorPolicy {annotations_of(subscription).get(OPERATOR_POLICY, '')}".strip(),

@@ -1,4 +1,4 @@
-"""Which objects OLM made, for which CSV or OperatorGroup, and what becomes of them when OLM is removed."""
+"""What OLM creates for CSVs and OperatorGroups, and what becomes of it when they or OLM are removed."""
 
 from collections.abc import Collection, Iterator
 
@@ -36,10 +36,10 @@ _RUN_TIME_KINDS = (
 
 
 def leftovers(snapshot: Snapshot, owners: Collection[Ref] | None) -> Iterator[Ref]:
-    """What OLM made for these CSVs and OperatorGroups, or for all, where no garbage collector follows."""
+    """What OLM created for these owners, or for all, that the garbage collector would not delete."""
     for ref, obj in sorted(snapshot.objects.items()):
         owner = olm_owner(obj)
-        # Collection waits on discovery, which a dead packages API holds up.
+        # Garbage collection waits on API discovery, which a dead packages API blocks.
         server = kinds.DEPLOYMENT.matches(ref) and ref.name == PACKAGESERVER
         if owner and (owners is None or owner in owners) and (server or ref.namespace in ("", "kube-system")):
             yield ref
@@ -53,7 +53,7 @@ def deleted_with(obj: Obj) -> Ref | None:
 
 
 def is_olm_managed(obj: Obj) -> bool:
-    """What OLM made to run an operator. An edited Deployment or role must not outlive its version either."""
+    """OLM created it to run an operator, so it is no user's data. Even an edited Deployment or role."""
     ref = Ref.of(obj)
     if ref.group == OLM_GROUP:
         return ref.kind in (INSTALL_PLAN.name, OPERATOR_CONDITION.name)
@@ -69,7 +69,10 @@ def is_operator(ref: Ref) -> bool:
 
 
 def not_part_of_olm(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]:
-    """An operator counts whoever made it. What only OLM's objects own is judged with their dependents."""
+    """The objects that are not among `ours`, which a removal of OLM would take from their users.
+
+    That includes every operator. Objects that only OLM's objects own are checked as their dependents.
+    """
     others = foreign_objects(OLM, snapshot, ours)
 
     def is_foreign(ref: Ref, obj: Obj) -> bool:
@@ -84,7 +87,7 @@ def not_part_of_olm(snapshot: Snapshot, ours: Collection[Ref]) -> dict[Ref, Obj]
 
 
 def read_run_time_objects(reader: Reader) -> None:
-    """What OLM makes outside its namespaces, where the garbage collector cannot follow."""
+    """Reads what OLM creates outside an operator's namespace, where owner references cannot reach."""
     for kind in _RUN_TIME_KINDS:
         reader.items(kind, labels="olm.owner")
     reader.items(kinds.ROLE_BINDING, "kube-system")

@@ -21,7 +21,7 @@ class Channel:
     version: str
     csvs: tuple[str, ...]  # the head first
     modes: tuple[str, ...]  # the install modes of the head
-    versions: Mapping[str, str] = field(default_factory=dict, compare=False)  # the CSV of each
+    versions: Mapping[str, str] = field(default_factory=dict, compare=False)  # CSV names by version
 
 
 @dataclass(frozen=True, order=True)
@@ -79,7 +79,7 @@ def _channel(channel: Obj) -> Channel:
 def read_packages(
     cluster: ClusterReader, namespace: str, fallback: str, name: str = ""
 ) -> tuple[CatalogPackage, ...]:
-    """Always a list: a get of one name is answered from whichever catalog comes first."""
+    """Lists even for one name, since a get is answered from whichever catalog comes first."""
     try:
         manifests = cluster.items(PACKAGE, namespace, fields=name and f"metadata.name={name}")
         return tuple(sorted(set(map(CatalogPackage.of, manifests))))

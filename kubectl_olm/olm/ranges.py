@@ -10,7 +10,7 @@ from semver import Version
 _Bound = tuple[Callable[[Version, Version], bool], Version]
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _COMPARISONS |= dict.fromkeys(("", "=", "=="), operator.eq) | dict.fromkeys(("!", "!="), operator.ne)
-# What a comparison with 1.2.x means: one with its first version, one with the first beyond it, or both.
+# A comparison with 1.2.x becomes one with 1.2.0, one with 1.3.0, or both.
 _WITH_WILDCARD = {">": (None, ">="), ">=": (">=", None), "<": ("<", None), "<=": (None, "<")}
 _WITH_WILDCARD |= dict.fromkeys(("", "=", "=="), (">=", "<")) | dict.fromkeys(("!", "!="), ("<", ">="))
 

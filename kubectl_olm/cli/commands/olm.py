@@ -29,7 +29,7 @@ def status() -> None:
 
 
 @click.command()
-@click.argument("subscription", required=False, shell_complete=flags.complete_operators)
+@click.argument("subscription", metavar="[NAME]", required=False, shell_complete=flags.complete_operators)
 @click.option("--fix", is_flag=True, help="Offer the narrow, safe repairs.")
 @flags.allow
 @flags.changing
@@ -37,7 +37,7 @@ def status() -> None:
 def doctor() -> None:
     """Say why OLM or an operator is stuck.
 
-    With SUBSCRIPTION, checks only that operator and what it depends on, and draws its chain.
+    With NAME, a Subscription's or its package's, checks only that operator and what it depends on.
     Only --fix changes anything.
 
     \b

@@ -28,6 +28,7 @@ from kubectl_olm.olm.csvs import (
 )
 from kubectl_olm.olm.groups import blames_its_group
 from kubectl_olm.olm.health.operators import missing_deployments, unready_deployments
+from kubectl_olm.olm.install_plans import step_resources
 from kubectl_olm.olm.kinds import COPIED_FROM, CSV
 from kubectl_olm.olm.operators import OlmSnapshot
 
@@ -98,7 +99,7 @@ def unmet_requirements(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
 @per_snapshot
 def _planned_names(snapshot: OlmSnapshot, namespace: str) -> set[object]:
     plans = snapshot.in_namespace(namespace).install_plans
-    return {dig(step, "resource", "name") for plan in plans for step in list_at(plan, "status", "plan")}
+    return {each.get("name") for plan in plans for each in step_resources(plan)}
 
 
 def _requirement(unmet: Obj) -> str:

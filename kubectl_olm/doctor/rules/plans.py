@@ -96,24 +96,30 @@ def failed_plan(operator: Operator) -> Finding | None:
     return _explained(operator.snapshot, plan or operator.subscription, said, retry)
 
 
-def failed_without_subscription(snapshot: Snapshot, namespace: str | None) -> Iterator[Finding]:
+def failed_without_subscription(snapshot: OlmSnapshot, namespace: str | None) -> Iterator[Finding]:
     """Failed InstallPlans whose Subscriptions were not read, as in a dump, unless a later one succeeded."""
     for plan in snapshot.held(INSTALL_PLAN, namespace):
-        ref, said = Ref.of(plan), _failure_of(plan)
+        ref, said, names = Ref.of(plan), _failure_of(plan), set(csv_names_in(plan))
         if not said or snapshot.knows(SUBSCRIPTION, ref.namespace):
             continue
-        names = set(csv_names_in(plan))
-        is_followed = any(
-            dig(each, "status", "installPlanRef", "name") == ref.name
-            or dig(each, "status", "installedCSV") in names
-            for each in snapshot.held(SUBSCRIPTION, ref.namespace)
-        )
+        named = _named_by_subscriptions(snapshot, ref.namespace)
+        has_subscription = ref.name in named or not named.isdisjoint(names)
         is_done = any(
             phase_of(each) == "Complete" and names <= set(csv_names_in(each))
-            for each in snapshot.held(INSTALL_PLAN, ref.namespace)
+            for name in csv_names_in(plan)[:1]
+            for each in snapshot.in_namespace(ref.namespace).plans_for(name)
         )
-        if not is_followed and not is_done:
+        if not has_subscription and not is_done:
             yield _explained(snapshot, plan, said, run_again(ref))
+
+
+@per_snapshot
+def _named_by_subscriptions(snapshot: Snapshot, namespace: str) -> set[object]:
+    """The InstallPlans and installed CSVs of those Subscriptions that were read."""
+    statuses = (map_at(each, "status") for each in snapshot.held(SUBSCRIPTION, namespace))
+    return {
+        name for each in statuses for name in (dig(each, "installPlanRef", "name"), each.get("installedCSV"))
+    }
 
 
 def _explained(snapshot: Snapshot, failed: Obj, said: str, retry: str) -> Finding:

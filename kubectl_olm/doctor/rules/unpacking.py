@@ -31,28 +31,30 @@ def unpack_condition(operator: Operator) -> Obj:
 
 def unpack_jobs(operator: Operator) -> dict[str, Obj]:
     """By bundle image. Nothing ties a Job to a Subscription, so they are matched as closely as can be."""
-    plan = operator.install_plan
-    return _unpack_jobs(operator.snapshot, operator.ref.namespace, Ref.of(plan) if plan else None)
+    lookups = list_at(operator.install_plan, "status", "bundleLookups")
+    places = frozenset(filter(None, (dig(each, "catalogSourceRef", "namespace") for each in lookups)))
+    jobs, likely = _unfinished_jobs(operator.snapshot, operator.ref.namespace, places)
+    images = {each.get("path") for each in lookups} & jobs.keys()
+    return {image: jobs[image] for image in sorted(images) or likely}
 
 
 @per_snapshot
-def _unpack_jobs(snapshot: OlmSnapshot, namespace: str, plan: Ref | None) -> dict[str, Obj]:
+def _unfinished_jobs(
+    snapshot: OlmSnapshot, namespace: str, more_places: frozenset[str]
+) -> tuple[dict[str, Obj], list[str]]:
+    """The Jobs beside a namespace's catalogs, and those of their images that are likely to be its own."""
     operators = snapshot.in_namespace(namespace).operators
-    lookups = list_at(plan and snapshot.get(plan), "status", "bundleLookups")
-    places = {each.catalog_ref.namespace for each in operators}
-    places |= set(filter(None, (dig(each, "catalogSourceRef", "namespace") for each in lookups)))
-    jobs = {
-        image: job
-        for place in sorted(places)
-        for image, job in unfinished_unpack_jobs(snapshot, place).items()
-    }
-    if images := {each.get("path") for each in lookups} & jobs.keys():
-        return {image: jobs[image] for image in sorted(images)}
+    places = sorted(more_places.union(each.catalog_ref.namespace for each in operators))
+    jobs = {image: job for place in places for image, job in unfinished_unpack_jobs(snapshot, place).items()}
     packages = {each.package_name for each in operators}
-    if named := {image: job for image, job in jobs.items() if any(name in image for name in packages)}:
-        return named
-    foreign = {each.package_name for each in snapshot.operators()} - packages if jobs else set()
-    return {image: job for image, job in jobs.items() if not any(name in image for name in foreign)}
+    if named := [image for image in jobs if any(name in image for name in packages)]:
+        return jobs, named
+    return jobs, [image for image in jobs if not _names_a_subscribed_package(snapshot, image)]
+
+
+@per_snapshot
+def _names_a_subscribed_package(snapshot: OlmSnapshot, image: str) -> bool:
+    return any(each.package_name in image for each in snapshot.operators())
 
 
 def unpack_failure(operator: Operator) -> Finding | None:

@@ -20,6 +20,7 @@ from kubectl_olm.kube.objects import Obj, dig, grouped, is_true, list_at, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
 from kubectl_olm.olm.addon import olm_owner
+from kubectl_olm.olm.install_plans import step_resources
 from kubectl_olm.olm.kinds import PACKAGES_API
 
 _FAILED_CALL = re.compile(r"Post \W*https://([a-z0-9-]+)\.([a-z0-9-]+)\.svc:(\d{1,5})")
@@ -34,7 +35,7 @@ def broken_conversion(snapshot: Snapshot, plan: Obj, said: str, retry: str) -> F
     if not validated:
         return None
     crd = kinds.CRD.ref(validated[1])
-    steps = (map_at(step, "resource") for step in list_at(plan, "status", "plan"))
+    steps = step_resources(plan)
     planned = (kinds.CRD.ref(each["name"]) for each in steps if each.get("kind") == kinds.CRD.name)
     gone = {ref: service for ref in (crd, *planned) if (service := _missing_webhook(snapshot, ref))}
     if snapshot.why_unknown(crd) and _NO_SERVICE.search(said) and (call := next(_failed_calls(said), None)):

@@ -1,4 +1,4 @@
-"""Which OLM is installed, judged from several witnesses."""
+"""Which OLM is installed, judged by its images, its CSV and its CRDs, which may disagree."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,11 +38,15 @@ VERSION_LABEL = "olm.version"
 
 @dataclass(frozen=True)
 class VersionSignal:
-    """One witness of the installed version."""
+    """The version that one of OLM's objects shows."""
 
-    source: str
+    ref: Ref
     version: str | None
     evidence: str
+
+    @property
+    def source(self) -> str:
+        return f"{self.ref.kind} {self.ref.name}"
 
     def __str__(self) -> str:
         return f"{self.source} is {self.version or self.evidence}"
@@ -106,11 +110,11 @@ def installation_of(snapshot: Snapshot, facts: ReleaseFacts) -> Installation:
             )
         else:
             findings += _disagreement(signals, snapshot)
-        misfits = [
+        mismatched = [
             f"{name} is from {span}" for name, span in spans.items() if version and version not in span
         ]
-        if misfits and not findings:
-            message = f"OLM is {version}, but some CRDs are not: {join(misfits)}"
+        if mismatched and not findings:
+            message = f"OLM is {version}, but some CRDs are not: {join(mismatched)}"
             findings.append(warning(Code.MIXED_VERSIONS, message, None, f"kubectl olm upgrade {version}"))
     managed_by = OPENSHIFT if openshift else owner[0] if owner else None
     return Installation(
@@ -131,19 +135,19 @@ def version_signals(snapshot: Snapshot, facts: ReleaseFacts) -> Iterator[Version
     claimed, csv_image = as_tag(claim), own_image(csv)
     server = own_server(snapshot)
 
-    def witness(deployment: Obj) -> VersionSignal:
+    def signal_of(deployment: Obj) -> VersionSignal:
         image = own_image(deployment)
         version = facts.version_of(image) if image else None
         if not version and image and csv_image and image.same_build(csv_image):
             version = claimed
-        return VersionSignal(f"Deployment {name_of(deployment)}", version, one_line(image))
+        return VersionSignal(Ref.of(deployment), version, one_line(image))
 
     if not openshift:
-        yield from (witness(running[role]) for role in Controller if role in running)
+        yield from (signal_of(running[role]) for role in Controller if role in running)
     if csv:
-        yield VersionSignal(f"ClusterServiceVersion {PACKAGESERVER}", claimed, f"version {one_line(claim)}")
+        yield VersionSignal(Ref.of(csv), claimed, f"version {one_line(claim)}")
     if csv and server and not openshift:
-        yield witness(server)
+        yield signal_of(server)
 
 
 def _older_manifests(
@@ -152,7 +156,7 @@ def _older_manifests(
     """The version that the CSV claims, where every image, its own included, is of one newer release."""
     image, claimed = own_image(own_csv(snapshot)), as_tag(dig(own_csv(snapshot), "spec", "version"))
     version = facts.version_of(image) if image else None
-    running = {signal.version for signal in signals if signal.source.startswith("Deployment")}
+    running = {signal.version for signal in signals if kinds.DEPLOYMENT.matches(signal.ref)}
     return (
         claimed
         if claimed and version and running == {version} and Version(claimed) < Version(version)

@@ -33,9 +33,17 @@ def is_healthy(operator: Operator) -> bool:
 
 
 def is_csv_healthy(snapshot: Snapshot, csv: Obj) -> bool:
-    return phase_of(csv) == "Succeeded" and not (
+    return has_succeeded(csv) and not (
         missing_deployments(snapshot, csv) or unready_deployments(snapshot, csv)
     )
+
+
+def has_succeeded(csv: Obj) -> bool:
+    """The part of health that is OLM's own verdict, and all that a change of OLM itself waits for.
+
+    That run must not be rolled back for a pod that restarts by itself, nor need permission to read workloads.
+    """
+    return phase_of(csv) == "Succeeded"
 
 
 def missing_deployments(snapshot: Snapshot, csv: Obj) -> list[Ref]:

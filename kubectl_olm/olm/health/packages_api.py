@@ -89,7 +89,7 @@ def _obstacles(snapshot: Snapshot) -> Iterator[Obstacle]:
 
 
 def certificate_expiry(secret: Obj) -> str:
-    """Empty if it holds none that can be read."""
+    """When the certificate in a TLS Secret expires. Empty if it cannot be parsed."""
     from cryptography import x509
 
     try:

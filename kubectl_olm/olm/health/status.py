@@ -1,5 +1,6 @@
 """What `status` shows: the installed OLM, its health, and that of its catalogs and operators."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
@@ -110,8 +111,12 @@ def read_status(cluster: ClusterReader, hint: str | None) -> tuple[Status, Run |
         runs = unfinished_runs(runs_in(history.snapshot()))
     except OlmError as problem:
         return status, None, [warning(Code.CANNOT_READ, problem.message, None, problem.fix)]
-    findings = [replace(unfinished_finding(run), severity=Severity.WARNING) for run in runs]
-    return status, runs[-1] if runs else None, findings
+    return status, runs[-1] if runs else None, unfinished_run_warnings(runs)
+
+
+def unfinished_run_warnings(runs: Sequence[Run]) -> list[Finding]:
+    """Not errors, since an unfinished run stops only the commands that change something."""
+    return [replace(unfinished_finding(run), severity=Severity.WARNING) for run in unfinished_runs(runs)]
 
 
 def wait_for_status(

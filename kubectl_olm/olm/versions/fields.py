@@ -1,4 +1,4 @@
-"""Which fields and values each release has, as digests, for when its files are not at hand."""
+"""Which fields and values each release has, as digests, for when its files are not available."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -23,7 +23,7 @@ FIELDS_FILE = Path(__file__).with_name("fields.json")  # written by scripts/rele
 
 
 def digests_of(release: Release) -> Iterator[str]:
-    """One for each field, for each field with its value, and for each half of an image's name."""
+    """One for each field, each field with its value, each image repository, and each tag or digest."""
     crds = [obj for ref, obj in release.objects.items() if kinds.CRD.matches(ref)]
     for ref, obj in release.objects.items():
         for site in image_sites(obj):
@@ -37,7 +37,7 @@ def digests_of(release: Release) -> Iterator[str]:
 
 
 class PublishedFields:
-    """Of the installed versions. Where one is unknown, whatever any release has may be its own."""
+    """The fields of the installed versions. For an unknown version, those of all releases."""
 
     def __init__(self, versions: Collection[str], facts: ReleaseFacts) -> None:
         newest = facts.tags[-1]
@@ -63,7 +63,7 @@ class PublishedFields:
         return _digest(image.repository) in self._digests
 
     def has_image(self, image: Image, successor: Image) -> bool:
-        """On whichever mirror. An image that each release pins anew need not be on record."""
+        """Whether this may be the release's own image, on any mirror. Not every release's is recorded."""
         if _digest(image.suffix) in self._digests:
             return True
         if successor.tag == "latest":

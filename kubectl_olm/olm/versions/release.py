@@ -30,7 +30,7 @@ class Release:
 
 @dataclass(frozen=True)
 class Span:
-    """A run of releases; an open end is None."""
+    """A range of releases; an open end is None."""
 
     first: str | None
     last: str | None

@@ -7,13 +7,14 @@ from packaging.version import Version
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.proposal import read_for_proposal
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.objects import dig
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.catalogs import is_serving
 from kubectl_olm.olm.changes.baseline import Baseline
-from kubectl_olm.olm.health.components import catalog_component, components_of
+from kubectl_olm.olm.health.components import components_of
 from kubectl_olm.olm.health.installation import Installation
+from kubectl_olm.olm.health.operators import has_succeeded
 from kubectl_olm.olm.health.status import read_olm
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGES_API, PACKAGESERVER
 from kubectl_olm.olm.other_owners import refuse_openshift
@@ -37,10 +38,10 @@ def start_reading(cluster: ClusterReader, hint: str | None) -> Reader:
 
 def baseline_of(snapshot: Snapshot) -> Baseline:
     """What works before the run. The gates expect the same afterwards."""
-    working = (Ref.of(csv) for csv in snapshot.all(CSV) if dig(csv, "status", "phase") == "Succeeded")
+    working = (Ref.of(csv) for csv in snapshot.all(CSV) if has_succeeded(csv))
     return Baseline(
         unhealthy_parts=tuple(part.name for part in components_of(snapshot) if not part.ready),
-        ready_catalogs=tuple(Ref.of(each) for each in snapshot.all(CATALOG) if catalog_component(each).ready),
+        ready_catalogs=tuple(Ref.of(each) for each in snapshot.all(CATALOG) if is_serving(each)),
         working_operators=tuple(
             ref for ref in working if ref != CSV.ref(PACKAGESERVER, snapshot.namespace or "")
         ),

@@ -16,16 +16,16 @@ from kubectl_olm.kube.objects import Obj, dig, map_at
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.catalogs import catalog_pods
+from kubectl_olm.olm.catalogs import catalog_pods, is_serving
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.conditions import FAILED_GRACE
 from kubectl_olm.olm.controllers import Controller, own_controllers
-from kubectl_olm.olm.csvs import deployments_of
+from kubectl_olm.olm.csvs import deployments_of, is_outgoing
 from kubectl_olm.olm.health.components import catalog_component
+from kubectl_olm.olm.health.operators import has_succeeded
 from kubectl_olm.olm.kinds import CATALOG_LABEL, CSV
 
 _RECONNECT_SECONDS = 5.0
-_WORKING = ("Succeeded", "Replacing", "Deleting")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def read_for_recovery(reader: Reader, baseline: Baseline) -> None:
     if baseline.working_operators:
         csvs = reader.snapshot([reader.items(CSV, cached=True)]).lenient()
         for ref in baseline.working_operators:
-            if dig(csvs.get(ref), "status", "phase") not in (None, *_WORKING):
+            if (csv := csvs.get(ref)) and not _has_recovered(csv):
                 for kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD):
                     reader.items(kind, ref.namespace, record_failure=False)
 
@@ -55,12 +55,8 @@ def pending_recovery(snapshot: Snapshot, baseline: Baseline) -> Pending | None:
     catalogs = list(filter(None, map(snapshot.get, baseline.ready_catalogs)))
     csvs = filter(None, map(snapshot.get, baseline.working_operators))
     down = [
-        *(_unhealthy_catalog(snapshot, each) for each in catalogs if not catalog_component(each).ready),
-        *(
-            _unhealthy_operator(snapshot, each)
-            for each in csvs
-            if dig(each, "status", "phase") not in _WORKING
-        ),
+        *(_unhealthy_catalog(snapshot, each) for each in catalogs if not is_serving(each)),
+        *(_unhealthy_operator(snapshot, each) for each in csvs if not _has_recovered(each)),
     ]
     if not down:
         stale = list(_not_reconnected(snapshot, catalogs))
@@ -79,6 +75,10 @@ def pending_recovery(snapshot: Snapshot, baseline: Baseline) -> Pending | None:
         awaited=frozenset(refs),
         culprit=worst.ref,
     )
+
+
+def _has_recovered(csv: Obj) -> bool:
+    return has_succeeded(csv) or is_outgoing(csv)
 
 
 def _unhealthy_catalog(snapshot: Snapshot, catalog: Obj) -> _Unhealthy:
