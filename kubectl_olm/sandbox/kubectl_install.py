@@ -54,7 +54,7 @@ def backdate_crds(sandbox: Sandbox) -> None:
     for ref in map(Ref.of, api.items(kinds.CRD, metadata_only=True)):
         while not is_true(crd := api.get(ref), "Established"):
             if condition(crd, "NamesAccepted").get("status") == "False":
-                raise OlmError(f"{ref} claims the names of another")
+                raise OlmError(f"{ref} uses the names of another CRD")
             time.sleep(0.05)
         backdated = [
             each | {"lastTransitionTime": timestamp(0)} for each in list_at(crd, "status", "conditions")

@@ -85,7 +85,7 @@ def why_no_isolation() -> str | None:
     result = subprocess.run(
         f"{' '.join(ISOLATED)} sh -c '{_ISOLATION_TEST}'", shell=True, capture_output=True, text=True
     )
-    return f"Linux namespaces cannot be had here: {result.stderr.strip()}" if result.returncode else None
+    return f"cannot create Linux namespaces here: {result.stderr.strip()}" if result.returncode else None
 
 
 def is_isolated() -> bool:

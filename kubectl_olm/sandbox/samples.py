@@ -1,4 +1,4 @@
-"""Small OLM-shaped releases, for where the real ones cannot be had. Their images do not exist.
+"""Small OLM-shaped releases, for when the real ones are not available. Their images do not exist.
 
 They keep what makes upgrades hard: a CRD too big for client-side apply, the change of strategy,
 a CatalogSource field that older CRDs lack, Pod Security labels, and objects that come later.

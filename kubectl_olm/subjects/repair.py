@@ -92,9 +92,9 @@ class Adopt(Action):
                 with ignoring(409):
                     cluster.patch(step.ref, {"metadata": unchanged} | _adoption_patch(step, live), "status")
                 settled_at = cluster.clock.monotonic() + _SETTLE_SECONDS
-                return "OLM has not taken it up yet"
+                return "OLM has not reconciled it yet"
             if not status.get("state"):
-                return "OLM has not taken it up yet" if live else "it is gone"
+                return "OLM has not reconciled it yet" if live else "it is gone"
             return "OLM may still overwrite its status" if cluster.clock.monotonic() < settled_at else None
 
         context.waiter.poll(step.ref, why_pending)
@@ -209,7 +209,7 @@ def _adoption_steps(snapshot: OlmSnapshot, csv: Obj) -> list[Step]:
     args = {"csv": name} | _upgrades_in(
         snapshot, adopter.ref.namespace, replaced_without_approval(adopter, csv)
     )
-    return [Step(ADOPT, adopter.ref, f"{name} is of its package, and has no Subscription", args=args)]
+    return [Step(ADOPT, adopter.ref, f"{name} belongs to its package, and has no Subscription", args=args)]
 
 
 def _upgrades_in(snapshot: OlmSnapshot, namespace: str, more: Iterable[Ref] = ()) -> Obj:

@@ -121,7 +121,7 @@ def _create(cluster: ClusterWriter, pod: Obj) -> None:
             raise
         message = f"the pod that checks the new image was refused: {problem}"
         raise RefusedError(
-            error(Code.IMAGE_CHECK_REFUSED, message, Ref.of(pod), "--no-image-check goes without it")
+            error(Code.IMAGE_CHECK_REFUSED, message, Ref.of(pod), "skip the check with --no-image-check")
         ) from problem
 
 

@@ -127,7 +127,7 @@ def _downgrade(given: PreflightInput) -> Iterator[Finding]:
     installation = given.status.installation
     newest = max(installation.versions or installation.crd_versions[:1], key=Version, default=None)
     if newest and older(given.tag, newest):
-        fix = "'kubectl olm rollback' undoes the last run; to go down regardless, --allow downgrade"
+        fix = "'kubectl olm rollback' undoes the last run; to downgrade anyway, --allow downgrade"
         yield error(Code.DOWNGRADE, f"{given.tag} is older than the installed {newest}", None, fix)
 
 

@@ -143,7 +143,7 @@ class SavedPlan:
         if changed := min((staleness(self.document, each) for each in forms), key=len):
             finding = error(
                 Code.PLAN_STALE,
-                f"{self.path} no longer holds: {join(changed)}",
+                f"{self.path} is out of date: {join(changed)}",
                 None,
                 f"plan again: kubectl olm plan {self.tag} --out FILE",
             )

@@ -180,7 +180,7 @@ def _left_out(
         missing = set(filter(CATALOG.matches, missing)) if mirrors.mirrors_controllers else set()
     if goal.from_version and not options.reset:
         for ref in sorted(missing):
-            message = f"{ref} was removed from this install, and stays away"
+            message = f"{ref} was removed from this install, and is not recreated"
             goal.findings.append(
                 info(Code.STAYS_AWAY, message, ref, "--reset brings it back, and drops ALL local changes")
             )

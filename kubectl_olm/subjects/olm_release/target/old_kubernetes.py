@@ -39,7 +39,7 @@ def _drop_cel_rules(goal: Goal, snapshot: Snapshot) -> None:
         stored, live = without_cel_rules(goal.contents[ref]), snapshot.get(ref)
         # Rules that are there already show that the server's feature gate is on.
         if stored != goal.contents[ref] and without_cel_rules(live) == live:
-            message = f"Kubernetes before 1.25 stores no CEL rules, so {ref.name} goes without its own"
+            message = f"Kubernetes before 1.25 stores no CEL rules, so {ref.name} is written without them"
             fix = "once Kubernetes is 1.25 or newer, upgrade to the same OLM version to add them"
             goal.contents[ref] = stored
             goal.findings.append(info(Code.CRD_RULES_DROPPED, message, ref, fix))
