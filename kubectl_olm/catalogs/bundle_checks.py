@@ -1,4 +1,4 @@
-"""What else differs between two versions' manifests."""
+"""The checks of a new bundle against the old one that need no cluster. For RBAC, see permissions.py."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -32,6 +32,7 @@ from kubectl_olm.olm.properties import Gvk
 
 
 def content_findings(old: Bundle | None, new: Bundle) -> Iterator[Finding]:
+    """Reports changed Deployment selectors, new webhooks and new images."""
     for name in changed_selectors(old, new):
         message = (
             f"changes the selector of Deployment {name}, which Kubernetes forbids, so OLM would get stuck"
@@ -46,13 +47,13 @@ def content_findings(old: Bundle | None, new: Bundle) -> Iterator[Finding]:
 
 
 def changed_selectors(old: Bundle | None, new: Bundle) -> list[str]:
-    """This much is known without asking the API server."""
+    """The Deployments whose selector changes, though it is immutable."""
     before, after = (deployment_specs(each.csv) if each else {} for each in (old, new))
     return sorted(name for name in before.keys() & after if _selector(before[name]) != _selector(after[name]))
 
 
 def field_changes(old: Bundle, new: Bundle) -> Iterator[tuple[Ref, list[FieldChange]]]:
-    """Of the Deployments and CRDs that both have."""
+    """The changed spec fields of the Deployments and CRDs that both bundles have, for --diff."""
     before, after = (
         {Ref.of(obj): obj for obj in (*_deployments(each), *each.crds.values())} for each in (old, new)
     )
@@ -61,8 +62,8 @@ def field_changes(old: Bundle, new: Bundle) -> Iterator[tuple[Ref, list[FieldCha
             found := [each for each in changes(OLM, before[ref], content) if each.path[0] == "spec"]
         ):
             is_live = kinds.CRD.matches(ref) or uid_of(old.csv)  # then it may have the admin's own values
-            told = [replace(each, public=(each.new,) if is_live else (each.old, each.new)) for each in found]
-            yield ref, list(write_step(REPLACE_CRD, content, told).changes)
+            shown = [replace(each, public=(each.new,) if is_live else (each.old, each.new)) for each in found]
+            yield ref, list(write_step(REPLACE_CRD, content, shown).changes)
 
 
 def _deployments(bundle: Bundle) -> Iterator[Obj]:
@@ -80,9 +81,9 @@ def _selector(deployment: Obj) -> Obj:
 
 
 def _webhooks(bundle: Bundle | None) -> set[str]:
-    """By what they do, since their names come and go."""
+    """Describes each by its type and targets, since names change between versions."""
 
-    def worded(hook: Obj) -> str:
+    def described(hook: Obj) -> str:
         kind = str(hook.get("type")).removesuffix("Webhook").removesuffix("Admission").lower()
         targets = {
             f"{resource}.{group}".rstrip(".")
@@ -92,7 +93,7 @@ def _webhooks(bundle: Bundle | None) -> set[str]:
         }
         return one_line(f"{kind} {join(sorted(targets.union(map(str, list_at(hook, 'conversionCRDs')))))}")
 
-    return {worded(map_at(each)) for each in list_at(bundle and bundle.csv, "spec", "webhookdefinitions")}
+    return {described(map_at(each)) for each in list_at(bundle and bundle.csv, "spec", "webhookdefinitions")}
 
 
 def _images(bundle: Bundle | None) -> set[str]:
@@ -106,11 +107,8 @@ def _images(bundle: Bundle | None) -> set[str]:
     }
 
 
-def depends_on_its_version(kind: str) -> bool:
-    return kind not in TYPED_KINDS
-
-
 def mode_findings(supported: tuple[str, ...], group: Obj | None) -> Iterator[Finding]:
+    """Checks a CSV's install modes against an OperatorGroup."""
     if group and not (needed := modes_needed_by(group)) <= set(supported):
         message = f"supports only the install modes {one_line(join(supported)) or 'none'}"
         message += f", and {Ref.of(group)} selects {' and '.join(sorted(needed))}"
@@ -121,6 +119,7 @@ def mode_findings(supported: tuple[str, ...], group: Obj | None) -> Iterator[Fin
 def kubernetes_findings(
     bundle: Bundle, kubernetes: tuple[int, int] | None, is_served: Callable[[Ref], bool]
 ) -> Iterator[Finding]:
+    """Checks minKubeVersion, and that the APIs which the bundle uses are served."""
     if least := dig(bundle.csv, "spec", "minKubeVersion"):
         parts = re.match(r"v?([0-9]+)\.([0-9]+)\.[0-9]+", str(least))
         if not parts:
@@ -130,7 +129,7 @@ def kubernetes_findings(
         elif kubernetes and (int(parts[1]), int(parts[2])) > kubernetes:
             message = f"needs Kubernetes {one_line(least)}, and this is {kubernetes[0]}.{kubernetes[1]}"
             yield error(Code.REQUIREMENTS_NOT_MET, message, None, "upgrade Kubernetes first")
-    used = [Ref.of(obj) for obj in bundle.objects if depends_on_its_version(obj["kind"])]
+    used = [Ref.of(obj) for obj in bundle.objects if obj["kind"] not in TYPED_KINDS]
     native = (Gvk.of(map_at(each)) for each in list_at(bundle.csv, "spec", "nativeAPIs"))
     used += (Ref(each.kind, "", "", each.group, each.version) for each in native)
     by_api = {f"{ref.kind} in {ref.api_version}": ref for ref in used}
@@ -142,12 +141,12 @@ def kubernetes_findings(
 
 
 def is_one_way(old: Obj, new: Obj) -> bool:
-    """The API server notes a storage version at once, and never lets a CRD drop one that it has noted."""
+    """Whether the old CRD cannot come back: it lacks a version that will be in status.storedVersions."""
     return is_comparable(old, new) and storage_version(new) not in schemas(old)
 
 
 def versions_to_migrate(old: Obj, new: Obj) -> list[str]:
-    """Stored versions that block the new CRD, if rewriting the objects now would free it of them."""
+    """The stored versions that the new CRD drops, if a storage migration beforehand would allow that."""
     stored = list_at(old, "status", "storedVersions")
     can_migrate = is_comparable(old, new) and served_versions(old) and storage_version(old) in schemas(new)
     return [name for name in stored if name not in schemas(new)] if can_migrate else []
@@ -159,8 +158,11 @@ def after_writing(old: Obj | None, new: Obj) -> Obj:
     return new | {"status": {"storedVersions": list(dict.fromkeys([*stored, storage_version(new)]))}}
 
 
-def operator_crd_findings(snapshot: Snapshot, live: Obj | None, old: Obj, new: Obj) -> Iterator[Finding]:
-    """`old` is what an earlier hop leaves, or the live CRD. Objects can be read only through the live one."""
+def crd_change_findings(snapshot: Snapshot, live: Obj | None, old: Obj, new: Obj) -> Iterator[Finding]:
+    """Checks a CRD change against the custom resources in a snapshot.
+
+    `old` is the live CRD, or what an earlier hop leaves. The objects were read through `live`.
+    """
     ref = Ref.of(old)
     if not is_comparable(old, new):  # the cluster serves no other, which is an error of its own
         return

@@ -1,4 +1,4 @@
-"""One version of an operator as manifests, and the InstallPlan that holds or points to them."""
+"""A bundle's manifests, and how to read them from an InstallPlan or the ConfigMap that it points to."""
 
 import base64
 import zlib
@@ -31,11 +31,11 @@ _GZIP = 16 + zlib.MAX_WBITS
 @dataclass(frozen=True)
 class Bundle:
     csv: Obj
-    objects: tuple[Obj, ...] = ()  # the others
+    objects: tuple[Obj, ...] = ()  # all but the CSV
 
     @classmethod
     def of(cls, manifests: Iterable[Obj]) -> "Bundle | None":
-        """None without a CSV that can be installed. A catalog makes one up from a few labels, for display."""
+        """None if there is no installable CSV. A catalog may serve a stub of one, for display."""
         found = [obj for obj in manifests if dig(obj, "kind") and dig(obj, "metadata", "name")]
         for csv in (obj for obj in found if obj["kind"] == CSV.name and deployment_specs(obj)):
             others = (obj for obj in found if obj is not csv and obj.get("apiVersion"))
@@ -48,7 +48,7 @@ class Bundle:
 
     @property
     def crds(self) -> dict[str, Obj]:
-        """With the conversion that OLM will give them."""
+        """Its CRDs by name, with the conversion strategy that OLM will give them."""
         converted = {
             name
             for each in list_at(self.csv, "spec", "webhookdefinitions")
@@ -63,11 +63,12 @@ class Bundle:
 
     @property
     def is_complete(self) -> bool:
+        """Whether it has every CRD that its CSV owns. Many catalogs hold only the CSV."""
         return self.crds.keys() >= owned_crds(self.csv)
 
 
 def planned_bundle(reader: Reader, plan: Obj, name: str) -> Bundle | None:
-    """None if the ConfigMap that it was unpacked into is gone, or may not be read."""
+    """The bundle of one CSV in an InstallPlan. None if its ConfigMap is gone, or may not be read."""
     manifests, unpacked = [], set()
     for owner, resource, manifest in steps_of(plan):
         if owner == name and "metadata" in manifest:
@@ -83,7 +84,7 @@ def planned_bundle(reader: Reader, plan: Obj, name: str) -> Bundle | None:
 
 
 def unpacked_manifests(files: Obj) -> list[Obj]:
-    """Of a ConfigMap that OLM has unpacked a bundle into."""
+    """The manifests in a ConfigMap that OLM has unpacked a bundle into."""
     name = str(Ref.of(files))
     plain = [
         obj
@@ -94,13 +95,13 @@ def unpacked_manifests(files: Obj) -> list[Obj]:
 
 
 def step_kind(resource: Obj) -> str:
-    """A step of kind Secret copies a catalog's pull secret, so a bundle's own has another."""
+    """The kind that an InstallPlan's step writes. OLM calls a bundle's own Secret a BundleSecret."""
     return kinds.SECRET.name if resource.get("kind") == "BundleSecret" else str(resource.get("kind"))
 
 
 @lru_cache(maxsize=256)
 def _unzipped(text: str, name: str) -> list[Obj]:
-    """opm encodes the archive, and Kubernetes encodes that again."""
+    """Decodes base64 twice: opm encodes the gzip data, and Kubernetes encodes that again."""
     try:
         data = zlib.decompressobj(_GZIP).decompress(base64.b64decode(base64.b64decode(text)), MAX_BYTES + 1)
     except (ValueError, zlib.error) as problem:

@@ -19,9 +19,9 @@ from kubectl_olm.base.yaml_input import load_documents
 from kubectl_olm.catalogs.bundle_checks import (
     after_writing,
     content_findings,
+    crd_change_findings,
     kubernetes_findings,
     mode_findings,
-    operator_crd_findings,
 )
 from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.catalogs.permissions import new_permissions
@@ -85,7 +85,7 @@ def findings_of(old, new):
         live, kind = after_writing(None, before[name]), defined_kind(before[name])
         objects = {ref: obj for ref, obj in examples(old).items() if ref.api_version == kind.api_version}
         snapshot = Snapshot(objects=objects, reads={Read(kind.ref("")): None})
-        yield from operator_crd_findings(snapshot, live, live, after[name])
+        yield from crd_change_findings(snapshot, live, live, after[name])
 
 
 def check_package(package):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
-from kubectl_olm.catalogs.bundle_checks import depends_on_its_version
+from kubectl_olm.catalogs.bundles import TYPED_KINDS
 from kubectl_olm.catalogs.permissions import permissions_of
 from kubectl_olm.doctor.readiness.operator_version import OperatorVersion
 from kubectl_olm.doctor.readiness.removed_apis import REMOVED_KINDS, REMOVED_RESOURCES
@@ -48,9 +48,7 @@ def kubernetes_findings(version: OperatorVersion, upgrade: KubernetesUpgrade) ->
 def _manifests(version: OperatorVersion, upgrade: KubernetesUpgrade) -> Iterator[Finding]:
     native = (Gvk.of(map_at(each)) for each in list_at(version.bundle.csv, "spec", "nativeAPIs"))
     used = {(f"{each.group}/{each.version}", each.kind) for each in native}
-    used |= {
-        (ref.api_version, ref.kind) for ref in version.manifests or () if depends_on_its_version(ref.kind)
-    }
+    used |= {(ref.api_version, ref.kind) for ref in version.manifests or () if ref.kind not in TYPED_KINDS}
     gone = [
         f"{kind} in {api} (gone in {dotted(minor)})"
         for api, kind in sorted(used)

@@ -1,1 +1,5 @@
-"""One of the operators that OLM manages: its path, its hops, the way back, and its removal."""
+"""An operator that OLM manages, as a subject.
+
+An upgrade goes through path.py (which hops), plan.py (all of them checked), hop.py (one hop's steps) and,
+if that hop fails, rollback.py.
+"""

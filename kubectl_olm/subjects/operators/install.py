@@ -1,4 +1,7 @@
-"""The first run of an install: a place that suits the operator, and a Subscription that waits."""
+"""Proposes the first run of an install: a namespace, an OperatorGroup and a Manual Subscription.
+
+The second run approves OLM's InstallPlan, like any hop.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,15 +31,13 @@ from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline
 from kubectl_olm.subjects.operators.checks.assessment import labelled
-from kubectl_olm.subjects.operators.checks.preconditions import blockers_among
-from kubectl_olm.subjects.operators.hop import (
-    HopRequest,
-    automatic_neighbours,
-    goal_for,
-    operator_reader,
-    proposed,
+from kubectl_olm.subjects.operators.checks.preconditions import (
+    blocking_neighbour_findings,
+    delayed_neighbour_findings,
 )
+from kubectl_olm.subjects.operators.hop import HopRequest
 from kubectl_olm.subjects.operators.path import Destination
+from kubectl_olm.subjects.operators.subject import new_goal, propose, reader_for_proposal
 
 _WATCHES = {"own": "OwnNamespace", "all": "AllNamespaces"}
 
@@ -60,6 +61,7 @@ def choose_bundle(
     catalog: str | None,
     to: Destination,
 ) -> ChosenBundle:
+    """Finds the version to install: the one that is asked for, or else the channel's head."""
     offers = read_packages(cluster, namespace, "", name) or read_packages(cluster, namespace, "")
     package = the_only(matching(list(offers), name, catalog))
     channels = {each.name: each for each in package.channels}
@@ -104,19 +106,19 @@ def propose_subscription(
     watch: str | None,
 ) -> Proposal:
     ref = request.subscription
-    reader, place = operator_reader(cluster, ref.namespace), kinds.NAMESPACE.ref(ref.namespace)
-    reader.get(place)
+    reader, namespace = reader_for_proposal(cluster, ref.namespace), kinds.NAMESPACE.ref(ref.namespace)
+    reader.get(namespace)
     read_extensions(reader)
     for kind in (SUBSCRIPTION, OPERATOR_GROUP):
         reader.items(kind)
     snapshot = reader.snapshot().strict()
-    goal = goal_for(ref, Operation.PREPARE, None, None)
+    goal = new_goal(ref, Operation.PREPARE, None, None)
     for each in snapshot.all(SUBSCRIPTION, ref.namespace):
         if ref.name in (name_of(each), dig(each, "spec", "name")):
             fix = f"to change its version: {command('operator plan', Ref.of(each))}"
             raise OlmError(f"{Ref.of(each)} exists already", fix, code=Code.ALREADY_INSTALLED)
-    if snapshot.lacks(place):
-        goal.contents[place] = place.bare_object()
+    if snapshot.lacks(namespace):
+        goal.contents[namespace] = namespace.bare_object()
     groups = snapshot.all(OPERATOR_GROUP, ref.namespace)
     group = groups[0] if groups else _new_group(ref, choice, watch)
     if not groups:
@@ -136,20 +138,22 @@ def propose_subscription(
         f"{choice.csv} of channel {choice.channel} in catalog {choice.package.catalog.path}"
     )
     goal.findings = [
-        *_place_findings(snapshot, groups, group, choice, watch),
-        *filter(None, [automatic_neighbours(snapshot, ref)]),
+        *_group_findings(snapshot, groups, group, choice, watch),
+        *delayed_neighbour_findings(snapshot, ref),
         *run_by_v1(snapshot, choice.package.name),
     ]
     scope = CatalogScope(cluster)
     if why := scope.why_unusable(choice.package.catalog, ref.namespace, group):
         goal.findings.append(error(Code.WRONG_CATALOG, one_line(why), ref))
-    goal.findings += blockers_among(OlmSnapshot.of(snapshot).operators(ref.namespace), group, catalogs, scope)
-    before = OperatorBaseline(subscription=None, created=created, was_automatic=request.was_automatic)
-    return proposed(reader, goal, before, request.options)
+    goal.findings += blocking_neighbour_findings(
+        OlmSnapshot.of(snapshot).operators(ref.namespace), group, catalogs, scope
+    )
+    baseline = OperatorBaseline(subscription=None, created=created, was_automatic=request.was_automatic)
+    return propose(reader, goal, baseline, request.options)
 
 
 def _new_group(ref: Ref, choice: ChosenBundle, watch: str | None) -> Obj:
-    """The narrowest that suits this version and, if it can, the channel's head."""
+    """The narrowest OperatorGroup that suits this version and, if possible, the channel's head."""
     modes = {*choice.modes} & {*choice.head_modes} or {*(choice.modes or choice.head_modes)}
     is_own = watch == "own" or (watch is None and "OwnNamespace" in modes)
     metadata = {"name": ref.name, "namespace": ref.namespace, "labels": MANAGED_BY_LABELS}
@@ -162,9 +166,10 @@ def _new_group(ref: Ref, choice: ChosenBundle, watch: str | None) -> Obj:
     }
 
 
-def _place_findings(
+def _group_findings(
     snapshot: Snapshot, groups: list[Obj], group: Obj, choice: ChosenBundle, watch: str | None
 ) -> Iterator[Finding]:
+    """Checks that the OperatorGroup suits the operator, and overlaps no other install of it."""
     ref, needed = Ref.of(group), modes_needed_by(group)
     if len(groups) > 1:
         message = (

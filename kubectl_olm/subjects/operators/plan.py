@@ -1,4 +1,4 @@
-"""`operator plan`: the hops, each with what can be told of it now."""
+"""Plans a whole upgrade: finds its path, and checks each hop as far as that is possible beforehand."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -22,9 +22,9 @@ from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.health.status import failed_read_findings
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.properties import BundleProperties, properties_of
-from kubectl_olm.subjects.operators.checks.assessment import Assessment, Assessor, assess_approval, labelled
+from kubectl_olm.subjects.operators.checks.assessment import Assessment, Assessor, labelled
 from kubectl_olm.subjects.operators.checks.preconditions import (
-    blockers_among,
+    blocking_neighbour_findings,
     owner_findings,
     state_findings,
     upgradeable_findings,
@@ -34,6 +34,8 @@ from kubectl_olm.subjects.operators.path import Destination, Hop, UpgradePath, f
 
 @dataclass(frozen=True, kw_only=True)
 class OperatorPlan:
+    """What `operator plan` shows, and `operator upgrade` sets out to do."""
+
     operator: Operator
     path: UpgradePath
     to: str | None
@@ -71,10 +73,10 @@ class OperatorPlan:
             {
                 "from": start,
                 "to": hop.version,
-                "reversible": checked.is_reversible,
+                "reversible": assessment.is_reversible,
                 "channel": hop.channel or None,
             }
-            for start, hop, checked in self.hops
+            for start, hop, assessment in self.hops
         ]
         return {
             "apiVersion": API_VERSION,
@@ -98,19 +100,11 @@ def plan_operator_upgrade(
     diff: bool = False,
     will_run: bool = False,
 ) -> OperatorPlan:
-    """Another owner of the Subscription is an error only if the plan `will_run`."""
+    """Only reads. That another tool manages the Subscription is an error only if the plan `will_run`."""
     reader, scope = Reader(cluster, ref.namespace, lenient=True), CatalogScope(cluster)
     operator = Operator.read(reader, ref)
-    path = find_path(operator, catalogs, cluster, to, scope)
-    if (
-        not (path.is_complete or path.hops)
-        and path.channel == operator.channel_name
-        and _is_at_rest(operator)
-    ):
-        unreachable = error(Code.NO_UPGRADE_PATH, f"OLM offers no hop from {operator.version}", ref)
-        path = replace(path, is_complete=True, findings=(*path.findings, *[unreachable] * bool(to.version)))
-    assessments = tuple(_assessments(reader, catalogs, operator, path, diff=diff))
-    findings = [*path.findings, *(each for checked in assessments for each in checked.findings)]
+    path = _ended_if_at_latest(find_path(operator, catalogs, cluster, to, scope), operator, to)
+    assessments = tuple(_assess_hops(reader, catalogs, operator, path, diff=diff))
     end = path.hops[-1].version if path.hops else operator.version
     plan = OperatorPlan(
         operator=operator,
@@ -119,79 +113,117 @@ def plan_operator_upgrade(
         assessments=assessments,
         findings=(),
     )
-    others = [each for each in operator.neighbours if each.ref != ref]
-    blockers = list(blockers_among(others, operator.group, catalogs, scope))
-    findings += (  # a blocker says the same as OLM's complaint, and names the cause
-        each for each in state_findings(operator) if not (blockers and each.code is Code.RESOLUTION_FAILED)
-    )
-    findings += _as_errors_if(blockers, blocks=plan.needs_resolution)
+    findings = [
+        *path.findings,
+        *(each for assessment in assessments for each in assessment.findings),
+        *_state_and_neighbour_findings(plan, catalogs, scope),
+    ]
     if plan.has_work:
         owners = apply_overrides(
             owner_findings(operator.subscription, edits_it=plan.edits_subscription), options.allow
         )
         plan = replace(plan, is_managed_elsewhere=bool(errors(owners)))
-        findings += _as_errors_if(owners, blocks=will_run)
-    if errors(apply_overrides(findings, options.allow)) or not plan.has_work:
-        findings += [stays_manual(ref, operator.version)] * is_held_at_manual(operator.subscription)
-    elif chose_automatic(operator.subscription) and path.has_more:
-        findings.append(stays_manual(ref, plan.to))
+        findings += owners if will_run else _as_warnings(owners)
+    findings += _left_manual_findings(plan, is_refused=bool(errors(apply_overrides(findings, options.allow))))
     if path.hops:
-        findings += reader.answer(partial(_before_the_first_hop, operator, path))
+        findings += reader.answer(partial(_first_hop_findings, operator, path.hops[0]))
     if any(gap.is_unrecorded for gap in reader.snapshot().failed_reads):
         findings += failed_read_findings(reader.snapshot())
     return replace(plan, findings=apply_overrides(findings, options.allow))
 
 
-def _as_errors_if(findings: Iterable[Finding], *, blocks: bool) -> list[Finding]:
-    return [each if blocks else replace(each, severity=Severity.WARNING) for each in findings]
-
-
-def _is_at_rest(operator: Operator) -> bool:
-    return operator.is_settled and operator.status.get("state") == "AtLatestKnown"
-
-
-def _before_the_first_hop(operator: Operator, path: UpgradePath, snapshot: Snapshot) -> list[Finding]:
-    findings = list(upgradeable_findings(snapshot, operator.csv)) if operator.csv else []
-    if operator.pending and not is_pending(operator, path.hops[0]):
-        message = (
-            f"its InstallPlan for {operator.pending.properties.version} is stale; an upgrade replaces it"
-        )
-        findings.append(info(Code.INSTALL_PLAN_STALE, message, operator.ref))
-    return findings
-
-
 def is_pending(operator: Operator, hop: Hop) -> bool:
+    """Whether the InstallPlan that awaits approval is for this hop."""
     return bool(
         operator.pending and (operator.pending.name, operator.channel_name) == (hop.name, hop.channel)
     )
 
 
-def _assessments(
+def _ended_if_at_latest(path: UpgradePath, operator: Operator, to: Destination) -> UpgradePath:
+    """Where the catalog cannot be read, takes the Subscription's word that there is no hop."""
+    is_at_latest = operator.is_settled and operator.status.get("state") == "AtLatestKnown"
+    if path.is_complete or path.hops or path.channel != operator.channel_name or not is_at_latest:
+        return path
+    no_hop = error(Code.NO_UPGRADE_PATH, f"OLM offers no hop from {operator.version}", operator.ref)
+    return replace(path, is_complete=True, findings=(*path.findings, no_hop) if to.version else path.findings)
+
+
+def _assess_hops(
     reader: Reader, catalogs: CatalogReader, operator: Operator, path: UpgradePath, *, diff: bool
 ) -> Iterator[Assessment]:
-    assessor, old = Assessor(reader, operator.group, diff=diff), None
-    properties, is_blind = properties_of(operator.csv) if operator.csv else BundleProperties(), False
+    """Checks each hop against the one before it. After a bundle without manifests, only the graph is used."""
+    assessor = Assessor(reader, operator.group, diff=diff)
+    old, old_properties = None, properties_of(operator.csv) if operator.csv else BundleProperties()
     for hop in path.hops:
         is_first = hop is path.hops[0]
         if is_first and is_pending(operator, hop):
-            checked, new = assess_approval(reader, assessor, operator, operator.unfinished_plan or {})
+            assessment, new = assessor.assess_install_plan(operator, operator.unfinished_plan or {})
         else:
-            new = None if is_blind else _bundle_in_catalog(catalogs, operator, hop)
-            checked = Assessment(findings=(), is_reversible=None)
+            new = _bundle_in_catalog(catalogs, operator, hop) if is_first or old else None
+            assessment = Assessment(findings=(), is_reversible=None)
             if new:
-                checked = assessor.assess(
-                    assessor.installed(operator.csv, new) if is_first else old, new, hop.version
-                )
-            told = _by_traits(properties, hop, operator, is_read=bool(new))
-            checked = replace(checked, findings=(*labelled(told, hop.version), *checked.findings))
-        yield checked
-        old, is_blind = new, new is None
-        properties = hop.entry.properties if hop.entry else properties
+                old = assessor.installed(operator.csv, new) if is_first else old
+                assessment = assessor.assess(old, new, hop.version)
+            from_graph = _graph_findings(old_properties, hop, operator, has_manifests=bool(new))
+            assessment = replace(
+                assessment, findings=(*labelled(from_graph, hop.version), *assessment.findings)
+            )
+        yield assessment
+        old, old_properties = new, hop.entry.properties if hop.entry else old_properties
+
+
+def _graph_findings(
+    old: BundleProperties, hop: Hop, operator: Operator, *, has_manifests: bool
+) -> Iterator[Finding]:
+    """What a bundle's properties tell without its manifests: new dependencies, and new API versions."""
+    new, installed = hop.entry.properties if hop.entry else old, list(map(properties_of, operator.other_csvs))
+    gained = new.requires - old.requires
+    if needs := sorted(str(need) for need in gained if not any(each.meets(need) for each in installed)):
+        yield warning(Code.NEW_DEPENDENCIES, one_line(f"needs {join(needs)}, so OLM will install more"))
+    known = {(each.group, each.kind) for each in old.provides}
+    added = sorted(each for each in new.provides - old.provides if (each.group, each.kind) in known)
+    if added and not has_manifests:
+        yield warning(Code.MANIFESTS_UNKNOWN, one_line(f"may be one-way, since it adds {join(added)}"))
+
+
+def _state_and_neighbour_findings(
+    plan: OperatorPlan, catalogs: CatalogReader, scope: CatalogScope
+) -> Iterator[Finding]:
+    operator = plan.operator
+    others = [each for each in operator.neighbours if each.ref != operator.ref]
+    blocking = list(blocking_neighbour_findings(others, operator.group, catalogs, scope))
+    for finding in state_findings(operator):
+        if not (blocking and finding.code is Code.RESOLUTION_FAILED):  # they say the same, with the cause
+            yield finding
+    yield from blocking if plan.needs_resolution else _as_warnings(blocking)
+
+
+def _left_manual_findings(plan: OperatorPlan, *, is_refused: bool) -> Iterator[Finding]:
+    """Warns if a Subscription that the user chose to be Automatic will be Manual after the command."""
+    operator = plan.operator
+    if is_refused or not plan.has_work:
+        if is_held_at_manual(operator.subscription):
+            yield stays_manual(operator.ref, operator.version)
+    elif chose_automatic(operator.subscription) and plan.path.has_more:
+        yield stays_manual(operator.ref, plan.to)
+
+
+def _first_hop_findings(operator: Operator, hop: Hop, snapshot: Snapshot) -> list[Finding]:
+    findings = list(upgradeable_findings(snapshot, operator.csv)) if operator.csv else []
+    if (pending := operator.pending) and not is_pending(operator, hop):
+        message = f"its InstallPlan for {pending.properties.version} is stale; an upgrade replaces it"
+        findings.append(info(Code.INSTALL_PLAN_STALE, message, operator.ref))
+    return findings
+
+
+def _as_warnings(findings: Iterable[Finding]) -> list[Finding]:
+    return [replace(each, severity=Severity.WARNING) for each in findings]
 
 
 def bundles_on(
     reader: Reader, catalogs: CatalogReader, operator: Operator, path: UpgradePath
 ) -> Iterator[tuple[Hop, Bundle | None]]:
+    """Each hop with its bundle, if the waiting InstallPlan or the catalog has the manifests."""
     for hop in path.hops:
         if is_pending(operator, hop):
             yield hop, planned_bundle(reader, operator.unfinished_plan or {}, hop.name)
@@ -204,15 +236,3 @@ def _bundle_in_catalog(catalogs: CatalogReader, operator: Operator, hop: Hop) ->
         bundle = hop.entry and Bundle.of(catalogs.manifests(operator.catalog_ref, hop.entry))
         return bundle if bundle and bundle.is_complete else None
     return None
-
-
-def _by_traits(old: BundleProperties, hop: Hop, operator: Operator, *, is_read: bool) -> Iterator[Finding]:
-    """What the graph alone tells."""
-    new, present = hop.entry.properties if hop.entry else old, list(map(properties_of, operator.other_csvs))
-    gained = new.requires - old.requires
-    if needs := sorted(str(need) for need in gained if not any(each.meets(need) for each in present)):
-        yield warning(Code.NEW_DEPENDENCIES, one_line(f"needs {join(needs)}, so OLM will install more"))
-    known = {(each.group, each.kind) for each in old.provides}
-    added = sorted(each for each in new.provides - old.provides if (each.group, each.kind) in known)
-    if added and not is_read:
-        yield warning(Code.MANIFESTS_UNKNOWN, one_line(f"may be one-way, since it adds {join(added)}"))

@@ -1,4 +1,4 @@
-"""An operator as a subject: one for each Subscription."""
+"""Tells the engine how to run, resume and roll back a change to one Subscription's operator."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
@@ -12,19 +12,21 @@ from kubectl_olm.engine.actions.wait import SOAK, WAIT
 from kubectl_olm.engine.history.run import Run, latest_in_effect
 from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.model import Checkpoint, Operation, Plan, Stage, Step
-from kubectl_olm.engine.proposal import Proposal
+from kubectl_olm.engine.planning.planner import Goal, plan_toward
+from kubectl_olm.engine.proposal import Proposal, proposal_from, read_for_proposal
 from kubectl_olm.engine.recovery import propose_rollback
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.finding import Finding, info
 from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.approval import left_manual
 from kubectl_olm.olm.changes.subject import OlmManagedSubject
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
-from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.subscriptions import command, find_subscription
 from kubectl_olm.subjects.operators.actions.crd import MIGRATE, READ_VERSIONS, TRIM_VERSIONS
 from kubectl_olm.subjects.operators.actions.csv import FORGET, REMOVE_CSV, RESTORE
@@ -54,7 +56,7 @@ class OperatorSubject(OlmManagedSubject):
         return cls(SUBSCRIPTION.ref(name, namespace))
 
     def step_order(self, steps: list[Step], objects: Mapping[Ref, Obj]) -> Iterable[tuple[Step, Step]]:
-        """The planner's own writes come once OLM is held, and before all else."""
+        """Puts the planner's writes after the steps that stop OLM, and before all others."""
         writes = [step for step in steps if step.action.writes]
         for write, other in product(writes, (step for step in steps if not step.action.writes)):
             yield (other, write) if other.action in (HOLD, WITHDRAW) else (write, other)
@@ -70,11 +72,11 @@ class OperatorSubject(OlmManagedSubject):
         return self.ref, *(kind.ref("", namespace) for kind in listed)
 
     def is_blocked_by(self, unfinished: Run) -> bool:
-        """One team's trouble is not another's."""
+        """An unfinished run blocks this operator, unless it is another operator's."""
         return unfinished.subject == self.key or not unfinished.subject.startswith(KEY_PREFIX)
 
     def gates(self, checkpoint: Checkpoint, plan: Plan) -> list[Stage]:
-        """A resumed run may have done its waiting long ago."""
+        """Repeats the health checks at the end, since a resumed run may have passed them long ago."""
         again = (
             WAIT.step(step.ref, "runs", step.reason)
             for step in checkpoint.plan.steps
@@ -97,7 +99,7 @@ class OperatorSubject(OlmManagedSubject):
         where = f"in namespace {self.ref.namespace}"
         if (subscription := snapshot.get(self.ref)) is None:
             return f"{self.title} is not installed {where}."
-        operator = Operator(OlmSnapshot.of(snapshot), subscription)
+        operator = OlmSnapshot.of(snapshot).operator(subscription)
         follows = f"channel {operator.channel_name}" if operator.channel_name else "its default channel"
         follows += f", with {'Automatic' if operator.is_automatic else 'Manual'} approval"
         if operator.csv is None:
@@ -107,8 +109,29 @@ class OperatorSubject(OlmManagedSubject):
         return f"{self.title} {operator.version} {health} {where}, on {follows}."
 
 
+def reader_for_proposal(cluster: ClusterReader, namespace: str) -> Reader:
+    reader = Reader(cluster, namespace, lenient=True)
+    read_for_proposal(reader)
+    return reader
+
+
+def new_goal(ref: Ref, operation: Operation, start: str | None, end: str | None) -> Goal:
+    subject = OperatorSubject(ref)
+    return Goal(
+        subject=subject, operation=operation, from_version=start, to_version=end, namespace=ref.namespace
+    )
+
+
+def propose(reader: Reader, goal: Goal, baseline: OperatorBaseline, options: Options) -> Proposal:
+    def proposal(snapshot: Snapshot) -> Proposal:
+        plan = plan_toward(goal, snapshot, options)
+        return proposal_from(reader.cluster, plan, baseline.document(), snapshot)
+
+    return reader.answer(proposal)
+
+
 def find_operator_to_roll_back(cluster: ClusterReader, name: str, namespace: str | None) -> Ref:
-    """After a removal only the record of runs knows the operator."""
+    """Finds its Subscription, or after an uninstall its runs in the history."""
     try:
         return find_subscription(cluster, name, namespace)
     except OlmError as problem:
@@ -123,10 +146,12 @@ def find_operator_to_roll_back(cluster: ClusterReader, name: str, namespace: str
 
 
 def run_to_roll_back(runs: list[Run], ref: Ref) -> Run | None:
+    """The operator's last run that is in effect. A preparation is rolled back with the hop after it."""
     own = OperatorSubject(ref).own_runs(runs)
-    # The run after a preparation has its way back too.
-    whole = [run for run in own if run.operation != Operation.PREPARE or run is own[-1] or run.unfinished]
-    return latest_in_effect(whole)
+    candidates = [
+        run for run in own if run.operation != Operation.PREPARE or run is own[-1] or run.unfinished
+    ]
+    return latest_in_effect(candidates)
 
 
 def propose_operator_rollback(cluster: ClusterWriter, ref: Ref, options: Options) -> Proposal:

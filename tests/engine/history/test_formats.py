@@ -52,7 +52,11 @@ def test_an_operators_checkpoint_opens_whole(number):
     data = (ROOT / f"tests/formats/checkpoint-{number}-operator.json.gz").read_bytes()
     checkpoint = decode_checkpoint(data, "run 1", PAY)
     before = OperatorBaseline.of(checkpoint)
-    assert (name_of(before.csv), before.new_csv, len(before.parts)) == ("pay.v1.0.0", "pay.v1.1.0", 7)
+    assert (name_of(before.csv), before.new_csv, len(before.bundle_objects)) == (
+        "pay.v1.0.0",
+        "pay.v1.1.0",
+        7,
+    )
     assert [step.action.name for step in checkpoint.plan.steps] == ["approve", "wait", "track", "soak"]
     again = encode_checkpoint(Checkpoint(checkpoint.plan, before.document()))
     assert contents(again).items() >= contents(data).items()

@@ -1,1 +1,1 @@
-"""The actions on an operator's objects. The subject plans their way back itself, so none is restorable."""
+"""The actions on an operator's objects, by kind. None is restorable: rollback.py plans how to undo them."""

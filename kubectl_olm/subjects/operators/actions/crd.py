@@ -1,4 +1,4 @@
-"""The actions that free a CRD of an old stored version. Neither OLM nor Kubernetes ever does."""
+"""The actions on an operator's CRDs: migrating off an old stored version, and trying a conversion webhook."""
 
 from dataclasses import replace
 
@@ -14,9 +14,11 @@ from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.ref import Ref
 
+_GRACE_SECONDS = 30.0  # for the API server to reach the new pods with the new certificate
+
 
 class Migrate(Action):
-    """An empty patch makes the API server store an object again, in today's storage version."""
+    """Stores each custom resource again in the storage version, by an empty patch. OLM never does that."""
 
     name = "migrate-storage"
     is_restorable = False
@@ -30,7 +32,7 @@ class Migrate(Action):
     def _rewrite(self, step: Step, cluster: ClusterWriter, *, dry_run: bool) -> None:
         if crd := cluster.get(step.ref):
             cluster.learn(crd)
-            # Listed to the end first: a page's token would expire during the writes, time and again.
+            # List all first: a continue token would keep expiring during the writes.
             for ref in sorted(set(map(Ref.of, cluster.items(defined_kind(crd), metadata_only=True)))):
                 with ignoring(404):
                     cluster.patch(ref, {}, dry_run=dry_run)
@@ -41,6 +43,8 @@ class Migrate(Action):
 
 
 class TrimStoredVersions(Action):
+    """Leaves only the storage version in status.storedVersions, so that the CRD may drop the others."""
+
     name = "trim-versions"
     is_restorable = False
 
@@ -65,14 +69,8 @@ class TrimStoredVersions(Action):
         return step_permissions(step, replace(kind, plural=f"{kind.plural}/status"), "patch")
 
 
-MIGRATE, TRIM_VERSIONS = Migrate(), TrimStoredVersions()
-
-
-_GRACE_SECONDS = 30.0  # for the API server to reach the new pods with the new certificate
-
-
 class ReadEveryVersion(Action):
-    """OLM calls a CSV a success although nobody can read its custom resources."""
+    """Lists a CRD's objects in each served version. A CSV succeeds even if its conversion is broken."""
 
     name = "read-versions"
     is_restorable = False
@@ -103,4 +101,4 @@ class ReadEveryVersion(Action):
         return {}
 
 
-READ_VERSIONS = ReadEveryVersion()
+MIGRATE, TRIM_VERSIONS, READ_VERSIONS = Migrate(), TrimStoredVersions(), ReadEveryVersion()

@@ -1,4 +1,4 @@
-"""The actions that take a version of an operator away."""
+"""The actions that remove a CSV, and that restore one with the objects that OLM made for it."""
 
 from collections.abc import Collection, Iterable
 from functools import partial
@@ -12,10 +12,12 @@ from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import (
     FIELD_MANAGER,
     Obj,
+    dig,
     field_entries,
     is_deleting,
     list_at,
     name_of,
+    namespace_of,
     owners_of,
     uid_of,
 )
@@ -25,14 +27,15 @@ from kubectl_olm.manifests.ownership import combined_entries, editors
 from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.changes.actions import reinstall
 from kubectl_olm.olm.csvs import phase_of
-from kubectl_olm.olm.kinds import CSV, OLM_GROUP
+from kubectl_olm.olm.kinds import CSV, OLM_GROUP, OPERATOR
 
 _CLEANUP_SECONDS = 15.0
-_CALM_SECONDS = 2.0
+_SETTLE_SECONDS = 2.0
+_ALLOCATED = ("clusterIP", "clusterIPs")  # of a Service, by the API server
 
 
 class RemoveCsv(Action):
-    """`spared` are objects that the version which comes back will own."""
+    """Deletes a CSV, but not the `spared` objects, which the restored version will own."""
 
     name = "remove-csv"
     is_restorable = False
@@ -88,25 +91,29 @@ def _has_roles(cluster: ClusterWriter, csv: Ref) -> bool:
 
 
 class Forget(Action):
-    """OLM makes the Operator object again as long as anything carries its label."""
+    """Deletes OLM's Operator object, and its label everywhere: OLM would create it again from those."""
 
     name = "forget"
     is_restorable = False
 
+    def step(self, subscription: Obj) -> Step:
+        ref = OPERATOR.ref(f"{dig(subscription, 'spec', 'name')}.{namespace_of(subscription)}")
+        return Step(self, ref, "OLM's index of the operator's objects")
+
     def run(self, step: Step, context: RunContext) -> None:
-        cluster, calm_at = context.cluster, context.cluster.clock.monotonic() + _CALM_SECONDS
+        cluster, settled_at = context.cluster, context.cluster.clock.monotonic() + _SETTLE_SECONDS
 
         def look() -> str | None:
-            nonlocal calm_at
+            nonlocal settled_at
             if operator := cluster.get(step.ref):
-                calm_at = cluster.clock.monotonic() + _CALM_SECONDS
-                unlabelled = {"metadata": {"labels": {label_of(operator): None}}}
+                settled_at = cluster.clock.monotonic() + _SETTLE_SECONDS
+                unlabelled = {"metadata": {"labels": {_component_label(operator): None}}}
                 for each in list_at(operator, "status", "components", "refs"):
                     with ignoring(404):
                         cluster.patch(Ref.from_document(each), unlabelled)
                 if "status" in operator:  # else OLM has not listed what is labelled yet
                     cluster.delete(step.ref)
-            return "OLM may make it again" if cluster.clock.monotonic() < calm_at else None
+            return "OLM may make it again" if cluster.clock.monotonic() < settled_at else None
 
         context.waiter.poll(step.ref, look)
 
@@ -117,26 +124,20 @@ class Forget(Action):
         return step_permissions(step, kind, "get", "delete")
 
 
-def label_of(operator: Obj) -> str:
-    """OLM shortens a long name, and says how."""
+def _component_label(operator: Obj) -> str:
+    """The label of an Operator's objects. Its status has it, since OLM shortens a long name."""
     terms = list_at(operator, "status", "components", "labelSelector", "matchExpressions")
     return str(terms[0]["key"]) if terms else f"{OLM_GROUP}/{name_of(operator)}"
 
 
-REMOVE_CSV, FORGET = RemoveCsv(), Forget()
-
-
-_ALLOCATED = ("clusterIP", "clusterIPs")
-
-
 class Restore(Action):
-    """What people have edited since stays. A CSV that owned it may have a new UID by now."""
+    """Writes an object back as the checkpoint has it, and keeps what users have edited since."""
 
     name = "restore"
     is_restorable = False
 
     def step(self, prior: Obj, reason: str, subscription: Ref | None = None) -> Step:
-        """A CSV names its Subscription."""
+        """Give `subscription` for a CSV."""
         args = {"subscription": subscription.document()} if subscription else {}
         return Step(self, Ref.of(prior), reason, content=prior, args=args)
 
@@ -149,22 +150,22 @@ class Restore(Action):
             cluster.patch(Ref.of(live), {"status": {"installedCSV": step.ref.name}}, "status")
 
         def write(live: Obj | None) -> Obj | None:
-            if _is_going(live):
+            if _is_being_deleted(live):
                 context.waiter.poll(
-                    step.ref, lambda: "being deleted" if _is_going(cluster.get(step.ref)) else None
+                    step.ref, lambda: "being deleted" if _is_being_deleted(cluster.get(step.ref)) else None
                 )
                 live = cluster.get(step.ref)
             return self._write(step.content or {}, live, cluster, dry_run=False)
 
-        def credit_editors(live: Obj | None) -> Obj | None:
-            """Else their edits would pass for ours, and the next upgrade would overwrite them unasked."""
+        def restore_managers(live: Obj | None) -> Obj | None:
+            """Restores managedFields, or users' edits would pass for ours and be overwritten next time."""
             ours = [each for each in field_entries(live) if each.get("manager") == FIELD_MANAGER]
             entries = [*ours, *combined_entries(step.content, live)]
             return live and cluster.patch(step.ref, entries_patch(live, entries))
 
         context.update(step.ref, write)
         if editors(OLM, step.content):
-            context.update(step.ref, credit_editors)
+            context.update(step.ref, restore_managers)
 
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         with ignoring(404):  # an earlier step restores its CRD
@@ -189,11 +190,12 @@ class Restore(Action):
         return step_permissions(step, kind, "update") | {creating: ()} | escalation(step.content or {}, plan)
 
 
-def _is_going(live: Obj | None) -> bool:
+def _is_being_deleted(live: Obj | None) -> bool:
     return is_deleting(live) or phase_of(live) == "Deleting"
 
 
 def _as_new(prior: Obj, cluster: ClusterWriter) -> Obj:
+    """An object without what the API server fills in, and with its owners' present UIDs."""
     metadata = {
         key: prior["metadata"][key]
         for key in prior["metadata"].keys() & {"name", "namespace", "labels", "annotations"}
@@ -208,4 +210,4 @@ def _as_new(prior: Obj, cluster: ClusterWriter) -> Obj:
     return fields | {"metadata": metadata | ({"ownerReferences": owners} if owners else {})}
 
 
-RESTORE = Restore()
+REMOVE_CSV, FORGET, RESTORE = RemoveCsv(), Forget(), Restore()

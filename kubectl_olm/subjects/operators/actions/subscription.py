@@ -30,10 +30,12 @@ from kubectl_olm.olm.kinds import INSTALL_PLAN
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.subjects.operators.checks.preconditions import owner_findings
 
-_CALM_SECONDS = 2.0  # for a write that OLM had under way to land
+_SETTLE_SECONDS = 2.0  # for a write that OLM had under way to land
 
 
 class SetSubscription(Action):
+    """Patches a Subscription's spec: HOLD makes it Manual or sets its channel, RELEASE makes it Automatic."""
+
     is_restorable = False
 
     def __init__(self, name: str) -> None:
@@ -50,7 +52,7 @@ class SetSubscription(Action):
             self._write(step, cluster, dry_run=True)
 
     def _write(self, step: Step, cluster: ClusterWriter, *, dry_run: bool) -> None:
-        """The approval and the record of the user's choice change together. A later choice of theirs wins."""
+        """Writes the approval and the annotation with the user's choice at once. A later choice wins."""
         live, spec = cluster.get(step.ref), dict(step.args)
         change, approval = {"spec": spec}, spec.get("installPlanApproval")
         if approval == "Automatic":
@@ -63,26 +65,26 @@ class SetSubscription(Action):
 
 
 class Track(Action):
-    """Makes a Subscription know the CSV that runs. A busy OLM overwrites its status with an older one."""
+    """Points a Subscription's status at the running CSV, and repeats that if a busy OLM overwrites it."""
 
     name = "track"
     is_restorable = False
 
-    def step(self, ref: Ref, csv: str | None, reason: str, *, afresh: bool = False) -> Step:
-        """`afresh` also drops the InstallPlan that waits, so that OLM resolves again."""
-        return Step(self, ref, reason, args={"csv": csv, "afresh": afresh})
+    def step(self, ref: Ref, csv: str | None, reason: str, *, resolve_again: bool = False) -> Step:
+        """`resolve_again` also deletes the waiting InstallPlan, so that OLM makes a new one."""
+        return Step(self, ref, reason, args={"csv": csv, "afresh": resolve_again})
 
     def run(self, step: Step, context: RunContext) -> None:
-        cluster, csv, calm_at = context.cluster, step.args["csv"], 0.0
+        cluster, csv, settled_at = context.cluster, step.args["csv"], 0.0
         must_write = step.args["afresh"]
 
         def look() -> str | None:
-            nonlocal calm_at, must_write
+            nonlocal settled_at, must_write
             operator = Operator.read(Reader(cluster), step.ref)
-            if must_write or _is_astray(operator, csv):
-                _start_over(cluster, operator, csv)
-                calm_at, must_write = cluster.clock.monotonic() + _CALM_SECONDS, False
-            return "OLM may still overwrite its status" if cluster.clock.monotonic() < calm_at else None
+            if must_write or _has_lost_track(operator, csv):
+                _reset(cluster, operator, csv)
+                settled_at, must_write = cluster.clock.monotonic() + _SETTLE_SECONDS, False
+            return "OLM may still overwrite its status" if cluster.clock.monotonic() < settled_at else None
 
         context.waiter.poll(step.ref, look)
 
@@ -95,33 +97,34 @@ class Track(Action):
         return step_permissions(step, replace(kind, plural=f"{kind.plural}/status"), "patch") | {deleting: ()}
 
 
-def _is_astray(operator: Operator, csv: str | None) -> bool:
-    """While it knows no CSV, OLM plans a fresh install, which would stand beside the one that runs."""
+def _has_lost_track(operator: Operator, csv: str | None) -> bool:
+    """If the status names no CSV, OLM plans a new install beside the one that runs."""
     if csv is None or operator.has_old_catalog_plan:
         return operator.has_lost_plan or operator.has_old_catalog_plan
     is_fresh = operator.pending is not None and not operator.pending.replaces
     return not operator.csvs or is_fresh or operator.has_lost_plan
 
 
-def _start_over(cluster: ClusterWriter, operator: Operator, csv: str | None) -> None:
+def _reset(cluster: ClusterWriter, operator: Operator, csv: str | None) -> None:
+    """Deletes the open InstallPlans for the CSV that OLM has chosen, and points the status at `csv`."""
     chosen, dropped = operator.status.get("currentCSV"), set()
     for plan in cluster.items(INSTALL_PLAN, operator.ref.namespace):
         is_open = phase_of(plan) == "Failed" or not dig(plan, "spec", "approved")
         if is_open and chosen in list_at(plan, "spec", "clusterServiceVersionNames"):
             cluster.delete(Ref.of(plan))
             dropped.add(name_of(plan))
-    point_at(cluster, operator.subscription, csv)
+    _point_at(cluster, operator.subscription, csv)
     for other in operator.neighbours:  # they would wait for that plan for ever
         if (
             other.ref != operator.ref
             and other.awaits_csv
             and dig(other.status, "installPlanRef", "name") in dropped
         ):
-            point_at(cluster, other.subscription, next(map(name_of, other.csvs), None))
+            _point_at(cluster, other.subscription, next(map(name_of, other.csvs), None))
 
 
-def point_at(cluster: ClusterWriter, subscription: Obj, csv: str | None) -> None:
-    """A dependency's keeps its plan's name: without one, OLM points it back at its first CSV."""
+def _point_at(cluster: ClusterWriter, subscription: Obj, csv: str | None) -> None:
+    """A Subscription that OLM generated keeps its installPlanRef, or OLM would point it at its first CSV."""
     forgotten = (
         () if "olm.generated-by" in annotations_of(subscription) else ("installPlanRef", "installplan")
     )
@@ -135,13 +138,13 @@ HOLD, RELEASE, TRACK = SetSubscription("hold"), SetSubscription("release"), Trac
 
 
 def owner_findings_for(steps: Iterable[Step], subscription: Obj) -> Iterator[Finding]:
-    """Its status is OLM's, whoever manages the rest."""
+    """Checks these steps against a tool that manages the Subscription. A write to its status is no edit."""
     edits_it = any(step.ref == Ref.of(subscription) and step.action is not TRACK for step in steps)
     return owner_findings(subscription, edits_it=edits_it)
 
 
 def hold_steps(subscription: Obj, channel: str) -> list[Step]:
-    """In one write, so that OLM never sees another channel while it may approve by itself."""
+    """Sets Manual approval and the channel in one write, so that OLM never follows the new one unasked."""
     spec, reasons = dict[str, str | None](), []
     if (present := str(dig(subscription, "spec", "channel") or "")) != channel:
         spec["channel"] = channel or None
@@ -150,3 +153,7 @@ def hold_steps(subscription: Obj, channel: str) -> list[Step]:
         spec["installPlanApproval"] = "Manual"
         reasons.append("approval Automatic -> Manual")
     return [HOLD.step(Ref.of(subscription), join(reasons), **spec)] if spec else []
+
+
+def release_step(subscription: Ref) -> Step:
+    return RELEASE.step(subscription, "approval Manual -> Automatic", installPlanApproval="Automatic")

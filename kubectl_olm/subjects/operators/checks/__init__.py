@@ -1,1 +1,1 @@
-"""What a new bundle would do, told before it is approved."""
+"""The checks that read the cluster. Those that need only two bundles are in catalogs/."""

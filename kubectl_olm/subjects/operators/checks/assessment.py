@@ -1,4 +1,4 @@
-"""All the checks of one hop. It remembers the CRDs that a hop leaves, for the next."""
+"""Runs all the checks of one hop, on a bundle from a catalog or on a real InstallPlan."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -8,11 +8,11 @@ from kubectl_olm.base.text import join
 from kubectl_olm.catalogs.bundle_checks import (
     after_writing,
     content_findings,
+    crd_change_findings,
     field_changes,
     is_one_way,
     kubernetes_findings,
     mode_findings,
-    operator_crd_findings,
     versions_to_migrate,
 )
 from kubectl_olm.catalogs.bundles import Bundle, planned_bundle
@@ -49,13 +49,43 @@ class Assessment:
 
 
 class Assessor:
+    """Checks hops in their order. It remembers the CRDs that each leaves, for the next."""
+
     def __init__(self, reader: Reader, group: Obj | None, *, diff: bool = False) -> None:
         self._reader, self._group, self._diff = reader, group, diff
         self._written: dict[str, Obj] = {}
         reader.server_version()
 
+    def assess_install_plan(self, operator: Operator, plan: Obj) -> tuple[Assessment, Bundle | None]:
+        """Checks every bundle in an InstallPlan. Also returns the operator's own, if it can be read."""
+        planned, own = planned_csvs(plan), str(operator.status.get("currentCSV"))
+        subscriptions = {each.package_name: each.ref for each in operator.neighbours}
+        findings, assessments, bundle = list[Finding](), list[Assessment](), None
+        version = planned[own].properties.version
+        # Dependencies come first, since their CRDs may serve what the operator's manifests use.
+        for csv in sorted(planned.values(), key=lambda each: (each.name == own, each.name)):
+            label = version if csv.name == own else csv.name
+            if csv.name != own:
+                findings += labelled(
+                    [_other_csv_finding(csv, subscriptions.get(csv.properties.package))], version
+                )
+            if bundle := planned_bundle(self._reader, plan, csv.name):
+                old = (
+                    operator.snapshot.get(CSV.ref(csv.replaces, operator.ref.namespace))
+                    if csv.replaces
+                    else None
+                )
+                assessments.append(self.assess(self.installed(old, bundle), bundle, label))
+            else:
+                message = "not checked, since the ConfigMap with its manifests is gone or may not be read"
+                unknown = warning(Code.MANIFESTS_UNKNOWN, f"{label}: {message}")
+                assessments.append(Assessment(findings=(unknown,), is_reversible=None))
+        findings += (each for assessment in reversed(assessments) for each in assessment.findings)
+        migrations = tuple(ref for assessment in assessments for ref in assessment.migrations)
+        return replace(assessments[-1], findings=tuple(findings), migrations=migrations), bundle
+
     def installed(self, csv: Obj | None, successor: Bundle) -> Bundle | None:
-        """With the live objects that the successor's roles and bindings would replace."""
+        """The running version as a bundle: its CSV, and the roles and bindings that `successor` replaces."""
         if csv is None:
             return None
         shipped = (obj for obj in successor.objects if Ref.of(obj).group == kinds.ROLE.group)
@@ -68,7 +98,7 @@ class Assessor:
         return Bundle(csv, tuple(filter(None, map(snapshot.get, refs))))
 
     def assess(self, old: Bundle | None, new: Bundle, label: str) -> Assessment:
-        """`label` leads each message."""
+        """Checks the change from one bundle to the next. Each message starts with `label`."""
         reader, crds = self._reader, new.crds
         refs = list(map(kinds.CRD.ref, crds))
         snapshot = reader.snapshot(reader.get(*refs, record_failure=False)).lenient()
@@ -83,25 +113,27 @@ class Assessor:
             *(
                 each
                 for name in before
-                for each in operator_crd_findings(snapshot, live.get(name), before[name], crds[name])
+                for each in crd_change_findings(snapshot, live.get(name), before[name], crds[name])
             ),
             *new_permissions(old, new, watches_all=watches_all),
             *content_findings(old, new),
             *live_findings(reader.cluster, str(reader.namespace), old, new),
-            *self._sharers([name for name in before if schemas(before[name]) != schemas(crds[name])]),
+            *self._shared_crd_findings(
+                [name for name in before if schemas(before[name]) != schemas(crds[name])]
+            ),
         ]
-        if gaps := [ref.name for ref in refs if snapshot.why_unknown(ref)]:
+        if unread := [ref.name for ref in refs if snapshot.why_unknown(ref)]:
             findings.append(
                 warning(
                     Code.CANNOT_READ,
-                    f"its CRDs were not checked, since these could not be read: {join(gaps)}",
+                    f"its CRDs were not checked, since these could not be read: {join(unread)}",
                 )
             )
         self._written |= {name: after_writing(before.get(name), crd) for name, crd in crds.items()}
         one_way = any(is_one_way(before[name], crds[name]) for name in before)
         return Assessment(
             findings=tuple(labelled(findings, label)),
-            is_reversible=False if one_way else None if gaps else True,
+            is_reversible=False if one_way else None if unread else True,
             migrations=tuple(
                 kinds.CRD.ref(name) for name in before if versions_to_migrate(before[name], crds[name])
             ),
@@ -110,8 +142,8 @@ class Assessor:
             else (),
         )
 
-    def _sharers(self, changed_crds: list[str]) -> Iterator[Finding]:
-        """A CRD is cluster-wide, so every install of it gets the change."""
+    def _shared_crd_findings(self, changed_crds: list[str]) -> Iterator[Finding]:
+        """Names the installs in other namespaces that get the change too, since a CRD is cluster-wide."""
         if not changed_crds:
             return
         listing = self._reader.items(CSV, record_failure=False, cached=True)
@@ -126,9 +158,9 @@ class Assessor:
                 yield replace(warning(Code.SHARED_CRD, message, kinds.CRD.ref(name)), affects=others)
 
     def _is_served(self, ref: Ref) -> bool:
-        comes = any(defined_kind(crd).matches(ref) for crd in self._written.values())
+        is_added = any(defined_kind(crd).matches(ref) for crd in self._written.values())
         try:
-            return comes or bool(self._reader.cluster.kind_of(ref))
+            return is_added or bool(self._reader.cluster.kind_of(ref))
         except NotRecordedError as problem:
             self._reader.could_not(FailedRead("discover", ref.api_version, "", "", problem.reason))
             return True
@@ -142,42 +174,13 @@ def labelled(findings: Iterable[Finding], label: str) -> Iterator[Finding]:
 def read_objects_at_risk(
     reader: Reader, live: Mapping[str, Obj], old: Mapping[str, Obj], new: Mapping[str, Obj]
 ) -> None:
+    """Lists the custom resources of each live CRD whose schema gets stricter. The maps are by CRD name."""
     read_custom_resources(
         reader, (live[name] for name in new if name in live and narrowings(old[name], new[name]))
     )
 
 
-def assess_approval(
-    reader: Reader, assessor: Assessor, operator: Operator, plan: Obj
-) -> tuple[Assessment, Bundle | None]:
-    """Also returns the operator's own bundle, if it can be read."""
-    planned, own = planned_csvs(plan), str(operator.status.get("currentCSV"))
-    subscribed = {chain.spec.get("name"): chain.ref for chain in operator.neighbours}
-    findings, parts, bundle = list[Finding](), list[Assessment](), None
-    version = planned[own].properties.version
-    # Dependencies come first, since their CRDs may serve what the operator's manifests use.
-    for each in sorted(planned.values(), key=lambda each: (each.name == own, each.name)):
-        label = version if each.name == own else each.name
-        if each.name != own:
-            findings += labelled([_other(each, subscribed.get(each.properties.package))], version)
-        if bundle := planned_bundle(reader, plan, each.name):
-            old = (
-                operator.snapshot.get(CSV.ref(each.replaces, operator.ref.namespace))
-                if each.replaces
-                else None
-            )
-            parts.append(assessor.assess(assessor.installed(old, bundle), bundle, label))
-        else:
-            message = (
-                f"{label}: not checked, since the ConfigMap with its manifests is gone or may not be read"
-            )
-            parts.append(Assessment(findings=(warning(Code.MANIFESTS_UNKNOWN, message),), is_reversible=None))
-    findings += (each for part in reversed(parts) for each in part.findings)
-    migrations = tuple(ref for part in parts for ref in part.migrations)
-    return replace(parts[-1], findings=tuple(findings), migrations=migrations), bundle
-
-
-def _other(csv: Planned, subscription: Ref | None) -> Finding:
+def _other_csv_finding(csv: Planned, subscription: Ref | None) -> Finding:
     if subscription is None and not csv.replaces:
         return warning(Code.NEW_DEPENDENCIES, f"brings {csv.name} with it, as a dependency")
     what = f"upgrade {csv.replaces} to {csv.name}" if csv.replaces else f"install {csv.name}"

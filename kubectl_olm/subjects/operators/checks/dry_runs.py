@@ -1,4 +1,4 @@
-"""Has the API server judge each object of a bundle as OLM will write it. Nothing is stored."""
+"""Sends each object of a bundle to the API server as a dry run, as OLM will write it."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -16,27 +16,27 @@ from kubectl_olm.kube.ref import Ref
 
 
 def dry_run_findings(
-    cluster: ClusterWriter, coming: Mapping[Ref, Obj], live: Mapping[Ref, Obj]
+    cluster: ClusterWriter, incoming: Mapping[Ref, Obj], live: Mapping[Ref, Obj]
 ) -> Iterator[Finding]:
-    """An object that is not among `live` is judged as a new one."""
+    """An object that is not among `live` is tried as a create."""
     create, update = cluster.create, cluster.replace
 
-    def judged(ref: Ref) -> tuple[ApiError | None, bool]:
-        """An object that is valid in itself, but not as an update, changes a field that cannot change."""
+    def attempt(ref: Ref) -> tuple[ApiError | None, bool]:
+        """The refusal, if any, and whether an immutable field caused it: a create would then pass."""
         problem = _refusal(
-            update if ref in live else create, json.dumps(_as_update(coming[ref], live.get(ref)))
+            update if ref in live else create, json.dumps(_as_update(incoming[ref], live.get(ref)))
         )
         is_invalid_update = problem and ref in live and problem.status == 422 and not problem.is_admission
-        return problem, bool(is_invalid_update) and not _refusal(create, json.dumps(coming[ref]))
+        return problem, bool(is_invalid_update) and not _refusal(create, json.dumps(incoming[ref]))
 
-    unjudged: dict[Ref, ApiError] = {}
-    for ref, (problem, is_immutable) in zip(coming, workers.map(judged, coming), strict=True):
+    unchecked: dict[Ref, ApiError] = {}
+    for ref, (problem, is_immutable) in zip(incoming, workers.map(attempt, incoming), strict=True):
         if problem is None:
             continue
         if is_immutable:
             yield _immutable(ref, problem)
         elif problem.is_unauthorized or "does not support dry run" in problem.message:
-            unjudged[ref] = problem
+            unchecked[ref] = problem
         elif problem.is_admission and kinds.DEPLOYMENT.matches(ref):
             message = f"a policy may refuse {ref}, unless the Subscription's spec.config satisfies it"
             yield warning(Code.DRY_RUN_REFUSED, message, ref, None, [one_line(problem)])
@@ -44,10 +44,10 @@ def dry_run_findings(
             message = f"the API server refuses {ref}, so OLM would get stuck halfway"
             fix = f"remove that cause; if it does not apply to OLM's account, --allow {Code.DRY_RUN_REFUSED}"
             yield error(Code.DRY_RUN_REFUSED, message, ref, fix, [one_line(problem)])
-    if unjudged:
-        message = f"the API server has not checked {count(len(unjudged), 'object')} of the bundle"
+    if unchecked:
+        message = f"the API server has not checked {count(len(unchecked), 'object')} of the bundle"
         fix = "a dry run needs the RBAC permission to create or update each"
-        evidence = (f"{ref}: {one_line(problem.reason)}" for ref, problem in unjudged.items())
+        evidence = (f"{ref}: {one_line(problem.reason)}" for ref, problem in unchecked.items())
         yield warning(Code.PERMISSION_DENIED, message, None, fix, evidence)
 
 
@@ -75,7 +75,7 @@ def _as_update(obj: Obj, live: Obj | None) -> Obj:
 
 @lru_cache(maxsize=512)
 def _refusal(write: Callable[..., Obj], text: str) -> ApiError | None:
-    """A hop is planned three times before it runs, and a large CRD takes the API server a second."""
+    """Cached, since a hop is planned three times before it runs, and a large CRD takes a second."""
     try:
         # 404: the same InstallPlan makes the role that it binds. 409: it exists, or has just been written.
         with ignoring(404, 409):

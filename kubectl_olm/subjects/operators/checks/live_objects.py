@@ -1,4 +1,4 @@
-"""The checks of a bundle against the live objects that OLM would replace with its own."""
+"""Checks a bundle against the live objects that it replaces. OLM writes each whole, and never merges."""
 
 import base64
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -41,26 +41,33 @@ _INSTALLED_SINCE = {
 _OPENSHIFT_4_20 = (1, 33)  # the first to install a ConsolePlugin; it has had the others for long
 _KEEPS_ACCOUNT_ANNOTATIONS_SINCE = "v0.33.0"
 _ROLES = (kinds.ROLE, kinds.ROLE_BINDING, kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING)
+_RESTARTED = "kubectl.kubernetes.io/restartedAt"
+_CSV_FIELD_DEPTH = 4  # managedFields know spec.install.spec.deployments only as a whole
 
 
 def live_findings(cluster: ClusterReader, namespace: str, old: Bundle | None, new: Bundle) -> list[Finding]:
-    """`old` has the live CSV, or is the bundle of an earlier hop that has not been taken yet."""
+    """Runs the checks of LiveObjects. A snapshot keeps only their findings, not the objects' values."""
 
     def question(live: ClusterWriter) -> list[Obj]:
         objects = LiveObjects(live, namespace, old, new)
-        findings = (*objects.kinds(), *objects.conversions(), *objects.dry_runs(live), *objects.edits())
-        return [each.document() for each in (*findings, *objects.gaps())]
+        findings = (
+            *objects.kind_findings(),
+            *objects.conversion_findings(),
+            *objects.dry_run_findings(live),
+            *objects.edit_findings(),
+        )
+        return [each.document() for each in (*findings, *objects.read_failures())]
 
     try:
         answer = cluster.ask_live(f"{namespace}/{old.name if old else ''}/{new.name}", question)
     except NotRecordedError as problem:
         message = f"not checked against the live objects that it replaces, since they are {problem}"
         return [warning(Code.CANNOT_READ, message)]
-    return [with_losses(Finding.from_document(each)) for each in answer]
+    return [_with_losses(Finding.from_document(each)) for each in answer]
 
 
 def as_olm_writes(cluster: ClusterReader, bundle: Bundle, namespace: str) -> dict[Ref, Obj]:
-    """Its objects of served kinds, with the accounts and Deployments that the CSV describes."""
+    """The objects that OLM would write for a bundle, the CSV's ServiceAccounts and Deployments included."""
     install = map_at(bundle.csv, "spec", "install", "spec")
     grants = (*list_at(install, "permissions"), *list_at(install, "clusterPermissions"))
     accounts = {str(dig(each, "serviceAccountName")) for each in grants} - {"default"}
@@ -74,7 +81,7 @@ def as_olm_writes(cluster: ClusterReader, bundle: Bundle, namespace: str) -> dic
     for obj in (*described, *bundle.objects):
         if kind := TYPED_KINDS.get(obj["kind"]) or cluster.kind_of(Ref.of(obj)):
             ref = kind.ref(name_of(obj), namespace)
-            marks = {key: obj["metadata"][key] for key in obj["metadata"].keys() & {"labels", "annotations"}}
+            labels = {key: obj["metadata"][key] for key in obj["metadata"].keys() & {"labels", "annotations"}}
             identity = ref.bare_object()
             content = {key: value for key, value in obj.items() if key not in ("status", "stringData")}
             if kinds.SECRET.matches(ref):
@@ -82,12 +89,12 @@ def as_olm_writes(cluster: ClusterReader, bundle: Bundle, namespace: str) -> dic
             if texts := map_at(obj, "stringData"):
                 encoded = {key: base64.b64encode(str(text).encode()).decode() for key, text in texts.items()}
                 content["data"] = map_at(obj, "data") | encoded
-            written[ref] = content | identity | {"metadata": identity["metadata"] | marks}
+            written[ref] = content | identity | {"metadata": identity["metadata"] | labels}
     return written
 
 
-def installed_bundle(reader: Reader, csv: Obj) -> Bundle | None:
-    """As its InstallPlan had it. OLM keeps only the last five plans of a namespace."""
+def _installed_bundle(reader: Reader, csv: Obj) -> Bundle | None:
+    """A CSV's bundle, from its InstallPlan. OLM keeps only the last five of those in a namespace."""
     namespace = Ref.of(csv).namespace
     listing = reader.items(INSTALL_PLAN, namespace, record_failure=False)
     for plan in reader.snapshot([listing]).held(INSTALL_PLAN, namespace):
@@ -97,20 +104,22 @@ def installed_bundle(reader: Reader, csv: Obj) -> Bundle | None:
 
 
 class LiveObjects:
+    """The objects that `new` would replace. `old` has the live CSV, or is an earlier hop not yet taken."""
+
     def __init__(self, cluster: ClusterReader, namespace: str, old: Bundle | None, new: Bundle) -> None:
         self._cluster, self._namespace, self._old, self._new = cluster, namespace, old, new
         self._reader = Reader(cluster, lenient=True)
         self._csv = old.csv if old and uid_of(old.csv) else None
-        self._coming = as_olm_writes(cluster, new, namespace)
+        self._incoming = as_olm_writes(cluster, new, namespace)
         # An earlier hop will have replaced these already, and have deleted others of its own.
         self._earlier = as_olm_writes(cluster, old, namespace) if old and not self._csv else None
-        self._reader.get(*self._coming, *self._old_deployments())
+        self._reader.get(*self._incoming, *self._old_deployments())
         for kind in _ROLES if self._csv else ():
             labels = f"olm.owner={name_of(self._csv or {})},olm.owner.namespace={namespace}"
             self._reader.items(kind, namespace if kind.namespaced else "", labels)
         self._live = dict(self._reader.snapshot().objects)
 
-    def kinds(self) -> Iterator[Finding]:
+    def kind_findings(self) -> Iterator[Finding]:
         used = sorted({obj["kind"] for obj in self._new.objects})
         if unsupported := [kind for kind in used if not self._installs(kind)]:
             since = [_INSTALLED_SINCE.get(kind) for kind in unsupported]
@@ -118,8 +127,8 @@ class LiveObjects:
             message = one_line(f"holds a {join(unsupported)}, which this OLM cannot install")
             yield error(Code.UNSUPPORTED_KIND, message, None, fix or "ask its authors for another bundle")
 
-    def conversions(self) -> Iterator[Finding]:
-        """OLM sets up only the conversion webhooks that the CSV declares."""
+    def conversion_findings(self) -> Iterator[Finding]:
+        """Finds a conversion webhook that nothing serves. OLM sets up only those that the CSV declares."""
         hooks = list_at(self._new.csv, "spec", "webhookdefinitions")
         declared = {name for each in hooks for name in list_at(each, "conversionCRDs")}
         made = {
@@ -128,46 +137,46 @@ class LiveObjects:
             )
             for each in hooks
         }
-        for ref, crd in self._coming.items():
+        for ref, crd in self._incoming.items():
             named = map_at(crd, "spec", "conversion", "webhook", "clientConfig", "service")
             if kinds.CRD.matches(ref) and named and ref.name not in declared and len(schemas(crd)) > 1:
                 service = kinds.SERVICE.ref(str(named.get("name")), str(named.get("namespace")))
                 known = self._reader.snapshot(self._reader.get(service))
-                if service not in {*self._coming, *made} and known.lacks(service):
+                if service not in {*self._incoming, *made} and known.lacks(service):
                     message = f"{ref.name} converts between {join(served_versions(crd))} through {service},"
                     message += " which nothing provides, so its objects could not be read"
                     fix = "the CSV must declare that webhook; ask its authors, or choose another version"
                     yield error(Code.CONVERSION_BROKEN, one_line(message), ref, fix)
 
-    def dry_runs(self, cluster: ClusterWriter) -> Iterator[Finding]:
+    def dry_run_findings(self, cluster: ClusterWriter) -> Iterator[Finding]:
         selectors = {
             kinds.DEPLOYMENT.ref(each, self._namespace) for each in changed_selectors(self._old, self._new)
         }
         updated = {
             ref: live
             for ref, live in self._live.items()
-            if ref in self._coming
+            if ref in self._incoming
             and ref not in selectors  # that has a finding already, and so has a stored version that goes
-            and schemas(self._coming[ref]).keys() >= set(list_at(live, "status", "storedVersions"))
+            and schemas(self._incoming[ref]).keys() >= set(list_at(live, "status", "storedVersions"))
             and (self._earlier is None or ref in self._earlier or not ref.namespace)
         }
-        yield from dry_run_findings(cluster, self._coming, updated)
+        yield from dry_run_findings(cluster, self._incoming, updated)
 
-    def edits(self, is_replaced: Callable[[Ref], bool] = lambda _: True) -> Iterator[Finding]:
-        replaced = {ref: self._coming.get(ref) for ref in self._live if ref not in (self._earlier or ())}
+    def edit_findings(self, is_replaced: Callable[[Ref], bool] = lambda _: True) -> Iterator[Finding]:
+        replaced = {ref: self._incoming.get(ref) for ref in self._live if ref not in (self._earlier or ())}
         live = dict(self._live)
         if self._csv:
             live[Ref.of(self._csv)], replaced[Ref.of(self._csv)] = self._csv, self._new.csv
-        for ref, coming in ((each, replaced[each]) for each in sorted(filter(is_replaced, replaced))):
-            if editors(OLM, live[ref]) or map_at(coming, "data").keys() - map_at(live[ref], "data").keys():
-                paths = lost_edits(live[ref], self._shipped.get(ref), coming)
+        for ref, incoming in ((each, replaced[each]) for each in sorted(filter(is_replaced, replaced))):
+            if editors(OLM, live[ref]) or map_at(incoming, "data").keys() - map_at(live[ref], "data").keys():
+                paths = _lost_edits(live[ref], self._shipped.get(ref), incoming)
                 if paths and kinds.SERVICE_ACCOUNT.matches(ref) and self._keeps_account_annotations():
-                    replacing = map_at(coming, "metadata", "annotations")
+                    replacing = map_at(incoming, "metadata", "annotations")
                     paths = [each for each in paths if each[1:2] != ("annotations",) or each[2] in replacing]
                 if paths:
-                    yield edit_finding(live[ref], paths)
+                    yield _edit_finding(live[ref], paths)
 
-    def gaps(self) -> Iterator[Finding]:
+    def read_failures(self) -> Iterator[Finding]:
         if gaps := self._reader.snapshot().failed_reads:
             yield warning(
                 Code.CANNOT_READ, f"edits that it would overwrite are not known; could not {some(gaps, 3)}"
@@ -179,7 +188,7 @@ class LiveObjects:
 
     @cached_property
     def _shipped(self) -> dict[Ref, Obj]:
-        bundle = installed_bundle(self._reader, self._csv) if self._csv else None
+        bundle = _installed_bundle(self._reader, self._csv) if self._csv else None
         if bundle is None:
             return {}
         csv = CSV.ref(bundle.name, self._namespace)
@@ -209,42 +218,38 @@ class LiveObjects:
         return namespace, next((each.version for each in signals if each.version), None)
 
 
-_RESTARTED = "kubectl.kubernetes.io/restartedAt"
-_ONE_VALUE = 4  # managedFields know spec.install.spec.deployments only as a whole
-
-
-def lost_edits(live: Obj, shipped: Obj | None, coming: Obj | None) -> list[FieldPath]:
-    """`shipped` is what its bundle had, if that is known. `coming` is None if the object goes."""
+def _lost_edits(live: Obj, shipped: Obj | None, incoming: Obj | None) -> list[FieldPath]:
+    """The edited fields that `incoming`, or a deletion, would undo. `shipped` is the object in its bundle."""
     ref = Ref.of(live)
-    base = _like(live, shipped or coming or {})
-    edits = [*user_edits(OLM, live, base), *(_removed_keys(live, base) if shipped and coming else ())]
-    if coming:
-        merged = merge(OLM, _like(live, coming), edits)
+    base = _named_like(live, shipped or incoming or {})
+    edits = [*user_edits(OLM, live, base), *(_removed_keys(live, base) if shipped and incoming else ())]
+    if incoming:
+        merged = merge(OLM, _named_like(live, incoming), edits)
         edits = [*merged.kept, *(each.edit for each in merged.conflicts)]
     paths = [edit.path for edit in edits if edit.path[-1] != _RESTARTED]
     if CSV.matches(ref):  # its labels and annotations are about that one version
-        paths = [path if shipped else path[:_ONE_VALUE] for path in paths if path[0] == "spec"]
+        paths = [path if shipped else path[:_CSV_FIELD_DEPTH] for path in paths if path[0] == "spec"]
     return sorted({_without_values(path) for path in paths})
 
 
-def _like(live: Obj, content: Obj) -> Obj:
+def _named_like(live: Obj, content: Obj) -> Obj:
     identity = Ref.of(live).bare_object()
     return content | identity | {"metadata": map_at(content, "metadata") | identity["metadata"]}
 
 
 def _removed_keys(live: Obj, shipped: Obj) -> Iterator[FieldChange]:
-    """Nobody manages a field that is gone, so only the bundle shows that it was there."""
+    """Keys that a user has removed. They have no field manager, so only the bundle shows them."""
     for key in map_at(shipped, "data").keys() - map_at(live, "data").keys():
         if shipped["data"][key]:
             yield FieldChange(("data", key), shipped["data"][key], None)
 
 
 def _without_values(path: FieldPath) -> FieldPath:
-    """A rule or a toleration has no name, and is known by its whole content."""
+    """Cuts off a list item that has no key, such as a rule, since its path is its whole content."""
     return path[:-1] if path[-1].startswith("[{") else path
 
 
-def edit_finding(live: Obj, paths: Iterable[FieldPath]) -> Finding:
+def _edit_finding(live: Obj, paths: Iterable[FieldPath]) -> Finding:
     ref, who = Ref.of(live), one_line(join(editors(OLM, live)))
     message = f"conflict: {ref} was edited{f' by {who}' if who else ''}, and these edits would be lost"
     if CSV.matches(ref) or kinds.DEPLOYMENT.matches(ref):
@@ -254,11 +259,11 @@ def edit_finding(live: Obj, paths: Iterable[FieldPath]) -> Finding:
     else:
         place = "OLM writes this object anew with each version, so make them again afterwards"
     fix = f"{place}; then --allow {Code.EDIT_OVERWRITTEN}"
-    return with_losses(error(Code.EDIT_OVERWRITTEN, message, ref, fix, map(path_text, paths)))
+    return _with_losses(error(Code.EDIT_OVERWRITTEN, message, ref, fix, map(path_text, paths)))
 
 
-def with_losses(finding: Finding) -> Finding:
-    """Each field is a loss of its own, so that accepting one accepts no later edit."""
+def _with_losses(finding: Finding) -> Finding:
+    """Makes each field a loss of its own, so that accepting one accepts no later edit."""
     if finding.code is not Code.EDIT_OVERWRITTEN:
         return finding
     return replace(finding, lost=tuple(Loss(LossKind.EDIT, finding.ref, field) for field in finding.evidence))

@@ -1,4 +1,4 @@
-"""Whether an operator is in a state to be changed."""
+"""Checks that an operator may be changed now: its state, who manages it, and the operators around it."""
 
 import re
 from collections.abc import Iterator
@@ -19,14 +19,14 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.csvs import phase_of, version_of
 from kubectl_olm.olm.kinds import OPERATOR_CONDITION
-from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.other_owners import is_under_operator_policy, subscription_owner
 from kubectl_olm.olm.properties import BundleProperties, Gvk, Requirement, properties_of
 from kubectl_olm.olm.subscriptions import command
 
 
 def owner_findings(subscription: Obj, *, edits_it: bool = True) -> Iterator[Finding]:
-    """Most owners have no say in a change that leaves the Subscription as it is, such as an approval."""
+    """Refuses to edit a Subscription that another tool manages. Most such tools allow a mere approval."""
     if (owner := subscription_owner(subscription)) and (edits_it or is_under_operator_policy(subscription)):
         tool, ref, mark = one_line(owner[0]), Ref.of(subscription), owner[1]
         message = f"{tool} manages {ref} (it has {mark}), and would undo or fight the change"
@@ -36,7 +36,7 @@ def owner_findings(subscription: Obj, *, edits_it: bool = True) -> Iterator[Find
 
 
 def state_findings(operator: Operator) -> Iterator[Finding]:
-    """OLM replaces only a CSV that has succeeded."""
+    """What in the operator's state delays or stops an upgrade. OLM replaces only a Succeeded CSV."""
     doctor, ref, csv = command("doctor", operator.ref), operator.ref, operator.csv
     if operator.has_failed_plan or operator.has_lost_plan:
         fate = "has failed" if operator.has_failed_plan else "is gone"
@@ -57,23 +57,23 @@ def state_findings(operator: Operator) -> Iterator[Finding]:
         yield error(Code.CANNOT_READ, f"the CSV or InstallPlan of {ref} is {NotRecordedError.REASON}", ref)
     elif not (csv or operator.pending):
         yield error(Code.NOT_INSTALLED_YET, "it has no CSV, and no InstallPlan awaits approval", ref, doctor)
-    if operator.failed_condition("ResolutionFailed"):
-        message = (
-            f"OLM could not resolve its namespace: {quoted(operator.failed_condition('ResolutionFailed'))}"
-        )
+    if failure := operator.failed_condition("ResolutionFailed"):
+        message = f"OLM could not resolve its namespace: {quoted(failure)}"
         yield warning(Code.RESOLUTION_FAILED, message, ref, doctor)
 
 
 def upgradeable_findings(snapshot: Snapshot, csv: Obj) -> Iterator[Finding]:
-    """The running version may forbid its upgrade. OLM sees that only after it has changed the CRDs."""
+    """Reports Upgradeable=False in the OperatorCondition. OLM sees that only after changing the CRDs."""
     ref = OPERATOR_CONDITION.ref(name_of(csv), namespace_of(csv))
-    held = snapshot.get(ref)
-    overrides, said = (
-        [each for each in list_at(held, *place) if dig(each, "type") == "Upgradeable"]
+    condition = snapshot.get(ref)
+    overrides, reported = (
+        [each for each in list_at(condition, *place) if dig(each, "type") == "Upgradeable"]
         for place in (("spec", "overrides"), ("status", "conditions"))
     )
-    for each in (overrides or said)[:1]:
-        is_stale = not overrides and each.get("observedGeneration", 0) != dig(held, "metadata", "generation")
+    for each in (overrides or reported)[:1]:
+        is_stale = not overrides and each.get("observedGeneration", 0) != dig(
+            condition, "metadata", "generation"
+        )
         if each.get("status") == "False" or is_stale:
             why = quoted(each) if each.get("status") == "False" else "its OperatorCondition is out of date"
             message = f"the running version forbids an upgrade: {why}"
@@ -81,15 +81,15 @@ def upgradeable_findings(snapshot: Snapshot, csv: Obj) -> Iterator[Finding]:
 
 
 def dependent_findings(csvs: list[Obj], old: Obj, new: Obj | None) -> Iterator[Finding]:
-    """Operators that need what only `old` gives. A package is needed within a namespace, an API anywhere."""
+    """Names the operators that depend on what only `old` provides: a package in its namespace, or an API."""
     before, after = properties_of(old), properties_of(new) if new else BundleProperties()
     others = {Ref.of(each): properties_of(each) for each in csvs if Ref.of(each) != Ref.of(old)}
 
     def is_lost(need: Requirement, namespace: str) -> bool:
-        is_near = namespace == namespace_of(old)
+        is_same_namespace = namespace == namespace_of(old)
         elsewhere = (properties for ref, properties in others.items() if ref.namespace == namespace)
         return (
-            (is_near or isinstance(need, Gvk))
+            (is_same_namespace or isinstance(need, Gvk))
             and before.meets(need)
             and not any(each.meets(need) for each in (after, *elsewhere))
         )
@@ -102,27 +102,39 @@ def dependent_findings(csvs: list[Obj], old: Obj, new: Obj | None) -> Iterator[F
             )
 
 
-def blockers_among(
+def delayed_neighbour_findings(snapshot: Snapshot, ref: Ref) -> Iterator[Finding]:
+    """Warns that the first Manual Subscription in a namespace makes all its InstallPlans need approval."""
+    others = [each for each in OlmSnapshot.of(snapshot).operators(ref.namespace) if each.ref != ref]
+    if others and all(each.is_automatic for each in others):
+        names = join(each.ref.name for each in others)
+        message = f"while {ref} is Manual, the upgrades of {names} wait for approval too"
+        yield warning(Code.LEFT_MANUAL, message, ref)
+
+
+def blocking_neighbour_findings(
     neighbours: list[Operator], group: Obj | None, catalogs: CatalogReader, scope: CatalogScope
 ) -> Iterator[Finding]:
-    """OLM's own word may be out of date, so it counts only where the neighbour's catalog cannot be read."""
+    """Names the Subscriptions that OLM cannot resolve, since then it resolves none in their namespace.
+
+    OLM's ResolutionFailed condition may be out of date, so it counts only if the catalog cannot be read.
+    """
     graphs = read_graphs(catalogs, neighbours)
     for neighbour in neighbours:
         ref, key = neighbour.ref, (neighbour.catalog_ref, neighbour.package_name)
         why = scope.why_unusable(neighbour.catalog_ref, ref.namespace, group)
-        why = why or (_flaw_in(graphs[key], neighbour) if key in graphs else _blame_by_olm(neighbour))
+        why = why or (_why_unresolvable(graphs[key], neighbour) if key in graphs else _why_by_olm(neighbour))
         if why:
             message = f"OLM resolves nothing in namespace {ref.namespace} because of {ref}: {why}"
             fix = fix_options(
-                _to_another_channel(graphs.get(key), neighbour)
+                _suggest_channel(graphs.get(key), neighbour)
                 or f"to find what it can follow instead: {command('doctor', ref)}",
                 f"or let that operator run on without updates: {kubectl('delete', ref)}",
             )
             yield error(Code.RESOLUTION_FAILED, one_line(message, 2000), ref, fix)
 
 
-def _flaw_in(graph: Graph | None, neighbour: Operator) -> str | None:
-    channel, package = neighbour.spec.get("channel"), neighbour.package_name
+def _why_unresolvable(graph: Graph | None, neighbour: Operator) -> str | None:
+    channel, package = neighbour.channel_name, neighbour.package_name
     if graph is None:
         return f"catalog {neighbour.catalog_ref.path} has no package {package}"
     if channel and channel not in graph.channels:
@@ -139,16 +151,16 @@ def _flaw_in(graph: Graph | None, neighbour: Operator) -> str | None:
     return None
 
 
-def _blame_by_olm(neighbour: Operator) -> str | None:
-    """Not "from catalog": OLM says that too while a catalog's pod restarts."""
+def _why_by_olm(neighbour: Operator) -> str | None:
+    """The part of ResolutionFailed that names it. Not "from catalog", which a restarting pod causes too."""
     said = str(neighbour.failed_condition("ResolutionFailed").get("message"))
     name = re.escape(neighbour.ref.name)
     blame = re.search(rf"no operators found (in|with) [^,]*? subscription {name}(?![\w.-])", said)
     return blame[0] if blame else None
 
 
-def _to_another_channel(graph: Graph | None, neighbour: Operator) -> str | None:
-    """One that OLM can resolve; by choice one that has the installed CSV, or replaces it."""
+def _suggest_channel(graph: Graph | None, neighbour: Operator) -> str | None:
+    """The command that moves it to a valid channel, preferably one that has or replaces its CSV."""
     installed, present = neighbour.status.get("installedCSV"), neighbour.spec.get("channel")
     leads_on = {}
     for channel in graph.channels if graph and installed else ():

@@ -1,0 +1,26 @@
+import pytest
+
+from kubectl_olm.cli.main import run
+from kubectl_olm.subjects.operators.checks.preconditions import dependent_findings
+from tests.support.bundles import bundle
+
+
+def test_an_api_is_missed_only_where_nobody_else_gives_it():
+    def placed(csv, namespace):
+        return csv | {"metadata": csv["metadata"] | {"namespace": namespace}}
+
+    needs = {"required": bundle("pay").csv["spec"]["customresourcedefinitions"]["owned"]}
+    user = placed(
+        bundle("pay", "9.0.0").edited(lambda csv, _: csv["spec"].update(customresourcedefinitions=needs)).csv,
+        "b",
+    )
+    provider = placed(bundle("pay").csv, "a")
+    assert [each.ref.namespace for each in dependent_findings([user, provider], provider, None)] == ["b"]
+    assert list(dependent_findings([user, provider], provider, bundle("pay", "2.0.0").csv)) == []
+    assert list(dependent_findings([user, provider, placed(provider, "b")], provider, None)) == []
+
+
+@pytest.mark.parametrize("verb", ["plan", "upgrade", "rollback", "install", "uninstall"])
+def test_an_operators_name_in_a_command_about_olm_points_to_the_right_one(capsys, verb):
+    assert run([verb, "pay"]) == 2
+    assert f"kubectl olm operator {verb} pay" in capsys.readouterr().err
