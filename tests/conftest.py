@@ -129,6 +129,25 @@ def cluster(_cluster, source):
     return _cluster.wipe()
 
 
+def _registry():
+    from tests.support.registries import require_programs, running_registry
+
+    require_programs()
+    with running_registry() as registry:
+        yield registry
+
+
+@pytest.fixture(scope="session")
+def registry():
+    yield from _registry()
+
+
+@pytest.fixture
+def own_registry(real):
+    """In the network of the real controllers, which has no loopback before they start."""
+    yield from _registry()
+
+
 @pytest.fixture
 def small(cluster, samples):
     """An empty cluster on the sample releases, for tests that do not turn on what the real ones hold."""

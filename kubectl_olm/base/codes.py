@@ -128,6 +128,7 @@ class Code(StrEnum):
     POD_SECURITY = "pod-security"
     PODS_REFUSED = "pods-refused"
     PROBE_FAILED = "probe-failed"
+    REGISTRY_FAILED = "registry-failed"
     REHEARSED = "rehearsed"
     RELEASE_NOT_FOUND = "release-not-found"
     REQUIREMENTS_NOT_MET = "requirements-not-met"

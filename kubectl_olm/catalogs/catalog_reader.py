@@ -15,6 +15,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line, some
 from kubectl_olm.catalogs.file_catalog import FileCatalog, bundle_blob, package_blobs
 from kubectl_olm.catalogs.graph import BundleIndex, CatalogContents, Entry, Graph
+from kubectl_olm.catalogs.registry.puller import NO_PULL, TRANSPORT, Puller, PullError, PullSettings
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
@@ -42,13 +43,20 @@ class CatalogUnreadableError(OlmError):
 
 class CatalogReader:
     def __init__(
-        self, cluster: ClusterReader, places: Mapping[str, str], recorded: Obj | None = None
+        self,
+        cluster: ClusterReader,
+        places: Mapping[str, str],
+        recorded: Obj | None = None,
+        pull: PullSettings = NO_PULL,
     ) -> None:
-        """`places` has a path or an address, by a catalog's NAME or NAMESPACE/NAME.
+        """`places` has a path, an address or an image, by a catalog's NAME or NAMESPACE/NAME.
 
         With `recorded`, which `record` has made, no pod or address of the cluster is ever dialled.
         """
         self._cluster, self._places, self._recorded = cluster, places, recorded
+        self._pull = pull
+        # A snapshot may be a stranger's, so the mirrors that it names are dialled only with --pull.
+        self.puller = Puller(pull, cluster if recorded is None or pull.pulls_bundles else None)
         self._manifests: dict[tuple[Ref, str], list[Obj]] = {}
         self._sources: dict[Ref, CatalogContents] = {}
         self._graphs: dict[tuple[Ref, str], Graph | None] = {}
@@ -105,11 +113,13 @@ class CatalogReader:
         place = self._places.get(catalog.path) or self._places.get(catalog.name)
         try:
             if catalog not in self._sources:
-                self._sources[catalog] = _open(place) if place else self._in_cluster(catalog)
+                self._sources[catalog] = _open(place, self.puller) if place else self._in_cluster(catalog)
             return question(self._sources[catalog])
         except OlmError as problem:
             if place:
-                raise OlmError(f"--read-catalog {catalog.name}={place}: {problem}", problem.fix) from problem
+                why = problem.why if isinstance(problem, PullError) else problem.message
+                message = f"--read-catalog {catalog.name}={place}: {why}"
+                raise OlmError(message, problem.fix, code=problem.code) from problem
             why = problem.reason if isinstance(problem, ApiError) else problem.message
             self._failures[catalog] = CatalogUnreadableError(catalog, why)
             raise self._failures[catalog] from problem
@@ -149,7 +159,9 @@ def read_graphs(
     return {key: graph for graphs in workers.map(read, wanted) for key, graph in graphs.items()}
 
 
-def _open(place: str) -> CatalogContents:
+def _open(place: str, puller: Puller) -> CatalogContents:
+    if (image := place.removeprefix(TRANSPORT)) != place:
+        return FileCatalog.of(image, puller.catalog(image))
     if _ADDRESS.fullmatch(place) and not Path(place).exists():
         return _over_grpc(lambda: nullcontext(f"dns:///{place}"))
     return FileCatalog.at(Path(place).expanduser())

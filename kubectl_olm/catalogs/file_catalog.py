@@ -4,14 +4,16 @@ import base64
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
-from kubectl_olm.base.yaml_input import Budget, load_values, read_file, read_values
+from kubectl_olm.base.yaml_input import MAX_BYTES, Budget, check_size, load_values, read_values
+from kubectl_olm.catalogs.bundle_files import Files
 from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.kube.recorded.archives import files_in
@@ -32,22 +34,26 @@ class FileCatalog:
     """Implements CatalogContents. A blob is one document of a catalog."""
 
     def __init__(self, path: object, blobs: Callable[[], Iterable[Obj]]) -> None:
-        self._path, self._blobs = path, blobs
+        self._path, self.blobs = path, blobs
         self._by_package: dict[str, list[Obj]] = defaultdict(list)
 
     @classmethod
     def at(cls, path: Path) -> "FileCatalog":
-        return cls(path, partial(_blobs_at, path))
+        return cls(path, lambda: _blobs_in(path, _files_at(path)))
+
+    @classmethod
+    def of(cls, image: str, files: Files) -> "FileCatalog":
+        return cls(image, partial(_blobs_in, image, files))
 
     def graphs(self, packages: Collection[str]) -> dict[str, Graph]:
-        for blob in self._blobs():
+        for blob in self.blobs():
             package = blob.get("name" if blob["schema"] == "olm.package" else "package")
             if isinstance(package, str) and package in packages:
                 self._by_package[package].append(blob)
         return {name: self._graph(name) for name in packages if name in self._by_package}
 
     def all_properties(self) -> Iterator[BundleProperties]:
-        bundles = (blob for blob in self._blobs() if blob["schema"] == "olm.bundle")
+        bundles = (blob for blob in self.blobs() if blob["schema"] == "olm.bundle")
         return (BundleProperties.of(list_at(blob, "properties")) for blob in bundles)
 
     def manifests(self, entry: Entry) -> list[Obj]:
@@ -91,6 +97,12 @@ class FileCatalog:
                 skips=tuple(map(str, list_at(edges, "skips"))),
                 skip_range=str(edges.get("skipRange") or ""),
                 deprecation=notes.get(("olm.bundle", name), ""),
+                image=str(bundles[name].get("image") or ""),
+                related_images=tuple(
+                    str(image)
+                    for each in list_at(bundles[name], "relatedImages")
+                    if (image := dig(each, "image"))
+                ),
             )
 
         channels = self._named(package, "olm.channel").items()
@@ -103,11 +115,11 @@ class FileCatalog:
         )
 
 
-def _blobs_at(path: Path) -> Iterator[Obj]:
+def _blobs_in(path: object, files: Files) -> Iterator[Obj]:
     """Reads and validates the blobs. Like opm, it refuses a duplicate, and ignores a template beside them."""
-    defined: dict[tuple[str, str, str], Path] = {}
+    defined: dict[tuple[str, str, str], PurePath] = {}
     template = None
-    for file, value in _documents_at(path):
+    for file, value in _documents_in(path, files):
         schema = dig(value, "schema") or dig(value, "Schema")  # the manual's templates have capitals
         if schema == "olm.bundle" and "image" in value and "name" not in value:  # an older basic template
             raise _is_a_template(file)
@@ -133,7 +145,7 @@ def _blobs_at(path: Path) -> Iterator[Obj]:
         raise OlmError(f"{path} is not a file-based catalog: no document there has one of its schemas")
 
 
-def _check_names(blob: Obj, file: Path) -> None:
+def _check_names(blob: Obj, file: PurePath) -> None:
     """Refuses a missing or unquoted name, as opm does. A channel 4.20 would be read as 4.2."""
     schema = blob["schema"]
     for key in (*_NAMED_BY[schema], *(["defaultChannel"] if blob.get("defaultChannel") else [])):
@@ -143,19 +155,33 @@ def _check_names(blob: Obj, file: Path) -> None:
             raise OlmError(f"{file}: the {key} of an {schema} is not text: {one_line(blob[key])}", "quote it")
 
 
-def _is_a_template(file: Path) -> OlmError:
+def _is_a_template(file: PurePath) -> OlmError:
     return OlmError(
         f"{file}: this is a template, not a catalog", "make the catalog with 'opm alpha render-template'"
     )
 
 
-def _documents_at(path: Path) -> Iterator[tuple[Path, Any]]:
-    """opm reads a file whatever its suffix. One with another suffix may also be a README, and is no error."""
+def _files_at(path: Path) -> Files:
+    with _reading(path):
+        found = filter(Path.is_file, files_in(path)) if path.is_dir() else [path]
+        return {file: partial(file.open, "rb") for file in found}
+
+
+@contextmanager
+def _reading(path: object) -> Iterator[None]:
     try:
-        for file in _not_ignored(path) if path.is_dir() else [path]:
+        yield
+    except OSError as problem:
+        raise OlmError(f"cannot read {problem.filename or path}: {problem.strerror}") from problem
+
+
+def _documents_in(path: object, files: Files) -> Iterator[tuple[PurePath, Any]]:
+    """opm reads a file whatever its suffix. One with another suffix may also be a README, and is no error."""
+    with _reading(path):
+        for file in _not_ignored(files):
             is_catalog = file == path or file.suffix.lower() in _SUFFIXES
             try:
-                with file.open("rb") as stream:
+                with files[file]() as stream:
                     # opm hands on a JSON property as it is written, so that 4.20 stays 4.20.
                     for value in read_values(stream, str(file), Budget.large(), json_float=WrittenFloat):
                         is_catalog = is_catalog or bool(dig(value, "schema"))
@@ -163,20 +189,19 @@ def _documents_at(path: Path) -> Iterator[tuple[Path, Any]]:
             except OlmError:
                 if is_catalog:
                     raise
-    except OSError as problem:
-        raise OlmError(f"cannot read {problem.filename or path}: {problem.strerror}") from problem
 
 
-def _not_ignored(folder: Path) -> Iterator[Path]:
+def _not_ignored(files: Files) -> Iterator[PurePath]:
     """An .indexignore is like a .gitignore: the nearest that says anything of a file decides."""
-    from pathspec import GitIgnoreSpec  # slow to import, and seldom needed
 
-    files = [file for file in files_in(folder) if file.is_file()]
-    rules = {
-        file.parent: GitIgnoreSpec.from_lines(read_file(file).decode("utf-8-sig", "replace").splitlines())
-        for file in files
-        if file.name == _IGNORE_FILE
-    }
+    def patterns(file: PurePath) -> Any:
+        from pathspec import GitIgnoreSpec  # slow to import, and seldom needed
+
+        with files[file]() as stream:
+            check_size(len(text := stream.read(MAX_BYTES + 1)), str(file))
+        return GitIgnoreSpec.from_lines(text.decode("utf-8-sig", "replace").splitlines())
+
+    rules = {file.parent: patterns(file) for file in files if file.name == _IGNORE_FILE}
     for file in files:
         verdicts = (rules[at].check_file(file.relative_to(at)).include for at in file.parents if at in rules)
         if file.name != _IGNORE_FILE and not next((each for each in verdicts if each is not None), False):
@@ -206,7 +231,9 @@ def package_blobs(
         ]
         yield {"schema": "olm.channel", "package": package, "name": channel, "entries": edges}
     bundles = {each.name: each for each in graph.entries}
-    yield from (blob_of(name, each.properties) for name, each in bundles.items())
+    for name, each in bundles.items():
+        related = [{"image": image} for image in each.related_images]
+        yield blob_of(name, each.properties) | {"image": each.image, "relatedImages": related}
     notes = {
         ("olm.channel" if name else "olm.package", name): note for name, note in graph.deprecations.items()
     }

@@ -22,6 +22,8 @@ class Entry:
     skips: tuple[str, ...] = ()
     skip_range: str = ""
     deprecation: str = ""
+    image: str = ""  # the bundle's
+    related_images: tuple[str, ...] = ()  # gRPC does not serve these
 
     @property
     def version(self) -> str:

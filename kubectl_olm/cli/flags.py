@@ -251,18 +251,30 @@ no_image_check = click.option(
 
 def _catalog_places(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> None:
     if not all(all(value.partition("=")) for value in values):
-        raise click.BadParameter("write it as NAME=PATH or NAME=HOST:PORT")
+        raise click.BadParameter("write it as NAME=PATH, NAME=HOST:PORT or NAME=docker://IMAGE")
     _remember(ctx, param, values)
 
 
-read_catalog = click.option(
-    "--read-catalog",
-    multiple=True,
-    metavar="NAME=PATH|HOST:PORT",
-    expose_value=False,
-    callback=_catalog_places,
-    help="Read that CatalogSource from files or an address, not from its pod.",
-)
+def registry_config(function: F) -> F:
+    return click.option(
+        "--registry-config",
+        type=click.Path(exists=True, dir_okay=False),
+        metavar="FILE",
+        expose_value=False,
+        callback=_remember,
+        help="The auth file with registry logins. [default: podman's, then docker's]",
+    )(function)
+
+
+def read_catalog(function: F) -> F:
+    return click.option(
+        "--read-catalog",
+        multiple=True,
+        metavar="NAME=SOURCE",
+        expose_value=False,
+        callback=_catalog_places,
+        help="Read that CatalogSource from a PATH, HOST:PORT or docker://IMAGE, not from its pod.",
+    )(registry_config(function))
 
 
 def show_values() -> click.Option:

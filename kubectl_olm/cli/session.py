@@ -24,6 +24,7 @@ from kubectl_olm.olm.kinds import SUBSCRIPTION
 
 if TYPE_CHECKING:
     from kubectl_olm.catalogs.catalog_reader import CatalogReader
+    from kubectl_olm.catalogs.registry.puller import PullSettings
     from kubectl_olm.kube.cluster import ClusterReader
     from kubectl_olm.kube.live.api import Api
     from kubectl_olm.kube.recorded.cluster import RecordedCluster
@@ -38,7 +39,7 @@ _ABOUT_CATALOGS = ("operator", "operators", "packages", "readiness")
 _CARRIED = (
     *("kubeconfig", "context", "cluster", "user", "server", "as", "as-uid", "certificate-authority"),
     *("client-certificate", "client-key", "tls-server-name", "insecure-skip-tls-verify"),
-    *("namespace", "source", "snapshot"),
+    *("namespace", "source", "snapshot", "registry-config"),
 )
 
 
@@ -122,7 +123,19 @@ class Session:
         from kubectl_olm.catalogs.catalog_reader import RECORDED_AS, CatalogReader
 
         recorded = map_at(self.recorded.recording.extras, RECORDED_AS) if self.recorded else None
-        return CatalogReader(self.readable, self.catalog_places(for_install=for_install), recorded)
+        return CatalogReader(
+            self.readable, self.catalog_places(for_install=for_install), recorded, self.pull_settings()
+        )
+
+    def pull_settings(self) -> "PullSettings":
+        from kubectl_olm.catalogs.registry.logins import AuthFile
+        from kubectl_olm.catalogs.registry.puller import PullSettings
+        from kubectl_olm.cli.output.progress import pull_progress
+
+        auth_file = self.flags.get("registry-config")
+        return PullSettings(
+            auth_file=AuthFile.at(Path(auth_file)) if auth_file else None, report=pull_progress
+        )
 
     def catalog_places(self, *, for_install: bool = False) -> dict[str, str]:
         from kubectl_olm.catalogs.catalog_reader import unknown_catalogs

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, read_graphs
+from kubectl_olm.catalogs.registry.puller import NO_PULL, PullSettings
 from kubectl_olm.doctor.report import diagnose_cluster
 from kubectl_olm.engine.proposal import read_for_proposal
 from kubectl_olm.engine.settings import Options
@@ -59,7 +60,9 @@ class Scope:
     catalogs: bool = True
 
 
-def capture(live: ClusterReader, places: Mapping[str, str], scope: Scope) -> tuple[Recorder, CatalogReader]:
+def capture(
+    live: ClusterReader, places: Mapping[str, str], scope: Scope, pull: PullSettings = NO_PULL
+) -> tuple[Recorder, CatalogReader]:
     """Reads the cluster and its catalogs; nothing is masked yet. `places` comes from --read-catalog."""
     recorder = Recorder(
         live,
@@ -72,7 +75,7 @@ def capture(live: ClusterReader, places: Mapping[str, str], scope: Scope) -> tup
     _read_broadly(reader, scope.namespace)
     read_status(recorder, scope.namespace)
     diagnose_cluster(recorder, scope.namespace, None)
-    catalogs = CatalogReader(recorder, places)
+    catalogs = CatalogReader(recorder, places, None, pull)
     if scope.catalogs:
         _plan_each_operator(recorder, catalogs, reader.snapshot().held(SUBSCRIPTION))
     recorder.recording.taken = live.now()

@@ -85,7 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
 
 
-class _QuietServer(ThreadingHTTPServer):
+class QuietServer(ThreadingHTTPServer):
     request_queue_size = 128
 
     def handle_error(self, request, client_address):
@@ -105,7 +105,7 @@ def serving(server):
 @contextmanager
 def proxied(cluster, faults):
     """Yields a kubeconfig that leads through the proxy."""
-    plane, server = cluster.plane, _QuietServer(("127.0.0.1", 0), _Handler)
+    plane, server = cluster.plane, QuietServer(("127.0.0.1", 0), _Handler)
     front, back = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     front.load_cert_chain(*plane.serving_files)
     back.load_verify_locations(plane.authority_file)
@@ -134,6 +134,6 @@ def _pump(source, sink):
 
 def tunnel():
     """An HTTP proxy, as `proxy-url` or HTTPS_PROXY name one."""
-    server = _QuietServer(("127.0.0.1", 0), _Tunnel)
+    server = QuietServer(("127.0.0.1", 0), _Tunnel)
     server.targets = []
     return serving(server)

@@ -42,7 +42,7 @@ from kubectl_olm.workflows.run import Invocation, RunRequest, RunResult, without
 
 _FOR_ANY_CLUSTER = {
     *("kubeconfig", "source", "namespace", "as", "as-uid", "as-group", "request-timeout"),
-    *("output", "verbose", "read-catalog"),
+    *("output", "verbose", "read-catalog", "registry-config"),
 }
 _TRY_AGAIN = 75  # EX_TEMPFAIL; the Job starts another pod
 _TERMINATION_LOG = Path("/dev/termination-log")
@@ -95,7 +95,7 @@ def doctor(session: Session, **given: Any) -> int:
 
 def operators(session: Session, **given: Any) -> int:
     places = dict(each.split("=", 1) for each in session.flags.get("read-catalog", ()))
-    return _read(session, partial(reading.operators, places), given)
+    return _read(session, partial(reading.operators, places, session.pull_settings()), given)
 
 
 def _read(session: Session, task: Task, given: dict[str, Any]) -> int:

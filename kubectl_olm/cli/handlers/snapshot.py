@@ -21,7 +21,7 @@ from kubectl_olm.snapshots.document import (
 def snapshot(session: Session, file: Path, *, no_logs: bool, no_custom_resources: bool) -> int:
     session.keys_on_error = {"file": None}
     scope = Scope(namespace=session.namespace, logs=not no_logs, custom_resources=not no_custom_resources)
-    recorder, catalogs = capture(session.cluster, session.catalog_places(), scope)
+    recorder, catalogs = capture(session.cluster, session.catalog_places(), scope, session.pull_settings())
     document = snapshot_document(recorder, catalogs, session.source)
     try:
         size = write_snapshot(document, file)

@@ -117,3 +117,11 @@ def download_progress(name: str, done: int, total: int | None) -> None:
         err.verbatim(
             f"\r\x1b[KDownloading {escaped(name)}: {done >> 10}{f' of {total >> 10}' if total else ''} KiB"
         )
+
+
+def pull_progress(images: int, size: int, *, is_over: bool) -> None:
+    amount = f"{size / 2**20:.1f} MiB" if size >= 2**20 else f"{(size + 1023) >> 10} KiB"
+    if err.is_terminal:
+        err.verbatim("\r\x1b[K" + ("" if is_over else f"Pulling: {count(images, 'image')} done, {amount}"))
+    if is_over and images:
+        err.line(f"Pulled {count(images, 'image')} ({amount})")

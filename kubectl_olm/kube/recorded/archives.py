@@ -48,7 +48,7 @@ class Member:
             return bytes(file.read(size))
 
 
-class _ModestHeader(tarfile.TarInfo):
+class ModestHeader(tarfile.TarInfo):
     """tarfile reads a long name or an extended header whole, however big it claims to be."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> object:
@@ -112,7 +112,7 @@ def files_in(folder: Path) -> Iterator[Path]:
 
 def _as_tar(path: Path) -> tarfile.TarFile | None:
     try:
-        return tarfile.open(path, tarinfo=_ModestHeader)
+        return tarfile.open(path, tarinfo=ModestHeader)
     except tarfile.ReadError:
         return None
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, unknown_catalogs
+from kubectl_olm.catalogs.registry.puller import PullSettings
 from kubectl_olm.doctor.report import diagnose_cluster
 from kubectl_olm.kube.finding import Finding, error, errors
 from kubectl_olm.olm.health.status import read_status
@@ -34,11 +35,13 @@ def doctor(member: Member) -> Report:
     return replace(report, findings=findings, state=state)
 
 
-def operators(places: dict[str, str], member: Member) -> Report:
+def operators(places: dict[str, str], pull: PullSettings, member: Member) -> Report:
     """`places` are those of --read-catalog. One cluster may lack a catalog that the others have."""
     cluster, report = member.cluster, status(member)
     unknown = frozenset(unknown_catalogs(cluster, places, member.namespace) if places else ())
-    catalogs = CatalogReader(cluster, {name: place for name, place in places.items() if name not in unknown})
+    catalogs = CatalogReader(
+        cluster, {name: place for name, place in places.items() if name not in unknown}, None, pull
+    )
     try:
         rows, findings = list_operators(cluster, catalogs, member.namespace)
     except OlmError as problem:

@@ -1,0 +1,1 @@
+"""Reads bundles and catalogs from OCI registries, with no container runtime."""
