@@ -15,7 +15,7 @@ demo: $(READY)
 	$(BIN)/kubectl-olm demo
 
 # Measuring coverage doubles the CPU time of each run of the plugin. COVERAGE=0 turns it off.
-TEST := pytest --numprocesses=3 --dist=worksteal --quiet
+TEST := pytest --numprocesses=3 --dist=worksteal --quiet -rfEs
 test: lint
 ifeq ($(COVERAGE),0)
 	$(BIN)/$(TEST)

@@ -39,6 +39,8 @@ jobs:
           git -C "$RUNNER_TEMP/published" checkout --quiet 699495f2
           mkdir "$RUNNER_TEMP/operators"
           ln -s "$RUNNER_TEMP/published/operators" "$RUNNER_TEMP/operators/bundles"
+      - name: Install a registry, and the tools that make its images
+        run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends docker-registry skopeo umoci
       - name: Allow user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

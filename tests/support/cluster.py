@@ -97,6 +97,7 @@ class Cluster:
             "HOME": self.home,
             "KUBECONFIG": self.plane.kubeconfig,
             "KUBECTL_OLM_SOURCE": self.source,
+            "KUBECTL_OLM_PULL": "false",  # catalogs name images in registries that are not the tests'
         }
         return {name: str(value) for name, value in (settings | more).items() if value is not None}
 

@@ -16,7 +16,7 @@ def isolate(home):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.startswith(("KUBERNETES_", "KUBECTL_", "XDG_")):
             del os.environ[name]
-    os.environ.update(HOME=str(home), KUBECONFIG=str(home / "no-kubeconfig"))
+    os.environ.update(HOME=str(home), KUBECONFIG=str(home / "no-kubeconfig"), KUBECTL_OLM_PULL="false")
 
 
 @dataclass(frozen=True)
