@@ -124,6 +124,7 @@ class Code(StrEnum):
     PACKAGESERVER_STUCK = "packageserver-stuck"
     PATH_UNKNOWN = "path-unknown"
     PERMISSION_DENIED = "permission-denied"
+    PINNED = "pinned"
     PLAN_STALE = "plan-stale"
     POD_SECURITY = "pod-security"
     PODS_REFUSED = "pods-refused"

@@ -78,6 +78,8 @@ class Operation(StrEnum):
     UNINSTALL = "uninstall"
     FIX = "fix"
     PREPARE = "prepare"  # for a run that can be planned only afterwards
+    PIN = "pin"
+    UNPIN = "unpin"
     ROLLBACK = "rollback"
 
 
@@ -283,7 +285,15 @@ class Subject(ABC):
         read_refs(reader, self.observed(namespace))
 
     def own_runs(self, runs: Iterable[Run]) -> list[Run]:
-        return [run for run in runs if run.subject == self.key]
+        return [run for run in runs if self.key in (run.subject, *run.companions)]
+
+    def companions(self, checkpoint: Checkpoint) -> tuple[str, ...]:
+        """The keys of other subjects that the run changes too."""
+        return ()
+
+    def is_undone_by_resume(self, checkpoint: Checkpoint) -> bool:
+        """Whether the run is of use only to the command that began it, and must not be left in effect."""
+        return False
 
     def left_after_resume(self, checkpoint: Checkpoint) -> Iterable[Finding]:
         """What is still to do after a resume, if the command would have made several runs."""

@@ -14,7 +14,7 @@ from kubectl_olm.kube.objects import Obj, dig, grouped, is_deleting, list_at, ma
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
-from kubectl_olm.olm.approval import is_automatic
+from kubectl_olm.olm.approval import chose_automatic, is_automatic
 from kubectl_olm.olm.csvs import is_outgoing, phase_of, version_of
 from kubectl_olm.olm.install_plans import Planned, awaits_approval, csv_names_in, csv_sources, planned_csvs
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, PACKAGESERVER, SUBSCRIPTION
@@ -85,6 +85,18 @@ class OperatorNamespace:
     snapshot: OlmSnapshot
     name: str
 
+    @classmethod
+    def read(cls, reader: Reader, subscription: Ref) -> "OperatorNamespace":
+        """That of a Subscription, with each InstallPlan that is under way."""
+        Operator.read(reader, subscription)
+
+        def with_plans(snapshot: Snapshot) -> OperatorNamespace:
+            namespace = OlmSnapshot.of(snapshot).in_namespace(subscription.namespace)
+            namespace.pending_plans  # noqa: B018 - it asks for its reads now
+            return namespace
+
+        return reader.answer(with_plans)
+
     @cached_property
     def operators(self) -> list["Operator"]:
         return self.snapshot.operators(self.name)
@@ -92,6 +104,11 @@ class OperatorNamespace:
     @cached_property
     def operators_by_name(self) -> dict[str, "Operator"]:
         return {each.ref.name: each for each in self.operators}
+
+    def operator(self, subscription: Ref) -> "Operator":
+        if (found := self.snapshot.get(subscription)) is None:
+            raise OlmError(f"{subscription} is gone", code=Code.NO_SUBSCRIPTION)
+        return self.snapshot.operator(found)
 
     @cached_property
     def operators_by_csv(self) -> dict[str, "Operator"]:
@@ -106,6 +123,10 @@ class OperatorNamespace:
     @cached_property
     def pins(self) -> list[Pin]:
         return [Pin.of(each) for each in self.snapshot.all(CSV, self.name) if is_pin(each)]
+
+    @property
+    def has_temporary_pins(self) -> bool:
+        return not all(each.is_lasting for each in self.pins)
 
     @cached_property
     def lasting_pins(self) -> dict[str, Pin]:
@@ -127,6 +148,11 @@ class OperatorNamespace:
         return [each for each in self.operators if not each.is_automatic]
 
     @cached_property
+    def is_manual_by_choice(self) -> bool:
+        """A user has made one of its Subscriptions Manual, so OLM approves nothing here by itself."""
+        return not all(chose_automatic(each.subscription) for each in self.operators)
+
+    @cached_property
     def is_settled(self) -> bool:
         return all(each.is_settled for each in self.operators)
 
@@ -144,6 +170,15 @@ class OperatorNamespace:
         """Those that this InstallPlan installs or upgrades. A new dependency has no Subscription yet."""
         found = (self.operators_by_csv.get(name) for name in csv_names_in(plan))
         return list(dict.fromkeys(filter(None, found)))
+
+    def subscribed_csvs(self, plan: Obj) -> dict[str, "Operator"]:
+        """Whose each CSV of an InstallPlan is, even where a Subscription has since chosen another."""
+        by_csv, by_package = self.operators_by_csv, {each.package_name: each for each in self.operators}
+        found = {
+            name: by_csv.get(name) or by_csv.get(csv.replaces) or by_package.get(csv.properties.package)
+            for name, csv in self.planned_csvs(plan).items()
+        }
+        return {name: operator for name, operator in found.items() if operator}
 
     def plans_for(self, csv_name: str) -> list[Obj]:
         """The InstallPlans that list this CSV, finished or not."""
@@ -228,6 +263,11 @@ class Operator:
     @property
     def is_automatic(self) -> bool:
         return is_automatic(self.subscription)
+
+    @property
+    def needs_hold(self) -> bool:
+        """It must be made Manual, or OLM would approve its next InstallPlan by itself."""
+        return self.is_automatic and not self.namespace.is_manual_by_choice
 
     @property
     def failed_conditions(self) -> list[Obj]:

@@ -37,7 +37,7 @@ from kubectl_olm.snapshots.masking import is_operand
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
 from kubectl_olm.subjects.olm_release.upgrade import ARM_NODES
 from kubectl_olm.subjects.operators.path import Destination
-from kubectl_olm.subjects.operators.plan import plan_operator_upgrade
+from kubectl_olm.subjects.operators.plan import plan_upgrades
 
 _CLUSTER_WIDE = (
     *(*OLM_KINDS, OPERATOR_CONDITION, PACKAGE, CLUSTER_EXTENSION, kinds.NAMESPACE),
@@ -144,6 +144,4 @@ def _plan_each_operator(recorder: Recorder, catalogs: CatalogReader, subscriptio
         graph = graphs.get((operator.catalog_ref, operator.package_name))
         for channel in {None, *(graph.channels if graph else ())} - {operator.spec.get("channel") or ""}:
             with suppress(OlmError):
-                plan_operator_upgrade(
-                    recorder, catalogs, operator.ref, Destination(channel=channel), Options()
-                )
+                plan_upgrades(recorder, catalogs, {operator.ref: Destination(channel=channel)}, Options())

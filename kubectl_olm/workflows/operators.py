@@ -1,228 +1,212 @@
-"""Planning, upgrading, installing, rolling back and removing an operator."""
+"""Planning, upgrading, installing, rolling back, pinning and removing operators."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from enum import StrEnum
 from functools import partial
 
-from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError, UsageError
-from kubectl_olm.base.text import join
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
 from kubectl_olm.engine.history.run import State
-from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.model import Operation
-from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.finding import Finding, RefusedError, error, errors, raise_first_error, warning
-from kubectl_olm.kube.health.evidence import quoted
-from kubectl_olm.kube.objects import name_of
+from kubectl_olm.kube.finding import errors
+from kubectl_olm.kube.objects import is_deleting
 from kubectl_olm.kube.reader import Reader
-from kubectl_olm.olm.approval import chose_automatic, is_held_at_manual, stays_manual
+from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.olm.health.operators import is_healthy
 from kubectl_olm.olm.kinds import SUBSCRIPTION
-from kubectl_olm.olm.operators import Operator
-from kubectl_olm.olm.ranges import is_newer
-from kubectl_olm.olm.subscriptions import command, find_subscription
-from kubectl_olm.subjects.operators.hop import HopRequest, propose_hop, propose_preparation
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.subscriptions import find_subscription, subscription_named
+from kubectl_olm.subjects.operators.hop import propose_pin
 from kubectl_olm.subjects.operators.install import choose_bundle, propose_subscription
-from kubectl_olm.subjects.operators.path import Destination, UpgradePath, find_path
-from kubectl_olm.subjects.operators.plan import OperatorPlan, is_pending, plan_operator_upgrade
+from kubectl_olm.subjects.operators.path import Destination
+from kubectl_olm.subjects.operators.plan import OperatorPlan, findings_of, plan_upgrades
 from kubectl_olm.subjects.operators.subject import (
     OperatorSubject,
     find_operator_to_roll_back,
     propose_operator_rollback,
 )
 from kubectl_olm.subjects.operators.uninstall import UninstallRequest, propose_operator_uninstall
+from kubectl_olm.workflows.operator_upgrade import OperatorUpgrade
 from kubectl_olm.workflows.run import Invocation, RunResult, run_once
-from kubectl_olm.workflows.sequence import RunSequence
-
-_POLL_SECONDS = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
-class OperatorRequest:
-    name: str  # of its Subscription, or of its package
+class UpgradeRequest:
+    named: Mapping[str, Destination]  # by [NAMESPACE/]NAME, of a Subscription or its package
+    of_all: Destination | None  # for every operator of `namespace`, or of every namespace
     namespace: str | None
     options: Options
-    to: Destination
-    soak: float
-    diff: bool
+    soak: float = 0
+    diff: bool = False
 
 
-def plan_operator(
-    cluster: ClusterReader, catalogs: CatalogReader, request: OperatorRequest, *, will_run: bool = False
-) -> OperatorPlan:
-    ref = find_subscription(cluster, request.name, request.namespace)
-    return plan_operator_upgrade(
-        cluster, catalogs, ref, request.to, request.options, diff=request.diff, will_run=will_run
+class Ending(StrEnum):
+    """What an upgrade has done to one operator."""
+
+    UPGRADED = "upgraded"
+    UNCHANGED = "unchanged"
+    NOT_STARTED = "not-started"
+    STOPPED = "stopped"  # short of where it was to go
+    ROLLED_BACK = "rolled-back"  # its last hop
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class OperatorOutcome:
+    plan: OperatorPlan
+    ending: Ending
+    version: str | None  # that runs now; None if that could not be read
+    is_healthy: bool | None
+
+
+@dataclass(frozen=True)
+class UpgradeResult:
+    plans: list[OperatorPlan]
+    runs: list[RunResult]
+    outcomes: list[OperatorOutcome]  # empty if nothing was changed
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(errors(findings_of(self.plans))) or any(each.has_failed for each in self.runs)
+
+
+def plan_operators(
+    cluster: ClusterReader, catalogs: CatalogReader, request: UpgradeRequest, *, will_run: bool = False
+) -> list[OperatorPlan]:
+    goals, is_all = _goals(cluster, request), request.of_all is not None
+    return plan_upgrades(
+        cluster, catalogs, goals, request.options, diff=request.diff, will_run=will_run, is_all=is_all
     )
 
 
-def upgrade_operator(
+def upgrade_operators(
     invocation: Invocation,
     catalogs: CatalogReader,
-    request: OperatorRequest,
-    show: Callable[[OperatorPlan], None],
-) -> tuple[OperatorPlan, list[RunResult]]:
-    """Plans and shows the whole path, then takes it one run at a time."""
-    show(plan := plan_operator(invocation.cluster, catalogs, request, will_run=True))
-    operator = plan.operator
-    if errors(plan.findings):
-        invocation.reporter.refused(plan.findings, is_first=True)
-        return plan, []
-    hop = HopRequest(
-        subscription=operator.ref,
-        options=request.options,
-        soak=request.soak,
-        was_automatic=chose_automatic(operator.subscription),
-    )
-    upgrade = OperatorUpgrade(invocation, catalogs, hop)
-    results = upgrade.run(upgrade.runs_along(plan, request.to), shown=plan.findings)
-    if not results:
-        invocation.reporter.nothing_to_do(
-            f"{operator.ref.name} stays at {operator.version}.", is_healthy=True
+    request: UpgradeRequest,
+    show: Callable[[list[OperatorPlan]], None],
+) -> UpgradeResult:
+    """Plans and shows every path, then takes them one run at a time, until one fails."""
+    show(plans := plan_operators(invocation.cluster, catalogs, request, will_run=True))
+    if errors(findings := findings_of(plans)):
+        invocation.reporter.refused(findings, is_first=True)
+        return UpgradeResult(plans, [], [])
+    runs = OperatorUpgrade(invocation, catalogs, request.options, request.soak).upgrade(plans)
+    if not runs:
+        invocation.reporter.nothing_to_do(why_nothing_to_do(plans), is_healthy=True)
+    has_changed = any(each.run for each in runs)
+    return UpgradeResult(plans, runs, _outcomes(invocation.cluster, plans, runs) if has_changed else [])
+
+
+def why_nothing_to_do(plans: list[OperatorPlan]) -> str:
+    if len(plans) == 1:
+        return f"{plans[0].operator.ref.name} stays at {plans[0].operator.version}."
+    return "every operator stays where it is." if plans else "no operator is installed."
+
+
+def _goals(cluster: ClusterReader, request: UpgradeRequest) -> dict[Ref, Destination]:
+    reader, goals = Reader(cluster, lenient=True), dict[Ref, Destination]()
+    if to := request.of_all:
+        reader.items(SUBSCRIPTION, request.namespace or "")
+        every = reader.snapshot().strict().all(SUBSCRIPTION, request.namespace)
+        return dict.fromkeys(sorted(Ref.of(each) for each in every if not is_deleting(each)), to)
+    for text, to in request.named.items():
+        place, _, name = text.rpartition("/")
+        find = partial(
+            subscription_named,
+            name=name,
+            namespace=place or request.namespace,
+            home=cluster.address.namespace,
         )
-    return plan, results
+        if (ref := Ref.of(reader.answer(find))) in goals:
+            raise UsageError(f"{ref} is named twice")
+        goals[ref] = to
+    return goals
+
+
+def _outcomes(
+    cluster: ClusterReader, plans: list[OperatorPlan], results: list[RunResult]
+) -> list[OperatorOutcome]:
+    """The versions and their health come from a fresh read."""
+    runs = list({each.run.id: each.run for each in results if each.run}.values())
+    readers = {each.operator.ref.namespace: Reader(cluster, lenient=True) for each in plans}
+    outcomes = []
+    for plan in plans:
+        ref, version, is_well = plan.operator.ref, None, None
+        with suppress(OlmError):
+            now = Operator.read(reader := readers[ref.namespace], ref)
+            version, is_well = now.version, reader.answer(partial(_is_healthy, now))
+        own = OperatorSubject(ref).own_runs(runs)
+        if any(each.unfinished for each in own):
+            ending = Ending.FAILED
+        elif any(each.state is State.ROLLED_BACK and each.operation != Operation.PREPARE for each in own):
+            ending = Ending.ROLLED_BACK
+        elif not any(each.state is State.SUCCEEDED for each in own):
+            ending = Ending.NOT_STARTED if plan.has_work else Ending.UNCHANGED
+        else:
+            ending = Ending.UPGRADED if version and plan.to in (None, version) else Ending.STOPPED
+        outcomes.append(OperatorOutcome(plan, ending, version, is_well))
+    return outcomes
+
+
+def _is_healthy(operator: Operator, snapshot: Snapshot) -> bool:
+    return is_healthy(Operator(OlmSnapshot.of(snapshot), operator.subscription))
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstallRequest:
+    subscription: Ref  # it is named after its package
+    to: Destination
+    watch: str | None
+    is_automatic: bool
+    options: Options
+    soak: float
 
 
 def install_operator(
-    invocation: Invocation,
-    catalogs: CatalogReader,
-    request: OperatorRequest,
-    *,
-    catalog: str | None,
-    watch: str | None,
-    automatic: bool,
+    invocation: Invocation, catalogs: CatalogReader, request: InstallRequest
 ) -> tuple[str | None, list[RunResult]]:
     """One run subscribes, and a second approves OLM's InstallPlan. Also returns the chosen version."""
-    cluster, ref = invocation.cluster, SUBSCRIPTION.ref(request.name, request.namespace or "")
-    choice = choose_bundle(cluster, catalogs, ref.name, ref.namespace, catalog, request.to)
-    if automatic and not choice.is_head:
+    cluster, ref = invocation.cluster, request.subscription
+    choice = choose_bundle(cluster, catalogs, ref.name, ref.namespace, request.to.catalog, request.to)
+    if request.is_automatic and not choice.is_head:
         raise UsageError(f"with --automatic, OLM would leave {choice.version} at once")
-    hop = HopRequest(subscription=ref, options=request.options, soak=request.soak, was_automatic=automatic)
-    upgrade = OperatorUpgrade(invocation, catalogs, hop)
-    subscribe = partial(propose_subscription, cluster, catalogs, choice, hop, watch)
-    return choice.version, upgrade.run(upgrade.runs_of_install(subscribe), shown=None)
-
-
-def roll_back_operator(invocation: Invocation, request: OperatorRequest) -> RunResult:
-    ref = find_operator_to_roll_back(invocation.cluster, request.name, request.namespace)
-    propose = partial(propose_operator_rollback, invocation.cluster, ref, request.options)
-    return run_once(invocation, propose(), propose)
-
-
-def uninstall_operator(
-    invocation: Invocation, request: OperatorRequest, *, delete_operands: bool, delete_crds: bool
-) -> RunResult:
-    removal = UninstallRequest(
-        subscription=find_subscription(invocation.cluster, request.name, request.namespace),
-        options=request.options,
-        delete_operands=delete_operands,
-        delete_crds=delete_crds,
+    subscribe = partial(
+        propose_subscription,
+        cluster,
+        catalogs,
+        ref,
+        choice,
+        request.watch,
+        request.options,
+        is_automatic=request.is_automatic,
     )
-    propose = partial(propose_operator_uninstall, invocation.cluster, removal)
+    return choice.version, OperatorUpgrade(invocation, catalogs, request.options, request.soak).install(
+        ref, subscribe
+    )
+
+
+def roll_back_operator(
+    invocation: Invocation, name: str, namespace: str | None, options: Options
+) -> RunResult:
+    ref = find_operator_to_roll_back(invocation.cluster, name, namespace)
+    propose = partial(propose_operator_rollback, invocation.cluster, ref, options)
     return run_once(invocation, propose(), propose)
 
 
-class OperatorUpgrade:
-    """An upgrade or an install as a sequence of runs.
+def pin_operator(
+    invocation: Invocation, name: str, namespace: str | None, operation: Operation, options: Options
+) -> RunResult:
+    """`operation` is PIN or UNPIN."""
+    ref = find_subscription(invocation.cluster, name, namespace)
+    propose = partial(propose_pin, invocation.cluster, ref, operation, options)
+    return run_once(invocation, propose(), propose)
 
-    A hop approves one InstallPlan. Where OLM has none that fits, a preparation comes first: it makes the
-    Subscription Manual, switches its channel, or deletes a stale InstallPlan.
-    """
 
-    def __init__(self, invocation: Invocation, catalogs: CatalogReader, request: HopRequest) -> None:
-        self._invocation, self._catalogs, self._request = invocation, catalogs, request
-        self._cluster, self._ref = invocation.cluster, request.subscription
-
-    def run(
-        self, proposers: Iterable[Callable[[], Proposal]], shown: Iterable[Finding] | None
-    ) -> list[RunResult]:
-        sequence = RunSequence(self._invocation, shown)
-        sequence.run_all(proposers)
-        if not any(each.run for each in sequence.results):
-            return sequence.results
-        last = sequence.results[-1]
-        if last.has_failed and self._invocation.request.roll_back and self._has_unused_preparation():
-            options = Options(allow=(Code.MANAGED_ELSEWHERE,))
-            sequence.run_unasked(partial(propose_operator_rollback, self._cluster, self._ref, options))
-        with suppress(OlmError):  # the runs' own results must not be lost with the connection
-            if is_held_at_manual(self._cluster.get(self._ref)):
-                sequence.add(stays_manual(self._ref, self._read_operator().version))
-        if last.has_failed and not last.run:  # else that run's verdict is the last word
-            self._invocation.reporter.stopped_short(errors(last.findings)[0])
-        return sequence.results
-
-    def runs_along(self, plan: OperatorPlan, to: Destination) -> Iterator[Callable[[], Proposal]]:
-        operator, path = plan.operator, plan.path
-        to = replace(to, version=plan.to)  # the head that was shown, wherever the catalog moves meanwhile
-        # OLM would approve an Automatic Subscription's next plan by itself, unchecked.
-        must_prepare = operator.needs_new_plan or (operator.is_automatic and not operator.pending)
-        has_work = plan.has_work
-        while has_work:
-            channel = path.hops[0].channel if path.hops else path.channel
-            prepare = partial(propose_preparation, self._cluster, self._request, channel, is_end=False)
-            if path.is_complete and not path.hops:
-                yield partial(prepare, is_end=not path.has_more)
-                return
-            if must_prepare or channel != operator.channel_name:
-                yield prepare
-            elif not (path.hops or to.version):
-                return  # nothing says that there is more
-            operator = self._await_install_plan()
-            if path.hops and not is_pending(operator, path.hops[0]):  # if it is stale, the next is right
-                yield prepare
-                operator = self._await_install_plan()
-            yield self._hop(operator, path, to)
-            operator, must_prepare = self._read_operator(), False
-            path = find_path(operator, self._catalogs, self._cluster, to)
-            raise_first_error(path.findings)
-            has_work = path.moves(operator) or path.restores_automatic(operator)
-
-    def runs_of_install(self, subscribe: Callable[[], Proposal]) -> Iterator[Callable[[], Proposal]]:
-        yield subscribe
-        name = name_of(self._await_install_plan().unfinished_plan or {})
-        yield partial(propose_hop, self._cluster, self._request, name, (), is_end=True)
-
-    def _has_unused_preparation(self) -> bool:
-        last = OperatorSubject(self._ref).own_runs(runs_in(read_history(self._cluster)))[-1:]
-        return any((run.operation, run.state) == (Operation.PREPARE, State.SUCCEEDED) for run in last)
-
-    def _hop(self, operator: Operator, expected: UpgradePath, to: Destination) -> Callable[[], Proposal]:
-        assert operator.pending
-        version, findings = operator.pending.properties.version, []
-        path = expected if expected.is_complete else find_path(operator, self._catalogs, self._cluster, to)
-        is_end = path.is_complete and not path.has_more and [hop.version for hop in path.hops] == [version]
-        is_expected = any(hop.version == version for hop in expected.hops)
-        if to.version and is_newer(version, to.version) and not is_expected:
-            message = f"OLM goes to {version} next, past {to.version}"
-            findings.append(error(Code.NO_UPGRADE_PATH, message, self._ref))
-        elif expected.hops and version != expected.hops[0].version:
-            message = f"OLM goes to {version} next, where its catalog suggests {expected.hops[0].version}"
-            findings.append(warning(Code.PATH_UNKNOWN, message, self._ref))
-        name = name_of(operator.unfinished_plan or {})
-        return partial(propose_hop, self._cluster, self._request, name, findings, is_end=is_end)
-
-    def _read_operator(self) -> Operator:
-        return Operator.read(Reader(self._cluster, lenient=True), self._ref)
-
-    def _await_install_plan(self) -> Operator:
-        """Waits until OLM has made an InstallPlan."""
-        if (operator := self._read_operator()).pending:
-            return operator
-        clock = self._cluster.clock
-        deadline = clock.monotonic() + self._invocation.request.timeout
-        with self._invocation.reporter.progress() as events:
-            while not operator.pending:
-                said = [
-                    quoted(each) for each in operator.failed_conditions if "Deprecated" not in each["type"]
-                ]
-                events.waiting("OLM's InstallPlan", join(said) or "it has made none yet")
-                if clock.monotonic() > deadline or operator.failed_condition("BundleUnpackFailed"):
-                    message = f"OLM has made no InstallPlan for {self._ref}"
-                    fix = command("doctor", self._ref)
-                    raise RefusedError(error(Code.TIMED_OUT, message, self._ref, fix, said))
-                clock.wait(_POLL_SECONDS)
-                operator = self._read_operator()
-        return operator
+def uninstall_operator(invocation: Invocation, request: UninstallRequest) -> RunResult:
+    propose = partial(propose_operator_uninstall, invocation.cluster, request)
+    return run_once(invocation, propose(), propose)

@@ -7,13 +7,13 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
 from kubectl_olm.engine.history.formats import UnreadableRunError
 from kubectl_olm.engine.history.run import Run, State, latest_in_effect, unfinished_runs
-from kubectl_olm.engine.history.store import read_history, runs_in
+from kubectl_olm.engine.history.store import load_checkpoint, read_history, runs_in
 from kubectl_olm.engine.model import Operation, Subject
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.recovery import propose_resume, propose_rollback
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
-from kubectl_olm.kube.finding import warning
+from kubectl_olm.kube.finding import info, warning
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.locate import locate
@@ -65,13 +65,23 @@ def _is_about_olm(run: Run) -> bool:
 
 
 def _propose_resume(cluster: ClusterWriter, allow: tuple[str, ...]) -> Proposal | None:
-    """Of the newest unfinished run that can be read."""
+    """Of the newest unfinished run that can be read, else of a preparation that no hop has followed."""
     history, unreadable = _history(cluster), list[UnreadableRunError]()
-    for run in reversed(unfinished_runs(runs_in(history))):
+    runs = runs_in(history)
+    last = {key: run for run in runs for key in (run.subject, *run.companions)}.values()
+    prepared = [run for run in last if (run.operation, run.state) == (Operation.PREPARE, State.SUCCEEDED)]
+    for run in (*reversed(unfinished_runs(runs)), *prepared):
         try:
-            proposal = propose_resume(cluster, history, run, subject := _subject_of(run), allow)
+            subject = _subject_of(run)
+            if not run.rolling_back and subject.is_undone_by_resume(load_checkpoint(cluster, run, subject)):
+                why = info(Code.INTERRUPTED, f"{run} only prepared a hop, so it is undone, with its pins")
+                options = Options(allow=(*allow, Code.MANAGED_ELSEWHERE))
+                return propose_rollback(cluster, history, run, subject, options).with_findings([why])
+            if not run.unfinished:
+                continue
+            proposal = propose_resume(cluster, history, run, subject, allow)
         except UnreadableRunError as problem:
-            unreadable.append(problem)
+            unreadable += [problem] * run.unfinished
             continue
         left = () if run.rolling_back else subject.left_after_resume(proposal.checkpoint)
         passed_over = (warning(each.code, each.message, None, each.fix) for each in unreadable)

@@ -45,6 +45,8 @@ READING = {
     "operator plan": [f"pay --diff {_CATALOG}"],
     "operator upgrade": [f"pay --to=head --diff --dry-run {_CATALOG}"],
     "operator install": [f"pay -n=team --dry-run {_CATALOG}"],
+    "operator pin": ["pay --dry-run"],
+    "operator unpin": ["pay --dry-run"],
     "operator rollback": ["pay --dry-run"],
     "operator uninstall": ["pay --dry-run --delete-operands"],
     "upgrade": ["v0.31.0 --reset --diff --dry-run"],

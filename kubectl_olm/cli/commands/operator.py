@@ -6,8 +6,17 @@ from kubectl_olm.cli import flags
 from kubectl_olm.cli.commands import handled_in
 
 _name = click.argument("name", shell_complete=flags.complete_operators)
-_to = click.option("--to", metavar="VERSION", help="Stop at this version. [default: head]")
-_channel = click.option("--channel", help="Switch to this channel on the way.")
+_which_and_where_to = flags._together(
+    click.argument("names", nargs=-1, metavar="NAME[=TO]...", shell_complete=flags.complete_operators),
+    click.option("--all", "of_all", is_flag=True, help="Every operator of -n, else of every namespace."),
+    click.option(
+        "--to",
+        metavar="TO",
+        help="A version; head; minor, to stay in this major version; or patch. [default: head]",
+    ),
+    click.option("--channel", help="Switch to this channel on the way."),
+    click.option("--catalog", metavar="[NAMESPACE/]NAME", help="Move to this catalog first."),
+)
 _soak = click.option(
     "--soak",
     type=flags.Duration(),
@@ -19,7 +28,7 @@ _soak = click.option(
 
 @click.group()
 def operator() -> None:
-    """List, plan, upgrade, roll back, install and remove operators.
+    """List, plan, upgrade, roll back, pin, install and remove operators.
 
     NAME is a Subscription's or its package's, in -n or in any namespace where it is unique.
 
@@ -46,9 +55,7 @@ def list_() -> None:
 
 
 @operator.command()
-@_name
-@_to
-@_channel
+@_which_and_where_to
 @flags.diff
 @click.option("--exit-code", is_flag=True, help="Exit 3 if there is a hop to take.")
 @flags.allow
@@ -56,20 +63,19 @@ def list_() -> None:
 @flags.output("markdown", "dot", "mermaid")
 @handled_in("operator")
 def plan() -> None:
-    """Show the hops that OLM would take, and check each. Only reads.
+    """Show the hops that an upgrade would take, and check each. Only reads.
 
     \b
     Examples:
       kubectl olm operator plan etcd
       kubectl olm operator plan etcd --channel stable --to 1.2.0 --diff
+      kubectl olm operator plan --all --to patch
       kubectl olm operator plan etcd -o dot | dot -Tsvg > etcd.svg
     """
 
 
 @operator.command()
-@_name
-@_to
-@_channel
+@_which_and_where_to
 @_soak
 @flags.diff
 @flags.allow
@@ -79,13 +85,15 @@ def plan() -> None:
 def upgrade() -> None:
     """Upgrade hop by hop: check, checkpoint, approve, wait, soak.
 
-    A hop that fails is rolled back.
+    The other operators of the namespace stay where they are. A hop that fails is rolled back, and no
+    other is begun.
 
     \b
     Examples:
       kubectl olm operator upgrade etcd --dry-run
       kubectl olm operator upgrade etcd --to 1.2.0
-      kubectl olm operator upgrade etcd --channel stable --to head --yes
+      kubectl olm operator upgrade etcd=1.2.0 vault=minor
+      kubectl olm operator upgrade --all --to patch --yes
     """
 
 
@@ -97,7 +105,7 @@ def upgrade() -> None:
 @flags.changing
 @handled_in("operator")
 def rollback() -> None:
-    """Undo an operator's last hop, install or removal.
+    """Undo an operator's last hop, install, removal or pin.
 
     A second rollback goes one hop further back. It needs no catalog.
 
@@ -105,6 +113,36 @@ def rollback() -> None:
     Examples:
       kubectl olm operator rollback etcd --dry-run
       kubectl olm operator rollback etcd
+    """
+
+
+@operator.command()
+@_name
+@flags.allow
+@flags.changing
+@handled_in("operator")
+def pin() -> None:
+    """Make OLM keep an operator at the version that runs.
+
+    Its neighbours can still be upgraded, also by OLM itself.
+
+    \b
+    Examples:
+      kubectl olm operator pin etcd
+    """
+
+
+@operator.command()
+@_name
+@flags.allow
+@flags.changing
+@handled_in("operator")
+def unpin() -> None:
+    """Remove an operator's pin.
+
+    \b
+    Examples:
+      kubectl olm operator unpin etcd
     """
 
 

@@ -1,47 +1,43 @@
-"""`operator list`, `plan`, `upgrade`, `rollback`, `install` and `uninstall`."""
+"""The `operator` commands."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import click
 
 from kubectl_olm.cli.output.console import err, out, show_findings
-from kubectl_olm.cli.output.operators import route_graph, route_page, show_operators, show_route
+from kubectl_olm.cli.output.operator_plans import (
+    operator_graph,
+    operators_page,
+    outcome_keys,
+    plans_document,
+    show_operator_plans,
+    show_outcomes,
+)
+from kubectl_olm.cli.output.operators import show_operators
 from kubectl_olm.cli.output.results import empty_plan, result_document, sequence_document
 from kubectl_olm.cli.session import Session, exit_code_of
 from kubectl_olm.cli.terminal import invocation_of, options_of
-from kubectl_olm.engine.model import API_VERSION
+from kubectl_olm.engine.model import API_VERSION, Operation
 from kubectl_olm.engine.proposal import cluster_of
 from kubectl_olm.kube.finding import errors
-from kubectl_olm.kube.objects import Obj
+from kubectl_olm.olm.kinds import SUBSCRIPTION
+from kubectl_olm.olm.subscriptions import find_subscription
 from kubectl_olm.subjects.operators.listing import list_operators
 from kubectl_olm.subjects.operators.path import Destination
-from kubectl_olm.subjects.operators.plan import OperatorPlan
+from kubectl_olm.subjects.operators.plan import OperatorPlan, findings_of
+from kubectl_olm.subjects.operators.uninstall import UninstallRequest
 from kubectl_olm.workflows.operators import (
-    OperatorRequest,
+    InstallRequest,
+    UpgradeRequest,
     install_operator,
-    plan_operator,
+    pin_operator,
+    plan_operators,
     roll_back_operator,
     uninstall_operator,
-    upgrade_operator,
+    upgrade_operators,
+    why_nothing_to_do,
 )
-
-
-def _request(session: Session, name: str, given: dict[str, Any]) -> OperatorRequest:
-    version = None if given.get("to") in (None, "head") else given["to"].removeprefix("v")
-    return OperatorRequest(
-        name=name,
-        namespace=session.namespace,
-        options=options_of(given),
-        to=Destination(version=version, channel=given.get("channel") or None),
-        soak=given.get("soak", 0),
-        diff=given.get("diff", False),
-    )
-
-
-def _empty_operator_plan(name: str) -> Obj:
-    unknown = dict.fromkeys(("namespace", "from", "to"))
-    return {"apiVersion": API_VERSION, "kind": "OperatorPlan", "name": name, **unknown, "hops": []}
 
 
 def list_(session: Session) -> int:
@@ -59,76 +55,155 @@ def list_(session: Session) -> int:
     )
 
 
-def plan(session: Session, name: str, *, exit_code: bool, **given: Any) -> int:
-    session.keys_on_error = _empty_operator_plan(name)
-    request = _request(session, name, given)
-    made = plan_operator(session.readable, session.catalogs(), request)
-    cluster, is_blocked = cluster_of(session.readable), bool(errors(made.findings))
-    can_run = made.has_work and not (is_blocked or session.recorded or made.is_managed_elsewhere)
-    next_command = _upgrade_command(session, made, request) if can_run else None
+def upgrade_request(session: Session, names: tuple[str, ...], given: dict[str, Any]) -> UpgradeRequest:
+    pairs = [each.partition("=") for each in names]
+    for is_wrong, message in (
+        (bool(names) == given["of_all"], "name one or more operators, or give --all"),
+        (
+            any(not name or (sign and not to) for name, sign, to in pairs),
+            "write NAME, or NAME=TO such as etcd=1.2.0",
+        ),
+        (len({name for name, _, _ in pairs}) < len(pairs), "an operator is named twice"),
+        (given["channel"] and len(names) != 1, "--channel goes with one NAME"),
+        (given["of_all"] and Destination.of(given["to"]).version, "with --all, --to is head, minor or patch"),
+        (session.form in ("dot", "mermaid") and len(names) != 1, "a graph is of one NAME"),
+    ):
+        if is_wrong:
+            raise click.UsageError(message)
+
+    def destination(to: str | None) -> Destination:
+        return replace(Destination.of(to), channel=given["channel"] or None, catalog=given["catalog"])
+
+    unknown = {"kind": "OperatorPlan", "name": pairs[0][0], "hops": []} if len(names) == 1 else {}
+    session.keys_on_error = plans_document([])
+    if unknown:
+        session.keys_on_error = {
+            "apiVersion": API_VERSION,
+            **unknown,
+            **dict.fromkeys(("namespace", "from", "to")),
+        }
+    return UpgradeRequest(
+        named={name: destination(to or given["to"]) for name, _, to in pairs},
+        of_all=destination(given["to"]) if given["of_all"] else None,
+        namespace=session.namespace,
+        options=options_of(given),
+        soak=given.get("soak", 0),
+        diff=given.get("diff", False),
+    )
+
+
+def plan(session: Session, names: tuple[str, ...], *, exit_code: bool, **given: Any) -> int:
+    request = upgrade_request(session, names, given)
+    plans = plan_operators(session.readable, session.catalogs(), request)
+    cluster, is_blocked = cluster_of(session.readable), bool(errors(findings_of(plans)))
+    has_work, is_elsewhere = (
+        any(each.has_work for each in plans),
+        any(each.is_managed_elsewhere for each in plans),
+    )
+    runnable = [
+        each for each in plans if each.has_work and not (errors(each.findings) or each.is_managed_elsewhere)
+    ]
+    next_command = _upgrade_command(session, runnable, request) if runnable and not session.recorded else None
     if session.is_text:
-        show_route(out, made, cluster, diff=request.diff)
+        show_operator_plans(out, plans, cluster, diff=request.diff)
         out.line()
         if is_blocked:
             out.line("fix the errors above, then plan again.", "Blocked:  ", "red")
-        elif made.is_managed_elsewhere:
+        elif is_elsewhere:
             out.line("make the change through what manages its Subscription.", "Next:     ", "bold")
-        elif made.has_work:
+        elif has_work:
             out.line(next_command or "plan it on the live cluster.", "Next:     ", "bold", wrap=False)
         else:
-            out.line(
-                f"{made.operator.ref.name} stays at {made.operator.version}.", "Nothing to do: ", "green"
-            )
+            out.line(why_nothing_to_do(plans), "Nothing to do: ", "green")
+        if next_command and (is_blocked or is_elsewhere):
+            out.line(next_command, "The rest: ", "bold", wrap=False)
     elif session.form == "markdown":
-        out.verbatim(str(route_page(made, cluster, next_command)))
+        out.verbatim(
+            str(operators_page(plans, cluster, None if is_blocked or is_elsewhere else next_command))
+        )
     elif session.form in ("dot", "mermaid"):
-        out.verbatim(route_graph(made, session.form))
-        show_findings(err, made.findings)
+        out.verbatim(operator_graph(plans[0], session.form))
+        show_findings(err, plans[0].findings)
     else:
-        session.emit(made.document())
-    return exit_code_of(is_blocked, has_work=exit_code and made.has_work)
+        session.emit(plans[0].document() if len(names) == 1 else plans_document(plans))
+    return exit_code_of(is_blocked, has_work=exit_code and has_work)
 
 
-def _upgrade_command(session: Session, made: OperatorPlan, request: OperatorRequest) -> str:
-    ref, allowed = made.operator.ref, (("allow", code) for code in request.options.allow)
-    choices = [("to", made.to or "head"), ("channel", request.to.channel), *allowed]
-    words = ["operator", "upgrade", ref.name, *(f"--{key}={value}" for key, value in choices if value)]
-    return session.command(words, namespace=ref.namespace)
+def _upgrade_command(session: Session, plans: list[OperatorPlan], request: UpgradeRequest) -> str:
+    """It names each version, so that it does what was shown wherever the catalogs move meanwhile."""
+    to = request.of_all or next(iter(request.named.values()))
+    namespaces = {each.operator.ref.namespace for each in plans}
+    targets = {
+        each.operator.ref.path if len(namespaces) > 1 else each.operator.ref.name: each.to or "head"
+        for each in plans
+    }
+    words = [f"{name}={version}" for name, version in targets.items()]
+    if len(targets) == 1:
+        words = [*targets, *(f"--to={version}" for version in targets.values())]
+    choices = [
+        ("channel", to.channel),
+        ("catalog", to.catalog),
+        *(("allow", each) for each in request.options.allow),
+    ]
+    words += (f"--{key}={value}" for key, value in choices if value)
+    where = {"namespace": namespaces.pop()} if len(namespaces) == 1 else {}
+    return session.command(["operator", "upgrade", *words], **where)
 
 
-def upgrade(session: Session, name: str, **given: Any) -> int:
-    if given["yes"] and not (given["to"] or given["dry_run"]):
+def upgrade(session: Session, names: tuple[str, ...], **given: Any) -> int:
+    request = upgrade_request(session, names, given)
+    is_said = given["to"] or (names and all("=" in each for each in names))
+    if given["yes"] and not (is_said or given["dry_run"]):
         raise click.UsageError(
             "--yes needs --to, a version or 'head', so that a script never picks one by chance"
         )
-    session.keys_on_error = _empty_operator_plan(name)
 
-    def show(made: OperatorPlan) -> None:
-        show_route(session.console, made, cluster_of(session.cluster), diff=given["diff"])
+    def show(plans: list[OperatorPlan]) -> None:
+        show_operator_plans(session.console, plans, cluster_of(session.cluster), diff=request.diff)
 
-    invocation, request = invocation_of(session, given), _request(session, name, given)
-    made, results = upgrade_operator(invocation, session.catalogs(), request, show)
-    has_failed = errors(made.findings) or any(each.has_failed for each in results)
-    return session.finish(sequence_document(made.document(), made.findings, results), has_failed)
+    result = upgrade_operators(invocation_of(session, given), session.catalogs(), request, show)
+    document = result.plans[0].document() if len(names) == 1 else plans_document(result.plans)
+    if len(names) != 1 and result.outcomes:
+        show_outcomes(session.console, result.outcomes)
+        document["items"] = [each.plan.document() | outcome_keys(each) for each in result.outcomes]
+    return session.finish(
+        sequence_document(document, findings_of(result.plans), result.runs), result.has_failed
+    )
 
 
 def rollback(session: Session, name: str, **given: Any) -> int:
     session.keys_on_error = empty_plan()
-    result = roll_back_operator(invocation_of(session, given), _request(session, name, given))
+    result = roll_back_operator(invocation_of(session, given), name, session.namespace, options_of(given))
     return session.finish(result_document(result), result.has_failed)
+
+
+def pin(session: Session, name: str, operation: Operation = Operation.PIN, **given: Any) -> int:
+    session.keys_on_error = empty_plan()
+    result = pin_operator(
+        invocation_of(session, given), name, session.namespace, operation, options_of(given)
+    )
+    return session.finish(result_document(result), result.has_failed)
+
+
+def unpin(session: Session, name: str, **given: Any) -> int:
+    return pin(session, name, Operation.UNPIN, **given)
 
 
 def install(session: Session, package: str, version: str | None, **given: Any) -> int:
     if not session.namespace:
         raise click.UsageError("say where with -n NAMESPACE; it is made if it is missing")
     session.keys_on_error = empty_plan(version)
-    version, results = install_operator(
-        invocation_of(session, given),
-        session.catalogs(for_install=True),
-        _request(session, package, given | {"to": version}),
-        catalog=given["catalog"],
+    version = None if version in (None, "head") else str(version).removeprefix("v")
+    request = InstallRequest(
+        subscription=SUBSCRIPTION.ref(package, session.namespace),
+        to=Destination(version=version, channel=given["channel"] or None, catalog=given["catalog"]),
         watch=given["watch"],
-        automatic=given["automatic"],
+        is_automatic=given["automatic"],
+        options=options_of(given),
+        soak=given["soak"],
+    )
+    version, results = install_operator(
+        invocation_of(session, given), session.catalogs(for_install=True), request
     )
     document = sequence_document(empty_plan(version), (), results)
     return session.finish(document, any(each.has_failed for each in results))
@@ -136,6 +211,11 @@ def install(session: Session, package: str, version: str | None, **given: Any) -
 
 def uninstall(session: Session, name: str, *, delete_operands: bool, delete_crds: bool, **given: Any) -> int:
     session.keys_on_error = empty_plan()
-    invocation, request = invocation_of(session, given), _request(session, name, given)
-    result = uninstall_operator(invocation, request, delete_operands=delete_operands, delete_crds=delete_crds)
+    request = UninstallRequest(
+        subscription=find_subscription(session.cluster, name, session.namespace),
+        options=options_of(given),
+        delete_operands=delete_operands,
+        delete_crds=delete_crds,
+    )
+    result = uninstall_operator(invocation_of(session, given), request)
     return session.finish(result_document(result), result.has_failed)

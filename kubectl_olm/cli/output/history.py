@@ -19,6 +19,7 @@ def run_document(run: Run) -> Obj:
     return {
         "id": run.id,
         "subject": run.subject,
+        "companions": list(run.companions),
         "operation": str(run.operation),
         "from": run.from_version,
         "to": run.to_version,

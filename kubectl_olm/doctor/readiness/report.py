@@ -38,7 +38,7 @@ from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
 from kubectl_olm.subjects.operators.listing import what_is_left_out
 from kubectl_olm.subjects.operators.path import Destination, find_path
-from kubectl_olm.subjects.operators.plan import bundles_on
+from kubectl_olm.subjects.operators.plan import bundle_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,7 +195,8 @@ class _Checker:
         path = find_path(operator, self._catalogs, self._reader.cluster, Destination(), self._scope)
         fit, fix = None, None
         message = "no version on its path is fit" if path.is_complete else "the rest of its path is unknown"
-        for hop, bundle in bundles_on(self._reader, self._catalogs, operator, path):
+        for hop in path.hops:
+            bundle = bundle_of(self._reader, self._catalogs, operator.namespace, hop)
             if bundle is None:
                 message = (
                     f"the manifests of {hop.version} cannot be read yet; it is the first that may be fit"

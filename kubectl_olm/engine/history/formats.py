@@ -46,6 +46,7 @@ class UnreadableRunError(OlmError):
 def encode_run(run: Run) -> str:
     stored: Obj = {"format": RUN_FORMAT} | {key: getattr(run, field) for key, field in _RUN_KEYS.items()}
     stored |= {"subject": run.subject} if run.subject != FIRST_SUBJECT else {}
+    stored |= {"companions": run.companions} if run.companions else {}
     stored |= {"attempts": list(map(_encode_attempt, run.attempts))} if run.attempts else {}
     return json.dumps(stored | ({} if run.accepted is None else {"acceptedLosses": run.accepted}))
 
@@ -58,6 +59,7 @@ def decode_run(text: str, name: str) -> Run:
         return Run(
             **{field: stored[key] for key, field in _RUN_KEYS.items()},
             subject=stored.get("subject", FIRST_SUBJECT),
+            companions=tuple(stored.get("companions", ())),
             attempts=tuple(map(_decode_attempt, stored.get("attempts", ()))),
             accepted=tuple(stored["acceptedLosses"]) if "acceptedLosses" in stored else None,
         )

@@ -59,6 +59,7 @@ class Run:
     started: str
     total_steps: int
     parts: int  # Secrets that hold its checkpoint
+    companions: tuple[str, ...] = ()  # other subjects that it changes too
     ended: str | None = None
     rolling_back: bool = False
     error: str | None = None

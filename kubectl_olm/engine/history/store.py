@@ -97,6 +97,7 @@ def first_record(
     run = Run(
         id=str(int(earlier[-1].id) + 1 if earlier else 1),
         subject=plan.subject.key,
+        companions=plan.subject.companions(checkpoint),
         operation=plan.operation,
         from_version=plan.from_version,
         to_version=plan.to_version,

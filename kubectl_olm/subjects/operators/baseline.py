@@ -1,7 +1,7 @@
 """What a checkpoint keeps of an operator, so that a rollback needs no catalog."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.catalogs.bundles import step_kind
@@ -53,8 +53,12 @@ class OperatorBaseline:
     created: tuple[Ref, ...] = ()  # cluster-wide objects, and an install's OperatorGroup
     new_csv: str | None = None
     install_plan: str | None = None
-    other_csvs: tuple[str, ...] = ()  # that the same InstallPlan installs
     was_automatic: bool = False  # when the command began
+    leaves_catalog: bool = False  # the run, or its preparation, moves the Subscription to another
+    pin: str | None = None  # the version of the lasting pin that the run sets or removes, as it was
+    # The other operators of its InstallPlan, by Subscription. A new dependency had none.
+    companions: Mapping[Ref, "OperatorBaseline"] = field(default_factory=dict)
+    other_csvs: tuple[str, ...] = ()  # of that InstallPlan, where an earlier release kept no more of them
 
     @property
     def old_csv(self) -> str | None:
@@ -62,7 +66,11 @@ class OperatorBaseline:
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "OperatorBaseline":
-        stored = checkpoint.baseline
+        return cls._from_document(checkpoint.baseline)
+
+    @classmethod
+    def _from_document(cls, stored: Obj) -> "OperatorBaseline":
+        companions = stored.get("companions", ())
         return cls(
             subscription=stored["subscription"],
             csv=stored["csv"],
@@ -72,8 +80,11 @@ class OperatorBaseline:
             created=tuple(map(Ref.from_document, stored["created"])),
             new_csv=stored["newCsv"],
             install_plan=stored["installPlan"],
-            other_csvs=tuple(stored["others"]),
             was_automatic=stored["wasAutomatic"],
+            leaves_catalog=stored.get("leavesCatalog", False),
+            pin=stored.get("pin"),
+            companions={Ref.from_document(each["object"]): cls._from_document(each) for each in companions},
+            other_csvs=tuple(stored["others"]),
         )
 
     def document(self) -> Obj:
@@ -86,8 +97,13 @@ class OperatorBaseline:
             "created": [ref.document() for ref in self.created],
             "newCsv": self.new_csv,
             "installPlan": self.install_plan,
-            "others": self.other_csvs,
             "wasAutomatic": self.was_automatic,
+            "leavesCatalog": self.leaves_catalog,
+            "pin": self.pin,
+            "companions": [
+                {"object": ref.document()} | each.document() for ref, each in self.companions.items()
+            ],
+            "others": self.other_csvs,
         }
 
 

@@ -1,6 +1,6 @@
 """Proposes one run of an upgrade: a hop, which approves one InstallPlan, or the preparation for one."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -19,15 +19,17 @@ from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import is_converted_by_webhook
-from kubectl_olm.kube.finding import Finding, Severity
-from kubectl_olm.kube.objects import Obj, name_of, namespace_of
+from kubectl_olm.kube.finding import Finding, Severity, error
+from kubectl_olm.kube.objects import Obj, dig, list_at, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.approval import is_held_at_manual
 from kubectl_olm.olm.install_plans import Planned, planned_csvs
-from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
-from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.subjects.operators.actions.crd import MIGRATE, READ_VERSIONS, TRIM_VERSIONS
 from kubectl_olm.subjects.operators.actions.install_plan import APPROVE
+from kubectl_olm.subjects.operators.actions.pins import temporary_pin_steps
 from kubectl_olm.subjects.operators.actions.subscription import (
     RELEASE,
     TRACK,
@@ -40,64 +42,122 @@ from kubectl_olm.subjects.operators.baseline import (
     read_bundle_objects,
     read_planned_objects,
 )
-from kubectl_olm.subjects.operators.checks.assessment import Assessor
+from kubectl_olm.subjects.operators.checks.assessment import (
+    Assessor,
+    companion_finding,
+    unreadable_plan_finding,
+)
 from kubectl_olm.subjects.operators.checks.live_objects import as_olm_writes
 from kubectl_olm.subjects.operators.checks.preconditions import (
     delayed_neighbour_findings,
+    owner_findings,
     state_findings,
     upgradeable_findings,
 )
+from kubectl_olm.subjects.operators.pinning import add_pin, remove_pins
 from kubectl_olm.subjects.operators.rollback import swap_csv_stages
 from kubectl_olm.subjects.operators.subject import OperatorSubject, new_goal, propose, reader_for_proposal
 
 
 @dataclass(frozen=True, kw_only=True)
 class HopRequest:
-    subscription: Ref
-    options: Options
+    subscription: Ref  # that leads the run
+    install_plan: str
     soak: float
-    was_automatic: bool  # when the command began
+    is_end: bool  # OLM has no hop after this one, so the Subscription may be Automatic again
+    asked_for: Collection[str] = ()  # other CSVs that the user has asked for too
+    findings: Collection[Finding] = ()
 
 
-def propose_hop(
-    cluster: ClusterWriter, request: HopRequest, plan_name: str, findings: Iterable[Finding], *, is_end: bool
-) -> Proposal:
-    """Checks a waiting InstallPlan, and proposes to approve it.
-
-    `is_end` says that OLM has no hop after this one, so the Subscription may be Automatic again.
-    """
-    ref = request.subscription
-    reader = reader_for_proposal(cluster, ref.namespace)
-    operator, plan_ref = Operator.read(reader, ref), INSTALL_PLAN.ref(plan_name, ref.namespace)
+def propose_hop(cluster: ClusterWriter, request: HopRequest, options: Options) -> Proposal:
+    """Checks and checkpoints every operator in a waiting InstallPlan, and proposes to approve it."""
+    ref, namespace = request.subscription, request.subscription.namespace
+    reader = reader_for_proposal(cluster, namespace)
+    lead, plan_ref = Operator.read(reader, ref), INSTALL_PLAN.ref(request.install_plan, namespace)
     plan = reader.current(plan_ref)
-    new = planned_csvs(plan).get(str(operator.status.get("currentCSV")))
-    if not (plan and new and operator.pending):
+    if not (plan and lead.pending and lead.pending.name in planned_csvs(plan)):
         raise OlmError(f"{plan_ref} no longer awaits approval", "run the command again", code=Code.PLAN_STALE)
-    old = operator.csv
-    old_objects = ThreadPoolExecutor(1).submit(read_bundle_objects, cluster, [Ref.of(old)] if old else [])
-    assessment, bundle = Assessor(reader, operator.group).assess_install_plan(operator, plan)
-    start = _starting_baseline(cluster, reader, operator, request)
-    start = replace(start, bundle_objects=tuple(old_objects.result()))
-    baseline = _hop_baseline(reader, operator, start, plan, bundle)
+    members = _members(reader, lead, plan)
+    with ThreadPoolExecutor(len(members)) as threads:
+        old_objects = {
+            each.ref: threads.submit(read_bundle_objects, cluster, each.old_csvs) for each in members
+        }
+        assessor = Assessor(reader, lead.group)
+        assessments = [assessor.assess_csv(each.csv.name, each.csv.replaces, each.bundle) for each in members]
+    baselines = {each.ref: _baseline(reader, each, plan, old_objects[each.ref].result()) for each in members}
+    baseline = _with_preparation(reader, lead, baselines.pop(ref))
 
-    operation = Operation.UPGRADE if old else Operation.INSTALL
-    goal = new_goal(ref, operation, operator.version, new.properties.version)
+    operation = Operation.UPGRADE if lead.csv else Operation.INSTALL
+    goal = new_goal(ref, operation, lead.version, lead.pending.properties.version)
     goal.steps = in_sequence(
-        hold_steps(operator.subscription, operator.channel_name),
-        *_migration_stages(assessment.migrations),
-        *_approval_stages(reader, plan, new),
-        [TRACK.step(ref, new.name, "check that its status names the new CSV")],
-        _soak_steps(CSV.ref(new.name, ref.namespace), request.soak),
-        [release_step(ref)] if is_end and baseline.was_automatic else [],
+        hold_steps(lead, lead.channel_name),
+        *_migration_stages([crd for each in assessments for crd in each.migrations]),
+        *_approval_stages(cluster, plan, members),
+        [TRACK.step(each.ref, each.csv.name, "check that its status names the new CSV") for each in members],
+        [_soak_step(CSV.ref(each.csv.name, namespace), request.soak) for each in members if request.soak],
+        # Before the pins go, so that OLM approves the neighbours' InstallPlan by itself again.
+        _release_steps(lead, baseline) if request.is_end else [],
+        temporary_pin_steps(lead.namespace, {}),
     )
     goal.findings = [
-        *findings,
-        *map(_unchecked_as_error, assessment.findings),
-        *state_findings(operator),
-        *(reader.answer(lambda snapshot: list(upgradeable_findings(snapshot, old))) if old else ()),
-        *owner_findings_for(goal.steps, operator.subscription),
+        *request.findings,
+        *(_unchecked_as_error(finding) for each in reversed(assessments) for finding in each.findings),
+        *(finding for each in members for finding in _member_findings(reader, each, request)),
+        *owner_findings_for(goal.steps, lead.subscription),
     ]
-    return propose(reader, goal, baseline, request.options)
+    return propose(reader, goal, replace(baseline, companions=baselines), options)
+
+
+@dataclass(frozen=True)
+class _Member:
+    """One operator of an InstallPlan."""
+
+    ref: Ref  # its Subscription
+    operator: Operator | None  # None for a new dependency, whose Subscription the InstallPlan makes
+    csv: Planned
+    bundle: Bundle | None  # None if it cannot be read
+
+    @property
+    def old_csvs(self) -> list[Ref]:
+        return [Ref.of(self.operator.csv)] if self.operator and self.operator.csv else []
+
+
+def _members(reader: Reader, lead: Operator, plan: Obj) -> list[_Member]:
+    """The lead is last, since the others' CRDs may serve what its manifests use."""
+    namespace, subscribed = namespace_of(plan), lead.namespace.subscribed_csvs(plan)
+    generated = {
+        step.get("resolving"): dig(step, "resource", "name")
+        for step in list_at(plan, "status", "plan")
+        if dig(step, "resource", "kind") == SUBSCRIPTION.name
+    }
+    members = []
+    for name, csv in sorted(planned_csvs(plan).items()):
+        operator = subscribed.get(name)
+        ref = operator.ref if operator else SUBSCRIPTION.ref(str(generated.get(name) or name), namespace)
+        members.append(_Member(ref, operator, csv, planned_bundle(reader, plan, name)))
+    return sorted(members, key=lambda each: (each.ref == lead.ref, each.operator is not None))
+
+
+def _member_findings(reader: Reader, member: _Member, request: HopRequest) -> Iterator[Finding]:
+    operator, csv = member.operator, member.csv
+    if member.ref != request.subscription and csv.name not in request.asked_for:
+        yield companion_finding(csv.name, csv.replaces, member.ref if operator else None)
+    if member.bundle is None:
+        yield _unchecked_as_error(unreadable_plan_finding(csv.name))
+    if operator is None:
+        return
+    if operator.pin:
+        yield error(
+            Code.PINNED,
+            f"{member.ref} is pinned, and this InstallPlan would move it all the same",
+            member.ref,
+        )
+    yield from reader.answer(
+        lambda snapshot: list(state_findings(OlmSnapshot.of(snapshot).operator(operator.subscription)))
+    )
+    yield from owner_findings(operator.subscription, edits_it=False)
+    if old := operator.csv:
+        yield from reader.answer(lambda snapshot: list(upgradeable_findings(snapshot, old)))
 
 
 def _migration_stages(crds: Collection[Ref]) -> Iterator[list[Step]]:
@@ -106,19 +166,21 @@ def _migration_stages(crds: Collection[Ref]) -> Iterator[list[Step]]:
     yield [Step(TRIM_VERSIONS, crd, "status.storedVersions keeps only the present one") for crd in crds]
 
 
-def _approval_stages(reader: Reader, plan: Obj, own: Planned) -> Iterator[list[Step]]:
+def _approval_stages(cluster: ClusterWriter, plan: Obj, members: list[_Member]) -> Iterator[list[Step]]:
     """Approves the InstallPlan, waits for each of its CSVs, and tries their conversion webhooks."""
-    namespace, planned = namespace_of(plan), planned_csvs(plan)
-    bundles = list(filter(None, (planned_bundle(reader, plan, name) for name in planned)))
-    adopted = (ref for bundle in bundles for ref in as_olm_writes(reader.cluster, bundle, namespace))
-    yield [APPROVE.step(Ref.of(plan), f"installs {join(planned)}", adopted)]
-
-    def wait_for(csv: Planned, **args: str) -> Step:
-        ref = CSV.ref(csv.name, namespace)
-        return WAIT.step(ref, "runs", "until it is healthy", **args, replaces=csv.replaces)
-
-    others = (csv for csv in planned.values() if csv.name != own.name)
-    yield [wait_for(own, installPlan=name_of(plan)), *map(wait_for, others)]
+    namespace, bundles = namespace_of(plan), [each.bundle for each in members if each.bundle]
+    adopted = (ref for bundle in bundles for ref in as_olm_writes(cluster, bundle, namespace))
+    yield [APPROVE.step(Ref.of(plan), f"installs {join(planned_csvs(plan))}", adopted)]
+    yield [
+        WAIT.step(
+            CSV.ref(csv.name, namespace),
+            "runs",
+            "until it is healthy",
+            installPlan=name_of(plan),
+            replaces=csv.replaces,
+        )
+        for csv in (each.csv for each in members)
+    ]
     yield [
         Step(READ_VERSIONS, kinds.CRD.ref(name), "its objects must be readable in each")
         for bundle in bundles
@@ -127,10 +189,13 @@ def _approval_stages(reader: Reader, plan: Obj, own: Planned) -> Iterator[list[S
     ]
 
 
-def _soak_steps(csv: Ref, seconds: float) -> list[Step]:
-    return (
-        [SOAK.step(csv, "runs", f"it must stay healthy for {seconds:g}s", lasts=seconds)] if seconds else []
-    )
+def _soak_step(csv: Ref, seconds: float) -> Step:
+    return SOAK.step(csv, "runs", f"it must stay healthy for {seconds:g}s", lasts=seconds)
+
+
+def _release_steps(operator: Operator, baseline: OperatorBaseline) -> list[Step]:
+    is_held = operator.needs_hold or not operator.is_automatic
+    return [release_step(operator.ref)] if baseline.was_automatic and is_held else []
 
 
 def _unchecked_as_error(finding: Finding) -> Finding:
@@ -139,75 +204,93 @@ def _unchecked_as_error(finding: Finding) -> Finding:
     return replace(finding, severity=Severity.ERROR) if is_unchecked else finding
 
 
-def _hop_baseline(
-    reader: Reader, operator: Operator, start: OperatorBaseline, plan: Obj, bundle: Bundle | None
-) -> OperatorBaseline:
-    """Adds all that the InstallPlan will overwrite or create, for the rollback."""
-    new = str(operator.status["currentCSV"])
-    crds = {ref: reader.snapshot().get(ref) for ref in map(kinds.CRD.ref, bundle.crds if bundle else ())}
-    written = read_planned_objects(reader, plan, [new])
-    objects = {Ref.of(obj): obj for obj in (*start.bundle_objects, *filter(None, written.values()))}
-    created = (ref for ref, live in (crds | written).items() if not live and not ref.namespace)
-    return replace(
-        start,
+def _baseline(reader: Reader, member: _Member, plan: Obj, old_objects: list[Obj]) -> OperatorBaseline:
+    """All that the InstallPlan will overwrite or create for one operator."""
+    refs = map(kinds.CRD.ref, member.bundle.crds if member.bundle else ())
+    crds = {ref: reader.current(ref) for ref in refs}
+    written = read_planned_objects(reader, plan, [member.csv.name])
+    objects = {Ref.of(obj): obj for obj in (*old_objects, *filter(None, written.values()))}
+    return OperatorBaseline(
+        subscription=member.operator.subscription if member.operator else None,
+        csv=member.operator.csv if member.operator else None,
         crds=tuple(filter(None, crds.values())),
         bundle_objects=tuple(objects.values()),
-        created=(*start.created, *created),
-        new_csv=new,
+        created=tuple(ref for ref, live in (crds | written).items() if not live and not ref.namespace),
+        new_csv=member.csv.name,
         install_plan=name_of(plan),
-        other_csvs=tuple(name for name in planned_csvs(plan) if name != new),
     )
 
 
-def _starting_baseline(
-    cluster: ClusterWriter, reader: Reader, operator: Operator, request: HopRequest
-) -> OperatorBaseline:
-    """The operator now, or before the preparation that has just run, so that one rollback undoes both."""
-    subject = OperatorSubject(operator.ref)
-    now = OperatorBaseline(
-        subscription=operator.subscription, csv=operator.csv, was_automatic=request.was_automatic
-    )
+def _with_preparation(reader: Reader, operator: Operator, now: OperatorBaseline) -> OperatorBaseline:
+    """Goes back to before the preparation that has just run, so that one rollback undoes both."""
+    is_held = operator.needs_hold or is_held_at_manual(operator.subscription)
+    subject, now = OperatorSubject(operator.ref), replace(now, was_automatic=is_held)
     last = latest_in_effect(subject.own_runs(runs_in(reader.snapshot()))[-1:])
     if last is None or last.operation != Operation.PREPARE or last.from_version != operator.version:
         return now
     try:
-        checkpoint = load_checkpoint(cluster, last, subject)
+        checkpoint = load_checkpoint(reader.cluster, last, subject)
     except UnreadableRunError:  # a rollback then leads to the prepared Subscription
         return now
     if any(step.action is RELEASE for step in checkpoint.plan.steps):  # that preparation was a whole command
         return now
     earlier = OperatorBaseline.of(checkpoint)
-    was_automatic = earlier.was_automatic or request.was_automatic
     return replace(
-        now, subscription=earlier.subscription, created=earlier.created, was_automatic=was_automatic
+        now,
+        subscription=earlier.subscription,
+        created=(*earlier.created, *now.created),
+        was_automatic=earlier.was_automatic or is_held,
+        leaves_catalog=earlier.leaves_catalog or now.leaves_catalog,
     )
 
 
-def propose_preparation(
-    cluster: ClusterWriter, request: HopRequest, channel: str, *, is_end: bool
-) -> Proposal:
-    """Proposes to make the Subscription Manual, set its channel, and have OLM make a new InstallPlan.
+@dataclass(frozen=True, kw_only=True)
+class Preparation:
+    subscription: Ref
+    channel: str
+    catalog: Ref | None  # a new one
+    pins: Mapping[Ref, str]  # the version for each Subscription
+    expected: Collection[str]  # the CSVs that OLM should then plan, if they are known
+    is_end: bool  # OLM has no hop from there, so the Subscription may be Automatic again
 
-    `is_end` says that OLM has no hop in that channel, so the Subscription may be Automatic again.
-    """
-    ref = request.subscription
+
+def propose_preparation(cluster: ClusterWriter, preparation: Preparation, options: Options) -> Proposal:
+    """Proposes to hold the Subscription, set its source and the pins, and have OLM make a new InstallPlan."""
+    ref = preparation.subscription
     reader = reader_for_proposal(cluster, ref.namespace)
     operator = Operator.read(reader, ref)
-    baseline = _starting_baseline(cluster, reader, operator, request)
-    stages = [hold_steps(operator.subscription, channel)]
+    now = OperatorBaseline(
+        subscription=operator.subscription, csv=operator.csv, leaves_catalog=bool(preparation.catalog)
+    )
+    baseline = _with_preparation(reader, operator, now)
+    stages = [hold_steps(operator, preparation.channel, preparation.catalog)]
     if operator.has_failed_plan and operator.incoming_csv:  # OLM creates the CSV first, and leaves it behind
         objects = read_bundle_objects(cluster, list(map(Ref.of, operator.csvs[1:])))
         baseline = replace(baseline, bundle_objects=tuple(objects), new_csv=name_of(operator.incoming_csv))
         stages += reader.answer(lambda snapshot: list(swap_csv_stages(snapshot, baseline, ref)))
         stages.append([WAIT.step(Ref.of(operator.csv or {}), "runs", "until it is healthy")])
-    running = name_of(operator.csv) if operator.csv else None
     reason = "delete any waiting InstallPlan, so that OLM makes a new one"
-    stages.append([TRACK.step(ref, running, reason, resolve_again=True)])
-    if is_end and request.was_automatic:
-        stages.append([release_step(ref)])
     goal = new_goal(ref, Operation.PREPARE, operator.version, None)
-    goal.steps = in_sequence(*stages)
+    goal.steps = in_sequence(
+        *stages,
+        temporary_pin_steps(operator.namespace, preparation.pins),
+        [TRACK.step(ref, baseline.old_csv, reason, resolve_again=True, expected=preparation.expected)],
+        _release_steps(operator, baseline) if preparation.is_end else [],
+    )
     goal.findings = list(owner_findings_for(goal.steps, operator.subscription))
-    if operator.is_automatic and not is_end:
+    if operator.needs_hold and not preparation.is_end:
         goal.findings += delayed_neighbour_findings(operator.snapshot, ref)
-    return propose(reader, goal, baseline, request.options)
+    return propose(reader, goal, baseline, options)
+
+
+def propose_pin(cluster: ClusterWriter, ref: Ref, operation: Operation, options: Options) -> Proposal:
+    """`operation` is PIN or UNPIN."""
+    reader = reader_for_proposal(cluster, ref.namespace)
+    operator = Operator.read(reader, ref)
+    goal = new_goal(ref, operation, operator.version, None)
+    if operation is Operation.PIN:
+        add_pin(goal, operator, operator.version)
+    else:
+        remove_pins(goal, operator)
+    pin = operator.pin.version if operator.pin else None
+    return propose(reader, goal, OperatorBaseline(subscription=operator.subscription, pin=pin), options)

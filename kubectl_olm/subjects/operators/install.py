@@ -12,9 +12,11 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count, join, one_line
 from kubectl_olm.catalogs.bundle_checks import mode_findings
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
+from kubectl_olm.catalogs.resolution import Subscribed
 from kubectl_olm.engine.history.lock import MANAGED_BY_LABELS
 from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.proposal import Proposal
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
 from kubectl_olm.kube.finding import Finding, error
@@ -24,19 +26,20 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.approval import as_manual
 from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.groups import install_modes, modes_needed_by, targets_of
-from kubectl_olm.olm.kinds import OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot
 from kubectl_olm.olm.packages import CatalogPackage, matching, read_packages, the_only
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
+from kubectl_olm.subjects.operators.actions.pins import temporary_pin_steps
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline
 from kubectl_olm.subjects.operators.checks.assessment import labelled
 from kubectl_olm.subjects.operators.checks.preconditions import (
     blocking_neighbour_findings,
     delayed_neighbour_findings,
 )
-from kubectl_olm.subjects.operators.hop import HopRequest
 from kubectl_olm.subjects.operators.path import Destination
+from kubectl_olm.subjects.operators.schedule import pins_for_install
 from kubectl_olm.subjects.operators.subject import new_goal, propose, reader_for_proposal
 
 _WATCHES = {"own": "OwnNamespace", "all": "AllNamespaces"}
@@ -101,16 +104,19 @@ def choose_bundle(
 def propose_subscription(
     cluster: ClusterWriter,
     catalogs: CatalogReader,
+    ref: Ref,
     choice: ChosenBundle,
-    request: HopRequest,
     watch: str | None,
+    options: Options,
+    *,
+    is_automatic: bool,
 ) -> Proposal:
-    ref = request.subscription
     reader, namespace = reader_for_proposal(cluster, ref.namespace), kinds.NAMESPACE.ref(ref.namespace)
     reader.get(namespace)
     read_extensions(reader)
     for kind in (SUBSCRIPTION, OPERATOR_GROUP):
         reader.items(kind)
+    reader.items(CSV, ref.namespace)
     snapshot = reader.snapshot().strict()
     goal = new_goal(ref, Operation.PREPARE, None, None)
     for each in snapshot.all(SUBSCRIPTION, ref.namespace):
@@ -131,7 +137,7 @@ def propose_subscription(
     subscription["spec"] |= {
         "channel": choice.channel,
         "startingCSV": choice.csv,
-        "installPlanApproval": "Automatic" if request.was_automatic else "Manual",
+        "installPlanApproval": "Automatic" if is_automatic else "Manual",
     }
     goal.contents[ref] = as_manual(subscription)
     goal.why_missing[ref] = (
@@ -145,11 +151,21 @@ def propose_subscription(
     scope = CatalogScope(cluster)
     if why := scope.why_unusable(choice.package.catalog, ref.namespace, group):
         goal.findings.append(error(Code.WRONG_CATALOG, one_line(why), ref))
-    goal.findings += blocking_neighbour_findings(
-        OlmSnapshot.of(snapshot).operators(ref.namespace), group, catalogs, scope
-    )
-    baseline = OperatorBaseline(subscription=None, created=created, was_automatic=request.was_automatic)
-    return propose(reader, goal, baseline, request.options)
+    neighbours = OlmSnapshot.of(snapshot).in_namespace(ref.namespace)
+    goal.findings += blocking_neighbour_findings(neighbours.operators, group, catalogs, scope)
+    if Code.OTHER_OPERATORS not in options.allow:
+        new = Subscribed(
+            ref=ref,
+            package=choice.package.name,
+            catalog=choice.package.catalog,
+            channel=choice.channel,
+            csv=None,
+            starting_csv=choice.csv,
+        )
+        pins = pins_for_install(neighbours, new, catalogs, scope)
+        goal.steps += temporary_pin_steps(neighbours, pins)
+    baseline = OperatorBaseline(subscription=None, created=created, was_automatic=is_automatic)
+    return propose(reader, goal, baseline, options)
 
 
 def _new_group(ref: Ref, choice: ChosenBundle, watch: str | None) -> Obj:

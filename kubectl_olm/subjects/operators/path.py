@@ -1,6 +1,6 @@
 """Predicts the hops that OLM will take, from an operator's installed version to the one that is asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,38 +9,77 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
 from kubectl_olm.catalogs.graph import Entry, Graph
-from kubectl_olm.catalogs.resolver import DependencyIndex, hops_from, in_order_of_preference
+from kubectl_olm.catalogs.resolver import DependencyIndex, hops_from, in_order_of_preference, successors
 from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError
-from kubectl_olm.kube.finding import Finding, error, errors, warning
+from kubectl_olm.kube.finding import Finding, error, errors, info, warning
 from kubectl_olm.kube.objects import name_of
+from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.approval import is_held_at_manual
 from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.csvs import version_of
+from kubectl_olm.olm.install_plans import Planned
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.packages import read_packages
-from kubectl_olm.olm.ranges import is_newer
+from kubectl_olm.olm.ranges import is_newer, parsed
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.subject import run_to_roll_back
+
+_KEPT_PARTS = {"minor": 1, "patch": 2}  # of the version that runs
 
 
 @dataclass(frozen=True, kw_only=True)
 class Destination:
     version: str | None = None  # None is as far as OLM goes
+    limit: str | None = None  # "minor" or "patch": the highest version that changes no more than that
     channel: str | None = None  # None is the Subscription's
+    catalog: str | None = None  # [NAMESPACE/]NAME; None is the Subscription's
+
+    @classmethod
+    def of(cls, to: str | None) -> "Destination":
+        """Of a version, head, minor or patch."""
+        if to in _KEPT_PARTS:
+            return cls(limit=to)
+        return cls(version=to.removeprefix("v") if to and to != "head" else None)
+
+    def is_within_limit(self, start: str | None, version: str) -> bool:
+        old, new, kept = parsed(start or ""), parsed(version), _KEPT_PARTS[str(self.limit)]
+        return bool(old and new and new > old and new.to_tuple()[:kept] == old.to_tuple()[:kept])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hop:
     name: str  # of the CSV
     version: str
+    catalog: Ref
     channel: str  # as the Subscription must name it
-    entry: Entry | None = None  # None if it is known only from the InstallPlan
+    replaces: str = ""  # the CSV that runs before it
+    entry: Entry | None = None  # None if the catalog cannot be read, or no longer has it
+    is_passed_over: bool = False  # by OLM, unless a pin makes it stop there
 
     @classmethod
-    def to(cls, entry: Entry, channel: str) -> "Hop":
-        return cls(name=entry.name, version=entry.version, channel=channel, entry=entry)
+    def to(cls, entry: Entry, catalog: Ref, channel: str, replaces: str = "") -> "Hop":
+        return cls(
+            name=entry.name,
+            version=entry.version,
+            catalog=catalog,
+            channel=channel,
+            replaces=replaces,
+            entry=entry,
+        )
+
+    @classmethod
+    def planned(cls, csv: Planned, operator: Operator) -> "Hop":
+        """Of a CSV in that operator's InstallPlan."""
+        version, channel = csv.properties.version, operator.channel_name
+        return cls(
+            name=csv.name,
+            version=version,
+            catalog=operator.catalog_ref,
+            channel=channel,
+            replaces=csv.replaces,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +107,12 @@ def find_path(
     cluster: ClusterReader,
     to: Destination,
     scope: CatalogScope | None = None,
+    held_back: Mapping[str, str] | None = None,
 ) -> UpgradePath:
-    """Finds the path, or says in its findings why there is none. Share a `scope` among many operators."""
+    """Finds the path, or says in its findings why there is none. Share a `scope` among many operators.
+
+    `held_back` has versions that other operators rule out, each with the reason.
+    """
     channel = operator.channel_name if to.channel is None else to.channel
     scope, doctor = scope or CatalogScope(cluster), command("doctor", operator.ref)
 
@@ -81,17 +124,19 @@ def find_path(
     try:
         graph = catalogs.graphs(operator.catalog_ref, [operator.package_name])[operator.package_name]
     except CatalogUnreadableError as problem:
-        return _path_without_graph(operator, cluster, to.version, channel, problem)
+        return _path_without_graph(operator, cluster, to, channel, problem)
     if graph is None:
         message = f"catalog {operator.catalog_ref.path} has no package {operator.package_name}"
         return no_path(Code.WRONG_PACKAGE, message, doctor)
-    search = _GraphSearch(operator, graph, DependencyIndex(operator, catalogs, scope), to.version)
+    dependencies = DependencyIndex(operator, catalogs, scope)
+    dependencies.obstacles |= held_back or {}
+    search = _GraphSearch(operator, graph, dependencies, to.version)
     if channel and channel not in graph.channels:
         offered = join(graph.channels) or "none"
         message = f"package {operator.package_name} has no channel {channel}; it has {offered}"
         return no_path(Code.WRONG_CHANNEL, message, search.suggest_channel())
     try:
-        path = search.path_into(channel)
+        path = search.highest_within(to, channel) if to.limit else search.path_into(channel)
     except OlmError as problem:
         if problem.code is not Code.RESOLUTION_FAILED:  # which means a malformed channel
             raise
@@ -115,10 +160,12 @@ class _GraphSearch:
         operator, graph, target = self.operator, self.graph, self.target
         preferred = in_order_of_preference(graph.entries_of(channel or graph.default_channel))
         path = UpgradePath(channel=channel, head=preferred[0].version if preferred else None, graph=graph)
-        candidates = list(self._candidates(channel))
+        candidates = [first + self._hops_from(channel, *start) for first, start in self._starts(channel)]
+        if target and self._up_to_target(candidates) is None:
+            candidates += self._every_path(channel)
         if operator.pending and target and channel == operator.channel_name:
             # An InstallPlan that was made before the catalog changed can still be approved.
-            candidates.append([_pending_hop(operator)])
+            candidates.append([Hop.planned(operator.pending, operator)])
         if (hops := self._up_to_target(candidates)) is None:
             return replace(path, findings=(self._unreachable(path, candidates),))
         end = hops[-1].version if hops else operator.version
@@ -126,6 +173,22 @@ class _GraphSearch:
         beyond = self._hops_from(channel, last, end) if last and end else []
         path = replace(path, hops=tuple(hops), has_more=bool(beyond))
         return replace(path, findings=(*self._deprecations(path), *self._warnings(path, end, beyond)))
+
+    def highest_within(self, to: Destination, channel: str) -> UpgradePath:
+        start = self.operator.version
+        reachable = [hops[-1].version for hops in self._every_path(channel) if hops]
+        versions = [each for each in reachable if to.is_within_limit(start, each)]
+        target = max(versions, key=lambda each: parsed(each) or 0, default=start)
+        path = replace(self, target=target).path_into(channel)
+        obstacles = self.dependencies.obstacles.items()
+        if higher := [f"{each} {why}" for each, why in obstacles if to.is_within_limit(target, each)]:
+            stop = warning(
+                Code.NO_UPGRADE_PATH,
+                one_line(f"it stops at {target}: {'; '.join(higher)}", 2000),
+                self.operator.ref,
+            )
+            return replace(path, findings=(*path.findings, stop))
+        return path
 
     def suggest_channel(self) -> str | None:
         """The `operator plan` command for the first channel that leads to the target."""
@@ -136,44 +199,68 @@ class _GraphSearch:
                     return command("operator plan", self.operator.ref, *flags, f"--channel={channel}")
         return None
 
-    def _candidates(self, channel: str) -> Iterator[list[Hop]]:
-        """Each path that ends in `channel`. The switch to another channel can come after any hop."""
+    def _starts(self, channel: str) -> Iterator[tuple[list[Hop], tuple[str, str]]]:
+        """Where the path can enter `channel`: the hops before that, and the CSV and version there."""
         operator, present = self.operator, self.operator.channel_name
         if operator.csv:
             first, start = [], (name_of(operator.csv), version_of(operator.csv))
         elif install := self._first_install():
             first, start = [install], (install.name, install.version)
         else:
-            yield []
+            first, start = [], ("", "")
+        if channel == present or not start[0]:
+            yield first, start
             return
         ahead = self._hops_from(present, *start)
-        if channel == present:
-            yield first + ahead
-            return
         for done, (name, version) in enumerate([start, *((hop.name, hop.version) for hop in ahead)]):
-            rest = self._hops_from(channel, name, version)
-            if rest or any(each.name == name for each in self.graph.entries_of(channel)):
-                yield first + ahead[:done] + rest
+            is_member = any(each.name == name for each in self.graph.entries_of(channel))
+            if is_member or self._hops_from(channel, name, version):
+                yield first + ahead[:done], (name, version)
+
+    def _every_path(self, channel: str) -> Iterator[list[Hop]]:
+        """One to each version that an edge leads to. Each follows OLM's own choice as far as it can."""
+        for first, start in self._starts(channel):
+            seen, stack = {start[0]}, self._onward(first, channel, *start)
+            while stack:
+                if (hop := (hops := stack.pop())[-1]).name not in seen:
+                    seen.add(hop.name)
+                    yield hops
+                    stack += self._onward(hops, channel, hop.name, hop.version)
+
+    def _onward(self, hops: list[Hop], channel: str, name: str, version: str) -> list[list[Hop]]:
+        """`hops` with each that can come next. OLM's own choice is last."""
+        entries = filter(
+            self.dependencies.is_installable, successors(self.graph, channel, name, version) if name else ()
+        )
+        onward = (Hop.to(each, self.operator.catalog_ref, channel, name) for each in entries)
+        return [[*hops, replace(hop, is_passed_over=bool(rank))] for rank, hop in enumerate(onward)][::-1]
 
     def _first_install(self) -> Hop | None:
         """What OLM installs for a Subscription that has no CSV yet."""
         operator = self.operator
-        if operator.pending:
-            return _pending_hop(operator)
+        entries = self.graph.entries_of(operator.channel_name or self.graph.default_channel)
+        if pending := operator.pending:
+            entry = next((each for each in entries if each.name == pending.name), None)
+            return replace(Hop.planned(pending, operator), entry=entry)
         if not operator.has_old_catalog_plan:
             return None
-        entries = self.graph.entries_of(operator.channel_name or self.graph.default_channel)
         starting = operator.spec.get("startingCSV")
         choices = (
             [each for each in entries if each.name == starting]
             if starting
             else in_order_of_preference(entries)
         )
-        return Hop.to(choices[0], operator.channel_name) if choices else None
+        return Hop.to(choices[0], operator.catalog_ref, operator.channel_name) if choices else None
 
     def _hops_from(self, channel: str, name: str, version: str) -> list[Hop]:
-        entries = hops_from(self.graph, channel, name, version, self.dependencies.is_installable)
-        return [Hop.to(each, channel) for each in entries]
+        entries = (
+            hops_from(self.graph, channel, name, version, self.dependencies.is_installable) if name else []
+        )
+        olds = (name, *(each.name for each in entries))
+        return [
+            Hop.to(each, self.operator.catalog_ref, channel, old)
+            for each, old in zip(entries, olds, strict=False)
+        ]
 
     def _up_to_target(self, candidates: list[list[Hop]]) -> list[Hop] | None:
         """The first candidate that stops at the target, cut off there."""
@@ -186,7 +273,13 @@ class _GraphSearch:
 
     def _unreachable(self, path: UpgradePath, candidates: list[list[Hop]]) -> Finding:
         start, target, channel = self.operator.version, str(self.target or path.head), path.channel
-        reachable = list(dict.fromkeys(hop.version for hops in candidates for hop in hops))
+        found = {hop.version for hops in candidates for hop in hops}
+        reachable = sorted(found, key=lambda each: parsed(each) or parsed("0.0.0") or 0)
+        skipped = {
+            name
+            for each in self.graph.entries_of(channel or self.graph.default_channel)
+            for name in each.skips
+        }
         its_channels = [each.channel for each in self.graph.entries if each.version == target]
         if start and is_newer(start, target):
             why = "OLM never goes back"
@@ -198,12 +291,14 @@ class _GraphSearch:
             why = f"it is in channel {join(its_channels)}"
         elif target in self.dependencies.obstacles:
             why = f"it {self.dependencies.obstacles[target]}"
+        elif any(each.version == target and each.name in skipped for each in self.graph.entries):
+            why = "a later entry skips it, and OLM upgrades to no version that is skipped"
         elif any(is_newer(each, target) for each in reachable):
-            why = "OLM jumps over it"
+            why = "no edge leads to it"
         else:
             why = self._why_it_ends_at([start, *reachable][-1])
         message = f"{target} cannot be reached from {start}: {why}. "
-        message += f"OLM can stop at {join(reachable)}" if reachable else "There is no other version to go to"
+        message += f"It can go to {join(reachable)}" if reachable else "There is no other version to go to"
         return error(Code.NO_UPGRADE_PATH, one_line(message, 2000), self.operator.ref)
 
     def _warnings(self, path: UpgradePath, end: str | None, beyond: list[Hop]) -> Iterator[Finding]:
@@ -215,6 +310,12 @@ class _GraphSearch:
             message = f"OLM goes no further than {end}, though the channel's head is {head}"
             yield warning(Code.NO_UPGRADE_PATH, one_line(f"{message}: {self._why_it_ends_at(end)}"), ref)
         for hop in path.hops:
+            if hop.is_passed_over:
+                yield info(
+                    Code.PINNED,
+                    f"OLM would jump over {hop.name}, so a temporary pin makes it choose that",
+                    ref,
+                )
             if why := self.dependencies.unknown.get(hop.version):
                 message = f"whether OLM can meet the olm.constraint of {hop.version} is unknown, since {why}"
                 yield warning(Code.PATH_UNKNOWN, one_line(message), ref)
@@ -235,12 +336,6 @@ class _GraphSearch:
                 yield warning(Code.DEPRECATED, one_line(f"{what} is deprecated: {note}"), operator.ref)
 
 
-def _pending_hop(operator: Operator) -> Hop:
-    pending = operator.pending
-    assert pending
-    return Hop(name=pending.name, version=pending.properties.version, channel=operator.channel_name)
-
-
 def _suggest_rollback(operator: Operator, cluster: ClusterReader, target: str) -> str | None:
     """The `operator rollback` command, if the target is older and the last hop has a checkpoint."""
     if not is_newer(operator.version or "", target):
@@ -253,12 +348,15 @@ def _suggest_rollback(operator: Operator, cluster: ClusterReader, target: str) -
 
 
 def _path_without_graph(
-    operator: Operator, cluster: ClusterReader, version: str | None, channel: str, problem: OlmError
+    operator: Operator, cluster: ClusterReader, to: Destination, channel: str, problem: OlmError
 ) -> UpgradePath:
     """With an unreadable catalog, only the waiting InstallPlan and the channel's head are known."""
     ref, start, head = operator.ref, operator.version, _head_in_package_manifest(operator, cluster, channel)
-    takes_pending = operator.pending and channel == operator.channel_name and version != (start or "")
-    hops = (_pending_hop(operator),) if takes_pending else ()
+    pending, version = operator.pending if channel == operator.channel_name else None, to.version
+    if to.limit:
+        is_within = pending and to.is_within_limit(start, pending.properties.version)
+        version = pending.properties.version if pending and is_within else start
+    hops = (Hop.planned(pending, operator),) if pending and version != (start or "") else ()
     target, end = version or head, hops[-1].version if hops else start
     findings = []
     if deprecated := operator.failed_condition("Deprecated"):
@@ -268,7 +366,7 @@ def _path_without_graph(
         findings.append(
             error(Code.NO_UPGRADE_PATH, f"{version} cannot be reached from {start}: OLM {why}", ref)
         )
-    elif end != target:
+    elif end != target or (to.limit and end != head):
         fix = f"ask for pods/portforward there, or give --read-catalog {operator.catalog_ref.name}=PATH"
         findings.append(warning(Code.PATH_UNKNOWN, f"the hops after {end} are unknown: {problem}", ref, fix))
     return UpgradePath(

@@ -1,9 +1,9 @@
-"""Plans the rollback of a hop, an install or an uninstall, from the baseline in its checkpoint.
+"""Plans the rollback of a run on operators, from the baseline in its checkpoint.
 
-It restores the old CSV and its objects. Subscribing again would need the old bundle in the catalog.
+It restores each old CSV and its objects. Subscribing again would need the old bundle in the catalog.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from kubectl_olm.base.codes import Code
@@ -38,9 +38,12 @@ from kubectl_olm.olm.approval import (
 )
 from kubectl_olm.olm.csvs import own_deployments, owned_crds, phase_of, version_of
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
-from kubectl_olm.olm.operators import OlmSnapshot
+from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.properties import PackageRange, properties_of
+from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.actions.csv import FORGET, REMOVE_CSV, RESTORE
 from kubectl_olm.subjects.operators.actions.install_plan import WITHDRAW
+from kubectl_olm.subjects.operators.actions.pins import PIN, temporary_pin_steps
 from kubectl_olm.subjects.operators.actions.subscription import (
     RELEASE,
     TRACK,
@@ -51,80 +54,176 @@ from kubectl_olm.subjects.operators.actions.subscription import (
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline, other_installs
 from kubectl_olm.subjects.operators.checks.live_objects import LiveObjects
 from kubectl_olm.subjects.operators.checks.preconditions import dependent_findings
+from kubectl_olm.subjects.operators.pinning import add_pin, remove_pins
 
 _NO_CSV = CSV.ref("none").bare_object()
 
 
+Members = Mapping[Ref, OperatorBaseline]  # by Subscription; the one that led the run is first
+
+
 def plan_rollback(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref, options: Options) -> Plan:
     baseline, done = OperatorBaseline.of(checkpoint), checkpoint.plan
-    reader = _read_live_state(cluster, baseline, ref.namespace)
-    edits = list(_lost_edit_findings(reader, baseline, ref.namespace))
+    if done.operation in (Operation.PIN, Operation.UNPIN):
+        return _plan_former_pin(cluster, done, ref, baseline.pin, options)
+    everyone = {ref: baseline, **baseline.companions}
+    reader = _read_live_state(cluster, everyone.values(), ref.namespace)
+    members = reader.answer(lambda snapshot: _without_needed_dependencies(snapshot, everyone))
+    edits = [
+        each for member in members.values() for each in _lost_edit_findings(reader, member, ref.namespace)
+    ]
 
-    def planned(snapshot: Snapshot) -> Plan:
-        goal, live = Goal.undoing(done), snapshot.get(ref)
-        _restore_crds(goal, snapshot, baseline, options)
-        goal.steps = in_sequence(*_stages(snapshot, baseline, done.operation, ref))
-        goal.findings += (*_findings(snapshot, baseline, done, ref), *edits)
-        if live and Code.MANAGED_ELSEWHERE not in done.options.allow:
-            goal.findings += owner_findings_for(goal.steps, live)
-        was_automatic = baseline.was_automatic or chose_automatic(live or baseline.subscription)
-        if was_automatic and baseline.subscription and all(step.action is not RELEASE for step in goal.steps):
-            goal.findings.append(left_manual(ref, "so that OLM does not take the hop again"))
-        return plan_toward(goal, snapshot, options)
+    def planned(read: Snapshot) -> Plan:
+        goal, snapshot = Goal.undoing(done), OlmSnapshot.of(read)
+        skipped = skipped_refs(
+            OLM, options.skip, (Ref.of(crd) for each in members.values() for crd in each.crds)
+        )
+        for member in members.values():
+            _restore_crds(goal, snapshot, member, skipped)
+        goal.steps = in_sequence(*_each_once(_stages(snapshot, members, done.operation)))
+        goal.findings += (
+            *_findings(snapshot, members, done),
+            *edits,
+            *_lead_findings(snapshot, goal, ref, baseline, done),
+        )
+        if staying := [
+            *baseline.other_csvs,
+            *(each.new_csv for key, each in everyone.items() if key not in members),
+        ]:
+            goal.findings.append(
+                warning(Code.NOT_PRUNED, f"these came with the same approval, and stay: {join(staying)}")
+            )
+        return plan_toward(goal, read, options)
 
     plan = reader.answer(planned)
     return replace(plan, findings=tuple(map(_with_skip_advice, plan.findings)))
 
 
-def _read_live_state(cluster: ClusterWriter, baseline: OperatorBaseline, namespace: str) -> Reader:
-    reader = Reader(cluster, namespace, lenient=True)
-    for crd in baseline.crds:
+def _plan_former_pin(
+    cluster: ClusterReader, done: Plan, ref: Ref, version: str | None, options: Options
+) -> Plan:
+    reader, goal = Reader(cluster, ref.namespace, lenient=True), Goal.undoing(done)
+    operator = Operator.read(reader, ref)
+    if version:
+        add_pin(goal, operator, version)
+    else:
+        remove_pins(goal, operator)
+    return reader.answer(lambda snapshot: plan_toward(goal, snapshot, options))
+
+
+def _read_live_state(cluster: ClusterWriter, members: Collection[OperatorBaseline], namespace: str) -> Reader:
+    reader, crds = Reader(cluster, namespace, lenient=True), [crd for each in members for crd in each.crds]
+    for crd in crds:
         cluster.learn(crd)
     reader.items(CSV, cached=True)
     reader.items(SUBSCRIPTION, namespace)
-    reader.get(*map(Ref.of, (*baseline.crds, *baseline.bundle_objects, *baseline.deleted)), *baseline.created)
-    reader.get(*(CSV.ref(name, namespace) for name in (baseline.new_csv, baseline.old_csv) if name))
+    for each in members:
+        reader.get(*map(Ref.of, (*each.crds, *each.bundle_objects, *each.deleted)), *each.created)
+        reader.get(*(CSV.ref(name, namespace) for name in (each.new_csv, each.old_csv) if name))
     snapshot = reader.snapshot()
-    pairs = ((snapshot.get(Ref.of(prior)), prior) for prior in baseline.crds)
+    pairs = ((snapshot.get(Ref.of(prior)), prior) for prior in crds)
     read_custom_resources(reader, (live for live, prior in pairs if live and narrowings(live, prior)))
     return reader
 
 
-def _stages(
-    snapshot: Snapshot, baseline: OperatorBaseline, undone: Operation, ref: Ref
-) -> Iterator[list[Step]]:
-    live, prior = snapshot.get(ref), baseline.subscription
+def _without_needed_dependencies(snapshot: Snapshot, members: Members) -> Members:
+    """A dependency that the run installed stays if another operator has come to need it."""
+    after = _csvs_after(snapshot, members)
+    for ref, member in list(members.items())[1:]:
+        new = _new_csv(snapshot, member, ref.namespace)
+        if new and not member.subscription and any(dependent_findings(after, new, None)):
+            return _without_needed_dependencies(
+                snapshot, {key: members[key] for key in members if key != ref}
+            )
+    return members
+
+
+def _new_csv(snapshot: Snapshot, member: OperatorBaseline, namespace: str) -> Obj | None:
+    return snapshot.get(CSV.ref(member.new_csv, namespace)) if member.new_csv else None
+
+
+def _csvs_after(snapshot: Snapshot, members: Members) -> list[Obj]:
+    """Those of every namespace, once the rollback is done."""
+    restored = {Ref.of(each.csv): each.csv for each in members.values() if each.csv}
+    going = {CSV.ref(each.new_csv, ref.namespace) for ref, each in members.items() if each.new_csv}
+    staying = (
+        each for each in snapshot.all(CSV) if Ref.of(each) not in going and Ref.of(each) not in restored
+    )
+    return [*staying, *restored.values()]
+
+
+def _stages(snapshot: OlmSnapshot, members: Members, undone: Operation) -> Iterator[Iterable[Step]]:
+    (lead, baseline), live = next(iter(members.items())), {ref: snapshot.get(ref) for ref in members}
+    namespace, prior = snapshot.in_namespace(lead.namespace), baseline.subscription
+    created = [found for ref, found in live.items() if found and not members[ref].subscription]
     # Stop OLM.
-    if live and prior:
-        yield hold_steps(live, str(dig(prior, "spec", "channel") or ""))
-    plan = INSTALL_PLAN.ref(baseline.install_plan, ref.namespace) if baseline.install_plan else None
+    if live[lead] and prior:
+        yield hold_steps(
+            namespace.operator(lead),
+            str(dig(prior, "spec", "channel") or ""),
+            _former_catalog(snapshot, baseline),
+        )
+    plan = INSTALL_PLAN.ref(baseline.install_plan, lead.namespace) if baseline.install_plan else None
     if plan and _is_under_way(snapshot.get(plan)):
         yield [Step(WITHDRAW, plan, "OLM is still carrying it out")]
-    if live and not prior:
-        yield [Step(PRUNE, ref, "the run created it")]
+    yield [Step(PRUNE, Ref.of(each), "the run created it") for each in created]
 
-    # Bring the old version back, under its Subscription.
-    yield from swap_csv_stages(snapshot, baseline, ref)
-    if prior and not live:
+    # Bring the old versions back, under their Subscriptions. A dependent goes before its dependency,
+    # which OLM would else install again.
+    for ref, member in (next(iter(members.items())), *list(members.items())[:0:-1]):
+        yield from swap_csv_stages(snapshot, member, ref)
+    if prior and not live[lead]:
         yield [RESTORE.step(as_manual(_without_generated_by(prior)), "it was there before the run")]
-    if prior:
-        reason = "OLM must know which version runs, and resolve again"
-        yield [TRACK.step(ref, baseline.old_csv, reason, resolve_again=True)]
-    if baseline.csv and undone is not Operation.PREPARE:
-        yield [WAIT.step(Ref.of(baseline.csv), "runs", "until it is healthy")]
+    if baseline.pin:
+        yield [PIN.step(lead, baseline.pin, is_lasting=True)]
+    yield temporary_pin_steps(namespace, {})
+    reason = "OLM must know which version runs, and resolve again"
+    for ref, member in members.items():
+        yield [TRACK.step(ref, member.old_csv, reason, resolve_again=True)] if member.subscription else []
+    if undone is not Operation.PREPARE:
+        yield [
+            WAIT.step(Ref.of(each.csv), "runs", "until it is healthy")
+            for each in members.values()
+            if each.csv
+        ]
 
     # Restore what the run deleted, and delete what it created.
     operands = (obj for obj in baseline.deleted if not OPERATOR_GROUP.matches(Ref.of(obj)))
     yield [RESTORE.step(obj, "the run deleted it") for obj in operands if not snapshot.get(Ref.of(obj))]
+    has_neighbours = any(each.ref not in members for each in namespace.operators)
     yield [
         Step(PRUNE, each, "the run created it", if_unused=is_crd_or_namespace(each))
-        for each in _created_and_unused(snapshot, baseline, ref)
+        for member in members.values()
+        for each in _created_and_unused(snapshot, member, lead.namespace, has_neighbours=has_neighbours)
     ]
-    if live and not prior:
-        yield [FORGET.step(live)]
+    yield [FORGET.step(each) for each in created]
     # A Subscription that had a hop pending would take it at once.
-    if is_automatic(prior) and dig(prior, "status", "state") == "AtLatestKnown" and not baseline.install_plan:
-        yield [release_step(ref)]
+    was_at_rest = dig(prior, "status", "state") == "AtLatestKnown" and not baseline.install_plan
+    if is_automatic(prior) and (was_at_rest or namespace.is_manual_by_choice) and _is_held(snapshot, lead):
+        yield [release_step(lead)]
+
+
+def _is_held(snapshot: OlmSnapshot, ref: Ref) -> bool:
+    """Whether the Subscription is Manual once the rollback has stopped OLM, or has restored it."""
+    live = snapshot.get(ref)
+    return not live or not is_automatic(live) or snapshot.operator(live).needs_hold
+
+
+def _former_catalog(snapshot: OlmSnapshot, baseline: OperatorBaseline) -> Ref | None:
+    """The one that the run has left, unless it is gone: OLM would then resolve nothing in the namespace."""
+    if not (baseline.leaves_catalog and baseline.subscription):
+        return None
+    catalog = Operator(snapshot, baseline.subscription).catalog_ref
+    return None if snapshot.lacks(catalog) else catalog
+
+
+def _each_once(stages: Iterable[Iterable[Step]]) -> Iterator[list[Step]]:
+    """Two bundles may have an object in common."""
+    seen: set[object] = set()
+    for stage in stages:
+        new = {(step.action, step.ref): step for step in stage if (step.action, step.ref) not in seen}
+        seen |= new.keys()
+        yield list(new.values())
 
 
 def swap_csv_stages(
@@ -132,8 +231,7 @@ def swap_csv_stages(
 ) -> Iterator[list[Step]]:
     """Removes the new CSV and restores the old one, which takes its Deployments over again."""
     old, objects, namespace = baseline.csv, baseline.bundle_objects, subscription.namespace
-    new = snapshot.get(CSV.ref(baseline.new_csv, namespace)) if baseline.new_csv else None
-    if new:
+    if new := _new_csv(snapshot, baseline, namespace):
         spared = [kinds.DEPLOYMENT.ref(name, namespace) for name in (deployment_specs(old) if old else ())]
         spared += (Ref.of(obj) for obj in objects if namespace_of(obj))
         yield [REMOVE_CSV.step(Ref.of(new), "the version that goes", spared)]
@@ -153,11 +251,11 @@ def _without_generated_by(subscription: Obj) -> Obj:
     return subscription | {"metadata": subscription["metadata"] | {"annotations": kept}}
 
 
-def _created_and_unused(snapshot: Snapshot, baseline: OperatorBaseline, subscription: Ref) -> Iterator[Ref]:
+def _created_and_unused(
+    snapshot: Snapshot, baseline: OperatorBaseline, namespace: str, *, has_neighbours: bool
+) -> Iterator[Ref]:
     """What the run created, unless another operator has come to use it, or someone has edited it."""
-    namespace = subscription.namespace
-    has_neighbours = any(Ref.of(each) != subscription for each in snapshot.all(SUBSCRIPTION, namespace))
-    new = baseline.new_csv and snapshot.get(CSV.ref(baseline.new_csv, namespace))
+    new = _new_csv(snapshot, baseline, namespace)
     is_shared = bool(other_installs(snapshot.all(CSV), [each for each in (new, baseline.csv) if each]))
     for ref in baseline.created:
         if not (obj := snapshot.get(ref)):
@@ -171,9 +269,8 @@ def _created_and_unused(snapshot: Snapshot, baseline: OperatorBaseline, subscrip
             yield ref
 
 
-def _restore_crds(goal: Goal, snapshot: Snapshot, baseline: OperatorBaseline, options: Options) -> None:
+def _restore_crds(goal: Goal, snapshot: Snapshot, baseline: OperatorBaseline, skipped: set[Ref]) -> None:
     """Adds each old CRD to the goal, unless --skip names it or another install needs the new one."""
-    skipped = skipped_refs(OLM, options.skip, map(Ref.of, baseline.crds))
     for prior in baseline.crds:
         live = snapshot.get(ref := Ref.of(prior))
         sharers = _sharers(snapshot, ref, goal.namespace) if schemas(live) != schemas(prior) else ()
@@ -211,23 +308,63 @@ def _sharers(snapshot: Snapshot, crd: Ref, namespace: str) -> tuple[Ref, ...]:
     return tuple(Ref.of(each) for each in others if crd.name in owned_crds(each))
 
 
-def _findings(snapshot: Snapshot, baseline: OperatorBaseline, done: Plan, ref: Ref) -> Iterator[Finding]:
+def _findings(snapshot: OlmSnapshot, members: Members, done: Plan) -> Iterator[Finding]:
     """What has changed since the run, and what the rollback would break or cannot undo."""
-    if subscription := snapshot.get(ref):
-        for csv in OlmSnapshot.of(snapshot).operator(subscription).csvs:
-            if name_of(csv) not in (baseline.new_csv, baseline.old_csv):
-                message = f"the operator has gone on to {version_of(csv)} since that run"
+    unknown = set(next(iter(members.values())).other_csvs)
+    after = [each for each in _csvs_after(snapshot, members) if name_of(each) not in unknown]
+    for ref, member in members.items():
+        subscription, new = snapshot.get(ref), _new_csv(snapshot, member, ref.namespace)
+        for csv in snapshot.operator(subscription).csvs if subscription else ():
+            if name_of(csv) not in (member.new_csv, member.old_csv):
+                message = f"{ref.name} has gone on to {version_of(csv)} since that run"
                 yield error(Code.CHANGED_MEANWHILE, f"{message}, which made no checkpoint", Ref.of(csv))
-    elif baseline.subscription and done.operation is not Operation.UNINSTALL:
-        yield error(Code.CHANGED_MEANWHILE, f"{ref} was deleted since that run", ref)
-    if baseline.new_csv and (new := snapshot.get(CSV.ref(baseline.new_csv, ref.namespace))):
-        came_with_it = {CSV.ref(name, ref.namespace) for name in baseline.other_csvs}
-        others = [each for each in snapshot.all(CSV) if Ref.of(each) not in came_with_it]
-        yield from dependent_findings(others, new, baseline.csv)
-        if came_with_it:
-            message = f"these came with the same approval, and stay: {join(baseline.other_csvs)}"
-            yield warning(Code.NOT_PRUNED, message)
+        if not subscription and member.subscription and done.operation is not Operation.UNINSTALL:
+            yield error(Code.CHANGED_MEANWHILE, f"{ref} was deleted since that run", ref)
+        if new and subscription and snapshot.operator(subscription).pin:
+            yield error(
+                Code.PINNED, f"{ref.name} is pinned at {version_of(new)}", ref, command("operator unpin", ref)
+            )
+        if new:
+            yield from dependent_findings(after, new, member.csv)
+        if new and member.csv:
+            yield from _range_conflicts(after, member.csv)
     yield from (each for each in done.findings if each.code is Code.ROLLBACK_LIMITED)
+
+
+def _range_conflicts(csvs: list[Obj], old: Obj) -> Iterator[Finding]:
+    """OLM resolves nothing in a namespace where a dependency has gone past what the old version accepts."""
+    neighbours = {
+        Ref.of(each): properties_of(each) for each in csvs if namespace_of(each) == namespace_of(old)
+    }
+    for need in properties_of(old).requires:
+        for ref, other in neighbours.items():
+            if isinstance(need, PackageRange) and other.package == need.package and not other.meets(need):
+                message = f"{name_of(old)} needs {need}, and {ref.name} has been installed since"
+                yield error(
+                    Code.OTHER_OPERATORS,
+                    message,
+                    ref,
+                    "roll that operator back first, or --allow other-operators",
+                )
+
+
+def _lead_findings(
+    snapshot: OlmSnapshot, goal: Goal, ref: Ref, baseline: OperatorBaseline, done: Plan
+) -> Iterator[Finding]:
+    """About the one Subscription that a run edits."""
+    live, prior = snapshot.get(ref), baseline.subscription
+    if live and Code.MANAGED_ELSEWHERE not in done.options.allow:
+        yield from owner_findings_for(goal.steps, live)
+    was_automatic = baseline.was_automatic or chose_automatic(live or prior)
+    if (
+        was_automatic
+        and prior
+        and _is_held(snapshot, ref)
+        and all(step.action is not RELEASE for step in goal.steps)
+    ):
+        yield left_manual(ref, "so that OLM does not take the hop again")
+    if live and baseline.leaves_catalog and not _former_catalog(snapshot, baseline):
+        yield warning(Code.SKIPPED, f"{ref} stays with its new catalog, since the old one is gone", ref)
 
 
 def _lost_edit_findings(reader: Reader, baseline: OperatorBaseline, namespace: str) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.actions.apply import APPLY, REPLACE_CRD
 from kubectl_olm.engine.actions.prune import PRUNE
 from kubectl_olm.engine.actions.wait import SOAK, WAIT
-from kubectl_olm.engine.history.run import Run, latest_in_effect
+from kubectl_olm.engine.history.run import Run, State, latest_in_effect
 from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.model import Checkpoint, Operation, Plan, Stage, Step
 from kubectl_olm.engine.planning.planner import Goal, plan_toward
@@ -27,10 +27,12 @@ from kubectl_olm.olm.approval import left_manual
 from kubectl_olm.olm.changes.subject import OlmManagedSubject
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot
+from kubectl_olm.olm.pins import is_pin
 from kubectl_olm.olm.subscriptions import command, find_subscription
 from kubectl_olm.subjects.operators.actions.crd import MIGRATE, READ_VERSIONS, TRIM_VERSIONS
 from kubectl_olm.subjects.operators.actions.csv import FORGET, REMOVE_CSV, RESTORE
 from kubectl_olm.subjects.operators.actions.install_plan import APPROVE, WITHDRAW
+from kubectl_olm.subjects.operators.actions.pins import PIN, UNPIN
 from kubectl_olm.subjects.operators.actions.subscription import HOLD, RELEASE, TRACK
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline
 from kubectl_olm.subjects.operators.conditions import csv_runs, is_gone, runs
@@ -41,8 +43,8 @@ KEY_PREFIX = "operator/"
 
 class OperatorSubject(OlmManagedSubject):
     actions = (
-        *(HOLD, WITHDRAW, MIGRATE, TRIM_VERSIONS, REPLACE_CRD, APPLY, APPROVE, REMOVE_CSV, RESTORE),
-        *(WAIT, READ_VERSIONS, TRACK, SOAK, PRUNE, FORGET, RELEASE),
+        *(HOLD, WITHDRAW, PIN, MIGRATE, TRIM_VERSIONS, REPLACE_CRD, APPLY, APPROVE, REMOVE_CSV, RESTORE),
+        *(WAIT, READ_VERSIONS, TRACK, SOAK, PRUNE, FORGET, RELEASE, UNPIN),
     )
     conditions: ClassVar = {"runs": runs, "gone": is_gone}
 
@@ -52,14 +54,14 @@ class OperatorSubject(OlmManagedSubject):
 
     @classmethod
     def of(cls, run: Run) -> "OperatorSubject":
-        namespace, _, name = run.subject.removeprefix(KEY_PREFIX).partition("/")
-        return cls(SUBSCRIPTION.ref(name, namespace))
+        return cls(_subscription_of(run.subject))
 
     def step_order(self, steps: list[Step], objects: Mapping[Ref, Obj]) -> Iterable[tuple[Step, Step]]:
         """Puts the planner's writes after the steps that stop OLM, and before all others."""
         writes = [step for step in steps if step.action.writes]
         for write, other in product(writes, (step for step in steps if not step.action.writes)):
-            yield (other, write) if other.action in (HOLD, WITHDRAW) else (write, other)
+            is_early = other.action in (HOLD, WITHDRAW) or (other.action is PIN and not other.args["lasting"])
+            yield (other, write) if is_early else (write, other)
 
     def propose_undo(self, cluster: ClusterWriter, checkpoint: Checkpoint, options: Options) -> Plan:
         return plan_rollback(cluster, checkpoint, self.ref, options)
@@ -72,8 +74,22 @@ class OperatorSubject(OlmManagedSubject):
         return self.ref, *(kind.ref("", namespace) for kind in listed)
 
     def is_blocked_by(self, unfinished: Run) -> bool:
-        """An unfinished run blocks this operator, unless it is another operator's."""
-        return unfinished.subject == self.key or not unfinished.subject.startswith(KEY_PREFIX)
+        """An unfinished run blocks this operator, unless it is an operator's of another namespace."""
+        return (
+            not unfinished.subject.startswith(KEY_PREFIX)
+            or self.of(unfinished).ref.namespace == self.ref.namespace
+        )
+
+    def is_disposable(self, obj: Obj) -> bool:
+        return is_pin(obj) or super().is_disposable(obj)
+
+    def companions(self, checkpoint: Checkpoint) -> tuple[str, ...]:
+        return tuple(OperatorSubject(ref).key for ref in OperatorBaseline.of(checkpoint).companions)
+
+    def is_undone_by_resume(self, checkpoint: Checkpoint) -> bool:
+        """A preparation with pins: the hop that would remove them needs its command."""
+        plan = checkpoint.plan
+        return plan.operation is Operation.PREPARE and any(step.action is PIN for step in plan.steps)
 
     def gates(self, checkpoint: Checkpoint, plan: Plan) -> list[Stage]:
         """Repeats the health checks at the end, since a resumed run may have passed them long ago."""
@@ -88,7 +104,8 @@ class OperatorSubject(OlmManagedSubject):
 
     def left_after_resume(self, checkpoint: Checkpoint) -> Iterator[Finding]:
         plan, ref = checkpoint.plan, self.ref
-        if plan.operation is Operation.UNINSTALL or any(step.action is RELEASE for step in plan.steps):
+        is_whole = plan.operation in (Operation.UNINSTALL, Operation.PIN, Operation.UNPIN)
+        if is_whole or any(step.action is RELEASE for step in plan.steps):
             return
         if OperatorBaseline.of(checkpoint).was_automatic:
             yield left_manual(ref, "since its command was interrupted")
@@ -96,17 +113,29 @@ class OperatorSubject(OlmManagedSubject):
         yield info(Code.INTERRUPTED, message, None, f"to see what is left: {command('operator plan', ref)}")
 
     def final_summary(self, snapshot: Snapshot, run: Run) -> str:
-        where = f"in namespace {self.ref.namespace}"
-        if (subscription := snapshot.get(self.ref)) is None:
-            return f"{self.title} is not installed {where}."
-        operator = OlmSnapshot.of(snapshot).operator(subscription)
-        follows = f"channel {operator.channel_name}" if operator.channel_name else "its default channel"
-        follows += f", with {'Automatic' if operator.is_automatic else 'Manual'} approval"
-        if operator.csv is None:
-            return f"{self.title} is subscribed {where} to {follows}; no version runs yet."
-        pending = csv_runs(snapshot, Ref.of(operator.csv))
-        health = f"is not healthy ({pending.detail})" if pending else "is running and healthy"
-        return f"{self.title} {operator.version} {health} {where}, on {follows}."
+        seen = OlmSnapshot.of(snapshot)
+        return " ".join(_summary(seen, ref) for ref in (self.ref, *map(_subscription_of, run.companions)))
+
+
+def _subscription_of(key: str) -> Ref:
+    namespace, _, name = key.removeprefix(KEY_PREFIX).partition("/")
+    return SUBSCRIPTION.ref(name, namespace)
+
+
+def _summary(snapshot: OlmSnapshot, ref: Ref) -> str:
+    where = f"in namespace {ref.namespace}"
+    if (subscription := snapshot.get(ref)) is None:
+        return f"{ref.name} is not installed {where}."
+    operator = snapshot.operator(subscription)
+    follows = f"channel {operator.channel_name}" if operator.channel_name else "its default channel"
+    follows += f", with {'Automatic' if operator.is_automatic else 'Manual'} approval"
+    if operator.csv is None:
+        return f"{ref.name} is subscribed {where} to {follows}; no version runs yet."
+    pending = csv_runs(snapshot, Ref.of(operator.csv))
+    health = f"is not healthy ({pending.detail})" if pending else "is running and healthy"
+    return (
+        f"{ref.name} {operator.version} {health} {where}, on {follows}{', and pinned' * bool(operator.pin)}."
+    )
 
 
 def reader_for_proposal(cluster: ClusterReader, namespace: str) -> Reader:
@@ -154,9 +183,17 @@ def run_to_roll_back(runs: list[Run], ref: Ref) -> Run | None:
     return latest_in_effect(candidates)
 
 
+def unused_preparation(runs: list[Run], ref: Ref) -> Run | None:
+    """The operator's last run, if that is a preparation which no hop has followed."""
+    last = OperatorSubject(ref).own_runs(runs)[-1:]
+    return next(
+        (run for run in last if (run.operation, run.state) == (Operation.PREPARE, State.SUCCEEDED)), None
+    )
+
+
 def propose_operator_rollback(cluster: ClusterWriter, ref: Ref, options: Options) -> Proposal:
-    history, subject = read_history(cluster), OperatorSubject(ref)
+    history = read_history(cluster)
     if (run := run_to_roll_back(runs_in(history), ref)) is None:
         message = f"there is no run of {ref.name} to roll back; only what kubectl olm did has a checkpoint"
         raise OlmError(message, "'kubectl olm history --all' lists the runs", code=Code.NO_RUN)
-    return propose_rollback(cluster, history, run, subject, options)
+    return propose_rollback(cluster, history, run, OperatorSubject.of(run), options)

@@ -33,6 +33,7 @@ from kubectl_olm.olm.properties import properties_of
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
 from kubectl_olm.subjects.operators.actions.csv import FORGET, REMOVE_CSV
+from kubectl_olm.subjects.operators.actions.pins import UNPIN
 from kubectl_olm.subjects.operators.baseline import (
     OperatorBaseline,
     other_installs,
@@ -85,6 +86,7 @@ def propose_operator_uninstall(cluster: ClusterWriter, request: UninstallRequest
         bundle_objects=tuple(objects.values()),
         deleted=(*uninstall.deleted_groups, *uninstall.deleted_operands),
         was_automatic=operator.is_automatic,
+        pin=operator.pin.version if operator.pin else None,
     )
     return propose(reader, goal, baseline, request.options)
 
@@ -121,6 +123,8 @@ class _Uninstall:
             reason = "while the operator still runs its finalizers"
             yield [Step(PRUNE, each, reason, args={"withDependents": True}) for each in sorted(refs)]
         yield [Step(PRUNE, operator.ref, "so that OLM installs nothing more")]
+        # With a pin left, OLM would install the package again.
+        yield [UNPIN.step(pin) for pin in operator.namespace.pins if pin.package == operator.package_name]
         yield [Step(PRUNE, each, "it is only about this operator") for each in self._own_install_plans()]
         yield [REMOVE_CSV.step(each, "with its Deployments, accounts, roles and webhooks") for each in csvs]
         left = {*leftovers(self.snapshot, csvs), *self.shipped.keys() - set(self._shipped_by_others_too)}

@@ -1,6 +1,6 @@
 """The actions that steer OLM through a Subscription."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_olm.base.clock import timestamp
@@ -30,11 +30,12 @@ from kubectl_olm.olm.kinds import INSTALL_PLAN
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.subjects.operators.checks.preconditions import owner_findings
 
+_TRIES = 3
 _SETTLE_SECONDS = 2.0  # for a write that OLM had under way to land
 
 
 class SetSubscription(Action):
-    """Patches a Subscription's spec: HOLD makes it Manual or sets its channel, RELEASE makes it Automatic."""
+    """Patches a Subscription's spec: HOLD makes it Manual or sets its source, RELEASE makes it Automatic."""
 
     is_restorable = False
 
@@ -70,17 +71,33 @@ class Track(Action):
     name = "track"
     is_restorable = False
 
-    def step(self, ref: Ref, csv: str | None, reason: str, *, resolve_again: bool = False) -> Step:
-        """`resolve_again` also deletes the waiting InstallPlan, so that OLM makes a new one."""
-        return Step(self, ref, reason, args={"csv": csv, "afresh": resolve_again})
+    def step(
+        self,
+        ref: Ref,
+        csv: str | None,
+        reason: str,
+        *,
+        resolve_again: bool = False,
+        expected: Collection[str] = (),
+    ) -> Step:
+        """`resolve_again` also deletes the waiting InstallPlan, so that OLM makes a new one.
+
+        `expected` are the CSVs that the new one should have, new dependencies aside.
+        """
+        args = {"csv": csv, "afresh": resolve_again} | ({"expected": sorted(expected)} if expected else {})
+        return Step(self, ref, reason, args=args)
 
     def run(self, step: Step, context: RunContext) -> None:
         cluster, csv, settled_at = context.cluster, step.args["csv"], 0.0
-        must_write = step.args["afresh"]
+        must_write, expected, tries = step.args["afresh"], step.args.get("expected"), 0
 
         def look() -> str | None:
-            nonlocal settled_at, must_write
+            nonlocal settled_at, must_write, tries
             operator = Operator.read(Reader(cluster), step.ref)
+            if expected and operator.pending and not (must_write or _has_lost_track(operator, csv)):
+                if sorted(operator.namespace.subscribed_csvs(operator.unfinished_plan or {})) == expected:
+                    return None
+                must_write = (tries := tries + 1) < _TRIES  # OLM may not have seen the pins yet
             if must_write or _has_lost_track(operator, csv):
                 _reset(cluster, operator, csv)
                 settled_at, must_write = cluster.clock.monotonic() + _SETTLE_SECONDS, False
@@ -102,7 +119,8 @@ def _has_lost_track(operator: Operator, csv: str | None) -> bool:
     if csv is None or operator.has_old_catalog_plan:
         return operator.has_lost_plan or operator.has_old_catalog_plan
     is_fresh = operator.pending is not None and not operator.pending.replaces
-    return not operator.csvs or is_fresh or operator.has_lost_plan
+    is_pin_ignored = operator.pin is not None and operator.awaits_csv
+    return not operator.csvs or is_fresh or is_pin_ignored or operator.has_lost_plan
 
 
 def _reset(cluster: ClusterWriter, operator: Operator, csv: str | None) -> None:
@@ -143,16 +161,19 @@ def owner_findings_for(steps: Iterable[Step], subscription: Obj) -> Iterator[Fin
     return owner_findings(subscription, edits_it=edits_it)
 
 
-def hold_steps(subscription: Obj, channel: str) -> list[Step]:
-    """Sets Manual approval and the channel in one write, so that OLM never follows the new one unasked."""
+def hold_steps(operator: Operator, channel: str, catalog: Ref | None = None) -> list[Step]:
+    """Sets approval, channel and catalog in one write, so that OLM never follows a new one unasked."""
     spec, reasons = dict[str, str | None](), []
-    if (present := str(dig(subscription, "spec", "channel") or "")) != channel:
+    if operator.channel_name != channel:
         spec["channel"] = channel or None
-        reasons.append(f"channel {present or '(default)'} -> {channel or '(default)'}")
-    if is_automatic(subscription):
+        reasons.append(f"channel {operator.channel_name or '(default)'} -> {channel or '(default)'}")
+    if catalog and catalog != operator.catalog_ref:
+        spec |= {"source": catalog.name, "sourceNamespace": catalog.namespace}
+        reasons.append(f"catalog {operator.catalog_ref.path} -> {catalog.path}")
+    if operator.needs_hold:
         spec["installPlanApproval"] = "Manual"
         reasons.append("approval Automatic -> Manual")
-    return [HOLD.step(Ref.of(subscription), join(reasons), **spec)] if spec else []
+    return [HOLD.step(operator.ref, join(reasons), **spec)] if spec else []
 
 
 def release_step(subscription: Ref) -> Step:

@@ -1,4 +1,4 @@
-"""Runs all the checks of one hop, on a bundle from a catalog or on a real InstallPlan."""
+"""Runs all the checks of one hop, on a bundle from a catalog or from a real InstallPlan."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from kubectl_olm.catalogs.bundle_checks import (
     mode_findings,
     versions_to_migrate,
 )
-from kubectl_olm.catalogs.bundles import Bundle, planned_bundle
+from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.catalogs.permissions import new_permissions
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import (
@@ -34,9 +34,7 @@ from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.groups import install_modes, targets_of
-from kubectl_olm.olm.install_plans import Planned, planned_csvs
 from kubectl_olm.olm.kinds import CSV
-from kubectl_olm.olm.operators import Operator
 from kubectl_olm.subjects.operators.checks.live_objects import live_findings
 
 
@@ -54,35 +52,23 @@ class Assessor:
     def __init__(self, reader: Reader, group: Obj | None, *, diff: bool = False) -> None:
         self._reader, self._group, self._diff = reader, group, diff
         self._written: dict[str, Obj] = {}
+        self._bundles: dict[str, Bundle | None] = {}  # by CSV; None if it could not be read
         reader.server_version()
 
-    def assess_install_plan(self, operator: Operator, plan: Obj) -> tuple[Assessment, Bundle | None]:
-        """Checks every bundle in an InstallPlan. Also returns the operator's own, if it can be read."""
-        planned, own = planned_csvs(plan), str(operator.status.get("currentCSV"))
-        subscriptions = {each.package_name: each.ref for each in operator.neighbours}
-        findings, assessments, bundle = list[Finding](), list[Assessment](), None
-        version = planned[own].properties.version
-        # Dependencies come first, since their CRDs may serve what the operator's manifests use.
-        for csv in sorted(planned.values(), key=lambda each: (each.name == own, each.name)):
-            label = version if csv.name == own else csv.name
-            if csv.name != own:
-                findings += labelled(
-                    [_other_csv_finding(csv, subscriptions.get(csv.properties.package))], version
-                )
-            if bundle := planned_bundle(self._reader, plan, csv.name):
-                old = (
-                    operator.snapshot.get(CSV.ref(csv.replaces, operator.ref.namespace))
-                    if csv.replaces
-                    else None
-                )
-                assessments.append(self.assess(self.installed(old, bundle), bundle, label))
-            else:
-                message = "not checked, since the ConfigMap with its manifests is gone or may not be read"
-                unknown = warning(Code.MANIFESTS_UNKNOWN, f"{label}: {message}")
-                assessments.append(Assessment(findings=(unknown,), is_reversible=None))
-        findings += (each for assessment in reversed(assessments) for each in assessment.findings)
-        migrations = tuple(ref for assessment in assessments for ref in assessment.migrations)
-        return replace(assessments[-1], findings=tuple(findings), migrations=migrations), bundle
+    def assess_csv(self, name: str, replaces: str, bundle: Bundle | None) -> Assessment:
+        """Checks the hop to a CSV, from one that runs or that an earlier hop installs."""
+        if replaces in self._bundles:
+            old = self._bundles[replaces]
+            bundle = bundle if old else None  # what an unchecked hop leaves is unknown
+        else:
+            csv = (
+                self._reader.snapshot().get(CSV.ref(replaces, str(self._reader.namespace)))
+                if replaces
+                else None
+            )
+            old = bundle and self.installed(csv, bundle)
+        self._bundles[name] = bundle
+        return self.assess(old, bundle, name) if bundle else Assessment(findings=(), is_reversible=None)
 
     def installed(self, csv: Obj | None, successor: Bundle) -> Bundle | None:
         """The running version as a bundle: its CSV, and the roles and bindings that `successor` replaces."""
@@ -180,11 +166,17 @@ def read_objects_at_risk(
     )
 
 
-def _other_csv_finding(csv: Planned, subscription: Ref | None) -> Finding:
-    if subscription is None and not csv.replaces:
-        return warning(Code.NEW_DEPENDENCIES, f"brings {csv.name} with it, as a dependency")
-    what = f"upgrade {csv.replaces} to {csv.name}" if csv.replaces else f"install {csv.name}"
+def companion_finding(name: str, replaces: str, subscription: Ref | None) -> Finding:
+    """For a CSV that was not asked for, and comes with the same InstallPlan."""
+    if subscription is None:
+        return warning(Code.NEW_DEPENDENCIES, f"OLM also installs {name}, as a new dependency")
+    what = f"upgrade {replaces} to {name}" if replaces else f"install {name}"
     message = f"the same approval would {what}: OLM makes one InstallPlan for a whole namespace"
     return error(
-        Code.OTHER_OPERATORS, message, subscription, "--allow other-operators; a rollback will not undo that"
+        Code.OTHER_OPERATORS, message, subscription, "name that operator too, or --allow other-operators"
     )
+
+
+def unreadable_plan_finding(name: str) -> Finding:
+    message = f"{name}: not checked, since the ConfigMap with its manifests is gone or may not be read"
+    return warning(Code.MANIFESTS_UNKNOWN, message)

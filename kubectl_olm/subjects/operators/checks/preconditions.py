@@ -21,6 +21,7 @@ from kubectl_olm.olm.csvs import phase_of, version_of
 from kubectl_olm.olm.kinds import OPERATOR_CONDITION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.other_owners import is_under_operator_policy, subscription_owner
+from kubectl_olm.olm.pins import is_pin
 from kubectl_olm.olm.properties import BundleProperties, Gvk, Requirement, properties_of
 from kubectl_olm.olm.subscriptions import command
 
@@ -83,7 +84,9 @@ def upgradeable_findings(snapshot: Snapshot, csv: Obj) -> Iterator[Finding]:
 def dependent_findings(csvs: list[Obj], old: Obj, new: Obj | None) -> Iterator[Finding]:
     """Names the operators that depend on what only `old` provides: a package in its namespace, or an API."""
     before, after = properties_of(old), properties_of(new) if new else BundleProperties()
-    others = {Ref.of(each): properties_of(each) for each in csvs if Ref.of(each) != Ref.of(old)}
+    others = {
+        Ref.of(each): properties_of(each) for each in csvs if Ref.of(each) != Ref.of(old) and not is_pin(each)
+    }
 
     def is_lost(need: Requirement, namespace: str) -> bool:
         is_same_namespace = namespace == namespace_of(old)

@@ -1,0 +1,158 @@
+"""The plan of one operator or of several: as text, a document, a page or a graph."""
+
+from itertools import pairwise
+
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.text import count, join
+from kubectl_olm.cli.output.console import Console, wants_all
+from kubectl_olm.cli.output.formats import Page, code, drawing
+from kubectl_olm.cli.output.plans import (
+    add_risks,
+    add_rollback,
+    cluster_name,
+    page_state,
+    show_changes,
+    show_cluster,
+    show_plan_findings,
+)
+from kubectl_olm.engine.model import API_VERSION
+from kubectl_olm.kube.finding import errors, warning
+from kubectl_olm.kube.objects import Obj, name_of
+from kubectl_olm.olm.addon import deployment_specs
+from kubectl_olm.olm.kinds import SUBSCRIPTION
+from kubectl_olm.olm.subscriptions import command
+from kubectl_olm.subjects.operators.plan import CheckedHop, OperatorPlan, findings_of
+from kubectl_olm.workflows.operators import Ending, OperatorOutcome
+
+_REVERSIBILITY = {True: "can be undone", False: "ONE-WAY", None: "checked when its turn comes"}
+
+
+def plans_document(plans: list[OperatorPlan]) -> Obj:
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "OperatorPlanList",
+        "items": [each.document() for each in plans],
+        "findings": [each.document() for each in findings_of(plans)],
+    }
+
+
+def show_operator_plans(console: Console, plans: list[OperatorPlan], cluster: Obj, *, diff: bool) -> None:
+    """Of several, those with nothing to do are only counted."""
+    show_cluster(console, cluster)
+    shown = [
+        each for each in plans if each.has_work or errors(each.findings) or len(plans) == 1 or wants_all()
+    ]
+    for plan in shown:
+        console.line(_headline(plan), "Operator: ", "bold")
+        if plan.hops and len(plans) == 1:
+            console.line()
+        _show_hops(console, plan)
+    if others := len(plans) - len(shown):
+        console.line(f"{count(others, 'operator')} with nothing to do (-v lists them)", "Others:   ", "bold")
+    show_plan_findings(console, findings_of(plans), diff=diff)
+
+
+def _headline(plan: OperatorPlan) -> str:
+    operator, path = plan.operator, plan.path
+    versions = " -> ".join(dict.fromkeys((operator.version or "(not installed)", plan.to or "(unknown)")))
+    hops = count(len(path.hops), "hop") + ("" if path.is_complete else " known")
+    return f"{operator.ref.name} {versions} in namespace {operator.ref.namespace}, {hops}"
+
+
+def _show_hops(console: Console, plan: OperatorPlan) -> None:
+    labels, channel = (
+        [f"  {each.start or 'nothing'} -> {each.hop.version}" for each in plan.hops],
+        plan.operator.channel_name,
+    )
+    if plan.new_catalog:
+        console.line(f"it moves to catalog {plan.new_catalog.path}", "  ")
+    for label, each in zip(labels, plan.hops, strict=True):
+        switch = f"; switches to channel {each.hop.channel}" if each.hop.channel != channel else ""
+        console.line(_verdict(each) + switch, label.ljust(max(map(len, labels)) + 3), "bold")
+        channel = each.hop.channel
+        for ref, changes in each.assessment.changes:
+            console.line(ref, "    ")
+            show_changes(console, changes)
+    if plan.path.channel != channel:
+        console.line(f"then it switches to channel {plan.path.channel}", "  ")
+
+
+def _verdict(hop: CheckedHop) -> str:
+    together = f"; together with {join(hop.companions)}" if hop.companions else ""
+    return _REVERSIBILITY[hop.assessment.is_reversible] + together
+
+
+def show_outcomes(console: Console, outcomes: list[OperatorOutcome]) -> None:
+    def row(outcome: OperatorOutcome) -> tuple[object, ...]:
+        operator, health = outcome.plan.operator, {True: "yes", False: "NO", None: "?"}[outcome.is_healthy]
+        versions = (each or "?" for each in (operator.version, outcome.plan.to, outcome.version))
+        return operator.ref.namespace, operator.ref.name, *versions, health, outcome.ending
+
+    shown = [each for each in outcomes if each.ending is not Ending.UNCHANGED]
+    console.line()
+    console.table([("NAMESPACE", "NAME", "WAS", "PLANNED", "RUNS", "HEALTHY", "RESULT"), *map(row, shown)])
+
+
+def outcome_keys(outcome: OperatorOutcome) -> Obj:
+    return {"result": outcome.ending.value, "installed": outcome.version, "healthy": outcome.is_healthy}
+
+
+def operator_graph(plan: OperatorPlan, form: str) -> str:
+    """Draws the channels used, with the upgrade path in bold. A skipRange is drawn only if on the path."""
+    operator, path = plan.operator, plan.path
+    channels = {operator.channel_name, path.channel}
+    entries = [each for each in (path.graph.entries if path.graph else ()) if channels & {each.channel, ""}]
+    names = [*([name_of(operator.csv)] if operator.csv else []), *(hop.name for hop in path.hops)]
+    labels = {each.name: [each.version] for each in entries} | {hop.name: [hop.version] for hop in path.hops}
+    if operator.csv:
+        labels[names[0]] = [str(operator.version), "installed"]
+    edges = {
+        (old, each.name): False for each in entries for old in (each.replaces, *each.skips) if old in labels
+    }
+    return drawing(labels, edges | dict.fromkeys(pairwise(names), True), form)
+
+
+def operators_page(plans: list[OperatorPlan], cluster: Obj, next_command: str | None) -> Page:
+    moving, findings = [each for each in plans if each.hops], findings_of(plans)
+    hops = [(plan, each) for plan in moving for each in plan.hops]
+    page = Page(
+        _headline(plans[0])
+        if len(plans) == 1
+        else f"{count(len(moving), 'operator')}, {count(len(hops), 'hop')}"
+    )
+    state = page_state(findings, has_work=any(each.has_work for each in plans))
+    page.facts({"Cluster": cluster_name(cluster), "State": state})
+    if hops:
+        page.section("What changes")
+        named = len(plans) > 1
+        rows = (
+            (
+                *[plan.operator.ref.path] * named,
+                each.start or "nothing",
+                each.hop.version,
+                each.hop.channel or "-",
+                _verdict(each),
+            )
+            for plan, each in hops
+        )
+        page.table((*["Operator"] * named, "From", "To", "Channel", "Rollback"), rows)
+        changed = ((each.hop, *pair) for _, each in hops for pair in each.assessment.changes)
+        page.bullets(
+            f"{code(hop.version)} {code(ref)} {code(each)}"
+            for hop, ref, changes in changed
+            for each in changes
+        )
+        page.section("What restarts")
+        names = [name for each in moving if each.operator.csv for name in deployment_specs(each.operator.csv)]
+        page.bullets((f"The pods of {code(name)}, at each hop" for name in names), "Nothing runs yet.")
+        page.paragraph("What a new version does to the things that it manages is up to that version.")
+    unchecked = [each.hop.name for _, each in hops if each.assessment.is_reversible is None]
+    message = f"the manifests of {join(unchecked)} cannot be read yet; each is checked when its turn comes"
+    add_risks(page, [*findings, *[warning(Code.MANIFESTS_UNKNOWN, message)] * bool(unchecked)])
+    if hops:
+        which = moving[0].operator.ref if len(moving) == 1 else SUBSCRIPTION.ref("NAME", "NAMESPACE")
+        add_rollback(page, findings, command("operator rollback", which))
+    if next_command:
+        page.section("Next")
+        page.command(next_command)
+    return page
