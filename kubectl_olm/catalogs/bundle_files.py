@@ -7,8 +7,10 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import one_line
 from kubectl_olm.base.yaml_input import Budget, read_values
 from kubectl_olm.catalogs.bundles import Bundle
+from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.olm.properties import BundleProperties, properties_of
 
@@ -51,6 +53,10 @@ class BundleFiles:
                 )
         if not Bundle.of(found.manifests):
             raise OlmError("it is no bundle, since manifests/ has no ClusterServiceVersion with a Deployment")
+        for crd in (each for each in found.manifests if each.get("kind") == kinds.CRD.name):
+            if not _is_well_formed(crd):
+                name = one_line(dig(crd, "metadata", "name"))
+                raise OlmError(f"its CRD {name} lacks a group, a scope, its names or its versions")
         return found
 
     @property
@@ -73,3 +79,17 @@ class BundleFiles:
         own = properties_of(self.bundle.csv)
         package = dig(self.metadata, "annotations", "operators.operatorframework.io.bundle.package.v1")
         return replace(own, package=str(package or ""), requires=own.requires | declared.requires)
+
+
+def _is_well_formed(crd: Obj) -> bool:
+    """Has what the checks rely on. An API server has seen to that in any other CRD that they get."""
+    is_old = crd.get("apiVersion") != kinds.CRD.api_version
+    spec, versions = map_at(crd, "spec"), list_at(crd, "spec", "versions")
+    texts = [
+        spec.get("group"),
+        dig(spec, "names", "kind"),
+        dig(spec, "names", "plural"),
+        spec.get("scope", "Namespaced" if is_old else None),
+    ]
+    texts += [dig(each, "name") for each in versions] or [spec.get("version")]
+    return bool(versions or is_old) and all(each and isinstance(each, str) for each in texts)

@@ -13,6 +13,8 @@ from typing import TypeVar
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line, some
+from kubectl_olm.catalogs.bundle_files import BundleFiles
+from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.catalogs.file_catalog import FileCatalog, bundle_blob, package_blobs
 from kubectl_olm.catalogs.graph import BundleIndex, CatalogContents, Entry, Graph
 from kubectl_olm.catalogs.registry.puller import NO_PULL, TRANSPORT, Puller, PullError, PullSettings
@@ -54,7 +56,8 @@ class CatalogReader:
         With `recorded`, which `record` has made, no pod or address of the cluster is ever dialled.
         """
         self._cluster, self._places, self._recorded = cluster, places, recorded
-        self._pull = pull
+        self.pulls_bundles = pull.pulls_bundles
+        self._pulled: dict[str, BundleFiles | PullError] = {}  # by image
         # A snapshot may be a stranger's, so the mirrors that it names are dialled only with --pull.
         self.puller = Puller(pull, cluster if recorded is None or pull.pulls_bundles else None)
         self._manifests: dict[tuple[Ref, str], list[Obj]] = {}
@@ -83,6 +86,44 @@ class CatalogReader:
         if (catalog, entry.name) not in self._manifests:
             self._manifests[catalog, entry.name] = self._ask(catalog, lambda source: source.manifests(entry))
         return self._manifests[catalog, entry.name]
+
+    def prefetch(self, entries: Iterable[tuple[Ref, Entry]]) -> None:
+        """Pulls in parallel the bundles that `bundle` will be asked for. A catalog holds all, or none."""
+        by_catalog: dict[Ref, list[Entry]] = defaultdict(list)
+        for catalog, entry in entries if self.pulls_bundles else ():
+            by_catalog[catalog] += [entry] if entry.image else []
+        lacking = (own for catalog, own in by_catalog.items() if own and not self._held(catalog, own[0]))
+        self._pulled |= self.puller.bundles(entry.image for own in lacking for entry in own)
+
+    def bundle(self, catalog: Ref, entry: Entry) -> Bundle | None:
+        """From the catalog, else from the bundle's image. `why_not_pulled` tells of a registry's failure."""
+        if not isinstance(self._pulled.get(entry.image), BundleFiles):
+            if held := self._held(catalog, entry):
+                return held
+            self.prefetch([(catalog, entry)])
+        if not isinstance(pulled := self._pulled.get(entry.image), BundleFiles) or self.why_not_pulled(entry):
+            return None
+        self._manifests[catalog, entry.name] = pulled.manifests  # for a snapshot
+        return pulled.bundle
+
+    def why_not_pulled(self, entry: Entry) -> PullError | None:
+        pulled = self._pulled.get(entry.image)
+        if isinstance(pulled, BundleFiles) and (name := pulled.bundle.name) != entry.name:
+            return PullError(entry.image, OlmError(one_line(f"the image of {entry.name} holds {name}")))
+        return pulled if isinstance(pulled, PullError) else None
+
+    def image_of(self, catalog: Ref) -> str | None:
+        """The catalog's own image: the one in --read-catalog, else the CatalogSource's."""
+        place = self._places.get(catalog.path) or self._places.get(catalog.name) or ""
+        if place.startswith(TRANSPORT):
+            return place.removeprefix(TRANSPORT)
+        return str(dig(self._cluster.get(catalog), "spec", "image") or "") or None
+
+    def _held(self, catalog: Ref, entry: Entry) -> Bundle | None:
+        with suppress(CatalogUnreadableError):
+            bundle = Bundle.of(self.manifests(catalog, entry))
+            return bundle if bundle and bundle.is_complete else None
+        return None
 
     def record(self, masked: Callable[[Obj], Obj]) -> Obj:
         """What a snapshot keeps of each catalog: the packages that were read, and their dependencies."""

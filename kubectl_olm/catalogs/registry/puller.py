@@ -64,6 +64,7 @@ class Puller:
         """It follows the mirror sets of `cluster`."""
         self._settings, self._cluster = settings, cluster
         self._bundles: dict[str, BundleFiles | PullError] = {}
+        self._presence: dict[str, bool | OlmError] = {}
         self._lock = threading.RLock()
         self._images = self._size = 0
 
@@ -83,7 +84,8 @@ class Puller:
         return files_of(zipfile.ZipFile(archive))
 
     def mirrors_of(self, image: str) -> list[ImageName]:
-        return self._mirrors.mirrors_of(ImageName.parse(image))
+        with self._lock:
+            return self._mirrors.mirrors_of(ImageName.parse(image))
 
     def presence(self, images: Iterable[str]) -> dict[str, bool | OlmError]:
         """Whether a mirror has each. An image that has no mirror is looked for at its source."""
@@ -102,8 +104,10 @@ class Puller:
                     answer = problem
             return answer
 
-        asked = list(dict.fromkeys(images))
-        return dict(zip(asked, _in_parallel(is_present, asked), strict=True))
+        images = list(images)
+        new = [each for each in dict.fromkeys(images) if each not in self._presence]
+        self._presence |= zip(new, _in_parallel(is_present, new), strict=True)
+        return {each: self._presence[each] for each in images}
 
     @cached_property
     def mirror_sets(self) -> Snapshot | None:
