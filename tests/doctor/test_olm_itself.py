@@ -99,7 +99,8 @@ def test_fix_cleans_up_for_a_stranded_finalizer_and_removes_only_that_one(small)
     csv = etcd.csv()
     csv["metadata"]["finalizers"] = ["example.com/theirs", judge.FINALIZER]
     roles = [each.made_by_olm(kinds.CLUSTER_ROLE, each.name) for each in (etcd, other)]
-    small.install("v0.25.0").add(csv, other.csv(), *roles)
+    small.install("v0.25.0").add(csv, other.csv(), *roles, etcd.deployment(), other.deployment())
+    eventually(lambda: small.report("status").json["operators"]["unhealthy"] == [])
     assert small.report("doctor").json == {"findings": []}
     small.api.delete(Ref.of(csv))
     assert only_finding(small)["code"] == "stranded-finalizer"

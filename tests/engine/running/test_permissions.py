@@ -8,6 +8,7 @@ import yaml
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
 from tests.support import judge
 from tests.support.access import grant, rule
+from tests.support.cluster import eventually
 from tests.support.environment import ROOT
 from tests.support.operators import Operator
 
@@ -34,6 +35,7 @@ def test_the_documented_roles_are_enough(cluster):
 
 def test_no_missing_permission_makes_a_healthy_olm_look_broken(small, subtests):
     small.install("v0.31.0").add(*Operator("etcd").installed())
+    eventually(lambda: small.report("status").json["operators"]["unhealthy"] == [])
     own = (CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION)
     resources = {*READ[-1]["resources"], *(kind.plural for kind in own)}
     for hidden in sorted(resources):

@@ -45,6 +45,7 @@ def test_microshift_has_no_packageserver_and_another_global_namespace(small):
     subscription["spec"]["sourceNamespace"] = "openshift-marketplace"
     small.add(*map(namespace, ("openshift-marketplace", "team")), group("team"))
     small.add(catalog("shop", "openshift-marketplace"), subscription, *rest)
+    eventually(lambda: small.report("status").json["operators"]["unhealthy"] == [])
     with small.writing_nothing():
         assert small.report("doctor").json == {"findings": []}
         assert small.report("upgrade", "v0.31.0", "--yes", expect=1).codes("error") == ["openshift"]

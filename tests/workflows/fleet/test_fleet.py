@@ -144,6 +144,7 @@ def test_doctor_and_operators(small, tmp_path):
     small.install(NEW).add(
         *operators.Operator("pay").installed(), *operators.Operator("ship").awaiting_approval()
     )
+    eventually(lambda: len(small.report("status").json["operators"]["unhealthy"]) == 1)  # pay's pod runs
     config = write_fleet(tmp_path / "config", {"a": entry_of(small.plane.kubeconfig), "b": dead_entry()})
     told = small.report("fleet", "doctor", "--contexts=a", KUBECONFIG=config).json["clusters"]
     assert [(each["version"], each["findings"]) for each in told] == [
