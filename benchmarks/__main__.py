@@ -12,7 +12,7 @@ import click
 from benchmarks.big_cluster import big_cluster
 from benchmarks.dumps import dumps
 from benchmarks.fleet import fleet
-from benchmarks.many_operators import many_operators
+from benchmarks.many_operators import many_operators, plan_all
 from benchmarks.measures import MEASURES, Bench
 from benchmarks.measuring import HEADER
 from benchmarks.operators import REAL_MEASURES
@@ -24,7 +24,7 @@ from tests.support.cluster import running_cluster
 from tests.support.environment import SCRIPTS, find_releases, isolate
 from tests.support.real_cluster import running_real_cluster
 
-SIMULATED = MEASURES | {"fleet": fleet, "big_cluster": big_cluster}
+SIMULATED = MEASURES | {"fleet": fleet, "plan_all": plan_all, "big_cluster": big_cluster}
 REAL = (*REAL_MEASURES, real_upgrade.__name__)
 
 

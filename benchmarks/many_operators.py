@@ -15,7 +15,7 @@ from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
 from kubectl_olm.olm.properties import PROPERTIES
 from tests.support.dumps import kubectl_list
 from tests.support.memory.cluster import MemoryCluster
-from tests.support.operators import Operator, catalog, event, group, make, pod, rolled_out
+from tests.support.operators import Operator, catalog, event, group, make, namespace, pod, rolled_out
 
 FEW, MANY, LIMIT = 200, 2000, 12
 LAYOUTS = {"one namespace": MANY, "a namespace each": 1}
@@ -27,6 +27,7 @@ COMMANDS = {  # with their exit codes
     "readiness --olm-v1": 1,
 }
 _CRASHES, _WAITS = 3, 5  # the last digit of its number
+_PLANNED_FROM = ("OperatorGroup", "Subscription", "ClusterServiceVersion", "InstallPlan")
 _VERSIONS = ("1.0.0", "1.1.0")
 
 
@@ -113,6 +114,20 @@ def write_inputs(folder, size, per_namespace):
     dump.write_text(json.dumps(kubectl_list(objects)))
     index.write_text("\n".join(map(json.dumps, _catalog(size))))
     return [f"--snapshot={dump}", f"--read-catalog={Operator.catalog}={index}"]
+
+
+def plan_all(bench):
+    """On an API server, with 100 operators in one namespace that each have a hop."""
+    cluster, size = bench.cluster.wipe().install("v0.31.0"), 100
+    with cluster.sandbox.pause:
+        objects = (each for each in _namespace("team", range(size)) if each["kind"] in _PLANNED_FROM)
+        cluster.add(namespace("team"), *objects)
+        (index := cluster.new_home() / "catalog.json").write_text("\n".join(map(json.dumps, _catalog(size))))
+        flag = f"--read-catalog={Operator.catalog}={index}"
+        one, every = (bench.plugin("olm", "operator", "plan", words, flag) for words in ("op-50", "--all"))
+        for build in bench.builds:
+            samples = in_turn({"one": one[build], "all": every[build]}, bench.rounds)
+            yield Row("`operator plan --all`", build, samples["all"], samples["one"], 3)
 
 
 def many_operators(builds, scratch, rounds):

@@ -1,6 +1,7 @@
 """The operator commands, on OLM's real controllers and a real `opm serve`."""
 
 import json
+from functools import partial
 from itertools import cycle, pairwise, product
 
 from benchmarks.big_cluster import add_crds
@@ -9,6 +10,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.reader import workers
+from kubectl_olm.olm.install_plans import csv_names_in
 from tests.support.bundles import catalog_text, series
 from tests.support.cluster import eventually
 from tests.support.operator_commands import with_rbac
@@ -69,15 +71,25 @@ def operator_plan(bench):
         yield Row.against_a_limit("`operator plan` memory", row.build, row.ours, 150, "megabytes")
 
 
-def _hops(bench, package):
-    """Each side takes the next hop of one long channel. The first round only fills caches."""
+def _hops(bench, package, neighbour=()):
+    """Each side takes the next hop of one long channel. The first round only fills caches.
+
+    A `neighbour` has a hop too. The plugin pins it; by hand, a lasting pin keeps it out of the InstallPlan.
+    """
     cluster, where = bench.cluster, f"-n={package}"
     versions = [f"1.{minor}.0" for minor in range((bench.rounds + 1) * (len(bench.builds) + 1) + 2)]
-    _subscribed(bench, [each.edited(with_rbac) for each in series(package, *versions)])
+    _subscribed(bench, [*(each.edited(with_rbac) for each in series(package, *versions)), *neighbour])
+    if neighbour:
+        cluster.subscribe(other := neighbour[0].package, package, starting="1.0.0", approval="Manual")
+        cluster.olm("operator", "upgrade", f"{other}=1.0.0", where, "--yes", "--soak=0s")
     yield
     hops, samples = pairwise(versions), {name: [] for name in (*bench.builds, "kubectl")}
     for _, name in product(range(bench.rounds + 1), samples):
-        (old, new), plan = next(hops), name_of(cluster.pending_plan(package, package))
+        old, new = next(hops)
+        if neighbour:
+            cluster.olm("operator", "pin" if name == "kubectl" else "unpin", other, where, "--yes")
+            eventually(partial(_waits_with, cluster, package, 1 if name == "kubectl" else 2), PATIENCE)
+        plan = name_of(cluster.pending_plan(package, package))
         with_kubectl = bench.kubectl(
             ["patch", where, f"installplan/{plan}", "--type=merge", '-p={"spec":{"approved":true}}'],
             ["wait", where, f"csv/{package}.v{new}", "--for=create"],
@@ -87,6 +99,15 @@ def _hops(bench, package):
         ours = bench.plugin("olm", "operator", "upgrade", package, f"--to={new}", "--yes", "--soak=0s")
         samples[name].append(ours.get(name, with_kubectl).run())
     yield {name: taken[1:] for name, taken in samples.items()}
+
+
+def _waits_with(cluster, package, csvs):
+    return len(csv_names_in(cluster.pending_plan(package, package))) == csvs
+
+
+def pinned_hop(bench):
+    _, samples = _hops(bench, "cart", series("lodger", "1.0.0", "1.1.0"))
+    yield from (Row("a pinned hop", build, samples[build], samples["kubectl"], 1.5) for build in bench.builds)
 
 
 def hop(bench):
@@ -114,4 +135,4 @@ def crowded_hop(bench):
         yield Row.against_a_limit("added to a crowded hop", build, added, 3)
 
 
-REAL_MEASURES = {each.__name__: each for each in (hop, operator_plan, crowded_hop)}
+REAL_MEASURES = {each.__name__: each for each in (hop, pinned_hop, operator_plan, crowded_hop)}

@@ -9,7 +9,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join, one_line
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
 from kubectl_olm.catalogs.graph import Entry, Graph
-from kubectl_olm.catalogs.resolver import DependencyIndex, hops_from, in_order_of_preference, successors
+from kubectl_olm.catalogs.resolver import DependencyIndex, in_order_of_preference, successors
 from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError
@@ -26,6 +26,8 @@ from kubectl_olm.olm.ranges import is_newer, parsed
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.subject import run_to_roll_back
 
+# Why other operators rule out a hop, by the CSV that it starts from and the version that it leads to.
+HeldBack = Mapping[tuple[str, str], str]
 _KEPT_PARTS = {"minor": 1, "patch": 2}  # of the version that runs
 
 
@@ -107,12 +109,9 @@ def find_path(
     cluster: ClusterReader,
     to: Destination,
     scope: CatalogScope | None = None,
-    held_back: Mapping[str, str] | None = None,
+    held_back: HeldBack | None = None,
 ) -> UpgradePath:
-    """Finds the path, or says in its findings why there is none. Share a `scope` among many operators.
-
-    `held_back` has versions that other operators rule out, each with the reason.
-    """
+    """Finds the path, or says in its findings why there is none. Share a `scope` among many operators."""
     channel = operator.channel_name if to.channel is None else to.channel
     scope, doctor = scope or CatalogScope(cluster), command("doctor", operator.ref)
 
@@ -128,9 +127,9 @@ def find_path(
     if graph is None:
         message = f"catalog {operator.catalog_ref.path} has no package {operator.package_name}"
         return no_path(Code.WRONG_PACKAGE, message, doctor)
-    dependencies = DependencyIndex(operator, catalogs, scope)
-    dependencies.obstacles |= held_back or {}
-    search = _GraphSearch(operator, graph, dependencies, to.version)
+    search = _GraphSearch(
+        operator, graph, DependencyIndex(operator, catalogs, scope), held_back or {}, to.version
+    )
     if channel and channel not in graph.channels:
         offered = join(graph.channels) or "none"
         message = f"package {operator.package_name} has no channel {channel}; it has {offered}"
@@ -154,7 +153,13 @@ class _GraphSearch:
     operator: Operator
     graph: Graph
     dependencies: DependencyIndex
+    held_back: HeldBack
     target: str | None  # a version; None is as far as OLM goes
+
+    @property
+    def _obstacles(self) -> dict[str, str]:
+        """Why a version could not be taken."""
+        return {version: why for (_, version), why in self.held_back.items()} | self.dependencies.obstacles
 
     def path_into(self, channel: str) -> UpgradePath:
         operator, graph, target = self.operator, self.graph, self.target
@@ -163,15 +168,18 @@ class _GraphSearch:
         candidates = [first + self._hops_from(channel, *start) for first, start in self._starts(channel)]
         if target and self._up_to_target(candidates) is None:
             candidates += self._every_path(channel)
-        if operator.pending and target and channel == operator.channel_name:
+        pending = operator.pending if channel == operator.channel_name else None
+        if pending and target and (pending.replaces, pending.properties.version) not in self.held_back:
             # An InstallPlan that was made before the catalog changed can still be approved.
-            candidates.append([Hop.planned(operator.pending, operator)])
+            candidates.append([Hop.planned(pending, operator)])
         if (hops := self._up_to_target(candidates)) is None:
             return replace(path, findings=(self._unreachable(path, candidates),))
         end = hops[-1].version if hops else operator.version
         last = hops[-1].name if hops else operator.csv and name_of(operator.csv)
         beyond = self._hops_from(channel, last, end) if last and end else []
-        path = replace(path, hops=tuple(hops), has_more=bool(beyond))
+        path = replace(
+            path, hops=tuple(hops), has_more=bool(beyond) or any(old == last for old, _ in self.held_back)
+        )
         return replace(path, findings=(*self._deprecations(path), *self._warnings(path, end, beyond)))
 
     def highest_within(self, to: Destination, channel: str) -> UpgradePath:
@@ -180,7 +188,7 @@ class _GraphSearch:
         versions = [each for each in reachable if to.is_within_limit(start, each)]
         target = max(versions, key=lambda each: parsed(each) or 0, default=start)
         path = replace(self, target=target).path_into(channel)
-        obstacles = self.dependencies.obstacles.items()
+        obstacles = self._obstacles.items()
         if higher := [f"{each} {why}" for each, why in obstacles if to.is_within_limit(target, each)]:
             stop = warning(
                 Code.NO_UPGRADE_PATH,
@@ -220,20 +228,23 @@ class _GraphSearch:
     def _every_path(self, channel: str) -> Iterator[list[Hop]]:
         """One to each version that an edge leads to. Each follows OLM's own choice as far as it can."""
         for first, start in self._starts(channel):
-            seen, stack = {start[0]}, self._onward(first, channel, *start)
+            seen, stack = {start[0]}, self._longer(first, channel, *start)
             while stack:
                 if (hop := (hops := stack.pop())[-1]).name not in seen:
                     seen.add(hop.name)
                     yield hops
-                    stack += self._onward(hops, channel, hop.name, hop.version)
+                    stack += self._longer(hops, channel, hop.name, hop.version)
 
-    def _onward(self, hops: list[Hop], channel: str, name: str, version: str) -> list[list[Hop]]:
+    def _longer(self, hops: list[Hop], channel: str, name: str, version: str) -> list[list[Hop]]:
         """`hops` with each that can come next. OLM's own choice is last."""
-        entries = filter(
-            self.dependencies.is_installable, successors(self.graph, channel, name, version) if name else ()
-        )
-        onward = (Hop.to(each, self.operator.catalog_ref, channel, name) for each in entries)
-        return [[*hops, replace(hop, is_passed_over=bool(rank))] for rank, hop in enumerate(onward)][::-1]
+        onward = enumerate(self._onward(channel, name, version))
+        return [[*hops, replace(hop, is_passed_over=bool(rank))] for rank, hop in onward][::-1]
+
+    def _onward(self, channel: str, name: str, version: str) -> Iterator[Hop]:
+        """The hops that OLM could take from a CSV, its own choice first."""
+        for entry in successors(self.graph, channel, name, version) if name else ():
+            if (name, entry.version) not in self.held_back and self.dependencies.is_installable(entry):
+                yield Hop.to(entry, self.operator.catalog_ref, channel, name)
 
     def _first_install(self) -> Hop | None:
         """What OLM installs for a Subscription that has no CSV yet."""
@@ -253,14 +264,13 @@ class _GraphSearch:
         return Hop.to(choices[0], operator.catalog_ref, operator.channel_name) if choices else None
 
     def _hops_from(self, channel: str, name: str, version: str) -> list[Hop]:
-        entries = (
-            hops_from(self.graph, channel, name, version, self.dependencies.is_installable) if name else []
-        )
-        olds = (name, *(each.name for each in entries))
-        return [
-            Hop.to(each, self.operator.catalog_ref, channel, old)
-            for each, old in zip(entries, olds, strict=False)
-        ]
+        """All that OLM would take from a CSV. A skipRange can form a cycle; the list stops short of it."""
+        hops, seen = [], {name}
+        while (hop := next(self._onward(channel, name, version), None)) and hop.name not in seen:
+            hops.append(hop)
+            seen.add(hop.name)
+            name, version = hop.name, hop.version
+        return hops
 
     def _up_to_target(self, candidates: list[list[Hop]]) -> list[Hop] | None:
         """The first candidate that stops at the target, cut off there."""
@@ -289,8 +299,8 @@ class _GraphSearch:
             why = "the catalog has no such version"
         elif channel and channel not in its_channels:
             why = f"it is in channel {join(its_channels)}"
-        elif target in self.dependencies.obstacles:
-            why = f"it {self.dependencies.obstacles[target]}"
+        elif target in self._obstacles:
+            why = f"it {self._obstacles[target]}"
         elif any(each.version == target and each.name in skipped for each in self.graph.entries):
             why = "a later entry skips it, and OLM upgrades to no version that is skipped"
         elif any(is_newer(each, target) for each in reachable):
@@ -321,7 +331,12 @@ class _GraphSearch:
                 yield warning(Code.PATH_UNKNOWN, one_line(message), ref)
 
     def _why_it_ends_at(self, version: str | None) -> str:
-        obstacles = (f"{each} {why}" for each, why in self.dependencies.obstacles.items())
+        ahead = {
+            each: why
+            for each, why in self._obstacles.items()
+            if not is_newer(version or "", each) and each != version
+        }
+        obstacles = (f"{each} {why}" for each, why in ahead.items())
         return "; ".join(obstacles) or f"no edge leads on from {version}"
 
     def _deprecations(self, path: UpgradePath) -> Iterator[Finding]:

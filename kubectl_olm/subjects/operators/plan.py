@@ -47,6 +47,7 @@ class CheckedHop:
     hop: Hop
     assessment: Assessment  # of its whole InstallPlan, but for the other operators that have a plan
     companions: tuple[str, ...]  # the other CSVs of that InstallPlan
+    turn: int  # of that InstallPlan among its namespace's, from 1
 
     def document(self) -> Obj:
         return {
@@ -56,6 +57,7 @@ class CheckedHop:
             "channel": self.hop.channel or None,
             "csv": self.hop.name,
             "with": list(self.companions),
+            "turn": self.turn,
         }
 
 
@@ -188,7 +190,7 @@ class _NamespacePlanner:
         """In the order in which they run, each against the CRDs that those before it leave."""
         assessor = Assessor(self.reader, self.namespace.group, diff=self.diff)
         checked: dict[Ref, list[CheckedHop]] = defaultdict(list)
-        for joint in (each for each in schedule.joint_hops if each.hops):
+        for turn, joint in enumerate((each for each in schedule.joint_hops if each.hops), 1):
             unasked = [
                 *((None, hop) for hop in joint.dependencies),
                 *((ref, hop) for ref, hop in joint.hops.items() if ref not in schedule.paths),
@@ -204,7 +206,7 @@ class _NamespacePlanner:
                     each.name for each in (*joint.hops.values(), *joint.dependencies) if each is not hop
                 )
                 start = earlier[-1].hop.version if earlier else self.namespace.operator(ref).version
-                earlier.append(CheckedHop(start, hop, own, tuple(others)))
+                earlier.append(CheckedHop(start, hop, own, tuple(others), turn))
         return checked
 
     def _assess(self, assessor: Assessor, hop: Hop, earlier: Sequence[CheckedHop]) -> Assessment:

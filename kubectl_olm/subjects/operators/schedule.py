@@ -91,7 +91,7 @@ class Scheduler:
         self._resolver = Resolver(catalogs, scope, self._namespace)
         self._others = {each.ref for each in namespace.operators} - goals.keys()
         self._free = self._others if takes_others else set()
-        self._held_back: dict[Ref, dict[str, str]] = defaultdict(dict)  # why, by version
+        self._held_back: dict[Ref, dict[tuple[str, str], str]] = defaultdict(dict)
         self._ways_on: dict[Ref, str] = {}
 
     def schedule(self) -> Schedule:
@@ -100,8 +100,8 @@ class Scheduler:
         blockers = tuple(blocking_neighbour_findings(staying, namespace.group, self._catalogs, self._scope))
         state = self._starting_state({each.ref for each in blockers})
         paths = {ref: self._path(ref) for ref in self._goals}
-        while isinstance(joint_hops := self._simulate(state, paths), Ref):
-            paths[joint_hops] = self._path(joint_hops)
+        while (joint_hops := self._simulate(state, paths)) is None:
+            pass  # it has changed a path
         joint_hops += (JointHop(lead=ref, hops={}) for ref, path in paths.items() if self._is_open(ref, path))
         is_planned = not joint_hops or joint_hops[0].is_waiting_in(namespace)
         return Schedule(
@@ -163,18 +163,45 @@ class Scheduler:
             subscriptions.append(each)
         return NamespaceState(csvs=csvs, subscriptions=tuple(subscriptions))
 
-    def _simulate(self, state: NamespaceState, paths: Mapping[Ref, UpgradePath]) -> list[JointHop] | Ref:
-        """Returns the InstallPlans in order, or the operator that was found to be held back."""
-        left, done = {ref: list(path.hops) for ref, path in paths.items() if path.hops}, list[JointHop]()
-        while left:
-            upcoming = {ref: hops[0] for ref, hops in left.items()}
+    def _simulate(self, state: NamespaceState, paths: dict[Ref, UpgradePath]) -> list[JointHop] | None:
+        """Returns the InstallPlans in order. Where all are stuck, it changes `paths` and returns None."""
+        taken, done = dict.fromkeys(paths, 0), list[JointHop]()
+        while upcoming := {
+            ref: path.hops[taken[ref]] for ref, path in paths.items() if path.hops[taken[ref] :]
+        }:
             if (found := self._first_that_resolves(state, upcoming)) is None:
-                return self._hold_back(state, *next(iter(upcoming.items())))
+                self._change_paths(state, paths, {ref: taken[ref] for ref in upcoming})
+                return None
             joint, state = found
             done.append(joint if done else self._as_olm_has_it(joint))
-            left = {ref: hops[ref in done[-1].hops :] for ref, hops in left.items()}
-            left = {ref: hops for ref, hops in left.items() if hops}
+            taken |= {ref: taken[ref] + 1 for ref in joint.hops if ref in upcoming}
         return done
+
+    def _change_paths(
+        self, state: NamespaceState, paths: dict[Ref, UpgradePath], stuck: Mapping[Ref, int]
+    ) -> None:
+        """One takes a shorter hop if it can, which may free the others. Else each gives up its next hop."""
+        for ref, taken in stuck.items():
+            path, before = paths[ref], dict(self._held_back[ref])
+            while path.hops[taken:] and path.hops[:taken] == paths[ref].hops[:taken]:
+                if not self._is_held_back(state, ref, path.hops[taken]):
+                    paths[ref] = path
+                    return
+                path = self._path(ref)
+            self._held_back[ref] = before
+        for ref, taken in stuck.items():
+            self._is_held_back(state, ref, hop := paths[ref].hops[taken])
+            self._note_way_on(state, ref, hop)
+            paths[ref] = self._path(ref)
+
+    def _is_held_back(self, state: NamespaceState, ref: Ref, hop: Hop) -> bool:
+        """If so, it notes who stands in the way."""
+        try:
+            self._resolve(state, {ref: hop}, self._free)
+        except UnsatisfiableError as problem:
+            self._held_back[ref][hop.replaces, hop.version] = f"is held back: {problem.message}"
+            return True
+        return False
 
     def _first_that_resolves(
         self, state: NamespaceState, upcoming: Mapping[Ref, Hop]
@@ -242,13 +269,9 @@ class Scheduler:
         )
         return replace(joint, hops={**joint.hops, **hops}, dependencies=tuple(added))
 
-    def _hold_back(self, state: NamespaceState, ref: Ref, hop: Hop) -> Ref:
-        """Notes who stands in the way of that hop, and the command that would take them along."""
+    def _note_way_on(self, state: NamespaceState, ref: Ref, hop: Hop) -> None:
+        """The command that takes along those who stand in the way of that hop, if they can move."""
         everybody = {each.ref for each in state.subscriptions}
-        try:
-            self._resolve(state, {ref: hop}, self._free)
-        except UnsatisfiableError as problem:
-            self._held_back[ref][hop.version] = f"is held back: {problem.message}"
         with suppress(UnsatisfiableError):
             needed = self._resolve(state, {ref: hop}, everybody)[0].hops
             for other in [each for each in needed if each != ref]:  # keep only those that must move
@@ -258,7 +281,6 @@ class Scheduler:
                 names = (f"{each.name}={to.version}" for each, to in needed.items() if each != ref)
                 together = command("operator plan", replace(ref, name=f"{ref.name}={hop.version}"), *names)
                 self._ways_on.setdefault(ref, f"move them together: {together}")
-        return ref
 
     def _pins(self, state: NamespaceState, joint: JointHop) -> dict[Ref, str]:
         """As few kinds as will do: none, those for the others, or those and the hop's own."""

@@ -328,9 +328,9 @@ def refusals(real):
     waiting = name_of(real.pending_plan("refusals", "refusals"))
     real.subscribe("neighbour", "refusals", source="refusals", sourceNamespace="refusals")
     eventually(lambda: name_of(real.pending_plan("neighbour", "refusals")) != waiting, PATIENCE)
-    shared = operator(real, "upgrade", "neighbour", "--to=1.1.0", expect=1).finding("other-operators")
-    assert "upgrade refusals.v1.0.0 to refusals.v1.1.0" in shared["message"]
-    operator(real, "upgrade", "neighbour", "--to=1.1.0", "--allow=other-operators")
+    shared = operator(real, "upgrade", "refusals", "--to=1.1.0", expect=1).finding("other-operators")
+    assert "install neighbour.v1.1.0" in shared["message"]  # no pin holds what is not installed yet
+    operator(real, "upgrade", "refusals", "--to=1.1.0", "--allow=other-operators")
     assert_runs(real, "neighbour", "1.1.0", "refusals")
     assert_runs(real, "refusals", "1.1.0", "refusals")
 

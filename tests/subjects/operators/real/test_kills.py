@@ -6,6 +6,7 @@ from tests.support import judge
 from tests.support.bundles import bundle, series
 from tests.support.interrupting import interrupt
 from tests.support.operator_commands import add_resource, assert_runs, operator, with_rbac
+from tests.support.shared_namespaces import SharedNamespace, needing, skipping
 
 HOP = ("operator", "upgrade", "pay", "--to=1.1.0", "--yes", "--soak=0s")
 
@@ -82,3 +83,45 @@ def test_olms_own_rollback_is_there_after_operators_runs(real, runs):
     assert loud["fix"].endswith("kubectl olm operator rollback pay -n team")
     judge.assert_restored(real, before, "v0.25.0", "v0.31.0")
     assert_runs(real, "pay", "1.0.0")
+
+
+def _pinned(cluster):
+    """`pay` stops where OLM would jump over, and `ship` stays. It takes a pin for each, and a hold."""
+    *first, last = series("pay", "1.0.0", "1.1.0", "1.2.0")
+    bundles = [*first, skipping(last, "<1.2.0"), *series("ship", "1.0.0", "1.1.0")]
+    team = SharedNamespace(cluster, "team", bundles, ["pay", "ship"], automatic=["pay"])
+    return team, ["pay=1.1.0"], {"pay": "1.1.0", "ship": "1.0.0"}
+
+
+def _joint(cluster):
+    """`pay` and `ship` must move together, and `stock` stays."""
+    old, new = series("pay", "1.0.0", "1.1.0")
+    bundles = [needing(old, "ship", "1.0.0"), needing(new, "ship", "1.1.0")]
+    bundles += (*series("ship", "1.0.0", "1.1.0"), *series("stock", "1.0.0", "1.1.0"))
+    team = SharedNamespace(cluster, "team", bundles, ["ship", "pay", "stock"], automatic=["ship"])
+    return team, ["pay=1.1.0", "ship=1.1.0"], {"pay": "1.1.0", "ship": "1.1.0", "stock": "1.0.0"}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("scene", [_pinned, _joint])
+def test_a_shared_namespace_is_sound_after_a_kill_at_any_write(real, scene, release):
+    """`resume` and a rollback take turns, and swap them from one release to the next."""
+    team, names, upgraded = scene(real.install(release))
+    real.pending_plan("pay", "team")
+    words = ("operator", "upgrade", *names, "-n=team", "--yes", "--soak=0s")
+    before, approvals, number = team.versions(), team.approvals(), 1
+    while interrupt(real, words, number):
+        real.expire_lock()
+        if (number + list(RELEASES).index(release)) % 2:
+            real.from_elsewhere("resume", "--yes")
+        else:
+            assert team.run("rollback", "pay", expect=None).codes("error") in ([], ["no-run"]), number
+        assert team.versions() in (before, upgraded), number
+        assert (team.pins(), team.approvals()) == ([], approvals), number
+        if team.versions() == upgraded:
+            team.run("rollback", "pay")
+        number += 1
+    assert (team.versions(), number > 12) == (upgraded, True)
+    team.assert_sound()
+    print(number - 1, "kills")

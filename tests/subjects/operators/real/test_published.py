@@ -88,19 +88,22 @@ def test_topology_brings_its_dependency_and_both_leave_only_what_is_listed(real)
 
     real.pending_plan(TOPOLOGY, "team")
     first = operator(real, "plan", TOPOLOGY).json["findings"][0]
-    assert first["message"] == f"1.15.0: brings {CLUSTER}.v2.10.0 with it, as a dependency"
+    assert first["message"] == f"OLM also installs {CLUSTER}.v2.10.0, as a new dependency"
     operator(real, "upgrade", TOPOLOGY, "--to=head")
     assert real.phases()[f"{CLUSTER}.v2.10.0"] == "Succeeded"
     assert operator(real, "uninstall", CLUSTER, expect=1).codes("error") == ["other-operators"]
-    assert CLUSTER in operator(real, "rollback", TOPOLOGY).finding("not-pruned")["message"]
+    operator(real, "rollback", TOPOLOGY)
     assert_runs(real, TOPOLOGY, "1.14.2")
+    assert f"{CLUSTER}.v2.10.0" not in real.phases()
+    real.pending_plan(TOPOLOGY, "team")
+    operator(real, "upgrade", TOPOLOGY, "--to=head")
     real.api.patch(Ref.of(queue), {"spec": {"durable": True}}, dry_run=True)  # by its webhook
 
     assert operator(real, "uninstall", TOPOLOGY, "--delete-crds", expect=1).codes("error") == ["data-loss"]
     operator(real, "uninstall", TOPOLOGY, "--delete-crds", "--delete-operands")
     kept = [each for each in operator(real, "uninstall", CLUSTER).json["findings"] if each["code"] == "kept"]
     crd = kinds.CRD.ref("rabbitmqclusters.rabbitmq.com")
-    assert {Ref.from_document(ref) for each in kept for ref in each["affects"]} == {
+    assert {Ref.from_document(ref) for each in kept for ref in each.get("affects", ())} == {
         crd,
         kinds.NAMESPACE.ref("team"),
     }
