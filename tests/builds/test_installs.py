@@ -45,7 +45,10 @@ def assert_does_the_main_job(cluster, path, folder):
     assert "No problems found" in kubectl("olm", "doctor")
     assert kubectl("__complete", "olm", "roll").split() == ["rollback", ":4"]
 
-    cluster.add(*Operator("pay").installed())
+    # Under OLM's own field managers: what any other has written counts as a user's edit.
+    *by_catalog_operator, deployment = Operator("pay").installed()
+    cluster.add(*by_catalog_operator, manager="catalog")
+    cluster.add(deployment, manager="olm")
     (folder / "catalog.json").write_text(catalog_text(series("pay", "1.0.0", "1.1.0"), inline=True))
     kubectl("olm", "snapshot", "--to=saved.gz", "--read-catalog=operatorhubio-catalog=catalog.json")
     assert "1.0.0 -> 1.1.0   can be undone" in kubectl(
