@@ -16,7 +16,7 @@ from pathlib import Path
 from portability import unmet_needs
 
 ROOT = Path(__file__).resolve().parent.parent
-MAX_BYTES = 55_000_000
+MAX_BYTES = 60_000_000
 _PROCESSORS = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
 # Our libraries name these, in parts that the plugin never reaches.
 _LEFT_OUT = (
@@ -42,6 +42,8 @@ def freeze(scratch: Path) -> Path:
         f"--add-data={quantities}:kubernetes/utils",  # all that is used of that package
         *(f"--hidden-import=kubectl_olm.cli.{name}" for name in lazy),
         "--hidden-import=pkgutil",  # gRPC's compiled part imports it, which PyInstaller cannot see
+        # So does the CEL library, with these.
+        *(f"--hidden-import=google.protobuf.{name}" for name in ("descriptor_pool", "message_factory")),
         *(f"--exclude-module={name}" for name in _LEFT_OUT),
         *(["--strip"] if sys.platform == "linux" else []),
     ]

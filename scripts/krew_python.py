@@ -35,7 +35,8 @@ async def install_python(prefix: Path) -> None:
 
 def install_libraries(prefix: Path) -> None:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    wanted = [*project["dependencies"], *project["optional-dependencies"]["sandbox"], "pyinstaller"]
+    extras = project["optional-dependencies"]
+    wanted = [*project["dependencies"], *extras["cel"], *extras["sandbox"], "pyinstaller"]
     (prefix / "lib/python3.12/site-packages/_manylinux.py").write_text(_MANYLINUX)
     flags = ("--quiet", "--only-binary=:all:", "--no-compile", "--root-user-action=ignore")
     subprocess.run([prefix / "bin/python", "-I", "-m", "pip", "install", *flags, *wanted], check=True)
