@@ -78,7 +78,7 @@ class BundleFiles:
         declared = BundleProperties.of([*list_at(self.metadata, "properties"), *needs])
         own = properties_of(self.bundle.csv)
         package = dig(self.metadata, "annotations", "operators.operatorframework.io.bundle.package.v1")
-        return replace(own, package=str(package or ""), requires=own.requires | declared.requires)
+        return replace(own, package=str(package or ""), needs=own.needs + declared.needs)
 
 
 def _is_well_formed(crd: Obj) -> bool:

@@ -26,7 +26,7 @@ from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
-from kubectl_olm.olm.properties import BundleProperties
+from kubectl_olm.olm.properties import LABEL, BundleProperties, Constraint
 
 T = TypeVar("T")
 
@@ -126,13 +126,15 @@ class CatalogReader:
         return None
 
     def record(self, masked: Callable[[Obj], Obj]) -> Obj:
-        """What a snapshot keeps of each catalog: the packages that were read, and their dependencies."""
-        entries = [each.properties for graph in self._graphs.values() if graph for each in graph.entries]
-        needs = {need for each in entries for need in each.requires}
-        has_constraints = any(each.constraints for each in entries)  # which may test any bundle's properties
+        """What a snapshot keeps of each catalog: the packages that were read."""
+        # A constraint may test any property of a bundle.
+        keeps_all = any(
+            isinstance(need, Constraint) for each in self._indexes.values() for need in each.found
+        )
 
         def blob(catalog: Ref, name: str, properties: BundleProperties) -> Obj:
-            kept = properties if has_constraints else replace(properties, others=frozenset())
+            others = frozenset(each for each in properties.others if keeps_all or each[0] == LABEL)
+            kept = replace(properties, others=others)
             return bundle_blob(name, kept, map(masked, self._manifests.get((catalog, name), ())))
 
         blobs: dict[Ref, list[Obj]] = {
@@ -140,11 +142,6 @@ class CatalogReader:
         }
         for (catalog, package), graph in self._graphs.items():
             blobs[catalog] += package_blobs(package, graph, partial(blob, catalog)) if graph else ()
-        for catalog, index in self._indexes.items():
-            needed = {each for need in needs for each in index.providers(need)}
-            blobs[catalog] += (
-                blob(catalog, "", each) for each in index.bundles if has_constraints or each in needed
-            )
         failures = {catalog.path: {"failure": problem.why} for catalog, problem in self._failures.items()}
         return failures | {catalog.path: {"blobs": each} for catalog, each in blobs.items()}
 

@@ -3,16 +3,15 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from typing import Any
 
 from semver import Version
 
-from kubectl_olm.base.text import join, one_line
-from kubectl_olm.kube.objects import dig, list_at, map_at
-from kubectl_olm.olm.properties import BundleProperties, Gvk, PackageRange
+from kubectl_olm.base.text import join
+from kubectl_olm.kube.objects import list_at, map_at
+from kubectl_olm.olm.properties import BundleProperties, Constraint, Gvk, Need, PackageRange
 from kubectl_olm.olm.ranges import is_range
 
 _Predicate = Callable[[BundleProperties], bool]
@@ -23,17 +22,12 @@ class UnknownConstraintError(Exception):
     """The constraint cannot be evaluated, so it is neither met nor unmet. The message says why."""
 
 
-@dataclass(frozen=True, order=True)
-class Constraint:
-    text: str  # the property's value, as JSON
-
-    def __str__(self) -> str:
-        message = dig(json.loads(self.text), "failureMessage")
-        return f"a bundle that meets its olm.constraint{f' ({one_line(message)})' if message else ''}"
-
-    def predicate(self) -> _Predicate:
-        """Whether one bundle meets it. Both this and the predicate may raise UnknownConstraintError."""
-        return _predicate(json.loads(self.text))
+@cache
+def predicate_of(need: Need) -> _Predicate:
+    """Whether one bundle meets it. Both this and the predicate may raise UnknownConstraintError."""
+    if isinstance(need, Constraint):
+        return cache(_predicate(json.loads(need.text)))
+    return lambda bundle: bundle.meets(need)
 
 
 def _predicate(constraint: object) -> _Predicate:

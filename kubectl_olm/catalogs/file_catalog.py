@@ -20,6 +20,7 @@ from kubectl_olm.kube.recorded.archives import files_in
 from kubectl_olm.olm.properties import BundleProperties, WrittenFloat
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_MANIFEST = "olm.bundle.object"
 _IGNORE_FILE = ".indexignore"
 _TEMPLATES = ("olm.template.", "olm.semver", "olm.composite")
 _NAMED_BY = {
@@ -35,7 +36,8 @@ class FileCatalog:
 
     def __init__(self, path: object, blobs: Callable[[], Iterable[Obj]]) -> None:
         self._path, self.blobs = path, blobs
-        self._by_package: dict[str, list[Obj]] = defaultdict(list)
+        self._by_package: dict[str, list[Obj]] = {}
+        self._without_manifests: set[str] = set()
 
     @classmethod
     def at(cls, path: Path) -> "FileCatalog":
@@ -46,28 +48,45 @@ class FileCatalog:
         return cls(image, partial(_blobs_in, image, files))
 
     def graphs(self, packages: Collection[str]) -> dict[str, Graph]:
-        for blob in self.blobs():
-            package = blob.get("name" if blob["schema"] == "olm.package" else "package")
-            if isinstance(package, str) and package in packages:
-                self._by_package[package].append(blob)
+        if not self._by_package:
+            self._read(packages)
         return {name: self._graph(name) for name in packages if name in self._by_package}
 
     def all_properties(self) -> Iterator[BundleProperties]:
-        bundles = (blob for blob in self.blobs() if blob["schema"] == "olm.bundle")
+        if not self._by_package:
+            self._read(())
+        bundles = (
+            blob for blobs in self._by_package.values() for blob in blobs if blob["schema"] == "olm.bundle"
+        )
         return (BundleProperties.of(list_at(blob, "properties")) for blob in bundles)
 
     def manifests(self, entry: Entry) -> list[Obj]:
+        if entry.properties.package in self._without_manifests:
+            self._read({entry.properties.package, *(self._by_package.keys() - self._without_manifests)})
         properties = list_at(self._named(entry.properties.package, "olm.bundle")[entry.name], "properties")
         try:
             texts = [
                 base64.b64decode(str(dig(each, "value", "data") or ""))
                 for each in properties
-                if dig(each, "type") == "olm.bundle.object"
+                if dig(each, "type") == _MANIFEST
             ]
         except ValueError as problem:
             raise OlmError(f"{self._path}: a manifest of {entry.name} is not base64") from problem
         name = f"{self._path}, {entry.name}"
         return [obj for text in texts for obj in load_values(text, name, last_key_wins=True)]
+
+    def _read(self, with_manifests: Collection[str]) -> None:
+        """Keeps every package, so that one pass answers all. Only manifests are too large for that."""
+        kept, stripped = defaultdict(list), set()
+        for blob in self.blobs():
+            package = str(blob.get("name" if blob["schema"] == "olm.package" else "package"))
+            dropped = ["olm.csv.metadata", *[_MANIFEST] * (package not in with_manifests)]
+            listed = list_at(blob, "properties")
+            if _MANIFEST in dropped and any(dig(each, "type") == _MANIFEST for each in listed):
+                stripped.add(package)
+            properties = [each for each in listed if dig(each, "type") not in dropped]
+            kept[package].append(blob | {"properties": properties, "icon": None, "description": None})
+        self._by_package, self._without_manifests = dict(kept), stripped
 
     def _named(self, package: str, schema: str) -> dict[str, Obj]:
         return {str(blob.get("name")): blob for blob in self._by_package[package] if blob["schema"] == schema}
@@ -210,7 +229,7 @@ def _not_ignored(files: Files) -> Iterator[PurePath]:
 
 def bundle_blob(name: str, properties: BundleProperties, manifests: Iterable[Obj] = ()) -> Obj:
     texts = (base64.b64encode(json.dumps(obj).encode()).decode() for obj in manifests)
-    objects = [{"type": "olm.bundle.object", "value": {"data": text}} for text in texts]
+    objects = [{"type": _MANIFEST, "value": {"data": text}} for text in texts]
     return {
         "schema": "olm.bundle",
         "package": properties.package,

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from kubectl_olm.catalogs.constraints import Constraint
+from kubectl_olm.catalogs.constraints import predicate_of
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.olm.properties import BundleProperties, Gvk, Requirement
+from kubectl_olm.olm.properties import BundleProperties, Gvk, Need, PackageRange
 from kubectl_olm.olm.ranges import includes
 
 
@@ -58,18 +58,21 @@ class BundleIndex:
     def __init__(self, bundles: Iterable[BundleProperties]) -> None:
         self.bundles = list(dict.fromkeys(bundles))
         self._by_key: dict[object, list[BundleProperties]] = defaultdict(list)  # by package, and by API
-        self._by_constraint: dict[Constraint, list[BundleProperties]] = {}
+        self.found: dict[Need, list[BundleProperties]] = {}
         for bundle in self.bundles:
             for key in (bundle.package, *bundle.provides):
                 self._by_key[key].append(bundle)
 
-    def providers(self, need: Requirement | Constraint) -> Iterable[BundleProperties]:
-        if not isinstance(need, Constraint):
-            candidates = self._by_key.get(need if isinstance(need, Gvk) else need.package, ())
-            return (each for each in candidates if each.meets(need))
-        if need not in self._by_constraint:
-            self._by_constraint[need] = list(filter(need.predicate(), self.bundles))
-        return self._by_constraint[need]
+    def candidates(self, need: Need) -> list[BundleProperties]:
+        """The bundles that must be tested."""
+        if isinstance(need, PackageRange):
+            return self._by_key.get(need.package, [])
+        return self._by_key.get(need, []) if isinstance(need, Gvk) else self.bundles
+
+    def providers(self, need: Need) -> list[BundleProperties]:
+        if need not in self.found:
+            self.found[need] = list(filter(predicate_of(need), self.candidates(need)))
+        return self.found[need]
 
 
 class CatalogContents(Protocol):

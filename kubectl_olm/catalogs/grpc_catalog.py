@@ -15,13 +15,15 @@ from kubectl_olm.base.text import one_line
 from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.kube.objects import Obj, dig
 from kubectl_olm.olm.properties import (
-    CONSTRAINT,
     MAX_OPENSHIFT,
+    NEED_TYPES,
     NOT_AMONG_OTHERS,
     BundleProperties,
     Gvk,
+    Need,
     PackageRange,
     max_openshift_of,
+    need_of,
 )
 
 _SECONDS = 120  # for one call
@@ -56,18 +58,27 @@ class GrpcCatalog:
 
     def __init__(self, dial: Callable[[], AbstractContextManager[str]]) -> None:
         self._dial = dial
+        self._listing = cache(self._read_listing)
 
     def graphs(self, packages: Collection[str]) -> dict[str, Graph]:
-        entries: dict[str, list[Entry]] = {}
+        found = [name for name in packages if name in self._listing()]
         with self._connected() as channel:
-            for bundle in _bundles(channel):
-                if bundle.package in packages:
-                    entries.setdefault(bundle.package, []).append(_entry(bundle))
-            return {name: _graph(channel, name, entries[name]) for name in entries}
+            return {name: _graph(channel, name, list(map(_entry, self._bundles(name)))) for name in found}
 
     def all_properties(self) -> Iterator[BundleProperties]:
+        return (_properties(bundle) for name in self._listing() for bundle in self._bundles(name))
+
+    def _bundles(self, package: str) -> Iterator[Any]:
+        return map(_message("Bundle").FromString, self._listing()[package])
+
+    def _read_listing(self) -> dict[str, list[bytes]]:
+        """By package. Encoded and without manifests it is small enough to keep, so it is streamed once."""
+        listing: dict[str, list[bytes]] = {}
         with self._connected() as channel:
-            yield from map(_properties, _bundles(channel))
+            for bundle in _list_bundles(channel):
+                bundle.DiscardUnknownFields()
+                listing.setdefault(bundle.package, []).append(bundle.SerializeToString())
+        return listing
 
     def manifests(self, entry: Entry) -> list[Obj]:
         place = {"package": entry.properties.package, "channel": entry.channel, "csv": entry.name}
@@ -87,7 +98,7 @@ class GrpcCatalog:
             raise OlmError("it does not answer like a catalog") from problem
 
 
-def _bundles(channel: grpc.Channel) -> Iterator[Any]:
+def _list_bundles(channel: grpc.Channel) -> Iterator[Any]:
     method: grpc.UnaryStreamMultiCallable[bytes, bytes] = channel.unary_stream("/api.Registry/ListBundles")
     return map(_message("Bundle").FromString, method(b"", timeout=_SECONDS))
 
@@ -120,30 +131,41 @@ def _entry(bundle: Any) -> Entry:
 
 def _properties(bundle: Any) -> BundleProperties:
     """Uses the fields that both SQLite and file-based catalogs fill."""
-    packages = (json.loads(each.value) for each in bundle.dependencies if each.type == "olm.package")
-    ranges = (PackageRange(str(dig(each, "packageName")), str(dig(each, "version"))) for each in packages)
-    others = [each for each in bundle.properties if each.type not in NOT_AMONG_OTHERS]
-    others += (each for each in bundle.dependencies if each.type == CONSTRAINT)
+    others = (each for each in bundle.properties if each.type not in NOT_AMONG_OTHERS)
     return BundleProperties(
         package=bundle.package,
         version=bundle.version,
         provides=frozenset(Gvk(each.group, each.kind, each.version) for each in bundle.provided),
-        requires=frozenset(
-            [*(Gvk(each.group, each.kind, each.version) for each in bundle.required), *ranges]
-        ),
+        needs=tuple(dict.fromkeys(_needs(bundle))),
         is_barred=any(each.type == "olm.deprecated" for each in bundle.properties),
-        others=frozenset((each.type, _normalized(each.value)) for each in others),
+        others=frozenset((each.type, json.dumps(_decoded(each.value), sort_keys=True)) for each in others),
         max_openshift=max_openshift_of(
             each.value for each in bundle.properties if each.type == MAX_OPENSHIFT
         ),
     )
 
 
-def _normalized(text: str) -> str:
+def _needs(bundle: Any) -> Iterator[Need]:
+    """In OLM's order. A SQLite catalog has them only among the dependencies, under older names."""
+    yield from (
+        need_of(each.type, _decoded(each.value)) for each in bundle.properties if each.type in NEED_TYPES
+    )
+    for each in bundle.dependencies:
+        value = _decoded(each.value)
+        if each.type == "olm.package":
+            yield PackageRange(str(dig(value, "packageName")), str(dig(value, "version")))
+        else:
+            yield from (
+                need_of(kind, value) for kind in NEED_TYPES if kind.removesuffix(".required") == each.type
+            )
+    yield from (Gvk(each.group, each.kind, each.version) for each in bundle.required)
+
+
+def _decoded(text: str) -> object:
     try:
-        return json.dumps(json.loads(text), sort_keys=True)
-    except ValueError:  # OLM ignores such a property
-        return "null"
+        return json.loads(text)
+    except (ValueError, RecursionError):  # OLM ignores such a property
+        return None
 
 
 @cache

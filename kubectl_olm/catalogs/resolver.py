@@ -7,11 +7,11 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import count, join, one_line
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
-from kubectl_olm.catalogs.constraints import Constraint, UnknownConstraintError
+from kubectl_olm.catalogs.constraints import UnknownConstraintError
 from kubectl_olm.catalogs.graph import BundleIndex, Entry, Graph
 from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.operators import Operator, OperatorNamespace
-from kubectl_olm.olm.properties import Requirement, properties_of
+from kubectl_olm.olm.properties import Need, properties_of
 
 
 def in_order_of_preference(entries: list[Entry]) -> list[Entry]:
@@ -63,17 +63,13 @@ class DependencyIndex:
 
     def is_installable(self, entry: Entry) -> bool:
         properties = entry.properties
-        needs: list[Requirement | Constraint] = [
-            *properties.requires,
-            *map(Constraint, properties.constraints),
-        ]
         if properties.is_barred:
             self.obstacles[entry.version] = "is barred by the property olm.deprecated"
-        elif unmet := sorted(str(need) for need in needs if self._is_unmet(need, entry)):
+        elif unmet := sorted(str(need) for need in properties.needs if self._is_unmet(need, entry)):
             self.obstacles[entry.version] = f"needs {join(unmet)}, which no catalog has"
         return entry.version not in self.obstacles
 
-    def _is_unmet(self, need: Requirement | Constraint, entry: Entry) -> bool:
+    def _is_unmet(self, need: Need, entry: Entry) -> bool:
         try:
             return not self._is_installed(need) and not self._may_be_in_a_catalog(need)
         except UnknownConstraintError as problem:
@@ -82,12 +78,12 @@ class DependencyIndex:
             pass
         return False
 
-    def _is_installed(self, need: Requirement | Constraint) -> bool:
+    def _is_installed(self, need: Need) -> bool:
         """The operator's own CSVs do not count, since the hop replaces them."""
         own = list(map(properties_of, self._operator.csvs))
         return any(each not in own for each in _installed_in(self._operator.namespace).providers(need))
 
-    def _may_be_in_a_catalog(self, need: Requirement | Constraint) -> bool:
+    def _may_be_in_a_catalog(self, need: Need) -> bool:
         operator = self._operator
         if any(self._catalogs.index(operator.catalog_ref).providers(need)):
             return True

@@ -4,6 +4,8 @@ OLM meets its demands breadth first, each with the first candidate that still le
 this, but it never backtracks: a pass takes the first candidate that nothing rules out, each dead end teaches
 which bundles cannot go together, and the next pass starts afresh. One pass learns of all operators at once,
 so independent ones cost linear time, and a candidate is only read when those before it have failed.
+
+Where OLM must take back an earlier guess it loses its place in the later ones, and its answer is arbitrary.
 """
 
 from collections import defaultdict
@@ -14,7 +16,21 @@ from typing import Generic, Protocol, TypeVar
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 
-MAX_STEPS = 1_000_000
+MAX_STEPS = 1_000_000  # a step is about the time to look at one candidate
+_STEPS_OF_A_DEMAND = 2
+
+
+class Budget:
+    """Resolution is NP-complete, so a catalog could keep us busy for ever."""
+
+    def __init__(self) -> None:
+        self.spent = 0
+
+    def spend(self, steps: int) -> None:
+        self.spent += steps
+        if self.spent > MAX_STEPS:
+            message = f"the dependencies are too tangled to predict: no answer in {MAX_STEPS:,} steps"
+            raise OlmError(message, code=Code.PATH_UNKNOWN)
 
 
 class Candidate(Protocol):
@@ -45,6 +61,7 @@ class DeadEnd(Generic[B]):
     bundles: frozenset[B]
     clashes: list[tuple[B, B, Hashable]]  # a candidate, and the chosen bundle that has its claim
     causes: list["DeadEnd[B]"]  # which ruled out the other candidates
+    holder: B | None = None  # it has the demand's own claim, so no candidate was looked at
 
     def with_causes(self) -> list["DeadEnd[B]"]:
         found, seen = [self], {self}
@@ -56,12 +73,11 @@ class DeadEnd(Generic[B]):
 
 
 class Search(Generic[B]):
-    def __init__(self, demands_of: Callable[[B], Iterable[Demand[B]]]) -> None:
-        self._demands_of = demands_of
+    def __init__(self, demands_of: Callable[[B], Iterable[Demand[B]]], budget: Budget) -> None:
+        self._demands_of, self._budget = demands_of, budget
         self._dead_ends: dict[B, list[DeadEnd[B]]] = defaultdict(list)
         self._chosen: dict[B, None] = {}
         self._holders: dict[Hashable, B] = {}
-        self._steps = 0
 
     def solve(self, roots: Sequence[Demand[B]]) -> Mapping[Demand[B], B] | DeadEnd[B]:
         """The bundle that meets each demand, in the order of choosing, or the proof that there is none."""
@@ -91,10 +107,12 @@ class Search(Generic[B]):
                     self._dead_ends[bundle].append(dead_end)
 
     def _meet(self, demand: Demand[B]) -> B | DeadEnd[B]:
-        self._count(1)
+        self._budget.spend(_STEPS_OF_A_DEMAND)
         blamed = {demand.owner} if demand.owner else set()
         if holder := self._holders.get(demand.claim):
-            return holder if demand.accepts(holder) else DeadEnd(demand, frozenset({holder, *blamed}), [], [])
+            if demand.accepts(holder):
+                return holder
+            return DeadEnd(demand, frozenset({holder, *blamed}), [], [], holder)
         if demand.claim is None and (
             chosen := next(filter(demand.accepts, self._counted(self._chosen)), None)
         ):
@@ -113,18 +131,12 @@ class Search(Generic[B]):
 
     def _ruling_out(self, candidate: B) -> DeadEnd[B] | None:
         for dead_end in self._dead_ends.get(candidate, ()):
-            self._count(len(dead_end.bundles))
+            self._budget.spend(len(dead_end.bundles))
             if all(each is candidate or each in self._chosen for each in dead_end.bundles):
                 return dead_end
         return None
 
     def _counted(self, bundles: Iterable[B]) -> Iterator[B]:
         for bundle in bundles:
-            self._count(1)
+            self._budget.spend(1)
             yield bundle
-
-    def _count(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > MAX_STEPS:
-            message = f"the dependencies are too tangled to predict: no answer in {MAX_STEPS:,} steps"
-            raise OlmError(message, code=Code.PATH_UNKNOWN)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, read_graphs
 from kubectl_olm.catalogs.registry.puller import NO_PULL, PullSettings
+from kubectl_olm.catalogs.resolution import NamespaceState, Resolver
 from kubectl_olm.doctor.report import diagnose_cluster
 from kubectl_olm.engine.proposal import read_for_proposal
 from kubectl_olm.engine.settings import Options
@@ -17,6 +18,7 @@ from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import API_SERVER_ENDPOINTS, read_custom_resources
 from kubectl_olm.kube.recorded.recorder import LOG_LINES, Recorder
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.controllers import own_pods
 from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.health.installation import crd_refs
@@ -78,6 +80,7 @@ def capture(
     catalogs = CatalogReader(recorder, places, None, pull)
     if scope.catalogs:
         _plan_each_operator(recorder, catalogs, reader.snapshot().held(SUBSCRIPTION))
+        _read_dependencies(recorder, catalogs, OlmSnapshot.of(reader.snapshot()))
     recorder.recording.taken = live.now()
     return recorder, catalogs
 
@@ -134,6 +137,13 @@ def _policy_parameters(policies: list[Obj], reader: Reader, namespaces: set[str]
                     places = [named["namespace"]] if named.get("namespace") else namespaces
                     yield from (kind.ref(named["name"], each) for each in places)
                     yield from [] if kind.is_built_in else [kinds.CRD.ref(kind.resource)]
+
+
+def _read_dependencies(recorder: Recorder, catalogs: CatalogReader, snapshot: OlmSnapshot) -> None:
+    scope = CatalogScope(recorder)
+    for namespace in map(snapshot.in_namespace, {namespace_of(each) for each in snapshot.held(SUBSCRIPTION)}):
+        with suppress(OlmError):
+            Resolver(catalogs, scope, namespace).read_dependencies(NamespaceState.of(namespace))
 
 
 def _plan_each_operator(recorder: Recorder, catalogs: CatalogReader, subscriptions: list[Obj]) -> None:

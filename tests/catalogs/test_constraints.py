@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from kubectl_olm.catalogs import constraints
-from kubectl_olm.catalogs.constraints import Constraint, UnknownConstraintError
+from kubectl_olm.catalogs.constraints import UnknownConstraintError
 from kubectl_olm.catalogs.file_catalog import FileCatalog
 from kubectl_olm.catalogs.graph import BundleIndex
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG
-from kubectl_olm.olm.properties import BundleProperties
+from kubectl_olm.olm.properties import BundleProperties, Constraint
 from tests.support.bundles import bundle, catalog_text, series
 from tests.support.channels import CONSTRAINTS, PROVIDER, cel, compound, has_property
 from tests.support.teams import simulated_teams
@@ -62,6 +62,7 @@ def test_what_cannot_be_evaluated_is_unknown(constraint, why):
 
 def test_only_a_cel_rule_needs_the_library(monkeypatch):
     constraints._cel.cache_clear()
+    constraints.predicate_of.cache_clear()
     monkeypatch.setitem(sys.modules, "cel_expr_python", None)
     assert is_met(CONSTRAINTS["package"][0], _DB)
     with pytest.raises(UnknownConstraintError, match="cel-expr-python"):

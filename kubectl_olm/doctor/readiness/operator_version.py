@@ -58,7 +58,6 @@ def _merged_properties(csv: Obj, listed: BundleProperties | None) -> BundlePrope
     every = (noted, declared, listed or BundleProperties())
     return replace(
         noted,
-        requires=frozenset().union(*(each.requires for each in every)),
-        others=frozenset().union(*(each.others for each in every)),
+        needs=tuple(dict.fromkeys(need for each in every for need in each.needs)),
         max_openshift=(listed or declared).max_openshift,
     )
