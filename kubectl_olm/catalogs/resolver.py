@@ -1,6 +1,6 @@
-"""Predicts the hops that OLM's resolver takes. Version numbers play no part, except in a skipRange."""
+"""One operator's possible hops, in OLM's order. Version numbers play no part, except in a skipRange."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 from kubectl_olm.base.codes import Code
@@ -35,19 +35,6 @@ def successors(graph: Graph, channel: str, name: str, version: str) -> Iterator[
     for each in [channel] if channel else graph.channels:
         preferred = in_order_of_preference(graph.entries_of(each))
         yield from (entry for entry in preferred if entry.upgrades_from(name, version))
-
-
-def hops_from(
-    graph: Graph, channel: str, name: str, version: str, is_installable: Callable[[Entry], bool]
-) -> list[Entry]:
-    """All hops that OLM would take from a CSV. A skipRange can form a cycle; the list stops short of it."""
-    hops: dict[str, Entry] = {}
-    first = name
-    while entry := next(filter(is_installable, successors(graph, channel, name, version)), None):
-        if entry.name in (first, *hops):
-            break
-        hops[entry.name], name, version = entry, entry.name, entry.version
-    return list(hops.values())
 
 
 class DependencyIndex:

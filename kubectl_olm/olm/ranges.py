@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from semver import Version
 
@@ -28,6 +28,7 @@ def is_range(text: str) -> bool:
     return bool(_choices(text))
 
 
+@lru_cache(maxsize=2**14)  # a planner asks about the same pins again and again
 def includes(text: str, version: str) -> bool:
     """A range that cannot be parsed includes nothing."""
     value = parsed(version)

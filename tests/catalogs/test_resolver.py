@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.catalogs.graph import Entry, Graph
-from kubectl_olm.catalogs.resolver import hops_from
+from kubectl_olm.catalogs.resolver import successors
 from kubectl_olm.olm.properties import BundleProperties
 from kubectl_olm.olm.ranges import includes
 
@@ -39,8 +39,8 @@ def channel(*entries):
     return Graph(default_channel="c", entries=tuple(made))
 
 
-def path(graph, start):
-    return [each.name for each in hops_from(graph, "c", start, start, lambda _: True)]
+def next_hop(graph, start):
+    return [each.name for each in successors(graph, "c", start, start)][:1]
 
 
 def test_the_entry_nearest_the_head_wins_whatever_its_number():
@@ -49,14 +49,14 @@ def test_the_entry_nearest_the_head_wins_whatever_its_number():
         ("3.0.0", {"replaces": "1.0.0"}),
         ("2.0.0", {"replaces": "3.0.0", "skip_range": "<2.0.0"}),
     )
-    assert path(graph, "1.0.0") == ["2.0.0"]
+    assert next_hop(graph, "1.0.0") == ["2.0.0"]
 
 
 def test_a_skipped_entry_is_left_but_never_entered():
     graph = channel(
         ("1.0.0", {}), ("1.1.0", {"replaces": "1.0.0"}), ("1.2.0", {"replaces": "1.0.0", "skips": ("1.1.0",)})
     )
-    assert path(graph, "1.0.0") == path(graph, "1.1.0") == ["1.2.0"]
+    assert next_hop(graph, "1.0.0") == next_hop(graph, "1.1.0") == ["1.2.0"]
 
 
 @pytest.mark.parametrize(
@@ -76,4 +76,4 @@ def test_a_skipped_entry_is_left_but_never_entered():
 )
 def test_a_malformed_channel_is_named(entries, flaw):
     with pytest.raises(OlmError, match=flaw):
-        path(channel(*entries), "1.0.0")
+        next_hop(channel(*entries), "1.0.0")

@@ -14,7 +14,7 @@ import pytest
 
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
 from kubectl_olm.catalogs.file_catalog import FileCatalog
-from kubectl_olm.catalogs.resolver import hops_from
+from kubectl_olm.catalogs.resolver import successors
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import condition
 from kubectl_olm.kube.reader import Reader, workers
@@ -112,7 +112,9 @@ def real_answers(cluster, questions):
     return answers
 
 
+@pytest.mark.thorough
 def test_random_channels(real):
+    """Whole paths, and into other channels. test_resolution.py asks for single hops on such graphs."""
     packages = {f"p{seed}": random_package(f"p{seed}", seed) for seed in range(100)}
     serve(real, [blob for blobs, _ in packages.values() for blob in blobs])
     real.add(namespace("predicting"))
@@ -172,9 +174,9 @@ def test_published_channels(real):
                 blobs.append(blob)
         graph = FileCatalog.at(folder).graphs([folder.name])[folder.name]
         for entry in graph.entries:
-            hops = hops_from(graph, entry.channel, entry.name, entry.version, lambda _: True)
+            hops = list(successors(graph, entry.channel, entry.name, entry.version))
             predicted[Question(folder.name, entry.channel, entry.name, entry.version)] = (
-                hops[0].name if hops else None
+                hops[0].name if hops and hops[0].name != entry.name else None
             )
     serve(real, blobs)
     assert real_answers(real, predicted) == predicted
