@@ -192,6 +192,16 @@ class _Wish:
     def allows(self, bundle: _Bundle) -> bool:
         return all(bundle.properties.meets(need) for _, need in self.limits)
 
+    def in_words(self, csv: str, limit: PackageRange) -> str:
+        """A temporary pin is not named, since it may exist only in a simulation."""
+        ref = self.subscribed.ref
+        if csv == pin_ref(ref, is_lasting=True).name:
+            return f"{ref.name} is pinned at {limit.versions}"
+        if csv == pin_ref(ref, is_lasting=False).name:
+            stays = self.current and self.current.properties.version == limit.versions
+            return f"{ref.name} is to {'stay at' if stays else 'go to'} {limit.versions}"
+        return f"{csv} needs {limit}"
+
 
 class Resolver:
     """Reads a catalog only when the answer depends on it, and raises CatalogUnreadableError if it cannot.
@@ -406,7 +416,7 @@ def _reasons(dead_end: DeadEnd[_Bundle]) -> Iterator[str]:
     demand, owner = dead_end.demand, dead_end.demand.owner
     if isinstance(demand.reason, tuple):
         wish, options = demand.reason
-        yield from (f"{name} needs {need}" for name, need in wish.limits)
+        yield from (wish.in_words(name, need) for name, need in wish.limits)
         if not any(demand.candidates()) or not (wish.limits or wish.current):
             names = list(dict.fromkeys(each.name for each in options))
             having = f"only {some(names, 4)}" if names else "no bundle"

@@ -68,8 +68,13 @@ def test_two_move_together_and_bring_their_dependencies():
 
 
 def test_a_conflict_says_who_holds_whom_back():
-    with pytest.raises(UnsatisfiableError, match=r"pay\.v1\.0\.0 needs package db <2\.0\.0") as raised:
+    with pytest.raises(UnsatisfiableError) as raised:
         moves(pinned(shop(), pay="1.0.0", db="2.0.0"))
+    assert sorted(raised.value.message.split("; ")) == [
+        "db is to go to 2.0.0",
+        "pay is to stay at 1.0.0",
+        "pay.v1.0.0 needs package db <2.0.0",
+    ]
     pins = ("kubectl-olm-temporary-pin.db", "kubectl-olm-temporary-pin.pay")
     assert raised.value.blockers == (*pins, "pay.v1.0.0")
 
