@@ -1,5 +1,6 @@
 """The actions that steer OLM through a Subscription."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
@@ -31,7 +32,7 @@ from kubectl_olm.olm.operators import Operator
 from kubectl_olm.subjects.operators.checks.preconditions import owner_findings
 
 _TRIES = 3
-_SETTLE_SECONDS = 2.0  # for a write that OLM had under way to land
+_ANSWER_SECONDS, _PIN_SECONDS = 20.0, 2.0
 
 
 class SetSubscription(Action):
@@ -88,20 +89,34 @@ class Track(Action):
         return Step(self, ref, reason, args=args)
 
     def run(self, step: Step, context: RunContext) -> None:
-        cluster, csv, settled_at = context.cluster, step.args["csv"], 0.0
-        must_write, expected, tries = step.args["afresh"], step.args.get("expected"), 0
+        cluster, csv, expected = context.cluster, step.args["csv"], step.args.get("expected")
+        must_write, reset_at, tries = step.args["afresh"], -math.inf, 0
 
         def look() -> str | None:
-            nonlocal settled_at, must_write, tries
+            nonlocal must_write, reset_at, tries
             operator = Operator.read(Reader(cluster), step.ref)
-            if expected and operator.pending and not (must_write or _has_lost_track(operator, csv)):
-                if sorted(operator.namespace.subscribed_csvs(operator.unfinished_plan or {})) == expected:
-                    return None
-                must_write = (tries := tries + 1) < _TRIES  # OLM may not have seen the pins yet
-            if must_write or _has_lost_track(operator, csv):
+            must_write = must_write or _has_lost_track(operator, csv)
+            if expected and operator.pending and not must_write:
+                planned = sorted(operator.namespace.subscribed_csvs(operator.unfinished_plan or {}))
+                if planned == expected or (tries := tries + 1) == _TRIES:
+                    return None  # the hop's checks say if anything is wrong with that InstallPlan
+                must_write = True  # OLM may not have seen the pins yet
+            if must_write:
                 _reset(cluster, operator, csv)
-                settled_at, must_write = cluster.clock.monotonic() + _SETTLE_SECONDS, False
-            return "OLM may still overwrite its status" if cluster.clock.monotonic() < settled_at else None
+                must_write, reset_at = False, cluster.clock.monotonic()
+                return "OLM has not read its status yet"
+            # The reset clears the state. OLM resolves a namespace in one loop, so once it has set the state
+            # again, no older write is left. Whether it heeds a lasting pin shows a moment later.
+            patience = (
+                _PIN_SECONDS * bool(operator.pin)
+                if operator.status.get("state") and not expected
+                else _ANSWER_SECONDS
+            )
+            return (
+                "OLM may still overwrite its status"
+                if cluster.clock.monotonic() - reset_at < patience
+                else None
+            )
 
         context.waiter.poll(step.ref, look)
 
@@ -120,7 +135,8 @@ def _has_lost_track(operator: Operator, csv: str | None) -> bool:
         return operator.has_lost_plan or operator.has_old_catalog_plan
     is_fresh = operator.pending is not None and not operator.pending.replaces
     is_pin_ignored = operator.pin is not None and operator.awaits_csv
-    return not operator.csvs or is_fresh or is_pin_ignored or operator.has_lost_plan
+    is_undone = operator.awaits_csv and phase_of(operator.install_plan) == "Complete"
+    return not operator.csvs or is_fresh or is_pin_ignored or is_undone or operator.has_lost_plan
 
 
 def _reset(cluster: ClusterWriter, operator: Operator, csv: str | None) -> None:

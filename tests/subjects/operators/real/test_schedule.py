@@ -112,12 +112,12 @@ def pinned(real):
     team.run("rollback", "held")
     assert (team.versions()["held"], team.pins()) == ("1.0.0", ["kubectl-olm-pin.held"])
     team.run("unpin", "held")
-    team.olm_offers("held.v1.1.0")  # the rollback has left it Manual
+    real.running("held", "1.1.0", "pinned")
 
     team.run("pin", "free")
     real.kubectl("delete", "subscriptions.operators.coreos.com/free", "csv/free.v1.1.0", "-n=pinned")
     eventually(lambda: team.pins() == [], PATIENCE)
-    team.run("upgrade", "held", "--to=head")
+    team.run("pin", "held")  # which waits until OLM has resolved the namespace again
     assert team.versions() == {"held": "1.1.0"}
     assert list(map(name_of, real.api.items(SUBSCRIPTION, "pinned"))) == ["held"]
 
