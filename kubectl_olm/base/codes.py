@@ -58,6 +58,7 @@ class Code(StrEnum):
     GOES_WITH_PODS = "goes-with-pods"
     HALF_INSTALLED = "half-installed"
     IMAGE_CHECK_REFUSED = "image-check-refused"
+    IMAGE_MISSING = "image-missing"
     IMAGE_OUT_OF_STEP = "image-out-of-step"
     IMAGE_PULL = "image-pull"
     IMMUTABLE_FIELD = "immutable-field"
@@ -182,6 +183,7 @@ OVERRIDABLE = (
     Code.DRY_RUN_REFUSED,
     Code.EDIT_OVERWRITTEN,
     Code.EDITED_SINCE,
+    Code.IMAGE_MISSING,
     Code.INSTALL_IN_FLIGHT,
     Code.KNOWN_BAD_RELEASE,
     Code.MANAGED_ELSEWHERE,

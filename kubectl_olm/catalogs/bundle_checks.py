@@ -40,7 +40,7 @@ def content_findings(old: Bundle | None, new: Bundle) -> Iterator[Finding]:
         yield error(Code.SELECTOR_CHANGED, message, None, "uninstall the operator, then install that version")
     if hooks := sorted(_webhooks(new) - _webhooks(old)):
         yield warning(Code.NEW_WEBHOOKS, f"adds {count(len(hooks), 'webhook')}", evidence=hooks)
-    if images := sorted(_images(new) - _images(old)):
+    if images := sorted(images_of(new) - images_of(old)):
         yield Finding(
             Code.NEW_IMAGES, Severity.INFO, f"needs {count(len(images), 'new image')}", evidence=tuple(images)
         )
@@ -96,7 +96,7 @@ def _webhooks(bundle: Bundle | None) -> set[str]:
     return {described(map_at(each)) for each in list_at(bundle and bundle.csv, "spec", "webhookdefinitions")}
 
 
-def _images(bundle: Bundle | None) -> set[str]:
+def images_of(bundle: Bundle | None) -> set[str]:
     if bundle is None:
         return set()
     users = [each for pod in pod_specs(bundle.csv) for each in containers(pod)]

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.text import one_line, some
+from kubectl_olm.base.text import count, one_line, some
 from kubectl_olm.catalogs.bundle_files import BundleFiles
 from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.catalogs.file_catalog import FileCatalog, bundle_blob, package_blobs
@@ -21,6 +21,7 @@ from kubectl_olm.catalogs.registry.puller import NO_PULL, TRANSPORT, Puller, Pul
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
+from kubectl_olm.kube.finding import Finding, warning
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, is_true, list_at, map_at
 from kubectl_olm.kube.reader import Reader, workers
 from kubectl_olm.kube.ref import Ref
@@ -58,6 +59,7 @@ class CatalogReader:
         self._cluster, self._places, self._recorded = cluster, places, recorded
         self.pulls_bundles = pull.pulls_bundles
         self._pulled: dict[str, BundleFiles | PullError] = {}  # by image
+        self._not_pulled: dict[str, PullError] = {}  # of those that were needed
         # A snapshot may be a stranger's, so the mirrors that it names are dialled only with --pull.
         self.puller = Puller(pull, cluster if recorded is None or pull.pulls_bundles else None)
         self._manifests: dict[tuple[Ref, str], list[Obj]] = {}
@@ -87,6 +89,13 @@ class CatalogReader:
             self._manifests[catalog, entry.name] = self._ask(catalog, lambda source: source.manifests(entry))
         return self._manifests[catalog, entry.name]
 
+    @property
+    def uses_mirrors(self) -> bool:
+        """Whether there is a mirror that may be asked for images."""
+        with suppress(OlmError):  # registries.conf is broken, which a pull reports
+            return self.pulls_bundles and self.puller.has_mirrors
+        return False
+
     def prefetch(self, entries: Iterable[tuple[Ref, Entry]]) -> None:
         """Pulls in parallel the bundles that `bundle` will be asked for. A catalog holds all, or none."""
         by_catalog: dict[Ref, list[Entry]] = defaultdict(list)
@@ -96,21 +105,32 @@ class CatalogReader:
         self._pulled |= self.puller.bundles(entry.image for own in lacking for entry in own)
 
     def bundle(self, catalog: Ref, entry: Entry) -> Bundle | None:
-        """From the catalog, else from the bundle's image. `why_not_pulled` tells of a registry's failure."""
+        """From the catalog, else from the bundle's image. `registry_findings` tells of a failure there."""
         if not isinstance(self._pulled.get(entry.image), BundleFiles):
             if held := self._held(catalog, entry):
                 return held
             self.prefetch([(catalog, entry)])
-        if not isinstance(pulled := self._pulled.get(entry.image), BundleFiles) or self.why_not_pulled(entry):
-            return None
-        self._manifests[catalog, entry.name] = pulled.manifests  # for a snapshot
-        return pulled.bundle
-
-    def why_not_pulled(self, entry: Entry) -> PullError | None:
         pulled = self._pulled.get(entry.image)
-        if isinstance(pulled, BundleFiles) and (name := pulled.bundle.name) != entry.name:
-            return PullError(entry.image, OlmError(one_line(f"the image of {entry.name} holds {name}")))
-        return pulled if isinstance(pulled, PullError) else None
+        if isinstance(pulled, BundleFiles) and pulled.bundle.name == entry.name:
+            self._manifests[catalog, entry.name] = pulled.manifests  # for a snapshot
+            return pulled.bundle
+        if isinstance(pulled, BundleFiles):
+            pulled = PullError(
+                entry.image, OlmError(one_line(f"it holds {pulled.bundle.name}, not {entry.name}"))
+            )
+        self._not_pulled |= {entry.image: pulled} if pulled else {}
+        return None
+
+    def registry_findings(self) -> list[Finding]:
+        """At most one, however many images and registries have failed."""
+        failed = list(self._not_pulled.values())
+        if not (problems := [*failed, *self.puller.unanswered]):
+            return []
+        first, reasons = problems[0], dict.fromkeys(each.why for each in problems)
+        message = first.message + (f" (and {count(len(problems) - 1, 'more image')})" if problems[1:] else "")
+        message += ". A hop whose bundle was not pulled is checked at its turn" if failed else ""
+        fix = f"{first.fix}; or give --no-pull" if first.fix and failed else first.fix
+        return [warning(Code.REGISTRY_FAILED, message, None, fix, list(reasons)[1:6])]
 
     def image_of(self, catalog: Ref) -> str | None:
         """The catalog's own image: the one in --read-catalog, else the CatalogSource's."""

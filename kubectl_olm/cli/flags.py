@@ -266,6 +266,13 @@ def registry_config(function: F) -> F:
     )(function)
 
 
+def _pull(function: F) -> F:
+    text = "Pull bundle images, to check each hop beforehand. [default: yes, but not with --snapshot]"
+    return click.option("--pull/--no-pull", default=None, expose_value=False, callback=_remember, help=text)(
+        function
+    )
+
+
 def read_catalog(function: F) -> F:
     return click.option(
         "--read-catalog",
@@ -274,7 +281,7 @@ def read_catalog(function: F) -> F:
         expose_value=False,
         callback=_catalog_places,
         help="Read that CatalogSource from a PATH, HOST:PORT or docker://IMAGE, not from its pod.",
-    )(registry_config(function))
+    )(registry_config(_pull(function)))
 
 
 def show_values() -> click.Option:

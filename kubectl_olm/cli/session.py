@@ -39,7 +39,7 @@ _ABOUT_CATALOGS = ("operator", "operators", "packages", "readiness")
 _CARRIED = (
     *("kubeconfig", "context", "cluster", "user", "server", "as", "as-uid", "certificate-authority"),
     *("client-certificate", "client-key", "tls-server-name", "insecure-skip-tls-verify"),
-    *("namespace", "source", "snapshot", "registry-config"),
+    *("namespace", "source", "snapshot"),
 )
 
 
@@ -133,8 +133,15 @@ class Session:
         from kubectl_olm.cli.output.progress import pull_progress
 
         auth_file = self.flags.get("registry-config")
+        try:
+            by_default = click.BOOL(os.environ.get("KUBECTL_OLM_PULL") or "true")
+        except click.BadParameter:
+            raise click.UsageError("KUBECTL_OLM_PULL is neither true nor false") from None
         return PullSettings(
-            auth_file=AuthFile.at(Path(auth_file)) if auth_file else None, report=pull_progress
+            # A snapshot may be a stranger's, and name any address.
+            pulls_bundles=self.flags.get("pull", by_default and "snapshot" not in self.flags),
+            auth_file=AuthFile.at(Path(auth_file)) if auth_file else None,
+            report=pull_progress,
         )
 
     def catalog_places(self, *, for_install: bool = False) -> dict[str, str]:
@@ -154,6 +161,9 @@ class Session:
             del given["source"]
         flags = [(name, given[name]) for name in _CARRIED if name in given]
         flags += [(name, each) for name in ("as-group", "read-catalog") for each in given.get(name, ())]
+        if words[0] == "operator":
+            flags += [(name, given[name]) for name in given.keys() & {"registry-config"}]
+            words = [*words, *(["--pull" if given["pull"] else "--no-pull"] if "pull" in given else [])]
         return shlex.join(["kubectl", "olm", *words, *(f"--{name}={value}" for name, value in flags)])
 
     def emit(self, document: Obj) -> None:

@@ -12,6 +12,8 @@ from functools import partial
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
+from kubectl_olm.catalogs.bundle_checks import images_of
+from kubectl_olm.catalogs.bundles import planned_bundle
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
 from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.proposal import Proposal
@@ -26,6 +28,7 @@ from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.operators import Operator, OperatorNamespace
 from kubectl_olm.olm.ranges import is_newer
 from kubectl_olm.olm.subscriptions import command
+from kubectl_olm.subjects.operators.checks.mirrored_images import missing_image_findings
 from kubectl_olm.subjects.operators.hop import HopRequest, Preparation, propose_hop, propose_preparation
 from kubectl_olm.subjects.operators.path import Destination
 from kubectl_olm.subjects.operators.plan import OperatorPlan
@@ -59,8 +62,14 @@ class OperatorUpgrade:
         def runs() -> Proposers:
             self._begun.append(subscription)
             yield subscribe
-            plan = name_of(self._await_install_plan(subscription).unfinished_plan or {})
-            request = HopRequest(subscription=subscription, install_plan=plan, soak=self._soak, is_end=True)
+            operator = self._await_install_plan(subscription)
+            request = HopRequest(
+                subscription=subscription,
+                install_plan=name_of(operator.unfinished_plan or {}),
+                soak=self._soak,
+                findings=list(self._missing_images(operator)),
+                is_end=True,
+            )
             yield partial(propose_hop, self._cluster, request, self._options)
 
         return self._run(runs(), shown=None)
@@ -168,6 +177,7 @@ class OperatorUpgrade:
         elif path.hops and version != path.hops[0].version:
             message = f"OLM goes to {version} next, where its catalog suggests {path.hops[0].version}"
             findings.append(warning(Code.PATH_UNKNOWN, message, ref))
+        findings += self._missing_images(operator)
         is_at_head = (
             path.is_complete and not path.has_more and [hop.version for hop in path.hops] == [version]
         )
@@ -181,6 +191,14 @@ class OperatorUpgrade:
             is_end=is_at_head and len(schedule.joint_hops) == 1,
         )
         return partial(propose_hop, self._cluster, request, self._options)
+
+    def _missing_images(self, operator: Operator) -> Iterator[Finding]:
+        """The real InstallPlan may name images that the plan could not know."""
+        reader, plan = Reader(self._cluster, lenient=True), operator.unfinished_plan or {}
+        names = operator.namespace.planned_csvs(plan) if self._catalogs.uses_mirrors else ()
+        images = {name: sorted(images_of(planned_bundle(reader, plan, name))) for name in names}
+        for findings in missing_image_findings(self._cluster, self._catalogs, images).values():
+            yield from findings
 
     def _read(self, ref: Ref) -> Operator:
         return Operator.read(Reader(self._cluster, lenient=True), ref)

@@ -78,7 +78,7 @@ class UpgradeResult:
 def plan_operators(
     cluster: ClusterReader, catalogs: CatalogReader, request: UpgradeRequest, *, will_run: bool = False
 ) -> list[OperatorPlan]:
-    goals, is_all = _goals(cluster, request), request.of_all is not None
+    goals, is_all = find_goals(cluster, request), request.of_all is not None
     return plan_upgrades(
         cluster, catalogs, goals, request.options, diff=request.diff, will_run=will_run, is_all=is_all
     )
@@ -108,7 +108,7 @@ def why_nothing_to_do(plans: list[OperatorPlan]) -> str:
     return "every operator stays where it is." if plans else "no operator is installed."
 
 
-def _goals(cluster: ClusterReader, request: UpgradeRequest) -> dict[Ref, Destination]:
+def find_goals(cluster: ClusterReader, request: UpgradeRequest) -> dict[Ref, Destination]:
     reader, goals = Reader(cluster, lenient=True), dict[Ref, Destination]()
     if to := request.of_all:
         reader.items(SUBSCRIPTION, request.namespace or "")

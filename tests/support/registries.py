@@ -21,10 +21,12 @@ from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from kubectl_olm.catalogs.registry.logins import AuthFile
 from kubectl_olm.catalogs.registry.puller import Puller, PullSettings
+from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.sandbox.pki import issue
 from kubectl_olm.sandbox.processes import Processes, free_ports
 from tests.support.bundles import Bundle, catalog_text
 from tests.support.cluster import eventually
+from tests.support.operators import crd, make
 from tests.support.proxy import QuietServer, serving
 
 PROGRAMS = ("docker-registry", "skopeo", "umoci")
@@ -250,3 +252,14 @@ def pull(image, login=None):
 
 def cached(home):
     return sorted((home / ".cache/kubectl-olm/images").glob("*"))
+
+
+def mirror_set_crd():
+    definition = crd("ImageTagMirrorSet", "config.openshift.io")
+    return definition | {"spec": definition["spec"] | {"scope": "Cluster"}}
+
+
+def mirror_set(source, mirror):
+    """The source, which is not the tests' own, is never dialled."""
+    rule = {"source": source, "mirrors": [mirror], "mirrorSourcePolicy": "NeverContactSource"}
+    return make(defined_kind(mirror_set_crd()), "test", spec={"imageTagMirrors": [rule]})

@@ -89,6 +89,9 @@ class Mirrors:
     def __init__(self, mirror_sets: Iterable[Obj] = ()) -> None:
         self._cluster, self._local = _cluster_rules(mirror_sets), _local_rules()
 
+    def __bool__(self) -> bool:
+        return any(rule.mirrors for rule in (*self._cluster.values(), *self._local.values()))
+
     def mirrors_of(self, image: ImageName) -> list[ImageName]:
         """The cluster's, else this machine's. Empty if the image has none."""
         return self._allowed(_mirrored(self._cluster, image) or _mirrored(self._local, image))

@@ -53,8 +53,8 @@ NO_PULL = PullSettings()
 
 
 class PullError(OlmError):
-    def __init__(self, image: str, cause: OlmError) -> None:
-        message = f"cannot pull {one_line(image, 300)}: {cause}"
+    def __init__(self, image: str, cause: OlmError, verb: str = "pull") -> None:
+        message = f"cannot {verb} {one_line(image, 300)}: {cause}"
         super().__init__(message, cause.fix, code=Code.REGISTRY_FAILED)
         self.why = cause.message
 
@@ -83,6 +83,10 @@ class Puller:
         weakref.finalize(self, archive.close)
         return files_of(zipfile.ZipFile(archive))
 
+    @property
+    def has_mirrors(self) -> bool:
+        return bool(self._mirrors)
+
     def mirrors_of(self, image: str) -> list[ImageName]:
         with self._lock:
             return self._mirrors.mirrors_of(ImageName.parse(image))
@@ -108,6 +112,12 @@ class Puller:
         new = [each for each in dict.fromkeys(images) if each not in self._presence]
         self._presence |= zip(new, _in_parallel(is_present, new), strict=True)
         return {each: self._presence[each] for each in images}
+
+    @property
+    def unanswered(self) -> list[PullError]:
+        """Of the images that `presence` was asked about."""
+        answers = self._presence.items()
+        return [PullError(image, each, "look for") for image, each in answers if isinstance(each, OlmError)]
 
     @cached_property
     def mirror_sets(self) -> Snapshot | None:

@@ -188,3 +188,42 @@ def uninstall() -> None:
       kubectl olm operator uninstall etcd --dry-run
       kubectl olm operator uninstall etcd --delete-operands --delete-crds
     """
+
+
+@operator.command()
+@click.argument("old")
+@click.argument("new")
+@flags.allow
+@flags.registry_config
+@flags.output()
+@handled_in("operator_images")
+def check() -> None:
+    """Check the hop from one bundle to the next. Needs no cluster.
+
+    OLD and NEW are folders with manifests/, or images. The new CRDs are tried on the old CSV's
+    alm-examples, or with --snapshot on that cluster's objects. Exits 1 if an upgrade would be refused.
+
+    \b
+    Examples:
+      kubectl olm operator check docker://quay.io/team/etcd-bundle:1.0 ./bundle
+      kubectl olm operator check 1.0.0 1.1.0 --snapshot production.json.gz
+    """
+
+
+@operator.command()
+@_which_and_where_to
+@click.option("--verify", is_flag=True, help="Ask the mirror for each image. Exit 1 if one is missing.")
+@flags.read_catalog
+@flags.output("oc-mirror")
+@handled_in("operator_images")
+def images() -> None:
+    """List the images that an upgrade and its rollback need. Only reads.
+
+    -o oc-mirror prints an ImageSetConfiguration that keeps the whole path.
+
+    \b
+    Examples:
+      kubectl olm operator images etcd=1.2.0
+      kubectl olm operator images --all -o oc-mirror > imageset.yaml
+      kubectl olm operator images --all --verify
+    """

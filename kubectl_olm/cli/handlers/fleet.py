@@ -42,7 +42,7 @@ from kubectl_olm.workflows.run import Invocation, RunRequest, RunResult, without
 
 _FOR_ANY_CLUSTER = {
     *("kubeconfig", "source", "namespace", "as", "as-uid", "as-group", "request-timeout"),
-    *("output", "verbose", "read-catalog", "registry-config"),
+    *("output", "verbose", "read-catalog", "registry-config", "pull"),
 }
 _TRY_AGAIN = 75  # EX_TEMPFAIL; the Job starts another pod
 _TERMINATION_LOG = Path("/dev/termination-log")

@@ -1,13 +1,23 @@
 """`operator check` and `operator images`."""
 
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+import click
+
 from kubectl_olm.base.text import count
 from kubectl_olm.catalogs.registry.puller import Puller
-from kubectl_olm.cli.output.console import out, show_findings
-from kubectl_olm.cli.session import Session
+from kubectl_olm.cli.handlers.operator import upgrade_request
+from kubectl_olm.cli.output.console import err, out, show_findings
+from kubectl_olm.cli.session import Session, exit_code_of
 from kubectl_olm.kube.finding import errors
+from kubectl_olm.manifests.serialize import document_text
 from kubectl_olm.workflows.bundle_check import check_bundles
+from kubectl_olm.workflows.operator_images import NeededImage, mirror_configuration, needed_images
 
 _REVERSIBILITY = {True: "can be undone", False: "ONE-WAY", None: "not known whether it can be undone"}
+_PRESENCE = {True: ("present  ", "green"), False: ("MISSING  ", "red"), None: ("unknown  ", "yellow")}
 
 
 def check(session: Session, old: str, new: str, allow: tuple[str, ...]) -> int:
@@ -26,3 +36,36 @@ def check(session: Session, old: str, new: str, allow: tuple[str, ...]) -> int:
         else:
             out.line("no error. Only a cluster can show the dry runs and the rollout.", "Passed:   ", "green")
     return session.finish(checked.document(), failed)
+
+
+def images(session: Session, names: tuple[str, ...], *, verify: bool, **given: Any) -> int:
+    if verify and session.form == "oc-mirror":
+        raise click.UsageError("--verify has no effect on a configuration for oc-mirror")
+    if verify and "snapshot" in session.flags and not session.flags.get("pull"):
+        raise click.UsageError("--verify would dial the registries that the snapshot names; add --pull")
+    request = upgrade_request(session, names, given | {"of_all": given["of_all"] or not names})
+    session.keys_on_error = {"images": []}
+    if session.form == "oc-mirror":
+        configuration, findings = mirror_configuration(session.readable, session.catalogs(), request)
+        show_findings(err, findings)
+        if not errors(findings):  # half a configuration would make half a mirror
+            out.verbatim(document_text(configuration, "yaml"))
+        return exit_code_of(errors(findings))
+    needed, findings = needed_images(session.readable, session.catalogs(), request, verify=verify)
+    if session.is_text:
+        _show_images(needed, verify=verify)
+        show_findings(out, findings)
+    document = {"images": [each.document() for each in needed]}
+    return session.finish(document | {"findings": [each.document() for each in findings]}, errors(findings))
+
+
+def _show_images(needed: list[NeededImage], *, verify: bool) -> None:
+    for (operator, version, is_installed), own in groupby(
+        needed, attrgetter("operator", "version", "is_installed")
+    ):
+        out.line("(installed)" if is_installed else "", f"{operator} {version} ", "bold")
+        for each in own:
+            word, colour = _PRESENCE[each.is_present] if verify else ("", None)
+            out.line(each.image, f"  {word}", colour, wrap=False)
+    if not needed:
+        out.line("No image is needed.")

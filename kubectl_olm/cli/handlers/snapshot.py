@@ -28,6 +28,7 @@ def snapshot(session: Session, file: Path, *, no_logs: bool, no_custom_resources
     except OSError as problem:
         raise OlmError(f"cannot write {file}: {problem.strerror}") from problem
     holds, findings = count_contents(document), failed_read_warnings(recorder.recording, catalogs)
+    findings += catalogs.registry_findings()
     left_out = ["Secrets' data", *["logs"] * no_logs, *["custom resources"] * no_custom_resources]
     if session.is_text:
         show_cluster(out, cluster_of(session.cluster))

@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line, some
 from kubectl_olm.catalogs.bundles import Bundle, planned_bundle
-from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError, read_graphs
+from kubectl_olm.catalogs.catalog_reader import CatalogReader, read_graphs
 from kubectl_olm.engine.model import API_VERSION
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterReader
@@ -32,6 +31,7 @@ from kubectl_olm.subjects.operators.checks.assessment import (
     companion_finding,
     unreadable_plan_finding,
 )
+from kubectl_olm.subjects.operators.checks.mirrored_images import images_of_version, missing_image_findings
 from kubectl_olm.subjects.operators.checks.preconditions import (
     owner_findings,
     state_findings,
@@ -48,12 +48,14 @@ class CheckedHop:
     assessment: Assessment  # of its whole InstallPlan, but for the other operators that have a plan
     companions: tuple[str, ...]  # the other CSVs of that InstallPlan
     turn: int  # of that InstallPlan among its namespace's, from 1
+    is_checked: bool  # else it is checked only at its turn, from the real InstallPlan
 
     def document(self) -> Obj:
         return {
             "from": self.start,
             "to": self.hop.version,
             "reversible": self.assessment.is_reversible,
+            "checked": self.is_checked,
             "channel": self.hop.channel or None,
             "csv": self.hop.name,
             "with": list(self.companions),
@@ -134,7 +136,11 @@ def plan_upgrades(
             readers[name], catalogs, namespace, options, diff=diff, will_run=will_run, is_all=is_all
         )
         plans += planner.plans(own, scope)
-    return plans
+    failed = catalogs.registry_findings()
+    return [
+        replace(each, findings=apply_overrides([*each.findings, *failed])) if each.hops else each
+        for each in plans
+    ]
 
 
 @dataclass(frozen=True)
@@ -190,6 +196,9 @@ class _NamespacePlanner:
         """In the order in which they run, each against the CRDs that those before it leave."""
         assessor = Assessor(self.reader, self.namespace.group, diff=self.diff)
         checked: dict[Ref, list[CheckedHop]] = defaultdict(list)
+        hops = [hop for joint in schedule.joint_hops for hop in (*joint.hops.values(), *joint.dependencies)]
+        prefetch_bundles(self.catalogs, self.namespace, hops)
+        missing = self._missing_images(hops)
         for turn, joint in enumerate((each for each in schedule.joint_hops if each.hops), 1):
             unasked = [
                 *((None, hop) for hop in joint.dependencies),
@@ -197,17 +206,28 @@ class _NamespacePlanner:
             ]
             extra = [self._assess(assessor, hop, ()) for _, hop in unasked]
             told = [companion_finding(hop.name, hop.replaces, ref) for ref, hop in unasked]
+            told += (each for _, hop in unasked for each in missing[hop.name])
             for ref in [each for each in joint.hops if each in schedule.paths][::-1]:
                 hop, earlier = joint.hops[ref], checked[ref]
                 own = self._assess(assessor, hop, earlier)
+                own = replace(own, findings=(*missing[hop.name], *own.findings))
+                is_checked = all(each.is_reversible is not None for each in (own, *extra))
                 if ref == joint.lead:
                     own = _combined(own, extra, told)
                 others = (
                     each.name for each in (*joint.hops.values(), *joint.dependencies) if each is not hop
                 )
                 start = earlier[-1].hop.version if earlier else self.namespace.operator(ref).version
-                earlier.append(CheckedHop(start, hop, own, tuple(others), turn))
+                earlier.append(CheckedHop(start, hop, own, tuple(others), turn, is_checked))
         return checked
+
+    def _missing_images(self, hops: list[Hop]) -> dict[str, list[Finding]]:
+        images = {}
+        for hop in hops:
+            own = images_of_version(hop.entry, bundle_of(self.reader, self.catalogs, self.namespace, hop))
+            unpacked = hop.entry.image if hop.entry and _waiting_plan_with(self.namespace, hop) else None
+            images[hop.name] = [each for each in own if each != unpacked]
+        return missing_image_findings(self.reader.cluster, self.catalogs, images)
 
     def _assess(self, assessor: Assessor, hop: Hop, earlier: Sequence[CheckedHop]) -> Assessment:
         bundle = bundle_of(self.reader, self.catalogs, self.namespace, hop)
@@ -315,13 +335,16 @@ def _as_warnings(findings: Iterable[Finding]) -> list[Finding]:
 def bundle_of(
     reader: Reader, catalogs: CatalogReader, namespace: OperatorNamespace, hop: Hop
 ) -> Bundle | None:
-    """From an InstallPlan that waits, else from the catalog. None if its manifests cannot be read."""
+    """From an InstallPlan that waits, the catalog, or its image. None if its manifests cannot be read."""
     if plan := _waiting_plan_with(namespace, hop):
         return planned_bundle(reader, plan, hop.name)
-    with suppress(CatalogUnreadableError):
-        bundle = hop.entry and Bundle.of(catalogs.manifests(hop.catalog, hop.entry))
-        return bundle if bundle and bundle.is_complete else None
-    return None
+    return catalogs.bundle(hop.catalog, hop.entry) if hop.entry else None
+
+
+def prefetch_bundles(catalogs: CatalogReader, namespace: OperatorNamespace, hops: Iterable[Hop]) -> None:
+    """Pulls at once all that `bundle_of` would pull one by one."""
+    unplanned = (hop for hop in hops if not _waiting_plan_with(namespace, hop))
+    catalogs.prefetch((hop.catalog, hop.entry) for hop in unplanned if hop.entry)
 
 
 def _waiting_plan_with(namespace: OperatorNamespace, hop: Hop) -> Obj | None:
