@@ -15,8 +15,9 @@ from benchmarks.fleet import fleet
 from benchmarks.many_operators import many_operators, plan_all
 from benchmarks.measures import MEASURES, Bench
 from benchmarks.measuring import HEADER
-from benchmarks.operators import REAL_MEASURES
+from benchmarks.operators import OPERATOR_MEASURES
 from benchmarks.real_upgrade import real_upgrade
+from benchmarks.registry import REGISTRY_MEASURES
 from kubectl_olm.sandbox.binaries import binaries
 from kubectl_olm.sandbox.processes import ISOLATED, is_isolated
 from kubectl_olm.sandbox.real.programs import olm_programs
@@ -25,6 +26,7 @@ from tests.support.environment import SCRIPTS, find_releases, isolate
 from tests.support.real_cluster import running_real_cluster
 
 SIMULATED = MEASURES | {"fleet": fleet, "plan_all": plan_all, "big_cluster": big_cluster}
+REAL_MEASURES = OPERATOR_MEASURES | REGISTRY_MEASURES
 REAL = (*REAL_MEASURES, real_upgrade.__name__)
 
 

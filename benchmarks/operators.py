@@ -23,9 +23,9 @@ CRDS, OBJECTS = 500, 5000
 _DESCRIPTION = "What the operator does, at the length that real ones say it. " * 100
 
 
-def _big_catalog():
+def big_catalog(prefix="filler"):
     """As public catalogs are: bundles by image, each with a long description and a few APIs."""
-    for package in (f"filler-{number}" for number in range(PACKAGES)):
+    for package in (f"{prefix}-{number}" for number in range(PACKAGES)):
         names = [f"{package}.v1.{minor}.0" for minor in range(VERSIONS)]
         entries = [{"name": name, "replaces": old} for old, name in zip(["", *names], names, strict=False)]
         yield {"schema": "olm.package", "name": package, "defaultChannel": "stable"}
@@ -60,7 +60,7 @@ def _subscribed(bench, bundles, filler=()):
 
 
 def operator_plan(bench):
-    _subscribed(bench, series("pay", "1.0.0", "1.1.0", "1.2.0", "1.3.0"), _big_catalog())
+    _subscribed(bench, series("pay", "1.0.0", "1.1.0", "1.2.0", "1.3.0"), big_catalog())
     eventually(lambda: len(bench.cluster.packages()) > PACKAGES, PATIENCE)
     ours, theirs = (
         bench.plugin("olm", "operator", "plan", "pay"),
@@ -135,4 +135,4 @@ def crowded_hop(bench):
         yield Row.against_a_limit("added to a crowded hop", build, added, 3)
 
 
-REAL_MEASURES = {each.__name__: each for each in (hop, pinned_hop, operator_plan, crowded_hop)}
+OPERATOR_MEASURES = {each.__name__: each for each in (hop, pinned_hop, operator_plan, crowded_hop)}
