@@ -59,6 +59,7 @@ class CatalogReader:
         self._cluster, self._places, self._recorded = cluster, places, recorded
         self.pulls_bundles = pull.pulls_bundles
         self._pulled: dict[str, BundleFiles | PullError] = {}  # by image
+        self._only_images: set[tuple[Ref, str]] = set()
         self._not_pulled: dict[str, PullError] = {}  # of those that were needed
         # A snapshot may be a stranger's, so the mirrors that it names are dialled only with --pull.
         self.puller = Puller(pull, cluster if recorded is None or pull.pulls_bundles else None)
@@ -140,9 +141,12 @@ class CatalogReader:
         return str(dig(self._cluster.get(catalog), "spec", "image") or "") or None
 
     def _held(self, catalog: Ref, entry: Entry) -> Bundle | None:
-        with suppress(CatalogUnreadableError):
-            bundle = Bundle.of(self.manifests(catalog, entry))
-            return bundle if bundle and bundle.is_complete else None
+        """Each question may cost a port-forward. After a bundle that is only an image, so are the next."""
+        if not (entry.image and (catalog, entry.replaces) in self._only_images):
+            with suppress(CatalogUnreadableError):
+                if (bundle := Bundle.of(self.manifests(catalog, entry))) and bundle.is_complete:
+                    return bundle
+        self._only_images.add((catalog, entry.name))
         return None
 
     def record(self, masked: Callable[[Obj], Obj]) -> Obj:
