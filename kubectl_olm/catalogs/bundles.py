@@ -9,7 +9,7 @@ from functools import lru_cache
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.yaml_input import MAX_BYTES, check_size, load_documents, load_values
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of
+from kubectl_olm.kube.objects import Obj, dig, is_object, list_at, map_at, name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.addon import deployment_specs
@@ -36,10 +36,14 @@ class Bundle:
     @classmethod
     def of(cls, manifests: Iterable[Obj]) -> "Bundle | None":
         """None if there is no installable CSV. A catalog may serve a stub of one, for display."""
-        found = [obj for obj in manifests if dig(obj, "kind") and dig(obj, "metadata", "name")]
+        # OLM reads a CSV whatever its apiVersion says.
+        typed = (
+            obj | {"apiVersion": CSV.api_version} if dig(obj, "kind") == CSV.name else obj
+            for obj in manifests
+        )
+        found = list(filter(is_object, typed))
         for csv in (obj for obj in found if obj["kind"] == CSV.name and deployment_specs(obj)):
-            others = (obj for obj in found if obj is not csv and obj.get("apiVersion"))
-            return cls(csv | {"apiVersion": CSV.api_version}, tuple(others))
+            return cls(csv, tuple(obj for obj in found if obj is not csv))
         return None
 
     @property

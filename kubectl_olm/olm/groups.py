@@ -1,6 +1,6 @@
 """An OperatorGroup's target namespaces, and the install modes that they require."""
 
-from kubectl_olm.kube.objects import (
+from kubectl_olm.kube.objects import dig, (
     Obj,
     dig,
     list_at,
@@ -25,7 +25,7 @@ def modes_needed_by(group: Obj) -> set[str]:
 
 
 def install_modes(spec: Obj) -> tuple[str, ...]:
-    return tuple(str(mode.get("type")) for mode in list_at(spec, "installModes") if mode.get("supported"))
+    return tuple(str(mode.get("type")) for mode in list_at(spec, "installModes") if dig(mode, "supported"))
 
 
 def blames_its_group(status: Obj) -> bool:

@@ -38,7 +38,7 @@ from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.target.goal import inventory_refs
 from kubectl_olm.subjects.operators.listing import what_is_left_out
 from kubectl_olm.subjects.operators.path import Destination, find_path
-from kubectl_olm.subjects.operators.plan import bundle_of
+from kubectl_olm.subjects.operators.plan import bundle_of, prefetch_bundles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,6 +195,7 @@ class _Checker:
         path = find_path(operator, self._catalogs, self._reader.cluster, Destination(), self._scope)
         fit, fix = None, None
         message = "no version on its path is fit" if path.is_complete else "the rest of its path is unknown"
+        prefetch_bundles(self._catalogs, operator.namespace, path.hops)
         for hop in path.hops:
             bundle = bundle_of(self._reader, self._catalogs, operator.namespace, hop)
             if bundle is None:
@@ -208,7 +209,8 @@ class _Checker:
                 fix = command("operator plan", operator.ref, f"--to={fit}")
                 break
         note = info(Code.FIT_VERSION, message, Ref.of(operator.csv), fix)
-        return replace(verdict, first_fit=fit, findings=(*verdict.findings, note))
+        failed = [] if fit else self._catalogs.registry_findings()
+        return replace(verdict, first_fit=fit, findings=(*verdict.findings, *failed, note))
 
     def _of_version(self, candidate: OperatorVersion) -> Iterator[Finding]:
         yield from kubernetes_findings(candidate, self._upgrade) if self._upgrade else ()
