@@ -56,7 +56,7 @@ class BundleFiles:
         for crd in (each for each in found.manifests if each.get("kind") == kinds.CRD.name):
             if not _is_well_formed(crd):
                 name = one_line(dig(crd, "metadata", "name"))
-                raise OlmError(f"its CRD {name} lacks a group, a scope, its names or its versions")
+                raise OlmError(f"its CRD {name} lacks a group, a scope, its names or a storage version")
         return found
 
     @property
@@ -92,4 +92,5 @@ def _is_well_formed(crd: Obj) -> bool:
         spec.get("scope", "Namespaced" if is_old else None),
     ]
     texts += [dig(each, "name") for each in versions] or [spec.get("version")]
-    return bool(versions or is_old) and all(each and isinstance(each, str) for each in texts)
+    is_stored = any(dig(each, "storage") for each in versions)
+    return (is_stored or is_old) and all(each and isinstance(each, str) for each in texts)

@@ -1,6 +1,6 @@
 """An OperatorGroup's target namespaces, and the install modes that they require."""
 
-from kubectl_olm.kube.objects import dig, (
+from kubectl_olm.kube.objects import (
     Obj,
     dig,
     list_at,
