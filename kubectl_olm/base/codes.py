@@ -150,6 +150,7 @@ class Code(StrEnum):
     STORAGE_MIGRATION = "storage-migration"
     STORED_VERSION_DROPPED = "stored-version-dropped"
     STRANDED_FINALIZER = "stranded-finalizer"
+    STRAY_PIN = "stray-pin"
     SUBSCRIPTION_CONDITION = "subscription-condition"
     TIMED_OUT = "timed-out"
     TOO_MANY_OPERATOR_GROUPS = "too-many-operator-groups"

@@ -20,6 +20,7 @@ from kubectl_olm.cli.output.plans import show_checks, show_plan, show_refusal
 from kubectl_olm.cli.output.progress import run_progress
 from kubectl_olm.cli.session import Session
 from kubectl_olm.engine.history.run import State
+from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.running.dry_run import Check
 from kubectl_olm.engine.running.runner import Events, Outcome
@@ -124,7 +125,9 @@ class TerminalReporter(Reporter):
 
     def run_ended(self, outcome: Outcome) -> None:
         unfinished = "Stopped:  " if outcome.run.state is State.INTERRUPTED else "Failed:   "
-        label = ("Done:     ", "green") if outcome.succeeded else (unfinished, "red")
+        is_preparation = outcome.run.operation == Operation.PREPARE and outcome.run.state is State.SUCCEEDED
+        done = ("Prepared: ", "bold") if is_preparation else ("Done:     ", "green")
+        label = done if outcome.succeeded else (unfinished, "red")
         self.console.line(outcome.verdict, *label)
 
     def stopped_short(self, cause: Finding) -> None:

@@ -14,6 +14,7 @@ from kubectl_olm.doctor.rules import (
     csvs,
     duplicates,
     groups,
+    pins,
     plans,
     resolution,
     subscriptions,
@@ -53,7 +54,9 @@ _RESOLVING: tuple[tuple[InstallStage, Callable[[Operator], Finding | None]], ...
     (InstallStage.CATALOG, resolution.own_catalog),
     (InstallStage.PACKAGE, resolution.wrong_field),
     (InstallStage.RESOLUTION, resolution.orphaned_csv),
+    (InstallStage.RESOLUTION, pins.blocking_pin),
     (InstallStage.RESOLUTION, resolution.unresolved),
+    (InstallStage.RESOLUTION, pins.stray_pin),
     (InstallStage.RESOLUTION, upgrades.no_path),
 )
 _INSTALLING: tuple[tuple[InstallStage, Callable[[Operator], Finding | None]], ...] = (
@@ -87,7 +90,8 @@ def causes_of(operator: Operator) -> list[Cause]:
         upgrading = filter(None, map(operator.snapshot.operator_of, resolution.unreferenced_csvs(operator)))
         held_by = (cause for other in upgrading for cause in _own_causes(other))
         causes = [replace(each, stage=InstallStage.RESOLUTION) for each in held_by]
-    return causes or _first([(InstallStage.RESOLUTION, subscriptions.anything_else(operator))])
+    causes = causes or _first([(InstallStage.RESOLUTION, subscriptions.anything_else(operator))])
+    return causes + _first([(InstallStage.PACKAGE, subscriptions.deprecated(operator))])
 
 
 def _own_causes(operator: Operator) -> list[Cause]:

@@ -10,6 +10,7 @@ from kubectl_olm.doctor.rules import olm_itself
 from kubectl_olm.doctor.rules.catalogs import why_not_serving, why_outdated
 from kubectl_olm.doctor.rules.groups import group_finding
 from kubectl_olm.doctor.rules.namespaces import orphaned_finalizers
+from kubectl_olm.doctor.rules.pins import pins_of_no_operator
 from kubectl_olm.doctor.rules.plans import failed_without_subscription
 from kubectl_olm.doctor.rules.subscriptions import resolver_message
 from kubectl_olm.doctor.rules.webhooks import with_call_obstacles
@@ -28,6 +29,7 @@ from kubectl_olm.olm.health.packages_api import certificate_flaw
 from kubectl_olm.olm.health.status import status_of, unfinished_run_warnings
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGES_API, PACKAGESERVER, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.pins import is_pin
 from kubectl_olm.olm.relations import adopter_of, replaced_without_approval, with_dependencies
 from kubectl_olm.olm.versions.release import ReleaseFacts
 
@@ -47,10 +49,11 @@ def diagnose(snapshot: OlmSnapshot, facts: ReleaseFacts, namespace: str | None =
     """OLM, and the catalogs and operators of one namespace or of all."""
     operators, own = snapshot.operators(namespace), CSV.ref(PACKAGESERVER, snapshot.namespace or "")
     catalogs = [each for each in snapshot.all(CATALOG) if _is_visible(snapshot, each, namespace)]
-    csvs = [csv for csv in snapshot.all(CSV, namespace) if Ref.of(csv) != own]
+    csvs = [csv for csv in snapshot.all(CSV, namespace) if Ref.of(csv) != own and not is_pin(csv)]
     causes = [*_of_operators(operators), *_of_catalogs(snapshot, catalogs)]
     causes += (Cause(InstallStage.PLAN, each) for each in failed_without_subscription(snapshot, namespace))
     causes += (Cause(InstallStage.CSV, each) for each in orphaned_finalizers(snapshot, namespace))
+    causes += (Cause(InstallStage.RESOLUTION, each) for each in pins_of_no_operator(snapshot, namespace))
     subscribed = {Ref.of(csv) for operator in operators for csv in operator.csvs}
     for csv in (each for each in csvs if Ref.of(each) not in subscribed):
         for cause in csv_causes(snapshot, csv):
@@ -165,7 +168,7 @@ def _identity(snapshot: OlmSnapshot, finding: Finding, csv: Ref | None) -> Hasha
 
 def _with_consequence(snapshot: OlmSnapshot, finding: Finding) -> Finding:
     """Warns where fixing the cause lets an upgrade go ahead unchecked."""
-    if finding.code is Code.NO_UPGRADE_PATH:
+    if finding.code in (Code.NO_UPGRADE_PATH, Code.DEPRECATED):
         return finding
     orphan = finding.ref and finding.code is Code.ORPHANED_CSV and snapshot.get(finding.ref)
     adopter = adopter_of(snapshot, orphan) if orphan else None

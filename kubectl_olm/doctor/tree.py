@@ -34,6 +34,7 @@ class Link:
 def tree_of(operator: Operator) -> Link:
     causes = causes_of(operator)
     relations = [Link(f"required by {ref}", "ok") for ref in required_by(operator)]
+    relations += [Link(f"pinned at {pin.version} by {pin.ref}", "ok") for pin in [operator.pin] if pin]
     relations += [
         Link(f"second copy: {described(other)}", "unknown") for other in overlapping_copies(operator)
     ]

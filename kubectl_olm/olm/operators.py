@@ -133,6 +133,11 @@ class OperatorNamespace:
         """By package."""
         return {each.package: each for each in self.pins if each.is_lasting}
 
+    @cached_property
+    def temporary_pins(self) -> dict[str, Pin]:
+        """By package."""
+        return {each.package: each for each in self.pins if not each.is_lasting}
+
     @property
     def groups(self) -> list[Obj]:
         return self.snapshot.all(OPERATOR_GROUP, self.name)
@@ -277,6 +282,11 @@ class Operator:
     def failed_condition(self, kind: str) -> Obj:
         return next((each for each in self.failed_conditions if each.get("type") == kind), {})
 
+    @property
+    def deprecations(self) -> list[Obj]:
+        """The conditions Deprecated, PackageDeprecated and so on, which stop nothing."""
+        return [each for each in self.failed_conditions if str(each.get("type")).endswith("Deprecated")]
+
     # Its namespace
 
     @property
@@ -378,7 +388,7 @@ class Operator:
     @property
     def is_settled(self) -> bool:
         """It is installed, and its Subscription reports no problem."""
-        return self.is_installed and not self.failed_conditions
+        return self.is_installed and self.failed_conditions == self.deprecations
 
     @property
     def is_known(self) -> bool:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.text import join
+from kubectl_olm.base.text import join, some
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.objects import Obj, dig, labels_of, list_at, map_at, name_of
@@ -89,17 +89,21 @@ def read_packages(
     return read_packages(cluster, fallback, fallback, name)
 
 
-def matching(packages: list[CatalogPackage], name: str | None, catalog: str | None) -> list[CatalogPackage]:
+def matching(
+    packages: list[CatalogPackage], name: str | None, catalog: str | None, *, in_part: bool = False
+) -> list[CatalogPackage]:
     in_catalog = [each for each in packages if catalog in (None, each.catalog.name, each.catalog.path)]
     if catalog and not in_catalog:
         known = join(sorted({each.catalog.path for each in packages})) or "none"
         raise OlmError(f"no catalog {catalog} offers packages; these do: {known}", code=Code.WRONG_CATALOG)
-    chosen = [each for each in in_catalog if name in (None, each.name)]
+    containing = [each for each in in_catalog if (name or "").lower() in each.name.lower()]
+    chosen = [each for each in containing if in_part or name in (None, each.name)]
     if name and not chosen:
-        near = get_close_matches(name, sorted({each.name for each in in_catalog}))
+        near = sorted({each.name for each in containing})
+        near = near or get_close_matches(name, sorted({each.name for each in in_catalog}))
         raise OlmError(
             f"{f'catalog {catalog} has no' if catalog else 'no catalog offers a'} package {name}",
-            f"did you mean {join(near)}?" if near else None,
+            f"did you mean {some(near, 5)}?" if near else None,
             code=Code.WRONG_PACKAGE,
         )
     return chosen

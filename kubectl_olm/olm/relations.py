@@ -113,8 +113,8 @@ def _requirements_of(csv: Obj) -> list[_Key]:
 
 
 @per_snapshot
-def _csvs_by_requirement(snapshot: Snapshot, namespace: str) -> dict[_Key, list[Obj]]:
-    return grouped(snapshot.all(CSV, namespace), _requirements_of)
+def _csvs_by_requirement(snapshot: OlmSnapshot, namespace: str) -> dict[_Key, list[Obj]]:
+    return grouped(snapshot.in_namespace(namespace).csvs, _requirements_of)
 
 
 @per_snapshot

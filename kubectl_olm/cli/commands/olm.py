@@ -51,11 +51,13 @@ def doctor() -> None:
 @click.command()
 @click.argument("name", required=False)
 @click.option("--catalog", metavar="[NAMESPACE/]NAME", help="Only this catalog's packages.")
-@click.option("--subscription", is_flag=True, help="Print a Subscription that pins the catalog.")
+@click.option("--subscription", is_flag=True, help="Print a Subscription that names the catalog.")
 @flags.output()
 @handled_in("doctor")
 def packages() -> None:
     """List packages by catalog, with channels and versions.
+
+    NAME may be any part of a name, but --subscription needs the whole.
 
     \b
     Examples:

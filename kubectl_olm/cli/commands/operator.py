@@ -41,8 +41,14 @@ def operator() -> None:
 
 
 @operator.command("list")
+@click.option(
+    "--fail-on",
+    multiple=True,
+    type=click.Choice(["outdated", "unhealthy"]),
+    help="Exit 3 if an operator is so, and 1 if that cannot be told; may be repeated.",
+)
 @flags.read_catalog
-@flags.output()
+@flags.output("prometheus")
 @handled_in("operator")
 def list_() -> None:
     """Show what runs, what is next, and what holds it back.
@@ -51,6 +57,8 @@ def list_() -> None:
     Examples:
       kubectl olm operator list
       kubectl olm operator list -n team -o json
+      kubectl olm operator list --fail-on outdated --fail-on unhealthy
+      kubectl olm operator list -o prometheus
     """
 
 

@@ -56,7 +56,7 @@ def packages(session: Session, name: str | None, catalog: str | None, *, subscri
         raise click.UsageError("--subscription needs a package NAME")
     session.keys_on_error = {"items": []}
     offered, findings = list_packages(session.readable, session.namespace)
-    chosen, shared = matching(offered, name, catalog), overlapping(offered)
+    chosen, shared = matching(offered, name, catalog, in_part=not subscription), overlapping(offered)
     if subscription:
         manifest = the_only(chosen).subscription(session.namespace or "operators")
         out.verbatim(document_text(manifest, "json" if session.form == "json" else "yaml"))

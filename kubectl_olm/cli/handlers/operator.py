@@ -1,6 +1,6 @@
 """The `operator` commands."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -14,7 +14,7 @@ from kubectl_olm.cli.output.operator_plans import (
     show_operator_plans,
     show_outcomes,
 )
-from kubectl_olm.cli.output.operators import show_operators
+from kubectl_olm.cli.output.operators import operator_metrics, show_operators
 from kubectl_olm.cli.output.results import empty_plan, result_document, sequence_document
 from kubectl_olm.cli.session import Session, exit_code_of
 from kubectl_olm.cli.terminal import invocation_of, options_of
@@ -40,19 +40,24 @@ from kubectl_olm.workflows.operators import (
 )
 
 
-def list_(session: Session) -> int:
+def list_(session: Session, fail_on: tuple[str, ...]) -> int:
     session.keys_on_error = {"items": []}
-    rows, findings = list_operators(session.readable, session.catalogs(), session.namespace)
+    listing = list_operators(session.readable, session.catalogs(), session.namespace)
+    is_found = listing.any_is(fail_on)
+    findings = [*listing.findings, *(() if is_found else listing.blind_spots(fail_on))]
     if session.is_text:
-        show_operators(out, rows, findings)
+        show_operators(out, listing)
         show_findings(out, findings)
-        if row := next((row for row in rows if row.next), None):
+        if row := next((row for row in listing.rows if row.next), None):
             out.line()
             command = session.command(["operator", "plan", row.name], namespace=row.namespace)
             out.line(command, "Next:     ", "bold", wrap=False)
-    return session.finish(
-        {"items": list(map(asdict, rows)), "findings": [each.document() for each in findings]}
-    )
+    elif session.form == "prometheus":
+        out.verbatim(operator_metrics(listing))
+        show_findings(err, findings)
+    items = [each.document() for each in listing.rows]
+    session.emit({"items": items, "findings": [each.document() for each in findings]})
+    return exit_code_of(errors(findings), has_work=is_found)
 
 
 def upgrade_request(session: Session, names: tuple[str, ...], given: dict[str, Any]) -> UpgradeRequest:

@@ -11,6 +11,7 @@ from pathlib import Path
 from kubectl_olm.base.text import count, join, some
 from kubectl_olm.cli.output.console import Console, err, escaped, show_finding
 from kubectl_olm.cli.output.formats import Page
+from kubectl_olm.cli.output.operators import cells_of
 from kubectl_olm.kube.finding import Finding, Severity
 from kubectl_olm.workflows.fleet.clusters import FleetEvents
 from kubectl_olm.workflows.fleet.report import ClusterState, Report
@@ -93,8 +94,11 @@ def _operator_rows(reports: list[Report], *, in_full: bool) -> list[tuple[object
     alike: dict[tuple[str, ...], list[str]] = {}
     for report in reports:
         for each in report.operators or ():
-            versions = (value or "-" for value in (each.channel, each.installed, each.next))
-            key = (each.package or each.name, *versions, "yes" if each.healthy else "NO")
+            cells = cells_of(each)
+            key = (
+                each.package or each.name,
+                *(cells[name] for name in ("CHANNEL", "RUNS", "NEXT", "HEALTHY")),
+            )
             alike.setdefault(key, []).append(report.context)
     rows = [
         (*key, len(alike[key]), _names(list(dict.fromkeys(alike[key])), in_full=in_full))

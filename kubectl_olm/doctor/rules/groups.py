@@ -55,7 +55,7 @@ def group_finding(snapshot: OlmSnapshot, namespace: str) -> Finding | None:
 
 def _make_group(snapshot: OlmSnapshot, namespace: str) -> str:
     """The command that creates the narrowest OperatorGroup that suits every operator there."""
-    modes = [install_modes(map_at(csv, "spec")) for csv in snapshot.all(CSV, namespace)]
+    modes = [install_modes(map_at(csv, "spec")) for csv in snapshot.in_namespace(namespace).csvs]
     modes = modes or [
         operator.channel.modes if operator.channel else () for operator in snapshot.operators(namespace)
     ]
@@ -83,7 +83,8 @@ def unsupported_mode(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     message += f", but {ref} supports only the install modes {one_line(join(supported))}"
     operator = snapshot.operator_of(ref)
     shares = any(
-        each not in (operator.csvs if operator else [csv]) for each in snapshot.all(CSV, ref.namespace)
+        each not in (operator.csvs if operator else [csv])
+        for each in snapshot.in_namespace(ref.namespace).csvs
     )
     fix = "install it in a namespace of its own, with an OperatorGroup that suits it"
     if not shares and group.name not in _OLMS_OWN:

@@ -39,7 +39,8 @@ def _approval_finding(snapshot: OlmSnapshot, ref: Ref) -> Finding:
     plan, namespace = snapshot.objects[ref], snapshot.in_namespace(ref.namespace)
     names, waiting = (
         csv_names_in(plan),
-        [each for each in namespace.operators_in(plan) if each.awaits_approval],
+        [each for each in namespace.operators_in(plan) if each.awaits_approval]
+        or [each for each in namespace.operators if each.unfinished_plan is plan],
     )
     message = f"{ref} waits for approval to install {one_line(join(names))}"
     manual = [each.ref for each in namespace.manual_operators]
@@ -47,7 +48,7 @@ def _approval_finding(snapshot: OlmSnapshot, ref: Ref) -> Finding:
         message += ". It was made while a Subscription here was Manual, and a plan keeps that"
     elif any(each.is_automatic for each in waiting):
         message += f". {join(manual)} is Manual, which makes every plan in this namespace Manual"
-    fix = f"if you want all of that: {_approval(waiting, plan)}"
+    fix = f"to check and approve {'all of ' * (len(waiting) > 1)}that: {_approval(waiting)}"
     removed = [name for name in names if _was_removed(snapshot, CSV.ref(name, ref.namespace))]
     if removed and any(each.csvs for each in waiting):  # with nothing running, it is a plain reinstall
         message += f". {one_line(join(removed))} was installed before, and has been removed"
@@ -55,13 +56,17 @@ def _approval_finding(snapshot: OlmSnapshot, ref: Ref) -> Finding:
     return warning(Code.APPROVAL_PENDING, message, ref, fix)
 
 
-def _approval(waiting: list[Operator], plan: Obj) -> str:
-    """An upgrade goes through `operator upgrade`, which first checks what would be lost with the old CSV."""
-    for each in sorted(waiting, key=lambda each: each.ref):
-        hop = each.namespace.planned_csvs(plan).get(str(each.status.get("currentCSV")))
-        if hop and each.csvs:
-            return command("operator upgrade", each.ref, "--to", one_line(hop.properties.version))
-    return patch(Ref.of(plan), spec={"approved": True})
+def _approval(waiting: list[Operator]) -> str:
+    """`operator upgrade` checks and checkpoints first, and holds those that it is not told to move."""
+    targets = {
+        each.ref: one_line(each.pending.properties.version) if each.pending else ""
+        for each in sorted(waiting, key=lambda each: each.ref)
+    }
+    (first, version), *others = targets.items()
+    if not others:
+        return command("operator upgrade", first, *(["--to", version] if version else []))
+    words = (f"{ref.name}={to}" if to else ref.name for ref, to in targets.items())
+    return shlex.join(["kubectl", "olm", "operator", "upgrade", *words, "-n", first.namespace])
 
 
 def _was_removed(snapshot: OlmSnapshot, csv: Ref) -> bool:

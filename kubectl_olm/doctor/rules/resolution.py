@@ -19,6 +19,7 @@ from kubectl_olm.kube.snapshot import per_snapshot
 from kubectl_olm.olm.csvs import is_outgoing, phase_of
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGESERVER
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.pins import is_pin
 from kubectl_olm.olm.relations import adopter_of
 
 _BAD_SOURCE = re.compile(r"(?:from source|using catalogsource) ([\w.-]+)/([\w.-]+)")
@@ -70,7 +71,13 @@ def orphaned_csv(operator: Operator) -> Finding | None:
     snapshot = operator.snapshot
     for ref in unreferenced_csvs(operator):
         csv = snapshot.get(ref)
-        if not csv or is_outgoing(csv) or snapshot.operator_of(ref) or ref.name == PACKAGESERVER:
+        if (
+            not csv
+            or is_pin(csv)
+            or is_outgoing(csv)
+            or snapshot.operator_of(ref)
+            or ref.name == PACKAGESERVER
+        ):
             continue
         if any(phase_of(plan) == "Installing" for plan in operator.namespace.plans_for(ref.name)):
             return None

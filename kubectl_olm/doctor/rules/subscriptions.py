@@ -15,8 +15,10 @@ from kubectl_olm.kube.objects import dig, list_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import per_snapshot
 from kubectl_olm.olm.catalogs import global_catalog_namespace, is_serving
+from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import CATALOG, CSV
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.subscriptions import command
 
 _TYPO = 0.85  # how similar a package's name must be to be suggested
 _NOT_FOUND = {
@@ -75,8 +77,9 @@ def field_finding(snapshot: OlmSnapshot, operator: Operator) -> Finding | None:
     if elsewhere and field in ("source", "name"):
         fix = _use_catalog(operator, elsewhere[0])
     elif likely := get_close_matches(str(value), existing or (), n=1, cutoff=_TYPO if field == "name" else 0):
-        command = patch(operator.ref, spec={field: likely[0]})
-        fix = f"name one of those, such as {one_line(likely[0])}: {command}"
+        move = _move(operator, f"--channel={one_line(likely[0])}") if field == "channel" else None
+        fix = f"name one of those, such as {one_line(likely[0])}: "
+        fix += move or patch(operator.ref, spec={field: likely[0]})
     finding = error(code, message, operator.ref, fix, [one_line(said)])
     # A catalog that has only just connected looks empty, or as it was before.
     is_fresh = (
@@ -131,7 +134,26 @@ def _no_such_catalog(operator: Operator) -> Finding | None:
 
 def _use_catalog(operator: Operator, catalog: Ref) -> str:
     source = {"source": catalog.name, "sourceNamespace": catalog.namespace}
-    return f"if you trust catalog {catalog.path}, take it from there: {patch(operator.ref, spec=source)}"
+    move = _move(operator, f"--catalog={catalog.path}") or patch(operator.ref, spec=source)
+    return f"if you trust catalog {catalog.path}, take it from there: {move}"
+
+
+def _move(operator: Operator, flag: str) -> str | None:
+    """For one that runs. It keeps its version, where a patch could let OLM upgrade it unchecked."""
+    if not operator.csv or phase_of(operator.csv) != "Succeeded":
+        return None
+    return command("operator upgrade", operator.ref, flag, "--to", one_line(operator.version))
+
+
+def deprecated(operator: Operator) -> Finding | None:
+    """The condition Deprecated only sums up those for the package, the channel and the bundle."""
+    if not (conditions := operator.deprecations):
+        return None
+    notes = {each["type"].removesuffix("Deprecated").lower(): each.get("message") for each in conditions}
+    said = "; ".join(f"its {what} is deprecated: {note}" for what, note in notes.items() if what)
+    message = one_line(f"{operator.ref}: {said or notes['']}")
+    fix = f"for newer versions and channels, see: kubectl olm operator list -n {operator.ref.namespace}"
+    return warning(Code.DEPRECATED, message, operator.ref, fix)
 
 
 def anything_else(operator: Operator) -> Finding | None:
@@ -141,8 +163,8 @@ def anything_else(operator: Operator) -> Finding | None:
     snapshot, ref, plan = operator.snapshot, operator.ref, operator.install_plan
     evidence = (*warnings_of(snapshot, ref), *log_lines(operator))
     for each in operator.failed_conditions:
-        if each.get("type") not in _EXPLAINED_ELSEWHERE:
-            report = warning if "Deprecated" in each["type"] or operator.is_installed else error
+        if each.get("type") not in _EXPLAINED_ELSEWHERE and each not in operator.deprecations:
+            report = warning if operator.is_installed else error
             message = f"{ref} reports {one_line(each['type'])}: {quoted(each)}"
             fix = describe(ref) if report is warning else unexplained(ref)
             return report(Code.SUBSCRIPTION_CONDITION, message, ref, fix, evidence)

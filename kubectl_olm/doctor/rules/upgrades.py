@@ -63,6 +63,8 @@ def no_path(operator: Operator) -> Finding | None:
     channel, snapshot = operator.channel, operator.snapshot
     if not (channel and operator.is_settled and operator.status.get("state") == "AtLatestKnown"):
         return None
+    if operator.pin or operator.package_name in operator.namespace.temporary_pins:
+        return None
     csv, head = operator.csvs[0], channel.csvs[0]
     version = str(dig(csv, "spec", "version")).removeprefix("v")
     if (

@@ -18,6 +18,7 @@ from kubectl_olm.olm.health.operators import has_succeeded
 from kubectl_olm.olm.health.status import read_olm
 from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGES_API, PACKAGESERVER
 from kubectl_olm.olm.other_owners import refuse_openshift
+from kubectl_olm.olm.pins import is_pin
 from kubectl_olm.olm.versions.release import Release
 from kubectl_olm.subjects.olm_release.releases.source import Source
 
@@ -38,7 +39,7 @@ def start_reading(cluster: ClusterReader, hint: str | None) -> Reader:
 
 def baseline_of(snapshot: Snapshot) -> Baseline:
     """What works before the run. The gates expect the same afterwards."""
-    working = (Ref.of(csv) for csv in snapshot.all(CSV) if has_succeeded(csv))
+    working = (Ref.of(csv) for csv in snapshot.all(CSV) if has_succeeded(csv) and not is_pin(csv))
     return Baseline(
         unhealthy_parts=tuple(part.name for part in components_of(snapshot) if not part.ready),
         ready_catalogs=tuple(Ref.of(each) for each in snapshot.all(CATALOG) if is_serving(each)),

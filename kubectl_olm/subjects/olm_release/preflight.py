@@ -32,6 +32,7 @@ from kubectl_olm.olm.controllers import Controller, controllers, own_controllers
 from kubectl_olm.olm.health.status import Status
 from kubectl_olm.olm.kinds import CATALOG, CATALOG_LABEL, CSV, INSTALL_PLAN, PACKAGESERVER
 from kubectl_olm.olm.other_owners import managed_elsewhere
+from kubectl_olm.olm.pins import is_pin
 from kubectl_olm.olm.versions.release import Problem, ReleaseFacts
 from kubectl_olm.olm.versions.tags import older
 from kubectl_olm.subjects.olm_release.target import helm
@@ -190,7 +191,7 @@ def _installs_in_flight(given: PreflightInput) -> Iterator[Finding]:
     csvs = [
         ref
         for ref in in_phase(CSV, "InstallReady", "Installing", "Replacing")
-        if ref not in given.goal.contents
+        if ref not in given.goal.contents and not is_pin(given.snapshot.get(ref))
     ]
     if plans or csvs:
         # Only a warning if OLM is broken: they cannot finish then, and the upgrade may be the fix.
@@ -209,7 +210,7 @@ def _operators_reinstalled(given: PreflightInput) -> Iterator[Finding]:
     running, wanted = own_controllers(given.snapshot), controllers(given.goal.contents.values())
     if own_image(running.get(Controller.OLM)) == own_image(wanted.get(Controller.OLM)):
         return
-    csvs = [csv for csv in given.snapshot.all(CSV) if name_of(csv) != PACKAGESERVER]
+    csvs = [csv for csv in given.snapshot.all(CSV) if name_of(csv) != PACKAGESERVER and not is_pin(csv)]
     serving = [
         Ref.of(csv).path
         for csv in csvs

@@ -28,6 +28,7 @@ from kubectl_olm.olm.health.installation import installation_of
 from kubectl_olm.olm.kinds import CSV, DEFAULT_NAMESPACE, PACKAGES_API
 from kubectl_olm.olm.other_owners import managed_elsewhere
 from kubectl_olm.olm.ownership import is_operator, not_part_of_olm, read_run_time_objects
+from kubectl_olm.olm.pins import is_pin
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.installed import baseline_of, installed_releases, start_reading
 from kubectl_olm.subjects.olm_release.releases.relocate import possible_refs
@@ -109,7 +110,7 @@ def _losses(snapshot: Snapshot, deleted: set[Ref]) -> Iterator[Finding]:
     others = not_part_of_olm(snapshot, deleted)
     crds = [obj for obj in snapshot.held(kinds.CRD) if Ref.of(obj) in deleted]
     held = [ref for ref in others if defining(crds, ref)]
-    operators = [ref for ref in held if is_operator(ref)]
+    operators = [ref for ref in held if is_operator(ref) and not is_pin(others[ref])]
     if operators:
         running = [ref.path for ref in operators if CSV.matches(ref)] or [ref.path for ref in operators]
         message = f"these operators are installed, and would stop: {join(running)}"

@@ -29,6 +29,7 @@ from kubectl_olm.olm.install_plans import Planned, planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.ownership import leftovers, read_run_time_objects
+from kubectl_olm.olm.pins import is_pin
 from kubectl_olm.olm.properties import properties_of
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.olm.v1 import read_extensions, run_by_v1
@@ -227,7 +228,7 @@ class _Uninstall:
     @cached_property
     def _other_csvs(self) -> list[Obj]:
         own = self.csvs
-        return [each for each in self.snapshot.all(CSV) if Ref.of(each) not in own]
+        return [each for each in self.snapshot.all(CSV) if Ref.of(each) not in own and not is_pin(each)]
 
     @cached_property
     def _sharers(self) -> list[Ref]:

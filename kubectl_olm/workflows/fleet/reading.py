@@ -43,7 +43,8 @@ def operators(places: dict[str, str], pull: PullSettings, member: Member) -> Rep
         cluster, {name: place for name, place in places.items() if name not in unknown}, None, pull
     )
     try:
-        rows, findings = list_operators(cluster, catalogs, member.namespace)
+        listing = list_operators(cluster, catalogs, member.namespace)
+        rows, findings = listing.rows, listing.findings
     except OlmError as problem:
         rows, findings = [], [Finding.of(problem)]
     findings = [*errors(report.findings), *findings]

@@ -1,7 +1,7 @@
 """Where each cluster of a fleet stands."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -60,7 +60,7 @@ class Report:
     unknown_catalogs: frozenset[str] = frozenset()  # of the names in --read-catalog
 
     def document(self) -> Obj:
-        rows = None if self.operators is None else [asdict(each) for each in self.operators]
+        rows = None if self.operators is None else [each.document() for each in self.operators]
         more = {"steps": self.steps, "run": self.run, "operators": rows}
         return {
             "context": self.context,

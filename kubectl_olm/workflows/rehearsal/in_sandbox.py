@@ -32,6 +32,7 @@ from kubectl_olm.olm.addon import OLM
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.health.status import read_status
 from kubectl_olm.olm.kinds import CSV
+from kubectl_olm.olm.pins import is_pin
 from kubectl_olm.sandbox.processes import ISOLATED
 from kubectl_olm.sandbox.sandbox import Sandbox, running_sandbox
 from kubectl_olm.subjects.olm_release.releases.relocate import relocated
@@ -134,7 +135,8 @@ def _rehearse(order: SandboxRequest, cleanup: ExitStack, events: Events) -> tupl
     copy = Copy(sandbox, recording, order.namespace, is_real=bool(order.controllers))
     copy.load()
     cluster: ClusterWriter = sandbox.control_plane.api(FIELD_MANAGER)
-    working = {Ref.of(each) for each in recording.held(CSV.ref("")) if phase_of(each) == "Succeeded"}
+    csvs = (each for each in recording.held(CSV.ref("")) if not is_pin(each))
+    working = {Ref.of(each) for each in csvs if phase_of(each) == "Succeeded"}
     findings = list(_await_healthy(cluster, working, order.timeout))
     copy.guard()
     if copy.refused:

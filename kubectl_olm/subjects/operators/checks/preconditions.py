@@ -10,6 +10,7 @@ from kubectl_olm.base.text import join, one_line
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, read_graphs
 from kubectl_olm.catalogs.graph import Graph
 from kubectl_olm.catalogs.resolver import in_order_of_preference
+from kubectl_olm.kube import kinds
 from kubectl_olm.kube.errors import NotRecordedError
 from kubectl_olm.kube.finding import Finding, describe, error, fix_options, kubectl, patch, warning
 from kubectl_olm.kube.health.evidence import quoted
@@ -59,8 +60,15 @@ def state_findings(operator: Operator) -> Iterator[Finding]:
     elif not (csv or operator.pending):
         yield error(Code.NOT_INSTALLED_YET, "it has no CSV, and no InstallPlan awaits approval", ref, doctor)
     if failure := operator.failed_condition("ResolutionFailed"):
-        message = f"OLM could not resolve its namespace: {quoted(failure)}"
-        yield warning(Code.RESOLUTION_FAILED, message, ref, doctor)
+        yield unresolved(ref.namespace, quoted(failure))
+
+
+def unresolved(namespace: str, why: str) -> Finding:
+    """Equal for all its operators, so that it is shown once, though OLM writes it on each Subscription."""
+    message = f"OLM cannot resolve the operators of namespace {namespace}: {why}"
+    return warning(
+        Code.RESOLUTION_FAILED, message, kinds.NAMESPACE.ref(namespace), f"kubectl olm doctor -n {namespace}"
+    )
 
 
 def upgradeable_findings(snapshot: Snapshot, csv: Obj) -> Iterator[Finding]:

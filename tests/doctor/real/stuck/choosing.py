@@ -1,13 +1,18 @@
 """Catalogs, and resolution."""
 
+import json
+
 from kubectl_olm.kube.objects import dig, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, INSTALL_PLAN, PACKAGE, SUBSCRIPTION, UPDATE_POD_LABEL
+from kubectl_olm.olm.pins import pin_manifest
 from tests.doctor.real.stuck.team import on_every_release
+from tests.support.bundles import catalog_text
 from tests.support.cluster import eventually
 from tests.support.mesh import add_proxy, injecting
 from tests.support.operators import make, namespace
 from tests.support.real_cluster import PATIENCE
+from tests.support.shared_namespaces import needing
 
 
 def _catalog(team, **spec):
@@ -196,4 +201,65 @@ def subscribed_twice(team):
     with team.undisturbed():
         again = team.cluster.add(make(SUBSCRIPTION, "again", team.name, spec=spec))
         assert team.is_told("second-copy", str(team.ref)).ref == Ref.of(again)
+        team.follow().is_well()
+
+
+def _pin(team, version):
+    pin = pin_manifest(team.api.get(team.ref), version, is_lasting=True)
+    team.api.apply(pin)
+    return Ref.of(pin)
+
+
+def pin_in_the_way(team):
+    """A newcomer needs a later version of what is pinned."""
+    _pin(team.offer().subscribe().running(), "1.0.0")
+    newcomer = needing(team.bundle(package="newcomer"), team.name, ">=1.1.0")
+    team.offer(team.bundle(), team.bundle("1.1.0"), newcomer).subscribe("newcomer")
+    team.is_told("resolution-failed", f"pins {team.name} at 1.0.0", "operator unpin")
+    team.follow().running("1.1.0").running(package="newcomer")
+
+
+def pin_at_another_version(team):
+    _pin(team.offer().subscribe().running(), "0.9.0")
+    team.api.patch(team.ref, {"metadata": {"annotations": {"example.com/touched": "true"}}})
+    with team.undisturbed():
+        team.is_told("stray-pin", "at 0.9.0, but 1.0.0 runs", "cannot resolve")
+        team.follow().is_well()
+
+
+def pin_without_subscription(team):
+    pin = _pin(team.offer().subscribe().running(), "1.0.0")
+    team.api.delete(team.ref, propagationPolicy="Orphan")
+    assert team.is_told("stray-pin", "no Subscription owns it", severity="warning").ref == pin
+    team.follow()
+
+
+def deprecated_channel(team):
+    note = {"reference": {"schema": "olm.channel", "name": "stable"}, "message": "use fast"}
+    deprecations = {"schema": "olm.deprecations", "package": team.name, "entries": [note]}
+    text = f"{catalog_text([team.bundle()], inline=True)}\n{json.dumps(deprecations)}"
+    team.cluster.catalog(text=text, name=team.name, namespace=team.name)
+    team.subscribe(channel="stable").running()
+    team.is_told("deprecated", "its channel is deprecated: use fast", severity="warning")
+    team.api.delete(team.ref)
+
+
+def catalog_renamed(team):
+    """As after a move to another mirror."""
+    team.offer().subscribe().running().cluster.catalog(team.bundle(), name="mirror", namespace=team.name)
+    team.api.delete(team.catalog_ref)
+
+    def offering():
+        return {dig(each, "status", "catalogSource") for each in team.api.items(PACKAGE, team.name)}
+
+    eventually(lambda: all("mirror" in offering() for _ in range(12)), PATIENCE)  # there are two servers
+    with team.undisturbed():
+        team.is_told("wrong-catalog", f"--catalog={team.name}/mirror --to 1.0.0", after="catalog-down")
+        team.follow().is_well()
+
+
+def channel_withdrawn(team):
+    team.offer().subscribe(channel="stable").running().offer(team.bundle(channels=("stable-v1",)))
+    with team.undisturbed():
+        team.is_told("wrong-channel", "--channel=stable-v1 --to 1.0.0")
         team.follow().is_well()
