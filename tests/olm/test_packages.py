@@ -37,6 +37,12 @@ def test_a_subscription_is_printed_only_for_one_catalog(offered):
     offered.kubectl("create", "-f", "-", stdin=text)
 
 
+def test_part_of_a_name_finds_a_package_but_does_not_subscribe_to_it(offered):
+    assert [each["name"] for each in offered.report("packages", "D").json["items"]] == ["etcd", "nfd", "nfd"]
+    for words in (("packages", "tc", "--subscription"), ("operator", "install", "tc", "-n=team")):
+        assert "did you mean etcd?" in offered.olm(*words, expect=1).err
+
+
 def test_without_olm_it_says_so(small):
     result = small.report("packages", expect=1)
     assert result.json["items"] == []
