@@ -240,7 +240,7 @@ def deprecated_channel(team):
     text = f"{catalog_text([team.bundle()], inline=True)}\n{json.dumps(deprecations)}"
     team.cluster.catalog(text=text, name=team.name, namespace=team.name)
     team.subscribe(channel="stable").running()
-    team.is_told("deprecated", "its channel is deprecated: use fast", severity="warning")
+    team.is_told("deprecated", "its channel is deprecated", "use fast", severity="warning")
     team.api.delete(team.ref)
 
 
