@@ -31,17 +31,18 @@ _PLANNED_FROM = ("OperatorGroup", "Subscription", "ClusterServiceVersion", "Inst
 _VERSIONS = ("1.0.0", "1.1.0")
 
 
-def _properties(number, version):
+def _properties(number, version, chain):
+    """Each needs the one before it, in chains of that length."""
     api = {"group": f"op-{number}.example.com", "kind": "Thing", "version": "v1"}
     needed = {"packageName": f"op-{number - 1}", "versionRange": ">=1.0.0"}
     return [
         {"type": "olm.package", "value": {"packageName": f"op-{number}", "version": version}},
         {"type": "olm.gvk", "value": api},
-        *([{"type": "olm.package.required", "value": needed}] if number else []),
+        *([{"type": "olm.package.required", "value": needed}] if number % chain else []),
     ]
 
 
-def _catalog(size):
+def _catalog(size, chain=MANY):
     for number in range(size):
         name = f"op-{number}"
         old, new = (f"{name}.v{version}" for version in _VERSIONS)
@@ -53,14 +54,14 @@ def _catalog(size):
                 "schema": "olm.bundle",
                 "package": name,
                 "name": csv,
-                "properties": _properties(number, version),
+                "properties": _properties(number, version, chain),
             }
 
 
-def _csv(number, operator):
+def _csv(number, operator, chain):
     owned = [{"name": f"things.{operator.name}.example.com", "kind": "Thing", "version": "v1"}]
     csv = operator.csv(spec={"customresourcedefinitions": {"owned": owned}})
-    properties = json.dumps({"properties": _properties(number, operator.version)})
+    properties = json.dumps({"properties": _properties(number, operator.version, chain)})
     return csv | {"metadata": csv["metadata"] | {"annotations": {PROPERTIES: properties}}}
 
 
@@ -81,17 +82,17 @@ def _workloads(operator, *, crashes):
     return [deployment, replica_set, own, *[event(Ref.of(own), "BackOff", "Back-off restarting")] * crashes]
 
 
-def _namespace(name, numbers):
+def _namespace(name, numbers, chain=MANY):
     """As OLM does it, one InstallPlan holds all the upgrades that wait."""
     yield group(name)
     waiting = []
     for number in numbers:
         old, new = (Operator(f"op-{number}", name, version) for version in _VERSIONS)
-        csv = _csv(number, old)
+        csv = _csv(number, old, chain)
         yield from (csv, old.install_plan(plan=[_step(csv)]))
         yield from _workloads(old, crashes=number % 10 == _CRASHES)
         if number % 10 == _WAITS:
-            waiting.append(_step(_csv(number, new)))
+            waiting.append(_step(_csv(number, new, chain)))
             status = {"installedCSV": old.csv_name, "currentCSV": new.csv_name, "state": "UpgradePending"}
             yield old.subscription(
                 spec={"installPlanApproval": "Manual"}, installPlanRef={"name": "next"}, **status
@@ -108,11 +109,13 @@ def _namespace(name, numbers):
 def write_inputs(folder, size, per_namespace):
     """Returns the flags that name the dump and the catalog."""
     objects = [*MemoryCluster(None).install("v0.31.0").store.objects.values(), catalog(Operator.catalog)]
+    # OLM installs a whole chain in each namespace that needs it, so a long one would grow the answer itself.
+    chain = max(per_namespace, 5)
     for first in range(0, size, per_namespace):
-        objects += _namespace(f"team-{first}", range(first, min(first + per_namespace, size)))
+        objects += _namespace(f"team-{first}", range(first, min(first + per_namespace, size)), chain)
     dump, index = folder / f"dump-{size}.json", folder / f"catalog-{size}.json"
     dump.write_text(json.dumps(kubectl_list(objects)))
-    index.write_text("\n".join(map(json.dumps, _catalog(size))))
+    index.write_text("\n".join(map(json.dumps, _catalog(size, chain))))
     return [f"--snapshot={dump}", f"--read-catalog={Operator.catalog}={index}"]
 
 
