@@ -23,9 +23,22 @@ _LEFT_OUT = (
     *("tkinter", "readline", "curses", "sqlite3", "unittest", "doctest", "pdb", "pydoc", "xmlrpc"),
     "multiprocessing",  # PyInstaller would import it at every start
     *("setuptools", "pkg_resources", "pygments", "markdown_it", "aiohttp", "pydantic"),
+    "kubernetes",  # see kubernetes_parts
     *("_pydecimal", "_pydatetime"),  # their C versions are there
 )
 _COMPLETER = '#!/bin/sh\nexec kubectl-olm __complete "$@"\n'
+
+
+def kubernetes_parts(scratch: Path) -> Path:
+    """A folder with all that is used of `kubernetes`. The whole would bring pydantic and multiprocessing."""
+    source = Path(importlib.metadata.distribution("kubernetes").locate_file("kubernetes"))
+    folder = scratch / "parts/kubernetes"
+    for name in ("utils/quantity.py", "config/incluster_config.py", "config/config_exception.py"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes((source / name).read_bytes())
+    # The in-cluster loader imports this name, and uses it only if it is given no object to fill in.
+    (folder / "client.py").write_text("Configuration = None\n")
+    return folder
 
 
 def freeze(scratch: Path) -> Path:
@@ -34,12 +47,11 @@ def freeze(scratch: Path) -> Path:
     data = (path for pattern in ("*.toml", "*.json") for path in package.rglob(pattern))
     # The CLI imports these by name, which PyInstaller cannot see.
     lazy = (f"{path.parent.name}.{path.stem}" for path in package.glob("cli/*/[a-z]*.py"))
-    quantities = importlib.metadata.distribution("kubernetes").locate_file("kubernetes/utils/quantity.py")
     flags = [
         *("--name=kubectl-olm", "--onedir", "--log-level=ERROR", f"--paths={ROOT}"),
         *(f"--{name}path={scratch / name}" for name in ("dist", "work", "spec")),
         *(f"--add-data={path}:{path.parent.relative_to(ROOT)}" for path in data),
-        f"--add-data={quantities}:kubernetes/utils",  # all that is used of that package
+        f"--add-data={kubernetes_parts(scratch)}:kubernetes",
         *(f"--hidden-import=kubectl_olm.cli.{name}" for name in lazy),
         "--hidden-import=pkgutil",  # gRPC's compiled part imports it, which PyInstaller cannot see
         # So does the CEL library, with these.

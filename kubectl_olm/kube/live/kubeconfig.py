@@ -1,7 +1,7 @@
 """Picks the cluster and the identity by kubectl's rules.
 
 The `kubernetes` package merges files the other way round and drops impersonation, which would
-aim a run at the wrong cluster, so this part is done here.
+aim a run at the wrong cluster, so it only does the in-cluster login.
 """
 
 import base64
@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from kubectl_olm.base.errors import OlmError
@@ -151,14 +152,25 @@ def _entry(entries: dict[tuple[str, str], Obj], section: str, name: str | None, 
 
 
 def _in_cluster() -> tuple[Obj, Obj, str | None] | None:
-    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
+    """The cluster, the user and the namespace of the pod that we run in, if we run in one."""
     token, namespace = SERVICE_ACCOUNT_FOLDER / "token", SERVICE_ACCOUNT_FOLDER / "namespace"
-    if not (host and port and token.is_file()):
+    if not (
+        all(os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT")) and token.is_file()
+    ):
         return None
-    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    from kubernetes.config.config_exception import ConfigException  # slow to import, so only in a pod
+    from kubernetes.config.incluster_config import InClusterConfigLoader
+
+    loaded = SimpleNamespace(api_key={})  # takes the place of its client's Configuration
+    try:
+        InClusterConfigLoader(str(token), str(SERVICE_ACCOUNT_FOLDER / "ca.crt")).load_and_set(loaded)
+    except (ConfigException, OSError, UnicodeError) as problem:
+        raise OlmError(
+            f"cannot log in with the service account in {SERVICE_ACCOUNT_FOLDER}: {problem}"
+        ) from problem
     return (
-        {"server": server, "certificate-authority": str(SERVICE_ACCOUNT_FOLDER / "ca.crt")},
-        {"tokenFile": str(token)},
+        {"server": loaded.host, "certificate-authority": loaded.ssl_ca_cert},
+        {"tokenFile": str(token)},  # read again from time to time, since the kubelet rotates it
         os.environ.get("POD_NAMESPACE") or (namespace.read_text().strip() if namespace.exists() else None),
     )
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube.live import kubeconfig
 from kubectl_olm.kube.live.api import Api
 from kubectl_olm.kube.live.client import Client
@@ -177,3 +178,15 @@ def test_verbose_logs_requests_without_secrets(setting):
     log = setting.cluster.olm("status", "-v").err
     assert "GET /apis/apps/v1/" in log
     assert setting.admin["token"] not in log
+
+
+def test_a_pod_whose_service_account_has_no_authority(tmp_path, monkeypatch):
+    (tmp_path / "token").write_text("token")
+    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT_FOLDER", tmp_path)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "none"))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "6443")
+    with pytest.raises(OlmError, match="cannot log in with the service account"):
+        kubeconfig.choose({})
+    (tmp_path / "ca.crt").write_text("authority")
+    assert kubeconfig.choose({}).server == "https://[::1]:6443"
