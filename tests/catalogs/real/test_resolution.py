@@ -119,14 +119,19 @@ def real_answer(cluster, place):
 
 
 @pytest.mark.parametrize(
-    ("tag", "size"),
+    ("tag", "first", "size"),
     [
-        ("v0.31.0", 12),
-        *(pytest.param(tag, 100, marks=pytest.mark.thorough) for tag in ("v0.25.0", "v0.31.0", "v0.46.0")),
+        ("v0.31.0", 0, 12),
+        *(
+            pytest.param(tag, first, 20, marks=pytest.mark.thorough)
+            for tag in ("v0.25.0", "v0.31.0", "v0.46.0")
+            for first in range(0, 100, 20)
+        ),
     ],
 )
-def test_random_namespaces(real, tag, size):
-    seeds = list(islice(filterfalse(is_arbitrary, count()), size))
+def test_random_namespaces(real, tag, first, size):
+    """In batches, since OLM goes through every bundle of the shared catalogs for each dependency."""
+    seeds = list(islice(filterfalse(is_arbitrary, count()), first, first + size))
     made = list(map(random_namespace, seeds))
     addresses = serve(real, tag, made)
     groups = list(workers.map(partial(pose, real, addresses), seeds, made))
@@ -135,7 +140,9 @@ def test_random_namespaces(real, tag, size):
     eventually(lambda: all(catalog_state(each) == "READY" for each in real.api.items(CATALOG)), PATIENCE)
     predicted = dict(predictions(real, groups))
 
-    answers = {place: eventually(partial(real_answer, real, place), 10 * size + 60) for place in predicted}
+    answers = {
+        place: eventually(partial(real_answer, real, place), PATIENCE + 10 * size) for place in predicted
+    }
     wrong = {
         place: (each, predicted[place]) for place, each in answers.items() if each not in predicted[place]
     }
@@ -145,6 +152,7 @@ def test_random_namespaces(real, tag, size):
         for place, each in answers.items()
     )
     seen["with dependencies"] = sum("-stable-" in str(each) for each in answers.values())
-    print(tag, dict(seen), "left out:", seeds[-1] + 1 - size)
+    print(tag, dict(seen), "last seed:", seeds[-1])
     assert seen["resolved"] >= size / 2
-    assert min(seen["failed"], seen["with dependencies"]) >= size / 12
+    assert seen["failed"]
+    assert seen["with dependencies"]
