@@ -76,7 +76,9 @@ def pose(cluster, addresses, seed, made):
         if each.ref in made.pins:
             cluster.api.create(pin_manifest(created, made.pins[each.ref], is_lasting=True))
     metadata = {"annotations": {EXCLUDE_GLOBAL: "true"} if excludes else None}
-    return make(OPERATOR_GROUP, "group", place, metadata=metadata, spec={"targetNamespaces": [place]})
+    status = {"namespaces": [place], "lastUpdated": LONG_AGO}  # without it, OLM retries each plan for ever
+    spec = {"targetNamespaces": [place]}
+    return make(OPERATOR_GROUP, "group", place, metadata=metadata, spec=spec, status=status)
 
 
 def predictions(cluster, groups):
