@@ -18,10 +18,10 @@ from tests.support.offline import olm
 
 V1 = "client.authentication.k8s.io/v1"
 REPLY = {"apiVersion": V1, "kind": "ExecCredential", "status": {"token": "hunter2"}}
+pytestmark = pytest.mark.slow
+
 _SCRIPT = """
 import json, os, sys
-
-pytestmark = pytest.mark.slow
 call = json.loads(os.environ["KUBERNETES_EXEC_INFO"])["spec"] | {"terminal": os.isatty(0)}
 print(json.dumps(call), file=open(os.environ["CALLS"], "a"))
 print("open the browser", file=sys.stderr)
