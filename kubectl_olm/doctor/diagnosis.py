@@ -63,7 +63,7 @@ def diagnose(snapshot: OlmSnapshot, facts: ReleaseFacts, namespace: str | None =
 
 
 def diagnose_one(operator: Operator, facts: ReleaseFacts) -> tuple[Finding, ...]:
-    """One operator, and what it depends on: other operators, tadopter catalogs, and OLM."""
+    """One operator, and what it depends on: other operators, their catalogs, and OLM."""
     snapshot, operators = operator.snapshot, with_dependencies(operator)
     csvs = [csv for each in operators for csv in each.csvs]
     catalogs = filter(None, (snapshot.get(each.catalog_ref) for each in operators))

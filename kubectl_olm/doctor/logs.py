@@ -50,6 +50,5 @@ def logged_about(snapshot: Snapshot, namespace: str, names: Collection[str]) -> 
 
 def log_lines(operator: Operator) -> tuple[str, ...]:
     plans = [name_of(operator.install_plan)] if operator.install_plan else []
-    return logged_about(
-        operator.snapshot, operator.ref.namespace, [operator.ref.name, *operator.csv_names, *plans]
-    )
+    names = [operator.ref.name, *operator.csv_names, *plans]
+    return logged_about(operator.snapshot, operator.ref.namespace, names)

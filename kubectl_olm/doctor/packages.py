@@ -40,16 +40,10 @@ def list_packages(
         raise _why_not(cluster, problem) from problem
     snapshot = reader.snapshot()
     priorities = {Ref.of(each): map_at(each, "spec").get("priority", 0) for each in snapshot.all(CATALOG)}
-    findings = [
-        warning(
-            Code.CATALOG_DOWN,
-            f"{Ref.of(each)} is not READY, so its packages may be missing",
-            Ref.of(each),
-            "kubectl olm doctor",
-        )
-        for each in snapshot.all(CATALOG)
-        if not is_serving(each)
-    ]
+    findings = []
+    for ref in (Ref.of(each) for each in snapshot.all(CATALOG) if not is_serving(each)):
+        message = f"{ref} is not READY, so its packages may be missing"
+        findings.append(warning(Code.CATALOG_DOWN, message, ref, "kubectl olm doctor"))
     ranked = [replace(package, priority=priorities.get(package.catalog)) for package in packages]
     return ranked, findings + failed_read_findings(snapshot)
 
@@ -60,8 +54,7 @@ def _why_not(cluster: ClusterReader, problem: ApiError) -> OlmError:
     reader = Reader(cluster, lenient=True)
     read_olm(reader, None)
     read_evidence(reader, reader.answer(failures_of).values())
-    for finding in errors(
-        reader.answer(lambda snapshot: olm_findings(OlmSnapshot.of(snapshot), known_facts()))
-    ):
+    findings = reader.answer(lambda snapshot: olm_findings(OlmSnapshot.of(snapshot), known_facts()))
+    for finding in errors(findings):
         return RefusedError(replace(finding, message=f"the packages API is down: {finding.message}"))
     return OlmError(f"the packages API is down: {problem}", "kubectl olm doctor", code=Code.PACKAGES_API_DOWN)

@@ -80,12 +80,10 @@ def _report(reader: Reader, snapshot: OlmSnapshot, namespace: str | None, name: 
         scope = f"OLM, {count(len(catalogs), 'catalog')} and {count(len(subscriptions), 'Subscription')}"
         scope += f" in namespace {namespace}" if namespace else ""
         return Report(reader, snapshot, diagnose(snapshot, known_facts(), namespace), scope)
-    operator = snapshot.operator(
-        subscription_named(snapshot, name, namespace, reader.cluster.address.namespace)
-    )
-    return Report(
-        reader, snapshot, diagnose_one(operator, known_facts()), f"OLM and {operator.ref}", tree_of(operator)
-    )
+    home = reader.cluster.address.namespace
+    operator = snapshot.operator(subscription_named(snapshot, name, namespace, home))
+    findings = diagnose_one(operator, known_facts())
+    return Report(reader, snapshot, findings, f"OLM and {operator.ref}", tree_of(operator))
 
 
 def _read_cluster(reader: Reader, hint: str | None, focus: str | None) -> tuple[CatalogPackage, ...] | None:
@@ -149,9 +147,8 @@ def _read_details(reader: Reader, snapshot: OlmSnapshot, suspects: list[Operator
         reader.items(kinds.EVENT, namespace, fields="type=Warning")
     for operator in suspects:
         # The list of CSVs came from a cache, and may be older than the Subscription.
-        for ref in filter(
-            snapshot.lacks, (CSV.ref(name, operator.ref.namespace) for name in operator.csv_names)
-        ):
+        named = (CSV.ref(name, operator.ref.namespace) for name in operator.csv_names)
+        for ref in filter(snapshot.lacks, named):
             reader.items(CSV, ref.namespace, fields=f"metadata.name={ref.name}")
             read_events(reader, ref)
     for namespace in {operator.catalog_ref.namespace for operator in suspects if not operator.is_settled}:

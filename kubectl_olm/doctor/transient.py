@@ -58,9 +58,6 @@ def has_recent_changes(snapshot: Snapshot) -> bool:
         for each in snapshot.held(SUBSCRIPTION)
     ]
     stamps += [dig(each, "status", "lastTransitionTime") for each in snapshot.held(CSV)]
-    stamps += [
-        dig(pod, "metadata", "creationTimestamp")
-        for pod in snapshot.held(kinds.POD)
-        if CATALOG_LABEL in labels_of(pod)
-    ]
+    pods = (pod for pod in snapshot.held(kinds.POD) if CATALOG_LABEL in labels_of(pod))
+    stamps += [dig(pod, "metadata", "creationTimestamp") for pod in pods]
     return any(snapshot.since(stamp) < _JUST_NOW for stamp in stamps)

@@ -61,6 +61,5 @@ def left_manual(subscription: Ref, why: str) -> Finding:
 
 
 def stays_manual(subscription: Ref, version: str | None) -> Finding:
-    return left_manual(
-        subscription, f"so that it stays at {version}" if version else "until its first version is approved"
-    )
+    why = f"so that it stays at {version}" if version else "until its first version is approved"
+    return left_manual(subscription, why)

@@ -6,21 +6,10 @@ from enum import StrEnum
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.health.rollout import pods_of, rollout_of
 from kubectl_olm.kube.images import Image
-from kubectl_olm.kube.objects import (
-    Obj,
-    containers,
-    dig,
-    is_deleting,
-    labels_of,
-    list_at,
-    name_of,
-)
+from kubectl_olm.kube.objects import Obj, containers, dig, is_deleting, labels_of, list_at, name_of
 from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
 from kubectl_olm.olm.addon import pod_specs
-from kubectl_olm.olm.kinds import (
-    CSV,
-    PACKAGESERVER,
-)
+from kubectl_olm.olm.kinds import CSV, PACKAGESERVER
 
 _POD_SETTINGS = ("nodeSelector", "tolerations", "affinity", "imagePullSecrets", "priorityClassName")
 _SET_BY_OLM = "OPERATOR_CONDITION_NAME"
@@ -64,9 +53,8 @@ def own_csv(snapshot: Snapshot) -> Obj | None:
 
 def own_server(snapshot: Snapshot) -> Obj | None:
     """packageserver's Deployment."""
-    return (
-        snapshot.get(kinds.DEPLOYMENT.ref(PACKAGESERVER, snapshot.namespace)) if snapshot.namespace else None
-    )
+    namespace = snapshot.namespace
+    return snapshot.get(kinds.DEPLOYMENT.ref(PACKAGESERVER, namespace)) if namespace else None
 
 
 @per_snapshot

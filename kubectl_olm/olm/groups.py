@@ -1,11 +1,6 @@
 """An OperatorGroup's target namespaces, and the install modes that they require."""
 
-from kubectl_olm.kube.objects import (
-    Obj,
-    dig,
-    list_at,
-    namespace_of,
-)
+from kubectl_olm.kube.objects import Obj, dig, list_at, namespace_of
 
 
 def targets_of(group: Obj) -> list[str]:

@@ -64,13 +64,11 @@ def planned_csvs(plan: Obj | None) -> dict[str, Planned]:
     for _, resource, manifest in steps_of(plan):
         if resource.get("kind") == CSV.name:
             name, is_inline = str(resource.get("name")), "metadata" in manifest
-            found[name] = Planned(
-                name=name,
-                replaces=str((map_at(manifest, "spec") if is_inline else manifest).get("replaces") or ""),
-                properties=properties_of(manifest)
-                if is_inline
-                else BundleProperties.of_text(manifest.get("properties")),
+            replaces = (map_at(manifest, "spec") if is_inline else manifest).get("replaces")
+            noted = (
+                properties_of(manifest) if is_inline else BundleProperties.of_text(manifest.get("properties"))
             )
+            found[name] = Planned(name=name, replaces=str(replaces or ""), properties=noted)
     return found
 
 

@@ -27,9 +27,8 @@ def locate(reader: Reader, hint: str | None) -> str | None:
     found = {namespace_of(each) for each in snapshot.held(kinds.DEPLOYMENT) if controller_role(each)}
     found = found or _from_partial_install(reader, snapshot)
     if len(found) > 1 and hint not in found:
-        raise OlmError(
-            f"there is an OLM in each of these namespaces: {join(sorted(found))}", "choose one with -n"
-        )
+        message = f"there is an OLM in each of these namespaces: {join(sorted(found))}"
+        raise OlmError(message, "choose one with -n")
     reader.namespace = hint if hint in found else next(iter(found), None)
     return reader.namespace
 

@@ -49,10 +49,8 @@ def other_owner(objects: Iterable[Obj]) -> tuple[str, Ref, str] | None:
 def subscription_owner(subscription: Obj) -> tuple[str, str] | None:
     """The policy, controller or tool that keeps a Subscription as it is, and what shows that."""
     if is_under_operator_policy(subscription):
-        return (
-            f"OperatorPolicy {annotations_of(subscription).get(OPERATOR_POLICY, '')}".strip(),
-            OPERATOR_POLICY,
-        )
+        policy = annotations_of(subscription).get(OPERATOR_POLICY, "")
+        return f"OperatorPolicy {policy}".strip(), OPERATOR_POLICY
     for owner in sorted(owners_of(subscription), key=lambda each: not each.get("controller")):
         return f"{owner.get('kind')} {owner.get('name')}", "an ownerReference"
     found = other_owner([subscription])
@@ -82,9 +80,8 @@ def refuse_openshift(namespace: str | None) -> None:
     if namespace != OPENSHIFT_NAMESPACE:
         return
     message = "this OLM is part of OpenShift, and the platform manages it; no change to it is made here"
-    raise RefusedError(
-        error(Code.OPENSHIFT, message, kinds.NAMESPACE.ref(namespace), "upgrade the cluster: oc adm upgrade")
-    )
+    fix = "upgrade the cluster: oc adm upgrade"
+    raise RefusedError(error(Code.OPENSHIFT, message, kinds.NAMESPACE.ref(namespace), fix))
 
 
 def managed_elsewhere(objects: list[Obj], tag: str | None) -> Iterator[Finding]:
@@ -94,6 +91,5 @@ def managed_elsewhere(objects: list[Obj], tag: str | None) -> Iterator[Finding]:
             _INSTEAD.get(tool, _OTHERWISE).format(tool=tool, tag=tag) if tag else f"remove it through {tool}"
         )
         message = f"{tool} manages this OLM ({ref} has {mark}), and would undo or fight the change"
-        yield error(
-            Code.MANAGED_ELSEWHERE, message, ref, f"{instead}; or, to take it over, --allow managed-elsewhere"
-        )
+        fix = f"{instead}; or, to take it over, --allow managed-elsewhere"
+        yield error(Code.MANAGED_ELSEWHERE, message, ref, fix)

@@ -3,13 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.objects import (
-    Obj,
-    is_deleting,
-    labels_of,
-    name_of,
-    namespace_of,
-)
+from kubectl_olm.kube.objects import Obj, is_deleting, labels_of, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref, owner_refs
 from kubectl_olm.kube.snapshot import Snapshot

@@ -58,16 +58,11 @@ def pin_manifest(subscription: Obj, version: str, *, is_lasting: bool) -> Obj:
     owner, package = Ref.of(subscription), str(dig(subscription, "spec", "name"))
     pin = pin_ref(owner, is_lasting=is_lasting).bare_object()
     required = {"type": "olm.package.required", "value": {"packageName": package, "versionRange": version}}
-    link = {
-        "apiVersion": owner.api_version,
-        "kind": owner.kind,
-        "name": owner.name,
-        "uid": uid_of(subscription),
-    }
+    link = {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name}
     pin["metadata"] |= {
         "labels": MANAGED_BY_LABELS | {PIN_LABEL: LASTING if is_lasting else TEMPORARY},
         "annotations": {PROPERTIES: json.dumps({"properties": [required]})},
-        "ownerReferences": [link],
+        "ownerReferences": [link | {"uid": uid_of(subscription)}],
     }
     how_long = "until it is removed" if is_lasting else "while kubectl olm upgrades an operator here"
     return pin | {

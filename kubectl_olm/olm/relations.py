@@ -39,11 +39,8 @@ def with_dependencies(operator: Operator) -> list[Operator]:
     found, seen = [operator], {operator.ref}
     for each in found:  # which grows meanwhile
         for name in each.csv_names:
-            new = [
-                other
-                for other in providers.get(CSV.ref(name, each.ref.namespace), ())
-                if other.ref not in seen
-            ]
+            provided = providers.get(CSV.ref(name, each.ref.namespace), ())
+            new = [other for other in provided if other.ref not in seen]
             seen.update(other.ref for other in new)
             found += new
     return found

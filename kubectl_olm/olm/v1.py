@@ -28,12 +28,11 @@ def extension_findings(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def extensions_of(snapshot: Snapshot, package: str) -> list[Ref]:
-    named = (
-        each
+    return [
+        Ref.of(each)
         for each in snapshot.held(CLUSTER_EXTENSION)
         if dig(each, "spec", "source", "catalog", "packageName") == package
-    )
-    return list(map(Ref.of, named))
+    ]
 
 
 def run_by_v1(snapshot: Snapshot, package: str) -> Iterator[Finding]:

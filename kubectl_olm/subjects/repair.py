@@ -130,16 +130,11 @@ class Repair(OlmSubject):
 
     def gates(self, checkpoint: Checkpoint, plan: Plan) -> list[Stage]:
         """Waits only for a new certificate, which takes OLM a while. The other repairs work at once."""
-        if (
-            plan.operation is Operation.ROLLBACK
-            or certificate_ref(plan.namespace) not in checkpoint.plan.deleted
-        ):
+        is_renewed = certificate_ref(plan.namespace) in checkpoint.plan.deleted
+        if plan.operation is Operation.ROLLBACK or not is_renewed:
             return []
-        return [
-            Stage(
-                None, (WAIT.step(PACKAGES_API, "api-answers", "its certificate is gone"),), is_advisory=True
-            )
-        ]
+        wait = WAIT.step(PACKAGES_API, "api-answers", "its certificate is gone")
+        return [Stage(None, (wait,), is_advisory=True)]
 
     def final_summary(self, snapshot: Snapshot, run: Run) -> str:
         return "the repairs are made." if run.state is State.SUCCEEDED else "its changes are undone."
@@ -206,18 +201,14 @@ def _adoption_steps(snapshot: OlmSnapshot, csv: Obj) -> list[Step]:
     others = (each for each in snapshot.all(CSV, adopter.ref.namespace) if name_of(each) != name)
     if any((rival := adopter_of(snapshot, each)) and rival.ref == adopter.ref for each in others):
         return []
-    args = {"csv": name} | _upgrades_in(
-        snapshot, adopter.ref.namespace, replaced_without_approval(adopter, csv)
-    )
+    replaced = replaced_without_approval(adopter, csv)
+    args = {"csv": name} | _upgrades_in(snapshot, adopter.ref.namespace, replaced)
     return [Step(ADOPT, adopter.ref, f"{name} belongs to its package, and has no Subscription", args=args)]
 
 
 def _upgrades_in(snapshot: OlmSnapshot, namespace: str, more: Iterable[Ref] = ()) -> Obj:
     """The CSVs that a repair gets replaced: OLM resolves the whole namespace, and upgrades automatically."""
-    replaced = {
-        *more,
-        *(csv for operator in snapshot.operators(namespace) for csv in replaced_without_approval(operator)),
-    }
+    replaced = set(more).union(*map(replaced_without_approval, snapshot.operators(namespace)))
     return {"replaced": sorted(each.name for each in replaced)}
 
 

@@ -70,11 +70,8 @@ class Console:
         cells = [[escaped(cell) for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         for row in cells:
-            self.line(
-                row[-1],
-                indent
-                + "".join(cell.ljust(width + 2) for cell, width in zip(row[:-1], widths, strict=False)),
-            )
+            padded = (cell.ljust(width + 2) for cell, width in zip(row[:-1], widths, strict=False))
+            self.line(row[-1], indent + "".join(padded))
 
     def verbatim(self, text: str) -> None:
         """Writes text that is already escaped. A closed pipe is ignored, since it must not stop a run."""

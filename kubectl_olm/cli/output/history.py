@@ -38,24 +38,17 @@ def run_document(run: Run) -> Obj:
 
 def run_row(run: Run) -> tuple[object, ...]:
     state = f"{run.state} (rolling back)" if run.rolling_back and run.unfinished else run.state
-    what, steps = (
-        f"{run.operation} {run.subject.partition('/')[2]}".strip(),
-        f"{len(run.steps)}/{run.total_steps}",
-    )
+    what = f"{run.operation} {run.subject.partition('/')[2]}".strip()
+    steps = f"{len(run.steps)}/{run.total_steps}"
     return run.id, run.started, what, run.from_version or "-", run.to_version or "-", steps, state, run.user
 
 
 def attempt_rows(run: Run) -> list[tuple[object, ...]]:
-    return [
-        (
-            each.what,
-            each.started,
-            each.ended or "-",
-            each.user,
-            ": ".join(filter(None, (each.state, each.error))),
-        )
-        for each in run.all_attempts
-    ]
+    rows: list[tuple[object, ...]] = []
+    for each in run.all_attempts:
+        outcome = ": ".join(filter(None, (each.state, each.error)))
+        rows.append((each.what, each.started, each.ended or "-", each.user, outcome))
+    return rows
 
 
 def show_runs(console: Console, runs: list[Run]) -> None:
@@ -65,11 +58,8 @@ def show_runs(console: Console, runs: list[Run]) -> None:
 def show_run(console: Console, run: Run) -> None:
     show_runs(console, [run])
     if run.ended:
-        console.line(
-            f"{run.ended}, {seconds_of(run.ended) - seconds_of(run.started):.0f}s after the start",
-            "Ended:  ",
-            "bold",
-        )
+        seconds = seconds_of(run.ended) - seconds_of(run.started)
+        console.line(f"{run.ended}, {seconds:.0f}s after the start", "Ended:  ", "bold")
     for reason in dict.fromkeys(each.reason for each in run.all_attempts if each.reason):
         console.line(reason, "Reason: ", "bold")
     if run.error:

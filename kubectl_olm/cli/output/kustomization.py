@@ -70,9 +70,8 @@ def write_kustomization(folder: Path, files: Mapping[str, str | None], mode: int
     """
     for path in (folder / name for name in files):
         if path.exists() and not path.read_text("utf-8-sig", "replace").startswith(_HEADER):
-            raise OlmError(
-                f"{path} exists and was not written by render", "move it away, or choose another folder"
-            )
+            fix = "move it away, or choose another folder"
+            raise OlmError(f"{path} exists and was not written by render", fix)
     for name, text in files.items():
         if text is None:
             (folder / name).unlink(missing_ok=True)
@@ -85,9 +84,6 @@ def write_kustomization(folder: Path, files: Mapping[str, str | None], mode: int
         needs = "; ".join(f"its {key} must list {' and '.join(names)}" for key, names in parts.items())
         yield f"Kept {index}; {needs}"
     else:
-        index.write_text(
-            manifests_text(
-                [{"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"} | parts]
-            )
-        )
+        header = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
+        index.write_text(manifests_text([header | parts]))
         yield f"Wrote {index}"

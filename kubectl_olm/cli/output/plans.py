@@ -14,7 +14,7 @@ from kubectl_olm.engine.model import Action, Operation, Plan, Step
 from kubectl_olm.engine.running.dry_run import Check
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.finding import Finding, Severity, errors
-from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.objects import Obj, grouped
 from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.olm.addon import deployment_specs
 
@@ -66,8 +66,7 @@ def step_rows(plan: Plan, *, diff: bool) -> Iterator[tuple[str, str, Step | None
 
     Only the first row of each action has its name.
     """
-    for action in dict.fromkeys(step.action for step in plan.steps):
-        steps = [step for step in plan.steps if step.action is action]
+    for action, steps in grouped(plan.steps, lambda step: [step.action]).items():
         for index, (text, step) in enumerate(_rows(action, steps, diff=diff)):
             yield "" if index else action.name, text, step
 
@@ -94,9 +93,8 @@ def _shortened(finding: Finding) -> Finding:
     more = len(finding.evidence) - _LISTED_SINGLY
     if finding.code not in (Code.NEW_PERMISSIONS, Code.NEW_WEBHOOKS, Code.NEW_IMAGES) or more < 2:
         return finding
-    return replace(
-        finding, evidence=(*finding.evidence[:_LISTED_SINGLY], f"and {more} more (--diff lists them)")
-    )
+    rest = f"and {more} more (--diff lists them)"
+    return replace(finding, evidence=(*finding.evidence[:_LISTED_SINGLY], rest))
 
 
 def _grouped(findings: Iterable[Finding]) -> Iterator[Finding]:
@@ -121,8 +119,8 @@ def _rows(action: Action, steps: list[Step], *, diff: bool) -> Iterable[tuple[st
     if (diff and action.writes) or (len(steps) <= _LISTED_SINGLY and action is not REPLACE_CRD):
         return [(f"{step.ref}: {step.reason}", step) for step in steps]
     rows = []
-    for reason in dict.fromkeys(step.reason for step in steps):
-        by_kind = _names([step for step in steps if step.reason == reason])
+    for reason, alike in grouped(steps, lambda step: [step.reason]).items():
+        by_kind = _names(alike)
         rows += (
             [f"{by_kind[0]}: {reason}"] if len(by_kind) == 1 else [f"{reason}:", *map("- {}".format, by_kind)]
         )
@@ -132,10 +130,8 @@ def _rows(action: Action, steps: list[Step], *, diff: bool) -> Iterable[tuple[st
 def _names(steps: list[Step]) -> list[str]:
     by_kind: dict[str, list[str]] = {}
     for ref in (step.ref for step in steps):
-        is_crd = kinds.CRD.matches(ref)
-        by_kind.setdefault("CRD" if is_crd else ref.kind, []).append(
-            ref.name.partition(".")[0] if is_crd else ref.path
-        )
+        kind, name = ("CRD", ref.name.partition(".")[0]) if kinds.CRD.matches(ref) else (ref.kind, ref.path)
+        by_kind.setdefault(kind, []).append(name)
     return [f"{kind} {join(names) if wants_all() else _first_of(names)}" for kind, names in by_kind.items()]
 
 
@@ -160,9 +156,8 @@ def show_checks(console: Console, checks: list[Check]) -> None:
 
 def plan_page(plan: Plan, cluster: Obj, next_command: str, *, diff: bool) -> Page:
     page = Page(headline(plan))
-    page.facts(
-        {"Cluster": cluster_name(cluster), "State": page_state(plan.findings, has_work=bool(plan.steps))}
-    )
+    state = page_state(plan.findings, has_work=bool(plan.steps))
+    page.facts({"Cluster": cluster_name(cluster), "State": state})
     if plan.steps:
         page.section("What changes")
         page.table(("Step", "Objects"), ((name, text) for name, text, _ in step_rows(plan, diff=True)))

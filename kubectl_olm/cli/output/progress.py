@@ -114,9 +114,8 @@ def download_progress(name: str, done: int, total: int | None) -> None:
         err.verbatim("\r\x1b[K" if err.is_terminal else "")
         err.line(f"Downloaded {name} ({done >> 10} KiB)")
     elif err.is_terminal:
-        err.verbatim(
-            f"\r\x1b[KDownloading {escaped(name)}: {done >> 10}{f' of {total >> 10}' if total else ''} KiB"
-        )
+        of_total = f" of {total >> 10}" if total else ""
+        err.verbatim(f"\r\x1b[KDownloading {escaped(name)}: {done >> 10}{of_total} KiB")
 
 
 def pull_progress(images: int, size: int, *, is_over: bool) -> None:

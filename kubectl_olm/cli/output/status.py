@@ -22,9 +22,8 @@ def show_status(console: Console, status: Status) -> None:
     where = f" in namespace {installation.namespace}" if installation.namespace else ""
     owner = f", managed by {installation.managed_by}" if installation.managed_by else ""
     console.line(f"{version}{mixed}{where}{owner}", "OLM:      ", "bold")
-    console.line(
-        "healthy" if status.healthy else "not healthy", "Health:   ", "green" if status.healthy else "red"
-    )
+    health, colour = ("healthy", "green") if status.healthy else ("not healthy", "red")
+    console.line(health, "Health:   ", colour)
     _show_parts(console, status.parts)
     if status.catalogs:
         ready = sum(part.ready for part in status.catalogs)
@@ -32,9 +31,8 @@ def show_status(console: Console, status: Status) -> None:
         _show_parts(console, status.catalogs)
     if (operators := status.operators) and operators.total:
         well = f"{operators.total - len(operators.unhealthy)} of {operators.total} healthy"
-        console.line(
-            well + "; 'kubectl olm doctor' says why" * bool(operators.unhealthy), "Operators: ", "bold"
-        )
+        hint = "; 'kubectl olm doctor' says why" if operators.unhealthy else ""
+        console.line(well + hint, "Operators: ", "bold")
 
 
 def _show_parts(console: Console, parts: tuple[Component, ...]) -> None:

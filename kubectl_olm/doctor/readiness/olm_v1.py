@@ -30,10 +30,8 @@ def bundle_findings(version: OperatorVersion) -> Iterator[Finding]:
     if "AllNamespaces" not in install_modes(spec):
         message = "it lacks the install mode AllNamespaces; only OLM v1's experimental profile has others"
         yield error(Code.V1_UNSUPPORTED, message)
-    if needs := [
-        *sorted(map(str, properties.requires)),
-        *["an olm.constraint"] * bool(properties.constraints),
-    ]:
+    needs = sorted(map(str, properties.requires)) + ["an olm.constraint"] * bool(properties.constraints)
+    if needs:
         yield error(Code.V1_UNSUPPORTED, one_line(f"it depends on {join(needs)}; OLM v1 has no dependencies"))
     if list_at(spec, "apiservicedefinitions", "owned"):
         yield error(Code.V1_UNSUPPORTED, "it owns an APIService")
@@ -58,13 +56,10 @@ def install_findings(snapshot: Snapshot, csv: Obj, operator: Operator | None) ->
     if list_at(snapshot.get(OPERATOR_CONDITION.ref(name_of(csv), namespace)), "spec", "conditions"):
         yield warning(Code.V1_DIFFERS, "it reports through an OperatorCondition, which OLM v1 does not offer")
     if operator is None:
-        is_known = snapshot.knows(SUBSCRIPTION, namespace)
-        message = "it has no Subscription; OLM v1 installs only from a catalog"
-        yield (
-            error(Code.V1_UNSUPPORTED, message)
-            if is_known
-            else warning(Code.CANNOT_READ, "its Subscription is unknown")
-        )
+        if snapshot.knows(SUBSCRIPTION, namespace):
+            yield error(Code.V1_UNSUPPORTED, "it has no Subscription; OLM v1 installs only from a catalog")
+        else:
+            yield warning(Code.CANNOT_READ, "its Subscription is unknown")
         return
     if settings := sorted(map_at(operator.spec, "config")):
         message = f"its spec.config ({join(settings)}) would be lost, outside OLM v1's experimental profile"

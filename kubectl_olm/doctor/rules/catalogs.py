@@ -23,6 +23,7 @@ from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import Obj, condition, dig, is_true, labels_of, list_at, map_at, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
+from kubectl_olm.manifests.pod_security import ENFORCE
 from kubectl_olm.olm.catalogs import BAD_INTERVAL, catalog_error, catalog_pods, catalog_state, is_serving
 from kubectl_olm.olm.controllers import Controller, own_controllers
 from kubectl_olm.olm.kinds import CATALOG_LABEL, UPDATE_POD_LABEL
@@ -37,9 +38,7 @@ def _rejected_by_pod_security(snapshot: Snapshot, catalog: Obj) -> Finding | Non
     ref, status = Ref.of(catalog), map_at(catalog, "status")
     if "violates PodSecurity" not in str(status.get("message")):
         return None
-    level = labels_of(snapshot.get(kinds.NAMESPACE.ref(ref.namespace))).get(
-        "pod-security.kubernetes.io/enforce"
-    )
+    level = labels_of(snapshot.get(kinds.NAMESPACE.ref(ref.namespace))).get(ENFORCE)
     setting = dig(catalog, "spec", "grpcPodConfig", "securityContextConfig") or "not set"
     message = (
         f"{ref} gets no pod: namespace {ref.namespace} enforces the Pod"

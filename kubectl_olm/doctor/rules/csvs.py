@@ -44,9 +44,8 @@ def changed_selector(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
     for ref, live in deployments_of(snapshot, csv).items() if said else ():
         if live and dig(live, "spec", "selector") != deployment_specs(csv)[ref.name].get("selector"):
             message = f"{Ref.of(csv)} changes the selector of {ref}, and that field is immutable"
-            fix = caution(
-                "stops the operator until the new version's pods are up", *stop_deployment(snapshot, ref)
-            )
+            consequence = "stops the operator until the new version's pods are up"
+            fix = caution(consequence, *stop_deployment(snapshot, ref))
             return error(Code.SELECTOR_CHANGED, message, ref, fix, said[-1:])
     return None
 
@@ -133,14 +132,9 @@ def not_succeeded(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
         return warning(Code.CSV_NOT_SUCCEEDED, f"{state}, so far: {quoted(status)}", ref, describe(ref))
     message = f"{state}: {quoted([status, *has_failed][-1])}"
     message += f"; it has no Deployment {one_line(join(absent))}" if absent else ""
-    history = list(
-        dict.fromkeys(f"condition: {one_line(each.get('phase'))}, {quoted(each)}" for each in states)
-    )
-    evidence = (
-        *history[-3:],
-        *warnings_of(snapshot, ref),
-        *logged_about(snapshot, ref.namespace, [ref.name]),
-    )
+    history = dict.fromkeys(f"condition: {one_line(each.get('phase'))}, {quoted(each)}" for each in states)
+    evidence = [*list(history)[-3:], *warnings_of(snapshot, ref)]
+    evidence += logged_about(snapshot, ref.namespace, [ref.name])
     return error(Code.CSV_NOT_SUCCEEDED, message, ref, unexplained(ref), evidence)
 
 
@@ -190,7 +184,6 @@ def unhealthy_deployment(snapshot: OlmSnapshot, csv: Obj) -> Finding | None:
         fix = "OLM creates it again when it next checks that CSV; if not, read olm-operator's log"
         return warning(Code.NOT_ROLLED_OUT, f"{state} it has no {ref}", ref, fix)
     for ref, rollout in unready_deployments(snapshot, csv).items():
-        return info(
-            Code.NOT_ROLLED_OUT, f"{state} {ref} is not rolled out: {rollout.detail}", ref, describe(ref)
-        )
+        message = f"{state} {ref} is not rolled out: {rollout.detail}"
+        return info(Code.NOT_ROLLED_OUT, message, ref, describe(ref))
     return None

@@ -71,18 +71,12 @@ def _keep_one(extra: Operator, copies: list[Operator]) -> str:
     if own and all(each.ref.namespace != extra.ref.namespace for each in copies if each.ref != extra.ref):
         removals = [command("operator uninstall", extra.ref)]
     else:
-        removals = [
-            delete_alone(extra.ref),
-            *(each for csv in own for each in remove_csv(extra.snapshot, csv)),
-        ]
-    if any(
-        dig(each, "type") == "ConversionWebhook"
-        for csv in own
-        for each in list_at(csv, "spec", "webhookdefinitions")
-    ):
-        return caution(
-            "makes OLM switch off the conversion webhook of the CRDs that the copies share", *removals
-        )
+        removals = [delete_alone(extra.ref)]
+        removals += (each for csv in own for each in remove_csv(extra.snapshot, csv))
+    hooks = (each for csv in own for each in list_at(csv, "spec", "webhookdefinitions"))
+    if any(dig(each, "type") == "ConversionWebhook" for each in hooks):
+        consequence = "makes OLM switch off the conversion webhook of the CRDs that the copies share"
+        return caution(consequence, *removals)
     if own and _runs(extra):
         return caution(f"stops the copy in namespace {extra.ref.namespace}", *removals)
     return f"remove {extra.ref}, which runs nothing of its own: {' && '.join(removals)}"

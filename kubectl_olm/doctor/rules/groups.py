@@ -45,12 +45,8 @@ def group_finding(snapshot: OlmSnapshot, namespace: str) -> Finding | None:
         install_again(Ref.of(each)) for each in failed
     ]
     which = "OLM's own" if name_of(first) in _OLMS_OWN else "the oldest"
-    return error(
-        Code.TOO_MANY_OPERATOR_GROUPS,
-        message,
-        ref,
-        f"keep {name_of(first)}, {which}: {' && '.join(commands)}",
-    )
+    fix = f"keep {name_of(first)}, {which}: {' && '.join(commands)}"
+    return error(Code.TOO_MANY_OPERATOR_GROUPS, message, ref, fix)
 
 
 def _make_group(snapshot: OlmSnapshot, namespace: str) -> str:

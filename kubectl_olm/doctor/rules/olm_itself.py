@@ -1,6 +1,7 @@
 """What `doctor` checks of OLM itself, beyond `status`: flapping, and what a removal left behind."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from kubectl_olm.base.clock import seconds_of
@@ -28,11 +29,8 @@ _FLAPS = 3
 
 
 def dead_api_services(snapshot: Snapshot) -> Iterator[Finding]:
-    stuck = tuple(
-        Ref.of(each)
-        for each in snapshot.held(kinds.NAMESPACE)
-        if is_true(each, "NamespaceDeletionDiscoveryFailure")
-    )
+    namespaces = snapshot.held(kinds.NAMESPACE)
+    stuck = tuple(Ref.of(each) for each in namespaces if is_true(each, "NamespaceDeletionDiscoveryFailure"))
     for service in snapshot.held(kinds.API_SERVICE):
         if not is_true(service, "Available") and _is_abandoned(snapshot, service):
             ref, state = Ref.of(service), condition(service, "Available")
@@ -82,9 +80,7 @@ def run_time_leftovers(snapshot: Snapshot) -> Iterator[Finding]:
         if owner and snapshot.lacks(owner) and ref.namespace in ("", "kube-system")
     ):
         message = f"a removed OLM has left these behind: {join(left)}"
-        yield Finding(
-            Code.LEFTOVERS, Severity.WARNING, message, left[0], "kubectl olm uninstall", affects=left
-        )
+        yield replace(warning(Code.LEFTOVERS, message, left[0], "kubectl olm uninstall"), affects=left)
 
 
 def restarting(snapshot: Snapshot) -> Iterator[Finding]:

@@ -150,15 +150,8 @@ def _stored_version(snapshot: Snapshot, plan: Ref, ref: Ref, dropped: str, retry
     storage = next((each.get("name") for each in versions if each.get("storage")), dropped)
     fix = f"the CRD itself must stay. Go by way of a bundle that has {dropped}, but stores another version"
     if storage != dropped:
-        rewrite = [
-            "kubectl",
-            "annotate",
-            ref.name,
-            "--all",
-            "-A",
-            "--overwrite",
-            f"kubectl-olm/stored-as={storage}",
-        ]
+        mark = f"kubectl-olm/stored-as={storage}"
+        rewrite = ["kubectl", "annotate", ref.name, "--all", "-A", "--overwrite", mark]
         trim = patch(ref, status={"storedVersions": [storage]})
         fix = f"the CRD itself must stay. Store its objects as {storage}, and retry: "
         fix += " && ".join([shlex.join(rewrite), trim, retry])

@@ -88,18 +88,14 @@ def _job_finding(snapshot: Snapshot, image: str, job: Obj) -> Finding | None:
     about = dict.fromkeys([*map(Ref.of, pods), *past, ref])
     evidence = [line for each in about for line in warnings_of(snapshot, each) + log_of(snapshot, each)]
     if is_true(job, "Failed"):
-        cause = (
-            f"{failure.ref} {failure.summary}"
-            if failure
-            else next(iter(evidence), quoted(condition(job, "Failed")))
-        )
+        reported = next(iter(evidence), quoted(condition(job, "Failed")))
+        cause = f"{failure.ref} {failure.summary}" if failure else reported
         message = f"{ref} failed to unpack {image}, and fails every retry while it exists: {cause}"
         return error(Code.UNPACK_FAILED, message, ref, f"fix that cause, then: {REPAIR}", evidence)
     if failure:
         message = f"{ref} cannot unpack {image}: {failure.ref} {failure.summary}"
-        finding = error(
-            Code.UNPACK_STUCK, message, ref, f"{failure.advice}; {describe(failure.ref)}", evidence
-        )
+        fix = f"{failure.advice}; {describe(failure.ref)}"
+        finding = error(Code.UNPACK_STUCK, message, ref, fix, evidence)
         return as_transient(finding, when=failure.may_pass and snapshot.age_of(job) < GRACE_SECONDS)
     refusals = [each for each in events_of(snapshot, ref) if each.get("reason") == "FailedCreate"]
     if refusals and not pods:

@@ -66,10 +66,8 @@ def with_call_obstacles(snapshot: Snapshot, finding: Finding) -> Finding:
     ref = finding.ref
     if ref is None or ref == PACKAGES_API:
         return finding
-    said = [
-        dig(snapshot.objects.get(ref), "status"),
-        *(each.get("message") for each in events_of(snapshot, ref)),
-    ]
+    events = (each.get("message") for each in events_of(snapshot, ref))
+    said = [dig(snapshot.objects.get(ref), "status"), *events]
     calls = dict.fromkeys(_failed_calls(str(said)))
     for api in _unavailable_apis(snapshot).get(ref, ()):
         if service := map_at(api, "spec", "service"):
@@ -102,7 +100,6 @@ def _obstacles_to(snapshot: Snapshot, ref: Ref, port: int) -> Iterator[Obstacle]
     for deployment in snapshot.all(kinds.DEPLOYMENT, ref.namespace):
         if selector.items() <= map_at(deployment, "spec", "template", "metadata", "labels").items():
             for pod in pods_of(snapshot, deployment):
-                yield from sidecars(
-                    pod, container_names(deployment), Ref.of(deployment), olm_owner(deployment)
-                )
+                names = container_names(deployment)
+                yield from sidecars(pod, names, Ref.of(deployment), olm_owner(deployment))
                 yield from blocking_policies(snapshot, pod, target)

@@ -81,9 +81,9 @@ class Nudge(Action):
                 cluster.patch(ref, {"metadata": {"annotations": {_TOUCHED: value}}}, dry_run=dry_run)
 
     def permissions(self, step: Step, plan: Plan, kind: Kind) -> RequiredPermissions:
-        return step_permissions(
-            step, replace(kind, plural=f"{kind.plural}/status") if CSV.matches(step.ref) else kind, "patch"
-        )
+        if CSV.matches(step.ref):
+            kind = replace(kind, plural=f"{kind.plural}/status")
+        return step_permissions(step, kind, "patch")
 
 
 NUDGE = Nudge()
@@ -110,9 +110,7 @@ class RollDeployment(Apply):
         refs = [
             kinds.DEPLOYMENT.ref(name, step.ref.namespace) for name in deployment_specs(step.content or {})
         ]
-        generations: dict[Ref, object] = {
-            ref: dig(cluster.get(ref), "metadata", "generation") for ref in refs
-        }
+        generations = {ref: dig(cluster.get(ref), "metadata", "generation") for ref in refs}
         csv = self.write(step, context)
         if deployment_specs(csv) == deployment_specs(context.plan.before.get(step.ref) or {"kind": ""}):
             generations.clear()

@@ -43,7 +43,6 @@ class Baseline:
         Without olm-operator nothing acts on packageserver's CSV, so that is then left out too.
         """
         unhealthy = self.unhealthy_parts if plan.operation is Operation.ROLLBACK else ()
-        return {*COMPONENT_NAMES} - {
-            *unhealthy,
-            *(COMPONENT_NAMES[2:] if Controller.OLM in unhealthy else ()),
-        }
+        if Controller.OLM in unhealthy:
+            unhealthy += COMPONENT_NAMES[2:]
+        return {*COMPONENT_NAMES} - {*unhealthy}

@@ -59,12 +59,7 @@ def _not_taken_up(snapshot: Snapshot, csv: Obj, generations: dict[Ref, object]) 
         ref = kinds.DEPLOYMENT.ref(name, Ref.of(csv).namespace)
         live = snapshot.get(ref)
         if live and generations.get(ref) == dig(live, "metadata", "generation"):
-            wanted = {
-                "apiVersion": ref.api_version,
-                "kind": ref.kind,
-                "metadata": live["metadata"],
-                "spec": spec,
-            }
+            wanted = ref.bare_object() | {"metadata": live["metadata"], "spec": spec}
             if any(change.new is not None for change in changes(OLM, live, wanted)):
                 return Pending("olm-operator has not replaced its pods yet")
     return None

@@ -91,9 +91,8 @@ def ownership_edges(ref: Ref, objects: Mapping[Ref, Obj]) -> Edges:
         yield owner, ref
     if CSV.matches(ref):
         yield from ((group, ref) for group in of_kind(objects, OPERATOR_GROUP, ref.namespace))
-        yield from (
-            (ref, kinds.DEPLOYMENT.ref(name, ref.namespace)) for name in deployment_specs(objects[ref])
-        )
+        for name in deployment_specs(objects[ref]):
+            yield ref, kinds.DEPLOYMENT.ref(name, ref.namespace)
         for api in list_at(objects[ref], "spec", "apiservicedefinitions", "owned"):
             service = kinds.API_SERVICE.ref(f"{api.get('version')}.{api.get('group')}")
             yield kinds.DEPLOYMENT.ref(str(api.get("deploymentName")), ref.namespace), service
@@ -135,10 +134,8 @@ def finalizer_in_play(snapshot: Snapshot) -> bool:
 
 
 def finalizer_removal(namespace: str, reason: str) -> Step:
-    ref = CSV.ref(PACKAGESERVER, namespace)
-    return Step(
-        REMOVE_FINALIZER, ref, f"{reason} {CSV_FINALIZER}, so it comes off every CSV", all_matching=True
-    )
+    reason += f" {CSV_FINALIZER}, so it comes off every CSV"
+    return Step(REMOVE_FINALIZER, CSV.ref(PACKAGESERVER, namespace), reason, all_matching=True)
 
 
 def cleanup_steps(snapshot: Snapshot, namespace: str, owners: Collection[Ref] | None) -> Iterator[Step]:

@@ -1,15 +1,15 @@
 """Whether each of OLM's components is healthy. `status`, `doctor` and the gates all ask here."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import one_line
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.finding import Finding, Severity, describe, error, kubectl
+from kubectl_olm.kube.finding import Finding, describe, error, kubectl
 from kubectl_olm.kube.health.evidence import quoted
 from kubectl_olm.kube.health.pods import PodFailure
 from kubectl_olm.kube.health.rollout import rollout_of
-from kubectl_olm.kube.objects import Obj, condition, dig, is_deleting, is_true, map_at, name_of
+from kubectl_olm.kube.objects import Obj, condition, dig, is_deleting, is_true, map_at
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import read_refs
 from kubectl_olm.kube.ref import Ref
@@ -23,9 +23,7 @@ from kubectl_olm.olm.controllers import (
     own_csv,
     own_server,
 )
-from kubectl_olm.olm.health.installation import (
-    ships_without_packageserver,
-)
+from kubectl_olm.olm.health.installation import ships_without_packageserver
 from kubectl_olm.olm.health.packages_api import is_answering, why_down
 from kubectl_olm.olm.kinds import CSV, DEFAULT_NAMESPACE, PACKAGE, PACKAGES_API, PACKAGESERVER
 
@@ -62,8 +60,7 @@ def components_of(snapshot: Snapshot) -> tuple[Component, ...]:
     parts = [_controller_component(snapshot, role, running.get(role)) for role in Controller]
     if ships_without_packageserver(snapshot):
         return tuple(parts)
-    parts.append(_csv_component(snapshot))
-    return (*parts, _api_component(snapshot))
+    return (*parts, _csv_component(snapshot), _api_component(snapshot))
 
 
 def failures_of(snapshot: Snapshot) -> dict[str, PodFailure]:
@@ -81,22 +78,15 @@ def catalog_component(catalog: Obj) -> Component:
 
 
 def _absent(snapshot: Snapshot, name: str, ref: Ref) -> Component:
-    known = snapshot.lacks(ref)
-    return Component(name, ref, "missing" if known else "could not be read")
+    return Component(name, ref, "missing" if snapshot.lacks(ref) else "could not be read")
 
 
 def _controller_component(snapshot: Snapshot, role: Controller, deployment: Obj | None) -> Component:
     if deployment is None:
         ref = kinds.DEPLOYMENT.ref(str(role), snapshot.namespace or DEFAULT_NAMESPACE)
         return _absent(snapshot, str(role), ref)
-    rollout = rollout_of(snapshot, deployment)
-    return Component(
-        str(role),
-        Ref.of(deployment),
-        rollout.detail,
-        rollout_finding(snapshot, deployment),
-        ready=rollout.done,
-    )
+    rollout, finding = rollout_of(snapshot, deployment), rollout_finding(snapshot, deployment)
+    return Component(str(role), Ref.of(deployment), rollout.detail, finding, ready=rollout.done)
 
 
 def rollout_finding(snapshot: Snapshot, deployment: Obj) -> Finding | None:
@@ -118,9 +108,7 @@ def _stuck_finding(snapshot: Snapshot, csv: Ref, server: Obj) -> Finding:
         f" {cause.message if cause else rollout.detail}"
     )
     fix = "kubectl olm doctor --fix"
-    return Finding(
-        Code.PACKAGESERVER_STUCK, Severity.ERROR, message, csv, fix, cause.evidence if cause else ()
-    )
+    return error(Code.PACKAGESERVER_STUCK, message, csv, fix, cause.evidence if cause else ())
 
 
 def _csv_component(snapshot: Snapshot) -> Component:
@@ -160,13 +148,9 @@ def _api_component(snapshot: Snapshot) -> Component:
         if explained or not snapshot.lacks(ref):
             return part
         fix = "olm-operator makes it again; if it does not, read that pod's log"
-        return Component(
-            part.name, ref, part.detail, error(Code.PACKAGES_API_DOWN, f"{ref} is missing", ref, fix)
-        )
+        return replace(part, finding=error(Code.PACKAGES_API_DOWN, f"{ref} is missing", ref, fix))
     if is_answering(snapshot):
-        return Component(
-            PACKAGES_API_COMPONENT, ref, f"APIService {name_of(service)} is Available", ready=True
-        )
+        return Component(PACKAGES_API_COMPONENT, ref, f"APIService {ref.name} is Available", ready=True)
     detail = f"not Available ({one_line(condition(service, 'Available').get('reason') or 'no status')})"
     if is_true(service, "Available"):
         detail = "Available, but it does not answer"

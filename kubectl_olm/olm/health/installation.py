@@ -13,13 +13,7 @@ from kubectl_olm.kube.finding import Finding, caution, error, fix_options, info,
 from kubectl_olm.kube.objects import Obj, dig, is_deleting, labels_of, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.controllers import (
-    Controller,
-    own_controllers,
-    own_csv,
-    own_image,
-    own_server,
-)
+from kubectl_olm.olm.controllers import Controller, own_controllers, own_csv, own_image, own_server
 from kubectl_olm.olm.kinds import (
     CATALOG,
     CSV,
@@ -105,9 +99,8 @@ def installation_of(snapshot: Snapshot, facts: ReleaseFacts) -> Installation:
             message = (
                 f"every part runs {version}, inside the manifests of {older}, as minikube's addon ships OLM"
             )
-            findings.append(
-                info(Code.VERSION_LABEL, message, CSV.ref(PACKAGESERVER, snapshot.namespace or ""))
-            )
+            ref = CSV.ref(PACKAGESERVER, snapshot.namespace or "")
+            findings.append(info(Code.VERSION_LABEL, message, ref))
         else:
             findings += _disagreement(signals, snapshot)
         mismatched = [
@@ -116,14 +109,13 @@ def installation_of(snapshot: Snapshot, facts: ReleaseFacts) -> Installation:
         if mismatched and not findings:
             message = f"OLM is {version}, but some CRDs are not: {join(mismatched)}"
             findings.append(warning(Code.MIXED_VERSIONS, message, None, f"kubectl olm upgrade {version}"))
-    managed_by = OPENSHIFT if openshift else owner[0] if owner else None
     return Installation(
         installed=installed,
         namespace=snapshot.namespace,
         version=version,
         signals=signals,
         crd_versions=fitting,
-        managed_by=managed_by,
+        managed_by=OPENSHIFT if openshift else owner[0] if owner else None,
         findings=tuple(findings),
     )
 
@@ -157,11 +149,8 @@ def _older_manifests(
     image, claimed = own_image(own_csv(snapshot)), as_tag(dig(own_csv(snapshot), "spec", "version"))
     version = facts.version_of(image) if image else None
     running = {signal.version for signal in signals if kinds.DEPLOYMENT.matches(signal.ref)}
-    return (
-        claimed
-        if claimed and version and running == {version} and Version(claimed) < Version(version)
-        else None
-    )
+    is_older = claimed and version and running == {version} and Version(claimed) < Version(version)
+    return claimed if is_older else None
 
 
 def _disagreement(signals: tuple[VersionSignal, ...], snapshot: Snapshot) -> Iterator[Finding]:

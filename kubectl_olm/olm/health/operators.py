@@ -25,11 +25,8 @@ class OperatorCount:
 
 
 def is_healthy(operator: Operator) -> bool:
-    return (
-        operator.csv is not None
-        and not operator.incoming_csv
-        and is_csv_healthy(operator.snapshot, operator.csv)
-    )
+    csv = operator.csv
+    return csv is not None and not operator.incoming_csv and is_csv_healthy(operator.snapshot, csv)
 
 
 def is_csv_healthy(snapshot: Snapshot, csv: Obj) -> bool:

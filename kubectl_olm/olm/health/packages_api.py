@@ -52,12 +52,8 @@ def why_down(snapshot: Snapshot, service: Obj) -> Finding:
         down = f"{PACKAGES_API} reads Available, but the API does not answer ({said})"
     if "x509" in said or "certificate" in said:
         message = f"{down}: the API server does not accept packageserver's certificate. {_MEANWHILE}"
-        return error(
-            Code.BAD_CERTIFICATE,
-            message,
-            certificate_ref(snapshot.namespace or ""),
-            "kubectl olm doctor --fix",
-        )
+        ref = certificate_ref(snapshot.namespace or "")
+        return error(Code.BAD_CERTIFICATE, message, ref, "kubectl olm doctor --fix")
     if _REFUSED.search(said):
         message = f"{down}: packageserver is reached, but rejects the API server's front-proxy authentication"
         fix = "check the API server's --proxy-client-cert-file and --requestheader-* flags; " + describe(
@@ -65,15 +61,13 @@ def why_down(snapshot: Snapshot, service: Obj) -> Finding:
         )
         return error(Code.PACKAGES_API_REFUSED, f"{message}. {_MEANWHILE}", PACKAGES_API, fix)
     if obstacles := list(_obstacles(snapshot)):
-        return with_obstacles(
-            error(Code.PACKAGES_API_UNREACHABLE, f"{down}. {_MEANWHILE}", PACKAGES_API), obstacles
-        )
+        finding = error(Code.PACKAGES_API_UNREACHABLE, f"{down}. {_MEANWHILE}", PACKAGES_API)
+        return with_obstacles(finding, obstacles)
     if _UNREACHABLE.search(said):
         message = f"{down}: the control plane cannot reach packageserver's pods on port {_PORT}. {_MEANWHILE}"
         fix = f"open TCP port {_PORT} from the control plane to the nodes; a firewall is the usual cause"
         return error(Code.PACKAGES_API_UNREACHABLE, message, PACKAGES_API, fix)
-    fix = describe(PACKAGES_API)
-    return error(Code.PACKAGES_API_DOWN, f"{down}. {_MEANWHILE}", PACKAGES_API, fix)
+    return error(Code.PACKAGES_API_DOWN, f"{down}. {_MEANWHILE}", PACKAGES_API, describe(PACKAGES_API))
 
 
 def read_why_down(reader: Reader, snapshot: Snapshot) -> None:
@@ -108,9 +102,5 @@ def certificate_flaw(snapshot: Snapshot) -> Finding | None:
     if seconds_of(expires) > snapshot.now or (not expires and is_answering(snapshot)):
         return None
     flaw = f"expired on {expires[:10]}" if expires else "cannot be read as a certificate"
-    return error(
-        Code.BAD_CERTIFICATE,
-        f"packageserver's serving certificate in {ref} {flaw}",
-        ref,
-        "kubectl olm doctor --fix",
-    )
+    message = f"packageserver's serving certificate in {ref} {flaw}"
+    return error(Code.BAD_CERTIFICATE, message, ref, "kubectl olm doctor --fix")

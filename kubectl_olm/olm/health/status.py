@@ -6,11 +6,7 @@ from dataclasses import dataclass, replace
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
-from kubectl_olm.engine.history.run import (
-    Run,
-    unfinished_finding,
-    unfinished_runs,
-)
+from kubectl_olm.engine.history.run import Run, unfinished_finding, unfinished_runs
 from kubectl_olm.engine.history.store import read_runs, runs_in
 from kubectl_olm.engine.running.runner import Events
 from kubectl_olm.kube.cluster import ClusterReader

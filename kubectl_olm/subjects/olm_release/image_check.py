@@ -120,9 +120,8 @@ def _create(cluster: ClusterWriter, pod: Obj) -> None:
             cluster.delete(Ref.of(pod), gracePeriodSeconds=0)
             raise
         message = f"the pod that checks the new image was refused: {problem}"
-        raise RefusedError(
-            error(Code.IMAGE_CHECK_REFUSED, message, Ref.of(pod), "skip the check with --no-image-check")
-        ) from problem
+        fix = "skip the check with --no-image-check"
+        raise RefusedError(error(Code.IMAGE_CHECK_REFUSED, message, Ref.of(pod), fix)) from problem
 
 
 def _pending_pull(wanted: Obj, snapshot: Snapshot) -> Pending | None:

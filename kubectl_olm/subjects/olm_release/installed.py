@@ -60,8 +60,6 @@ def installed_releases(source: Source, installation: Installation, target: Relea
     for tag in set(tags) - releases.keys():
         with suppress(OlmError):
             releases[tag] = source.load(tag)
-    return (
-        [releases[tag] for tag in tags if tag in releases]
-        if installation.version in (None, *releases)
-        else []
-    )
+    if installation.version not in (None, *releases):
+        return []
+    return [releases[tag] for tag in tags if tag in releases]

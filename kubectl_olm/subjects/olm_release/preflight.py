@@ -1,6 +1,6 @@
 """Checks that a release suits a cluster, before anything changes. Each check is one function."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
@@ -9,7 +9,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, join
 from kubectl_olm.engine.planning.planner import Goal
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.crds import defining
+from kubectl_olm.kube.crds import defining, is_crd_or_namespace
 from kubectl_olm.kube.finding import Finding, Severity, error, kubectl, warning
 from kubectl_olm.kube.health.pods import is_finished
 from kubectl_olm.kube.objects import (
@@ -85,43 +85,23 @@ def _unserved_kinds(given: PreflightInput) -> Iterator[Finding]:
 
 def _known_bad(given: PreflightInput) -> Iterator[Finding]:
     if problem := given.problem(Code.KNOWN_BAD_RELEASE):
-        yield error(
-            problem.code,
-            f"{given.tag}: {problem.summary}",
-            None,
-            f"use {problem.instead}, or --allow {problem.code}",
-        )
+        fix = f"use {problem.instead}, or --allow {problem.code}"
+        yield error(problem.code, f"{given.tag}: {problem.summary}", None, fix)
 
 
 def _arm_nodes(given: PreflightInput) -> Iterator[Finding]:
     problem = given.problem(Code.NO_ARM_UNPACK)
-    arm = [
-        Ref.of(node)
-        for node in given.snapshot.held(kinds.NODE)
-        if "arm" in str(labels_of(node).get("kubernetes.io/arch"))
-    ]
-    flags = (
-        list_at(each, "args")
-        for obj in given.wanted(kinds.DEPLOYMENT)
-        for each in containers(pod_specs(obj)[0])
-    )
-    if (
-        problem
-        and arm
-        and not any(
-            "-opmImage" in word and "upstream-opm-builder" not in word for args in flags for word in args
-        )
-    ):
+    nodes = given.snapshot.held(kinds.NODE)
+    arm = [Ref.of(node) for node in nodes if "arm" in str(labels_of(node).get("kubernetes.io/arch"))]
+    specs = (pod_specs(obj)[0] for obj in given.wanted(kinds.DEPLOYMENT))
+    args = (arg for spec in specs for each in containers(spec) for arg in list_at(each, "args"))
+    if problem and arm and not any("-opmImage" in arg and "upstream-opm-builder" not in arg for arg in args):
         message = (
             f"{given.tag}: {problem.summary}, so bundles will fail to unpack"
             f" on arm64 nodes such as {arm[0].name}"
         )
-        yield warning(
-            problem.code,
-            message,
-            arm[0],
-            f"use {problem.instead}, or give catalog-operator an --opmImage for ARM",
-        )
+        fix = f"use {problem.instead}, or give catalog-operator an --opmImage for ARM"
+        yield warning(problem.code, message, arm[0], fix)
 
 
 def _downgrade(given: PreflightInput) -> Iterator[Finding]:
@@ -134,7 +114,7 @@ def _downgrade(given: PreflightInput) -> Iterator[Finding]:
 
 def _being_deleted(given: PreflightInput) -> Iterator[Finding]:
     for ref in given.goal.contents:
-        if (kinds.NAMESPACE.matches(ref) or kinds.CRD.matches(ref)) and is_deleting(given.snapshot.get(ref)):
+        if is_crd_or_namespace(ref) and is_deleting(given.snapshot.get(ref)):
             fix = "wait until it is gone; if it is stuck, kubectl olm doctor says why"
             yield error(Code.BEING_DELETED, f"{ref} is being deleted", ref, fix)
 
@@ -175,14 +155,6 @@ def _is_left_running(pod: Obj, ours: dict[Ref, Obj]) -> bool:
     return not (is_finished(pod) or is_deleting(pod) or is_replaced)
 
 
-def _network_policies(given: PreflightInput) -> Iterator[Finding]:
-    problem = given.problem(Code.API_SERVER_PORT)
-    yield from _api_server_blocked(
-        given.snapshot, given.goal.contents, given.tag, problem.instead if problem else None
-    )
-    yield from _policies_voided(given.snapshot, given.goal.contents)
-
-
 def _installs_in_flight(given: PreflightInput) -> Iterator[Finding]:
     def in_phase(kind: kinds.Kind, *phases: str) -> list[Ref]:
         return [Ref.of(obj) for obj in given.snapshot.all(kind) if dig(obj, "status", "phase") in phases]
@@ -193,16 +165,12 @@ def _installs_in_flight(given: PreflightInput) -> Iterator[Finding]:
         for ref in in_phase(CSV, "InstallReady", "Installing", "Replacing")
         if ref not in given.goal.contents and not is_pin(given.snapshot.get(ref))
     ]
-    if plans or csvs:
+    if refs := (*plans, *csvs):
         # Only a warning if OLM is broken: they cannot finish then, and the upgrade may be the fix.
         severity = Severity.ERROR if plans and given.status.healthy else Severity.WARNING
-        message = (
-            f"operator installs are under way, and restarting OLM may interrupt them: {join(plans + csvs)}"
-        )
+        message = f"operator installs are under way, and restarting OLM may interrupt them: {join(refs)}"
         fix = "wait for them; kubectl olm doctor says if they are stuck; or --allow install-in-flight"
-        yield Finding(
-            Code.INSTALL_IN_FLIGHT, severity, message, (plans + csvs)[0], fix, affects=tuple(plans + csvs)
-        )
+        yield Finding(Code.INSTALL_IN_FLIGHT, severity, message, refs[0], fix, affects=refs)
 
 
 def _operators_reinstalled(given: PreflightInput) -> Iterator[Finding]:
@@ -235,38 +203,12 @@ def _already_unhealthy(given: PreflightInput) -> Iterator[Finding]:
             yield warning(finding.code if own_code else Code.ALREADY_UNHEALTHY, message, finding.ref)
 
 
-_CHECKS: tuple[Callable[[PreflightInput], Iterator[Finding]], ...] = (
-    _other_owner,
-    _old_kubernetes,
-    _unserved_kinds,
-    _known_bad,
-    _arm_nodes,
-    _downgrade,
-    _being_deleted,
-    _pod_security,
-    _network_policies,
-    _installs_in_flight,
-    _operators_reinstalled,
-    _already_unhealthy,
-)
-
-
-# Skipped under --crds-only, which restarts nothing.
-_CONTROLLER_CHECKS = (_known_bad, _arm_nodes, _network_policies, _installs_in_flight, _operators_reinstalled)
-
-
-def preflight(given: PreflightInput) -> list[Finding]:
-    checks = (check for check in _CHECKS if not (given.crds_only and check in _CONTROLLER_CHECKS))
-    return [finding for check in checks for finding in check(given)]
-
-
-def _api_server_blocked(
-    snapshot: Snapshot, contents: Mapping[Ref, Obj], tag: str, instead: str | None
-) -> Iterator[Finding]:
+def _api_server_blocked(given: PreflightInput) -> Iterator[Finding]:
     """Finds new NetworkPolicies that would cut OLM off from the API server.
 
     Policies apply after the Service's address is translated, so the port of the endpoints is what counts.
     """
+    snapshot, contents = given.snapshot, given.goal.contents
     endpoints = [*snapshot.held(kinds.ENDPOINT_SLICE, "default")]
     endpoints += [
         subset for each in snapshot.held(kinds.ENDPOINTS, "default") for subset in list_at(each, "subsets")
@@ -293,9 +235,10 @@ def _api_server_blocked(
         message = (
             f"the API server listens on port {join(ports)} (endpoints of"
             " default/kubernetes), and the NetworkPolicies"
-            f" of {tag} allow only other ports, such as 6443: they would cut off {join(blocked)}"
+            f" of {given.tag} allow only other ports, such as 6443: they would cut off {join(blocked)}"
         )
-        fix = f"use {instead} or later" if instead else "add a NetworkPolicy that allows this port"
+        problem = given.problem(Code.API_SERVER_PORT)
+        fix = f"use {problem.instead} or later" if problem else "add a NetworkPolicy that allows this port"
         yield error(
             Code.API_SERVER_PORT, message, next(iter(blocked.values())), f"{fix}; or --allow api-server-port"
         )
@@ -320,18 +263,49 @@ def _allows_port(rule: Obj, port: int) -> bool:
     return not rule.get("ports") or any(map(covers, rule["ports"]))
 
 
-def _policies_voided(snapshot: Snapshot, contents: Mapping[Ref, Obj]) -> Iterator[Finding]:
+def _policies_voided(given: PreflightInput) -> Iterator[Finding]:
     """Finds a new allow-all NetworkPolicy. Policies are additive, so it would void the user's own."""
+    snapshot, contents = given.snapshot, given.goal.contents
     for ref, policy in contents.items():
         spec = map_at(policy, "spec")
         opens_all = not spec.get("podSelector") and {} in list_at(spec, "ingress") + list_at(spec, "egress")
         if not kinds.NETWORK_POLICY.matches(ref) or not opens_all or snapshot.get(ref):
             continue
-        if own := [
-            each
-            for each in map(Ref.of, snapshot.all(kinds.NETWORK_POLICY, ref.namespace))
-            if each not in contents
-        ]:
+        present = map(Ref.of, snapshot.all(kinds.NETWORK_POLICY, ref.namespace))
+        if own := [each for each in present if each not in contents]:
             message = f"the new {ref} allows all traffic, which would void your {join(own)}"
             fix = f"leave it out with --skip {ref.kind}/{ref.name}; or --allow network-policy-voided"
             yield Finding(Code.NETWORK_POLICY_VOIDED, Severity.ERROR, message, ref, fix, affects=tuple(own))
+
+
+_CHECKS: tuple[Callable[[PreflightInput], Iterator[Finding]], ...] = (
+    _other_owner,
+    _old_kubernetes,
+    _unserved_kinds,
+    _known_bad,
+    _arm_nodes,
+    _downgrade,
+    _being_deleted,
+    _pod_security,
+    _api_server_blocked,
+    _policies_voided,
+    _installs_in_flight,
+    _operators_reinstalled,
+    _already_unhealthy,
+)
+
+
+# Skipped under --crds-only, which restarts nothing.
+_CONTROLLER_CHECKS = (
+    _known_bad,
+    _arm_nodes,
+    _api_server_blocked,
+    _policies_voided,
+    _installs_in_flight,
+    _operators_reinstalled,
+)
+
+
+def preflight(given: PreflightInput) -> list[Finding]:
+    checks = (check for check in _CHECKS if not (given.crds_only and check in _CONTROLLER_CHECKS))
+    return [finding for check in checks for finding in check(given)]

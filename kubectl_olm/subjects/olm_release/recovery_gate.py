@@ -91,9 +91,8 @@ def _unhealthy_operator(snapshot: Snapshot, csv: Obj) -> _Unhealthy:
     status, deployments = map_at(csv, "status"), filter(None, deployments_of(snapshot, csv).values())
     failures = (rollout_of(snapshot, each).failure for each in deployments)
     state = f"{status.get('phase')}, {quoted(status)}"
-    return _Unhealthy(
-        Ref.of(csv), state, next(filter(None, failures), None), has_failed=status.get("phase") == "Failed"
-    )
+    failure = next(filter(None, failures), None)
+    return _Unhealthy(Ref.of(csv), state, failure, has_failed=status.get("phase") == "Failed")
 
 
 def _not_reconnected(snapshot: Snapshot, catalogs: list[Obj]) -> Iterator[Ref]:
@@ -104,11 +103,8 @@ def _not_reconnected(snapshot: Snapshot, catalogs: list[Obj]) -> Iterator[Ref]:
     operator = own_controllers(snapshot).get(Controller.CATALOG)
     pods = pods_of(snapshot, operator) if operator else []
     created = max((seconds_of(dig(pod, "metadata", "creationTimestamp")) for pod in pods), default=0)
-    started = [
-        seconds_of(dig(each, "state", "running", "startedAt"))
-        for pod in pods
-        for each in container_states(pod)
-    ]
+    states = (each for pod in pods for each in container_states(pod))
+    started = [seconds_of(dig(each, "state", "running", "startedAt")) for each in states]
     if snapshot.now - max([created, *started]) < _RECONNECT_SECONDS:
         for catalog in catalogs:
             connected = dig(catalog, "status", "connectionState", "lastConnect")

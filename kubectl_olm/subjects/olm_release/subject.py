@@ -20,8 +20,8 @@ from kubectl_olm.kube.snapshot import Snapshot
 from kubectl_olm.olm.changes.baseline import Baseline
 from kubectl_olm.olm.changes.conditions import annotations_taken_up, healthy, stays_up
 from kubectl_olm.olm.changes.subject import OlmSubject
-from kubectl_olm.olm.controllers import own_controllers
-from kubectl_olm.olm.health.components import COMPONENT_NAMES, components_of
+from kubectl_olm.olm.controllers import Controller, own_controllers
+from kubectl_olm.olm.health.components import components_of
 from kubectl_olm.olm.health.installation import version_signals
 from kubectl_olm.olm.kinds import CSV, PACKAGESERVER
 from kubectl_olm.olm.versions.release import known_facts
@@ -36,21 +36,17 @@ def _olm_healthy(step: Step, context: RunContext) -> Wait:
     """Waits until OLM's components are healthy and stay up."""
     baseline, plan, own = Baseline.of(context.checkpoint), context.plan, context.checkpoint.plan
     server, clock = CSV.ref(PACKAGESERVER, plan.namespace), context.cluster.clock
-    pick_up_deadline = clock.monotonic() + (
-        _PICK_UP_SECONDS if PACKAGESERVER in baseline.watched_parts(plan) else 0
-    )
+    watched = baseline.watched_parts(plan)
+    pick_up_deadline = clock.monotonic() + (_PICK_UP_SECONDS if PACKAGESERVER in watched else 0)
 
     def condition(snapshot: Snapshot) -> Pending | None:
         # A packageserver that was not there, and that the plan leaves out, is not waited for.
         has_server = (
             baseline.had_packages_api or snapshot.get(server) or server in [each.ref for each in own.steps]
         )
-        pending = healthy(
-            snapshot, plan, baseline.watched_parts(plan) & {*COMPONENT_NAMES[: None if has_server else 2]}
-        )
-        pending = pending or (
-            annotations_taken_up(snapshot) if clock.monotonic() < pick_up_deadline else None
-        )
+        pending = healthy(snapshot, plan, watched if has_server else watched & {*Controller})
+        if not pending and clock.monotonic() < pick_up_deadline:
+            pending = annotations_taken_up(snapshot)
         return pending or (None if context.is_undoing else stays_up(snapshot))
 
     return Wait("OLM", condition)
@@ -131,22 +127,15 @@ class OlmRelease(OlmSubject):
 
     def nothing_to_do(self, plan: Plan) -> tuple[str, list[Finding]]:
         objects = "CRD" if plan.options.crds_only else "object"
-        if unhealthy := [
-            replace(each, severity=Severity.ERROR) for each in plan.findings if each.code in UNHEALTHY_CODES
-        ]:
-            return (
-                f"every {objects} is at {plan.to_version} already, but OLM is not healthy."
-                " Try: kubectl olm doctor",
-                unhealthy,
-            )
+        if unhealthy := [each for each in plan.findings if each.code in UNHEALTHY_CODES]:
+            message = f"every {objects} is at {plan.to_version} already, but OLM is not healthy."
+            as_errors = [replace(each, severity=Severity.ERROR) for each in unhealthy]
+            return f"{message} Try: kubectl olm doctor", as_errors
         if plan.options.crds_only:
             return f"every CRD is at {plan.to_version}.", []
-        return (
-            f"OLM {plan.to_version} is installed and healthy."
-            if plan.to_version
-            else "OLM is not installed.",
-            [],
-        )
+        if plan.to_version:
+            return f"OLM {plan.to_version} is installed and healthy.", []
+        return "OLM is not installed.", []
 
 
 OLM_RELEASE = OlmRelease()

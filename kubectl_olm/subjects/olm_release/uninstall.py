@@ -94,14 +94,8 @@ def _goal(snapshot: Snapshot, version: str | None, candidates: Collection[Ref], 
         )
         goal.findings.append(warning(Code.ROLLBACK_LIMITED, message))
         message = f"namespace {HISTORY_NAMESPACE} stays, with the checkpoints"
-        goal.findings.append(
-            info(
-                Code.CHECKPOINTS_STAY,
-                message,
-                None,
-                kubectl("delete", kinds.NAMESPACE.ref(HISTORY_NAMESPACE)),
-            )
-        )
+        fix = kubectl("delete", kinds.NAMESPACE.ref(HISTORY_NAMESPACE))
+        goal.findings.append(info(Code.CHECKPOINTS_STAY, message, None, fix))
     return goal
 
 
@@ -124,14 +118,8 @@ def _losses(snapshot: Snapshot, deleted: set[Ref]) -> Iterator[Finding]:
         )
     elif held:
         message = f"deleting OLM's CRDs deletes {count(len(held), 'object')} of yours: {join(held)}"
-        yield Finding(
-            Code.DATA_LOSS,
-            Severity.ERROR,
-            message,
-            held[0],
-            "save and remove them, or --allow data-loss",
-            affects=tuple(held),
-        )
+        fix = "save and remove them, or --allow data-loss"
+        yield Finding(Code.DATA_LOSS, Severity.ERROR, message, held[0], fix, affects=tuple(held))
     namespaces = sorted(ref for ref in deleted if kinds.NAMESPACE.matches(ref))
     for namespace in namespaces:
         if inside := [ref for ref in others if ref.namespace == namespace.name and ref not in held]:
@@ -145,16 +133,9 @@ def _losses(snapshot: Snapshot, deleted: set[Ref]) -> Iterator[Finding]:
             )
     yield from unknown_contents(snapshot.failed_reads if namespaces or crds else ())
     for service in snapshot.all(kinds.API_SERVICE) if namespaces else ():
-        if (
-            not is_true(service, "Available")
-            and not is_made_by_olm(service)
-            and Ref.of(service) != PACKAGES_API
-        ):
-            ref, reason = Ref.of(service), condition(service, "Available").get("reason")
+        ref = Ref.of(service)
+        if not is_true(service, "Available") and not is_made_by_olm(service) and ref != PACKAGES_API:
+            reason = condition(service, "Available").get("reason")
             message = f"{ref} is down ({reason}), so the deleted namespaces would stay Terminating"
-            yield error(
-                Code.NAMESPACE_WOULD_HANG,
-                message,
-                ref,
-                "repair or delete that APIService, or --skip the namespaces",
-            )
+            fix = "repair or delete that APIService, or --skip the namespaces"
+            yield error(Code.NAMESPACE_WOULD_HANG, message, ref, fix)

@@ -141,13 +141,9 @@ class SavedPlan:
         # Earlier versions of this plugin hashed every value, so that form is accepted too.
         forms = (proposal.document(), plan_document(proposal.plan, proposal.cluster, content_hash))
         if changed := min((staleness(self.document, each) for each in forms), key=len):
-            finding = error(
-                Code.PLAN_STALE,
-                f"{self.path} is out of date: {join(changed)}",
-                None,
-                f"plan again: kubectl olm plan {self.tag} --out FILE",
-            )
-            raise RefusedError(finding)
+            message = f"{self.path} is out of date: {join(changed)}"
+            fix = f"plan again: kubectl olm plan {self.tag} --out FILE"
+            raise RefusedError(error(Code.PLAN_STALE, message, None, fix))
         return proposal
 
 
@@ -181,11 +177,8 @@ def default_version(cluster: ClusterReader, source: Source) -> tuple[str, str]:
 def require_installed(proposal: Proposal) -> Proposal:
     if installation_of(proposal.snapshot, known_facts()).installed or not could_search(proposal.snapshot):
         return proposal
-    raise OlmError(
-        "OLM is not installed, so there is nothing to upgrade",
-        f"kubectl olm install {proposal.plan.to_version}",
-        code=Code.NOT_INSTALLED,
-    )
+    message = "OLM is not installed, so there is nothing to upgrade"
+    raise OlmError(message, f"kubectl olm install {proposal.plan.to_version}", code=Code.NOT_INSTALLED)
 
 
 def forbid_upgrading(proposal: Proposal) -> Proposal:

@@ -124,9 +124,8 @@ class Fleet:
     def run_wave(self, title: str, tasks: Mapping[str, Task], *, despite_failures: bool = False) -> Wave:
         """Runs each context's task. A free place is filled at once, so none waits for a slow one."""
         wave = Wave([], was_stopped=False)
-        lost = error(
-            Code.INTERRUPTED, "it was stopped before it gave a result", None, "run the command again"
-        )
+        message = "it was stopped before it gave a result"
+        lost = error(Code.INTERRUPTED, message, None, "run the command again")
 
         def work(name: str) -> Callable[[], Report]:
             return self._work(tasks[name], ClusterState.FAILED, name)

@@ -229,9 +229,8 @@ def _check_after_the_soak(upgrade: FleetUpgrade, upgraded: Report, member: Membe
         latest = [(each.id, each.state) for each in recorded_runs(member.cluster)[-1:]]
     if not upgrade.run.roll_back or latest != [(upgraded.run, State.SUCCEEDED)]:
         return failed
-    result = without_raising(
-        partial(roll_back_olm, _invocation(upgrade, member), Options()), upgrade.reporter
-    )
+    roll_back = partial(roll_back_olm, _invocation(upgrade, member), Options())
+    result = without_raising(roll_back, upgrade.reporter)
     undone = _report_after(replace(result, new_findings=(failure, *result.new_findings)), failed, member)
     return undone if undone.state is ClusterState.ROLLED_BACK else replace(undone, state=ClusterState.FAILED)
 

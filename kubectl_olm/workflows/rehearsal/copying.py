@@ -49,12 +49,8 @@ _TAKING_EFFECT_SECONDS = 2  # the API server compiles its policies once a second
 class Copy:
     def __init__(self, sandbox: Sandbox, recording: Recording, namespace: str, *, is_real: bool) -> None:
         """`namespace` is OLM's. Real controllers find each status out for themselves."""
-        self._sandbox, self._recording, self._namespace, self._is_real = (
-            sandbox,
-            recording,
-            namespace,
-            is_real,
-        )
+        self._sandbox, self._recording = sandbox, recording
+        self._namespace, self._is_real = namespace, is_real
         self._api: ClusterWriter = sandbox.control_plane.api("rehearsal")
         self._uids: dict[object, object] = {}
         self.custom_resources: list[Ref] = []
@@ -75,10 +71,8 @@ class Copy:
         server = CSV.ref(PACKAGESERVER, self._namespace)
         self._write_all(each for each in self._held(*_ACCESS) if olm_owner(each) != server)
         pods = (each for each in self._held(kinds.POD) if _is_kept(each))
-        workloads = (
-            *(each for each in self._held(kinds.DEPLOYMENT) if not is_made_by_olm(each)),
-            *map(_unbound, pods),
-        )
+        deployments = (each for each in self._held(kinds.DEPLOYMENT) if not is_made_by_olm(each))
+        workloads = (*deployments, *map(_unbound, pods))
         self._write_all(each for each in workloads if namespace_of(each) == self._namespace)
 
     def guard(self) -> None:
@@ -87,10 +81,8 @@ class Copy:
         self._write_all([*self._held(kinds.NAMESPACE), *guards])
         self._api.clock.wait(_TAKING_EFFECT_SECONDS if guards else 0)
         for _ in range(100):  # until then a quota refuses everything
-            if all(
-                dig(each, "status", "used") or not dig(each, "spec", "hard")
-                for each in self._api.items(kinds.RESOURCE_QUOTA)
-            ):
+            quotas = self._api.items(kinds.RESOURCE_QUOTA)
+            if all(dig(each, "status", "used") or not dig(each, "spec", "hard") for each in quotas):
                 break
             self._api.clock.wait(0.2)
 
@@ -114,10 +106,8 @@ class Copy:
 
     def _write(self, obj: Obj) -> None:
         ref, api = Ref.of(obj), self._api
-        metadata = {
-            key: obj["metadata"].get(key)
-            for key in ("name", "namespace", "labels", "annotations", "finalizers")
-        }
+        copied = ("name", "namespace", "labels", "annotations", "finalizers")
+        metadata = {key: obj["metadata"].get(key) for key in copied}
         owners = (each for each in owners_of(obj) if each.get("uid") in self._uids)
         metadata["ownerReferences"] = [each | {"uid": self._uids[each["uid"]]} for each in owners]
         content = {key: value for key, value in obj.items() if key != "status"} | {"metadata": metadata}
@@ -133,9 +123,8 @@ class Copy:
             if status := self._status_of(obj):
                 with ignoring(404):  # its kind has no such subresource
                     api.patch(ref, {"status": status}, "status")
-            api.patch(
-                ref, [{"op": "add", "path": "/metadata/managedFields", "value": field_entries(obj) or [{}]}]
-            )
+            managers = field_entries(obj) or [{}]
+            api.patch(ref, [{"op": "add", "path": "/metadata/managedFields", "value": managers}])
             self.loaded.add(ref)
         except OlmError as problem:
             self.refused[ref] = problem.message
@@ -161,10 +150,5 @@ def _is_kept(pod: Obj) -> bool:
 
 
 def _unbound(pod: Obj) -> Obj:
-    return pod | {
-        "spec": {
-            key: value
-            for key, value in pod["spec"].items()
-            if key not in ("nodeName", "priority", "overhead")
-        }
-    }
+    assigned = ("nodeName", "priority", "overhead")
+    return pod | {"spec": {key: value for key, value in pod["spec"].items() if key not in assigned}}

@@ -141,9 +141,8 @@ def _rehearse(order: SandboxRequest, cleanup: ExitStack, events: Events) -> tupl
     copy.guard()
     if copy.refused:
         lines = [f"{ref}: {why}" for ref, why in sorted(copy.refused.items())]
-        findings.append(
-            warning(Code.COPY_DIFFERS, f"the copy lacks {count(len(lines), 'object')}", evidence=lines[:10])
-        )
+        message = f"the copy lacks {count(len(lines), 'object')}"
+        findings.append(warning(Code.COPY_DIFFERS, message, evidence=lines[:10]))
     request = ReleaseRequest(source=source, tag=order.tag, options=order.options, namespace=order.namespace)
     result = _upgrade_and_roll_back(cluster, request, order, copy, events)
     return replace(result, findings=[*result.findings, *findings], copied=len(copy.loaded)), sandbox
@@ -164,10 +163,9 @@ def _await_healthy(cluster: ClusterWriter, working: set[Ref], seconds: float) ->
     deadline, steady = cluster.clock.monotonic() + seconds, 0
     while steady < _STEADY_LOOKS:
         status, csvs = read_status(cluster, None)[0], cluster.items(CSV, labels="!olm.copiedFrom")
-        late = [each for each in csvs if Ref.of(each) in working and phase_of(each) != "Succeeded"]
-        unready = [part.name for part in status.parts if not part.ready] + [
-            Ref.of(each).path for each in late
-        ]
+        unready = [part.name for part in status.parts if not part.ready]
+        late = (Ref.of(each) for each in csvs if phase_of(each) != "Succeeded")
+        unready += [ref.path for ref in late if ref in working]
         steady = 0 if unready else steady + 1
         if unready and cluster.clock.monotonic() > deadline:
             message = f"these did not come up in the copy, so nothing is proved of them: {some(unready, 10)}"
@@ -197,9 +195,8 @@ def _upgrade_and_roll_back(
     is_back = bool(last.run and last.run.state is State.ROLLED_BACK and last.run.rollback_steps)
     left = _differences(before, _read(cluster, set(before))) if is_back else []
     if left:
-        findings.append(
-            error(Code.NOT_RESTORED, "the rollback did not restore everything", evidence=left[:10])
-        )
+        message = "the rollback did not restore everything"
+        findings.append(error(Code.NOT_RESTORED, message, evidence=left[:10]))
     return RehearsalResult(
         upgraded=upgrade.has_succeeded, rolled_back=is_back and not left, findings=findings
     )

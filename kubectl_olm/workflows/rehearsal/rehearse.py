@@ -104,13 +104,11 @@ def _what_is_proved(
         server = "Kubernetes {}.{}".format(*recording.kubernetes) if recording.kubernetes else "Kubernetes"
         lines = [f"{server} took all {len(plan.steps)} steps, on a copy of {count(result.copied, 'object')}"]
         lines += [f"OLM's real controllers of {plan.to_version} came up healthy"] * bool(order.controllers)
-        lines += [
-            "the rollback restored OLM's objects, and no custom resource lost a field"
-        ] * result.rolled_back
+        if result.rolled_back:
+            lines.append("the rollback restored OLM's objects, and no custom resource lost a field")
         yield Finding(Code.REHEARSED, Severity.INFO, "this is proved:", evidence=tuple(lines))
-    yield Finding(
-        Code.NOT_REHEARSED, Severity.INFO, "this is not:", evidence=tuple(_limits(order, recording))
-    )
+    limits = tuple(_limits(order, recording))
+    yield Finding(Code.NOT_REHEARSED, Severity.INFO, "this is not:", evidence=limits)
 
 
 def _limits(order: SandboxRequest, recording: Recording) -> Iterator[str]:

@@ -98,9 +98,8 @@ def _safe_for_git(stock: Obj, own: Obj, public: set[tuple[str, str]]) -> tuple[O
         if all(without_credentials(each) == each for each in texts):
             return own, []
         message = f"a local change of {ref} seems to hold a credential, and is written as it is"
-        return own, [
-            warning(Code.CREDENTIAL_IN_CHANGE, message, ref, "move it to a Secret before you commit")
-        ]
+        fix = "move it to a Secret before you commit"
+        return own, [warning(Code.CREDENTIAL_IN_CHANGE, message, ref, fix)]
     safe = chosen(own, lambda name, value: value if (name, value) in public else HIDDEN)
     if safe == own:
         return own, []
@@ -118,11 +117,8 @@ def _without_gitops_metadata(obj: Obj) -> Obj:
     metadata = {key: value for key, value in obj["metadata"].items() if key not in ("labels", "annotations")}
     for place in ("labels", "annotations"):
         entries = map_at(obj, "metadata", place).items()
-        metadata |= (
-            {place: kept}
-            if (kept := {k: v for k, v in entries if not k.startswith(_GITOPS_PREFIXES)})
-            else {}
-        )
+        if kept := {key: value for key, value in entries if not key.startswith(_GITOPS_PREFIXES)}:
+            metadata[place] = kept
     return obj | {"metadata": metadata}
 
 
@@ -159,8 +155,6 @@ def _after_the_sync(plan: Plan) -> Iterator[ManualStep]:
             for ref in sorted(plan.deleted)
         ],
     )
-    yield ManualStep(
-        "remove the finalizer that this older release never clears from each CSV",
-        [f"kubectl olm upgrade {plan.to_version} --allow managed-elsewhere"]
-        * any(step.action is REMOVE_FINALIZER for step in plan.steps),
-    )
+    if any(step.action is REMOVE_FINALIZER for step in plan.steps):
+        why = "remove the finalizer that this older release never clears from each CSV"
+        yield ManualStep(why, [f"kubectl olm upgrade {plan.to_version} --allow managed-elsewhere"])

@@ -62,9 +62,8 @@ def _release_config_map(request: ReleaseRequest, tag: str) -> Obj:
     data = {
         f"{name}.gz": base64.b64encode(gzip.compress(text, mtime=0)).decode() for name, text in files.items()
     }
-    return _object(
-        kinds.CONFIG_MAP, f"release-{tag.lower()}-{checksum(data)[:8]}", immutable=True, binaryData=data
-    )
+    name = f"release-{tag.lower()}-{checksum(data)[:8]}"
+    return _object(kinds.CONFIG_MAP, name, immutable=True, binaryData=data)
 
 
 def _rules(of: Iterable[Kind], verbs: list[str]) -> list[Obj]:
@@ -103,6 +102,7 @@ def _role_and_binding(role: Kind, binding: Kind, rules: list[Obj]) -> list[Obj]:
 def _job(request: ReleaseRequest, image: str, config_maps: dict[str, Obj]) -> Obj:
     """A Job is immutable, so its name has a hash of its spec. It has no TTL, or a sync would run it again."""
     where = [f"--namespace={request.namespace}"] if request.namespace else []
+    flags = ["--uid=$(JOB_UID)", f"--carried={_RELEASES}", *where, *request.options.words()]
     own_uid = {"fieldRef": {"fieldPath": "metadata.labels['controller-uid']"}}
     volumes = {
         f"{_RELEASES}/{tag}": {"configMap": {"name": name_of(obj)}} for tag, obj in config_maps.items()
@@ -112,14 +112,7 @@ def _job(request: ReleaseRequest, image: str, config_maps: dict[str, Obj]) -> Ob
         "name": "upgrade",
         "image": image,
         "command": ["kubectl-olm"],
-        "args": [
-            "job",
-            request.tag,
-            "--uid=$(JOB_UID)",
-            f"--carried={_RELEASES}",
-            *where,
-            *request.options.words(),
-        ],
+        "args": ["job", request.tag, *flags],
         "env": [{"name": "JOB_UID", "valueFrom": own_uid}, {"name": "HOME", "value": "/tmp"}],
         "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}},
         "securityContext": _SECURITY_CONTEXT,
@@ -142,6 +135,5 @@ def _job(request: ReleaseRequest, image: str, config_maps: dict[str, Obj]) -> Ob
         {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [FAILED, 2]}},
     ]
     spec = {"backoffLimit": 6, "podFailurePolicy": {"rules": rules}, "template": {"spec": pod}}
-    return _object(
-        kinds.JOB, f"upgrade-olm-{request.tag.lower().replace('.', '-')}-{checksum(spec)[:8]}", spec=spec
-    )
+    name = f"upgrade-olm-{request.tag.lower().replace('.', '-')}-{checksum(spec)[:8]}"
+    return _object(kinds.JOB, name, spec=spec)

@@ -29,16 +29,14 @@ def render_release(release: Release, facts: ReleaseFacts, options: Options) -> I
         ref: obj for ref, obj in release.objects.items() if ref not in skipped and ref.namespace not in gone
     }
     crds = [obj for ref, obj in release.objects.items() if kinds.CRD.matches(ref)]
+    null_timestamps = older(release.tag, facts.null_timestamp_until)
     for wave, refs in enumerate(nx.topological_generations(build_graph(OLM, objects, EDGE_RULES))):
         for ref in sorted(refs):
             obj = without_unknown_fields(objects[ref], schema_for(crds, ref))
             mirrored = {
                 use: on_mirror(image, options.image_mirrors) or image for use, image in images_of(obj).items()
             }
-            obj = _as_stored(
-                with_images(obj, mirrored),
-                null_timestamps=older(release.tag, facts.null_timestamp_until),
-            )
+            obj = _as_stored(with_images(obj, mirrored), null_timestamps=null_timestamps)
             yield with_sync_annotations(obj, wave)
 
 

@@ -48,11 +48,8 @@ def download(url: str, progress: Callable[[int, int | None], None], missing: tup
             raise OlmError(f"cannot download {url}: {why_it_failed(problem)}", fix) from problem
 
     def should_retry(problem: OlmError, failures: int) -> bool:
-        return (
-            isinstance(problem, _TransientError)
-            and problem.retry_after <= _LONGEST_WAIT
-            and failures < _ATTEMPTS
-        )
+        is_brief = isinstance(problem, _TransientError) and problem.retry_after <= _LONGEST_WAIT
+        return is_brief and failures < _ATTEMPTS
 
     return retry(attempt, should_retry, math.inf, Clock())
 

@@ -61,9 +61,8 @@ def parse_release(tag: str, files: Mapping[str, bytes], location: str) -> Releas
         objects.update((Ref.of(obj), obj) for obj in _objects(data, checksums[name], f"{location}/{name}"))
     release = Release(tag, objects, checksums)
     if missing := _missing_parts(release):
-        raise OlmError(
-            f"{location} is not a complete OLM {tag}: {'; '.join(missing)}", "fetch the release again"
-        )
+        message = f"{location} is not a complete OLM {tag}: {'; '.join(missing)}"
+        raise OlmError(message, "fetch the release again")
     return release
 
 

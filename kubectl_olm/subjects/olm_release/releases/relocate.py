@@ -43,12 +43,8 @@ def _moved(obj: Obj, ref: Ref, original: str, namespace: str) -> Obj:
         if subject.get("namespace") == original:
             subject["namespace"] = namespace
     lists = [list_at(obj, "spec", "targetNamespaces")]
-    lists += [
-        list_at(each, key)
-        for pod in pod_specs(obj)
-        for each in containers(pod)
-        for key in ("command", "args")
-    ]
+    for container in (each for pod in pod_specs(obj) for each in containers(pod)):
+        lists += [list_at(container, "command"), list_at(container, "args")]
     for values in lists:
         values[:] = [namespace if value == original else value for value in values]
     return obj

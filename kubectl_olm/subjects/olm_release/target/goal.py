@@ -98,9 +98,8 @@ def release_goal(
     fit_to_server(goal, snapshot)
     for ref in sorted(live.keys() - target.objects.keys() - left_out):
         schema = schema_for(snapshot.held(kinds.CRD), ref)
-        _prune(
-            goal, ref, local_edits(OLM, live[ref], bases_of(ref, ref.bare_object(), schema), schema), merger
-        )
+        edits = local_edits(OLM, live[ref], bases_of(ref, ref.bare_object(), schema), schema)
+        _prune(goal, ref, edits, merger)
     if options.crds_only:
         return goal
     if not facts.clears_finalizer(target.tag) and finalizer_in_play(snapshot):
@@ -161,11 +160,8 @@ def _left_out(
     server = CSV.ref(PACKAGESERVER, target.namespace)
     skipped = skipped_refs(OLM, options.skip, {*target.objects, *live})
     for ref in sorted(skipped & target.objects.keys()):
-        needed = (
-            ref in live
-            if ref == server
-            else pod_specs(target.objects[ref]) or not (ref in optional or ref in live)
-        )
+        is_essential = pod_specs(target.objects[ref]) or not (ref in optional or ref in live)
+        needed = ref in live if ref == server else is_essential
         if needed:
             message = f"OLM {target.tag} cannot run without its {ref}"
             goal.findings.append(error(Code.SKIP_NEEDED, message, ref, "leave out that --skip"))
@@ -181,9 +177,8 @@ def _left_out(
     if goal.from_version and not options.reset:
         for ref in sorted(missing):
             message = f"{ref} was removed from this install, and is not recreated"
-            goal.findings.append(
-                info(Code.STAYS_AWAY, message, ref, "--reset brings it back, and drops ALL local changes")
-            )
+            fix = "--reset brings it back, and drops ALL local changes"
+            goal.findings.append(info(Code.STAYS_AWAY, message, ref, fix))
         skipped |= missing
     gone = {ref.name for ref in skipped if kinds.NAMESPACE.matches(ref) and ref not in live}
     return skipped | {ref for ref in target.objects if ref.namespace in gone}
@@ -199,9 +194,8 @@ def _prune(goal: Goal, ref: Ref, edits: list[FieldChange], merger: LocalEditMerg
     goal.steps.append(Step(OLM_PRUNE, ref, f"{goal.to_version} no longer has it"))
     # A label or an annotation means nothing without its object.
     if own := [each for each in edits if each.new is not None and each.path[0] != "metadata"]:
-        goal.findings.append(
-            merger.loss_finding(ref, f"{ref} is not part of {goal.to_version}, and would be deleted", own)
-        )
+        cause = f"{ref} is not part of {goal.to_version}, and would be deleted"
+        goal.findings.append(merger.loss_finding(ref, cause, own))
 
 
 def _mirrored_images(goal: Goal, target: Release) -> Iterator[Finding]:

@@ -1,8 +1,8 @@
 """Lists a release's images, and keeps them on the private mirror that the cluster already pulls from."""
 
 import copy
-import posixpath
 from collections.abc import Iterable, Mapping, Sequence
+from posixpath import basename, dirname
 
 from kubectl_olm.kube.images import Image
 from kubectl_olm.kube.objects import Obj
@@ -123,8 +123,8 @@ def _is_unmodified(
         return False
     if any(image.suffix == each.suffix or image.same_build(each) for each in published):
         return True
-    name = posixpath.basename(image.repository)
-    alike = any(name.endswith(posixpath.basename(each.repository)) for each in published)
+    name = basename(image.repository)
+    alike = any(name.endswith(basename(each.repository)) for each in published)
     of_a_release = name.endswith("olm") and facts.version_of(image) in facts.tags
     return alike and (of_a_release or (fields is not None and fields.has_image(image, published[-1])))
 
@@ -132,10 +132,8 @@ def _is_unmodified(
 def _prefix_pairs(original: str, mirrored: str) -> Iterable[tuple[str, str]]:
     """`a/b/c` at `m/b/c` suggests `a/b/c`, `a/b` and `a` for images that the old release lacked."""
     yield original, mirrored
-    while (
-        "/" in original and "/" in mirrored and posixpath.basename(original) == posixpath.basename(mirrored)
-    ):
-        original, mirrored = posixpath.dirname(original), posixpath.dirname(mirrored)
+    while "/" in original and "/" in mirrored and basename(original) == basename(mirrored):
+        original, mirrored = dirname(original), dirname(mirrored)
         yield original, mirrored
 
 

@@ -46,9 +46,8 @@ class LocalEditMerger:
         if not self.options.reset:
             return merged.content, [*findings, *self._report(live, merged)]
         if dropped := [*merged.kept, *(each.edit for each in merged.conflicts)]:
-            message = (
-                f"--reset drops local changes on {ref}: {'; '.join(dict.fromkeys(map(_described, dropped)))}"
-            )
+            listed = "; ".join(dict.fromkeys(map(_described, dropped)))
+            message = f"--reset drops local changes on {ref}: {listed}"
             findings.append(warning(Code.LOCAL_CHANGE_DROPPED, message, ref))
         return target, findings
 
@@ -66,9 +65,8 @@ class LocalEditMerger:
         known = facts.crd_fingerprints
         is_unpublished = fingerprint(published[0]) in known and fingerprint(live) not in known
         if (self.source and is_unpublished) or any(self.editors(live, each) for each in edits):
-            yield self.loss_finding(
-                Ref.of(live), f"{Ref.of(live)} differs from the release's, and would be replaced", edits
-            )
+            ref = Ref.of(live)
+            yield self.loss_finding(ref, f"{ref} differs from the release's, and would be replaced", edits)
 
     def loss_finding(self, ref: Ref, cause: str, edits: Sequence[FieldChange]) -> Finding:
         places = [each.where for each in edits]
@@ -106,9 +104,8 @@ class LocalEditMerger:
             elif self.options.on_conflict:
                 yield warning(Code.CONFLICT, f"{message}; the release's value wins", ref)
             else:
-                yield error(
-                    Code.CONFLICT, message, ref, "choose with --on-conflict keep or --on-conflict release"
-                )
+                fix = "choose with --on-conflict keep or --on-conflict release"
+                yield error(Code.CONFLICT, message, ref, fix)
         for edit in merged.kept:
             if edit.path[-1] == "image" and "containers" in edit.path and edit.old:
                 message = f"{ref} keeps your image {edit.new}, so it does not run the build of {self.target}"
