@@ -29,6 +29,13 @@ def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="run OLM's real controllers; needs --numprocesses")
 
 
+def _starts_api_server(item):
+    """A fixture that a test picks by a parameter is not among its `fixturenames`."""
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    names = {*item.fixturenames, *(each for each in parameters if isinstance(each, str))}
+    return bool(names & {"programs", "cluster", "small", "api-server"})
+
+
 def pytest_collection_modifyitems(config, items):
     def belongs(item):
         """The contract tests that take `olm` run on both the real controllers and the stand-ins."""
@@ -38,7 +45,7 @@ def pytest_collection_modifyitems(config, items):
 
     items[:] = filter(belongs, items)
     for item in items:
-        if "programs" in item.fixturenames or "api-server" in item.name:
+        if _starts_api_server(item):
             item.add_marker("control_plane")
         if "real" in item.fixturenames or item.path.parent.name in ("builds", "gitops"):
             item.add_marker(pytest.mark.timeout(_LONG_TIMEOUT))
