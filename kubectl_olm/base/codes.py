@@ -179,6 +179,7 @@ class Code(StrEnum):
 # What --allow takes.
 OVERRIDABLE = (
     Code.API_SERVER_PORT,
+    Code.CSV_NOT_SUCCEEDED,
     Code.DATA_LOSS,
     Code.DOWNGRADE,
     Code.DRY_RUN_REFUSED,
@@ -197,6 +198,8 @@ OVERRIDABLE = (
     Code.POD_SECURITY,
     Code.UNFINISHED_RUN,
 )
+# --allow covers only some cases of these, so the check that finds one decides.
+PARTLY_OVERRIDABLE = (Code.CSV_NOT_SUCCEEDED,)
 # These say that something of the admin's would be lost.
 LOSSES = (
     Code.DATA_LOSS,

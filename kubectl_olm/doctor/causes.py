@@ -113,6 +113,8 @@ def _running_causes(operator: Operator) -> list[Cause]:
     causes = [cause for csv in operator.csvs for cause in csv_causes(operator.snapshot, csv)]
     if (old := upgrades.blocking_csv(operator)) and causes[-1:] and causes[-1].csv == Ref.of(old):
         return [replace(causes[-1], finding=upgrades.with_blocked_upgrade(causes[-1].finding, operator, old))]
+    if causes and causes[0].csv == Ref.of(operator.csvs[0]):
+        causes[0] = replace(causes[0], finding=upgrades.with_cure(causes[0].finding, operator))
     return causes
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from kubectl_olm.base.codes import LOSSES, OVERRIDABLE, Code
+from kubectl_olm.base.codes import LOSSES, OVERRIDABLE, PARTLY_OVERRIDABLE, Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube.objects import Obj, checksum
 from kubectl_olm.kube.ref import Ref
@@ -149,7 +149,7 @@ def errors(findings: Iterable[Finding]) -> list[Finding]:
 
 def apply_overrides(findings: Iterable[Finding], allowed: Iterable[str] = ()) -> tuple[Finding, ...]:
     """Applies --allow, drops repeats, and sorts by severity. Among equals, risky fixes are last."""
-    overridden = set(allowed) & set(OVERRIDABLE)
+    overridden = set(allowed) & (set(OVERRIDABLE) - set(PARTLY_OVERRIDABLE))
     settled = [
         finding.allowed() if finding.severity is Severity.ERROR and finding.code in overridden else finding
         for finding in dict.fromkeys(findings)

@@ -3,14 +3,12 @@
 from functools import partial
 from pathlib import Path
 
-from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.host import write_atomically
+from kubectl_olm.engine.planning.document import write_plan
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.running.execute import with_dependents, with_permissions
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Severity
-from kubectl_olm.manifests.serialize import document_text
 from kubectl_olm.subjects.olm_release.releases.source import Source
 from kubectl_olm.subjects.olm_release.uninstall import propose_uninstall
 from kubectl_olm.subjects.olm_release.upgrade import (
@@ -32,11 +30,7 @@ def plan_olm(
     if is_live:  # a snapshot does not list every kind
         proposal = with_dependents(cluster, proposal)
     if save_to:
-        text = document_text(proposal.document(), "json" if save_to.suffix == ".json" else "yaml")
-        try:
-            write_atomically(save_to, text.encode(), 0o600)
-        except OSError as problem:
-            raise OlmError(f"cannot write {save_to}: {problem.strerror}") from problem
+        write_plan(proposal.document(), save_to)
     if is_live:
         remember_planned(cluster, request.tag)
     return proposal

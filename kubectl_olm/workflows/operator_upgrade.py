@@ -29,9 +29,11 @@ from kubectl_olm.olm.operators import Operator, OperatorNamespace
 from kubectl_olm.olm.ranges import is_newer
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.checks.mirrored_images import missing_image_findings
+from kubectl_olm.subjects.operators.cure import BrokenOperators
 from kubectl_olm.subjects.operators.hop import HopRequest, Preparation, propose_hop, propose_preparation
 from kubectl_olm.subjects.operators.path import Destination
 from kubectl_olm.subjects.operators.plan import OperatorPlan
+from kubectl_olm.subjects.operators.saved_plan import SavedOperatorPlan
 from kubectl_olm.subjects.operators.schedule import Schedule, Scheduler
 from kubectl_olm.subjects.operators.subject import propose_operator_rollback, unused_preparation
 from kubectl_olm.workflows.run import Invocation, RunResult
@@ -49,13 +51,16 @@ class OperatorUpgrade:
         self._options, self._soak = options, soak
         self._scope = CatalogScope(invocation.cluster)
         self._begun: list[Ref] = []  # the Subscriptions that a run was proposed for, in order
+        self._to_hide: list[Ref] = []  # for the latest schedule
 
-    def upgrade(self, plans: list[OperatorPlan]) -> list[RunResult]:
+    def upgrade(self, plans: list[OperatorPlan], saved: SavedOperatorPlan | None = None) -> list[RunResult]:
         goals: dict[str, dict[Ref, Destination]] = defaultdict(dict)
         for plan in (each for each in plans if not errors(each.path.findings)):
             goals[plan.operator.ref.namespace][plan.operator.ref] = plan.destination
         busy = dict.fromkeys(plan.operator.ref.namespace for plan in plans if plan.has_work)
-        runs = (propose for namespace in busy for propose in self._runs_toward(goals[namespace]))
+        runs: Proposers = (propose for namespace in busy for propose in self._runs_toward(goals[namespace]))
+        if saved:
+            runs = (partial(saved.vetted, self._cluster, propose) for propose in runs)
         return self._run(runs, shown=[each for plan in plans for each in plan.findings])
 
     def install(self, subscription: Ref, subscribe: Callable[[], Proposal]) -> list[RunResult]:
@@ -127,7 +132,10 @@ class OperatorUpgrade:
                 yield self._preparation(ref, schedule, is_last=True)
 
     def _schedule(self, goals: Mapping[Ref, Destination]) -> Schedule:
-        namespace = OperatorNamespace.read(Reader(self._cluster, lenient=True), next(iter(goals)))
+        namespace = OperatorNamespace.read(reader := Reader(self._cluster, lenient=True), next(iter(goals)))
+        if Code.CSV_NOT_SUCCEEDED in self._options.allow:
+            broken = BrokenOperators.among(reader, map(namespace.operator, goals))
+            namespace, self._to_hide = broken.as_resolved(namespace), broken.to_hide
         takes_others = Code.OTHER_OPERATORS in self._options.allow
         cluster, catalogs = self._cluster, self._catalogs
         schedule = Scheduler(
@@ -147,7 +155,7 @@ class OperatorUpgrade:
         )
         is_in_the_way = lead.pending or lead.needs_new_plan or namespace.has_temporary_pins
         # OLM would approve an Automatic Subscription's next plan by itself, unchecked.
-        return bool(schedule.pins or is_moved or is_in_the_way or lead.needs_hold)
+        return bool(schedule.pins or self._to_hide or is_moved or is_in_the_way or lead.needs_hold)
 
     def _preparation(self, ref: Ref, schedule: Schedule, *, is_last: bool) -> Callable[[], Proposal]:
         self._begun.append(ref)
@@ -160,6 +168,7 @@ class OperatorUpgrade:
             channel=path.hops[0].channel if path.hops else path.channel,
             catalog=schedule.new_catalogs.get(ref),
             pins=schedule.pins if joint else {},
+            to_hide=self._to_hide if joint else (),
             expected=joint.csv_names if joint else set(),
             is_end=is_last and not path.has_more,
         )

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
+from pathlib import Path
 
 from kubectl_olm.base.errors import OlmError, UsageError
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
@@ -25,6 +26,7 @@ from kubectl_olm.subjects.operators.hop import propose_pin
 from kubectl_olm.subjects.operators.install import choose_bundle, propose_subscription
 from kubectl_olm.subjects.operators.path import Destination
 from kubectl_olm.subjects.operators.plan import OperatorPlan, findings_of, plan_upgrades
+from kubectl_olm.subjects.operators.saved_plan import SavedOperatorPlan, save_plans
 from kubectl_olm.subjects.operators.subject import (
     OperatorSubject,
     find_operator_to_roll_back,
@@ -40,6 +42,7 @@ class UpgradeRequest:
     named: Mapping[str, Destination]  # by [NAMESPACE/]NAME, of a Subscription or its package
     of_all: Destination | None  # for every operator of `namespace`, or of every namespace
     namespace: str | None
+    saved: SavedOperatorPlan | None = None  # in place of those three
     options: Options
     soak: float = 0
     diff: bool = False
@@ -76,12 +79,25 @@ class UpgradeResult:
 
 
 def plan_operators(
-    cluster: ClusterReader, catalogs: CatalogReader, request: UpgradeRequest, *, will_run: bool = False
+    cluster: ClusterReader,
+    catalogs: CatalogReader,
+    request: UpgradeRequest,
+    *,
+    will_run: bool = False,
+    save_to: Path | None = None,
 ) -> list[OperatorPlan]:
-    goals, is_all = find_goals(cluster, request), request.of_all is not None
-    return plan_upgrades(
+    if saved := request.saved:
+        saved.check_cluster(cluster)
+    goals = saved.goals if saved else find_goals(cluster, request)
+    is_all = saved.is_of_all if saved else request.of_all is not None
+    plans = plan_upgrades(
         cluster, catalogs, goals, request.options, diff=request.diff, will_run=will_run, is_all=is_all
     )
+    if saved:
+        saved.check_plans(plans)
+    if save_to:
+        save_plans(cluster, plans, request.options, save_to, is_all=is_all)
+    return plans
 
 
 def upgrade_operators(
@@ -95,7 +111,7 @@ def upgrade_operators(
     if errors(findings := findings_of(plans)):
         invocation.reporter.refused(findings, is_first=True)
         return UpgradeResult(plans, [], [])
-    runs = OperatorUpgrade(invocation, catalogs, request.options, request.soak).upgrade(plans)
+    runs = OperatorUpgrade(invocation, catalogs, request.options, request.soak).upgrade(plans, request.saved)
     if not runs:
         invocation.reporter.nothing_to_do(why_nothing_to_do(plans), is_healthy=True)
     has_changed = any(each.run for each in runs)

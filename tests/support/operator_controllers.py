@@ -39,6 +39,7 @@ class OperatorControllers:
     def __init__(self, api_of):
         self._catalog, self._olm = api_of("catalog"), api_of("olm")
         self.bundles = {}  # by namespace
+        self.failing = set()  # the names of CSVs that never succeed
         self._busy = threading.Lock()
 
     def reconcile(self):
@@ -78,6 +79,9 @@ class OperatorControllers:
             current = dig(subscription, "status", "currentCSV")
             if current and not self._catalog.get(CSV.ref(current, namespace)):
                 continue
+            if current and self._is_stuck(current, namespace):
+                self._set_status(subscription, installedCSV=current, state="AtLatestKnown")
+                continue
             wanted = [
                 each
                 for each in self.bundles[namespace]
@@ -92,6 +96,12 @@ class OperatorControllers:
                 plan = {"name": self._plan(subscription, wanted[0]), "namespace": namespace}
                 status |= {"currentCSV": wanted[0].name, "installPlanRef": plan, "state": "UpgradePending"}
             self._set_status(subscription, **status)
+
+    def _is_stuck(self, name, namespace):
+        """The resolver fails on a second CSV of the package."""
+        older = dig(self._catalog.get(CSV.ref(name, namespace)), "spec", "replaces")
+        properties = annotations_of(older and self._catalog.get(CSV.ref(older, namespace))).get(_PROPERTIES)
+        return name in self.failing and "olm.package" in (properties or "")
 
     def _plan(self, subscription, bundle):
         namespace, source = Ref.of(subscription).namespace, subscription["spec"]["source"]
@@ -149,10 +159,18 @@ class OperatorControllers:
         csvs = {name_of(csv): csv for csv in self._olm.items(CSV, namespace)}
         replaced = {dig(csv, "spec", "replaces") for csv in csvs.values()}
         for name, csv in list(csvs.items()):
-            if name in replaced:
+            phase, old = dig(csv, "status", "phase"), dig(csv, "spec", "replaces")
+            if phase == "Deleting":
+                self._olm.delete(Ref.of(csvs.pop(name)))
+            elif phase == "Replacing" or (name in replaced and name not in self.failing):
                 self._set_status(csv, phase="Replacing")
+            elif old in self.failing and dig(csvs.get(old), "status", "phase") == "Failed":
+                self._set_status(csv, phase="Pending")
+            elif name in self.failing:
+                self._runs(csv, namespace)
+                self._set_status(csv, phase="Failed", reason="InstallCheckFailed")
             elif self._runs(csv, namespace):
-                if csvs.pop(old := dig(csv, "spec", "replaces"), None):
+                if dig(csvs.get(old), "spec", "replaces") not in csvs and csvs.pop(old, None):
                     self._olm.delete(CSV.ref(old, namespace))
                 self._set_status(csv, phase="Succeeded")
             else:

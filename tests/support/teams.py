@@ -127,6 +127,7 @@ def simulated_teams(cluster, folder):
             make(SUBSCRIPTION, package, name, spec=spec | {"installPlanApproval": "Manual"}),
         )
         made = Team(cluster, name, package, (f"--read-catalog={name}={catalog}",))
+        made.failing = controllers.failing
         cluster.api.patch(Ref.of(made.waiting_plan()), {"spec": {"approved": True}})
         made.eventually(lambda: made.versions() == {"1.0.0": "Succeeded"} and made.waiting_plan())
         return made

@@ -1,5 +1,7 @@
 """The flags and help of `kubectl olm operator`."""
 
+from pathlib import Path
+
 import click
 
 from kubectl_olm.cli import flags
@@ -65,6 +67,12 @@ def list_() -> None:
 @operator.command()
 @_which_and_where_to
 @flags.diff
+@click.option(
+    "--out",
+    "file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the plan, for review and for 'operator upgrade --plan'.",
+)
 @click.option("--exit-code", is_flag=True, help="Exit 3 if there is a hop to take.")
 @flags.allow
 @flags.read_catalog
@@ -84,6 +92,12 @@ def plan() -> None:
 
 @operator.command()
 @_which_and_where_to
+@click.option(
+    "--plan",
+    "file",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    help="Run exactly this saved plan.",
+)
 @_soak
 @flags.diff
 @flags.allow
@@ -102,6 +116,7 @@ def upgrade() -> None:
       kubectl olm operator upgrade etcd --to 1.2.0
       kubectl olm operator upgrade etcd=1.2.0 vault=minor
       kubectl olm operator upgrade --all --to patch --yes
+      kubectl olm operator upgrade --plan weekly.yaml
     """
 
 

@@ -1,16 +1,18 @@
 """The `operator` commands."""
 
+import shlex
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
 
+from kubectl_olm.base.text import join
 from kubectl_olm.cli.output.console import err, out, show_findings
 from kubectl_olm.cli.output.operator_plans import (
     operator_graph,
     operators_page,
     outcome_keys,
-    plans_document,
     show_operator_plans,
     show_outcomes,
 )
@@ -25,7 +27,8 @@ from kubectl_olm.olm.kinds import SUBSCRIPTION
 from kubectl_olm.olm.subscriptions import find_subscription
 from kubectl_olm.subjects.operators.listing import list_operators
 from kubectl_olm.subjects.operators.path import Destination
-from kubectl_olm.subjects.operators.plan import OperatorPlan, findings_of
+from kubectl_olm.subjects.operators.plan import OperatorPlan, findings_of, plans_document
+from kubectl_olm.subjects.operators.saved_plan import SavedOperatorPlan
 from kubectl_olm.subjects.operators.uninstall import UninstallRequest
 from kubectl_olm.workflows.operators import (
     InstallRequest,
@@ -97,9 +100,11 @@ def upgrade_request(session: Session, names: tuple[str, ...], given: dict[str, A
     )
 
 
-def plan(session: Session, names: tuple[str, ...], *, exit_code: bool, **given: Any) -> int:
+def plan(
+    session: Session, names: tuple[str, ...], file: Path | None, *, exit_code: bool, **given: Any
+) -> int:
     request = upgrade_request(session, names, given)
-    plans = plan_operators(session.readable, session.catalogs(), request)
+    plans = plan_operators(session.readable, session.catalogs(), request, save_to=file)
     cluster, is_blocked = cluster_of(session.readable), bool(errors(findings_of(plans)))
     has_work, is_elsewhere = (
         any(each.has_work for each in plans),
@@ -109,6 +114,9 @@ def plan(session: Session, names: tuple[str, ...], *, exit_code: bool, **given: 
         each for each in plans if each.has_work and not (errors(each.findings) or each.is_managed_elsewhere)
     ]
     next_command = _upgrade_command(session, runnable, request) if runnable and not session.recorded else None
+    if file and has_work and not (is_blocked or is_elsewhere):
+        words = ["operator", "upgrade", f"--plan={file}"]
+        next_command = shlex.join(["kubectl", "olm", *words]) if session.recorded else session.command(words)
     if session.is_text:
         show_operator_plans(out, plans, cluster, diff=request.diff)
         out.line()
@@ -155,9 +163,32 @@ def _upgrade_command(session: Session, plans: list[OperatorPlan], request: Upgra
     return session.command(["operator", "upgrade", *words], **where)
 
 
-def upgrade(session: Session, names: tuple[str, ...], **given: Any) -> int:
-    request = upgrade_request(session, names, given)
-    is_said = given["to"] or (names and all("=" in each for each in names))
+def _saved_request(
+    session: Session, file: Path, names: tuple[str, ...], given: dict[str, Any]
+) -> UpgradeRequest:
+    if names or any(given[key] for key in ("of_all", "to", "channel", "catalog", "allow")):
+        raise click.UsageError(
+            "a saved plan has its own operators, versions and --allow; give them to 'operator plan'"
+        )
+    session.keys_on_error = plans_document([])
+    saved = SavedOperatorPlan.read(file)
+    if session.namespace and (others := {ref.namespace for ref in saved.goals} - {session.namespace}):
+        raise click.UsageError(f"{file} has operators of namespace {join(sorted(others))}; leave out -n")
+    return UpgradeRequest(
+        named={},
+        of_all=None,
+        namespace=None,
+        saved=saved,
+        options=saved.options,
+        soak=given["soak"],
+        diff=given["diff"],
+    )
+
+
+def upgrade(session: Session, names: tuple[str, ...], file: Path | None, **given: Any) -> int:
+    request = _saved_request(session, file, names, given) if file else upgrade_request(session, names, given)
+    is_of_one = request.saved.is_of_one if request.saved else len(names) == 1
+    is_said = file or given["to"] or (names and all("=" in each for each in names))
     if given["yes"] and not (is_said or given["dry_run"]):
         raise click.UsageError(
             "--yes needs --to, a version or 'head', so that a script never picks one by chance"
@@ -167,8 +198,8 @@ def upgrade(session: Session, names: tuple[str, ...], **given: Any) -> int:
         show_operator_plans(session.console, plans, cluster_of(session.cluster), diff=request.diff)
 
     result = upgrade_operators(invocation_of(session, given), session.catalogs(), request, show)
-    document = result.plans[0].document() if len(names) == 1 else plans_document(result.plans)
-    if len(names) != 1 and result.outcomes:
+    document = result.plans[0].document() if is_of_one else plans_document(result.plans)
+    if not is_of_one and result.outcomes:
         show_outcomes(session.console, result.outcomes)
         document["items"] = [each.plan.document() | outcome_keys(each) for each in result.outcomes]
     return session.finish(

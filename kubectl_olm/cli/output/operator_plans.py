@@ -15,7 +15,6 @@ from kubectl_olm.cli.output.plans import (
     show_cluster,
     show_plan_findings,
 )
-from kubectl_olm.engine.model import API_VERSION
 from kubectl_olm.kube.finding import errors, warning
 from kubectl_olm.kube.objects import Obj, name_of
 from kubectl_olm.olm.addon import deployment_specs
@@ -25,15 +24,6 @@ from kubectl_olm.subjects.operators.plan import CheckedHop, OperatorPlan, findin
 from kubectl_olm.workflows.operators import Ending, OperatorOutcome
 
 _REVERSIBILITY = {True: "can be undone", False: "ONE-WAY", None: "checked when its turn comes"}
-
-
-def plans_document(plans: list[OperatorPlan]) -> Obj:
-    return {
-        "apiVersion": API_VERSION,
-        "kind": "OperatorPlanList",
-        "items": [each.document() for each in plans],
-        "findings": [each.document() for each in findings_of(plans)],
-    }
 
 
 def show_operator_plans(console: Console, plans: list[OperatorPlan], cluster: Obj, *, diff: bool) -> None:

@@ -12,9 +12,12 @@ from kubectl_olm.doctor.transient import GRACE_SECONDS
 from kubectl_olm.kube.finding import Finding, caution, fix_options, patch, warning
 from kubectl_olm.kube.objects import Obj, dig, map_at, name_of
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.csvs import is_outgoing, phase_of
+from kubectl_olm.olm.csvs import is_outgoing, phase_of, version_of
+from kubectl_olm.olm.health.broken import broken_csv
 from kubectl_olm.olm.kinds import OPERATOR_CONDITION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.ranges import is_newer
+from kubectl_olm.olm.subscriptions import command
 
 _RESOLVE_SECONDS = 15
 
@@ -56,6 +59,18 @@ def with_blocked_upgrade(finding: Finding, operator: Operator, old: Obj) -> Find
         message=f"{finding.message}. Its upgrade to {name_of(operator.csvs[0])} waits for it to succeed",
         fix=fix_options(f"let the upgrade replace it: {release}", finding.fix),
     )
+
+
+def with_cure(finding: Finding, operator: Operator) -> Finding:
+    """Adds the upgrade to the advice on a broken CSV, if its channel has a newer version."""
+    pending, channel = operator.pending, operator.channel
+    newer = pending.properties.version if pending else channel and channel.version
+    if not (
+        newer and is_newer(newer, version_of(operator.csvs[0])) and not operator.pin and broken_csv(operator)
+    ):
+        return finding
+    cure = command("operator upgrade", operator.ref, f"--allow={Code.CSV_NOT_SUCCEEDED}")
+    return replace(finding, fix=fix_options(finding.fix, f"if a newer version is the cure: {cure}"))
 
 
 def no_path(operator: Operator) -> Finding | None:

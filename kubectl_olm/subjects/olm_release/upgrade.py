@@ -10,12 +10,12 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.host import recall, remember
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.model import Operation
-from kubectl_olm.engine.planning.document import plan_document, read_plan, staleness
+from kubectl_olm.engine.planning.document import plan_document, read_plan, stale_finding, staleness
 from kubectl_olm.engine.proposal import Proposal, proposal_from
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.finding import RefusedError, error, warning
+from kubectl_olm.kube.finding import RefusedError, warning
 from kubectl_olm.kube.objects import Obj, checksum
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import API_SERVER_ENDPOINTS, read_custom_resources
@@ -141,9 +141,7 @@ class SavedPlan:
         # Earlier versions of this plugin hashed every value, so that form is accepted too.
         forms = (proposal.document(), plan_document(proposal.plan, proposal.cluster, content_hash))
         if changed := min((staleness(self.document, each) for each in forms), key=len):
-            message = f"{self.path} is out of date: {join(changed)}"
-            fix = f"plan again: kubectl olm plan {self.tag} --out FILE"
-            raise RefusedError(error(Code.PLAN_STALE, message, None, fix))
+            raise RefusedError(stale_finding(self.path, changed, f"kubectl olm plan {self.tag} --out FILE"))
         return proposal
 
 

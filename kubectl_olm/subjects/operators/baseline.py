@@ -55,6 +55,8 @@ class OperatorBaseline:
     install_plan: str | None = None
     was_automatic: bool = False  # when the command began
     leaves_catalog: bool = False  # the run, or its preparation, moves the Subscription to another
+    was_broken: bool = False  # the run is a cure, so `csv` will not be healthy after a rollback
+    replaced_csvs: tuple[str, ...] = ()  # that were still Replacing, in a hop to `csv` that was stuck
     pin: str | None = None  # the version of the lasting pin that the run sets or removes, as it was
     # The other operators of its InstallPlan, by Subscription. A new dependency had none.
     companions: Mapping[Ref, "OperatorBaseline"] = field(default_factory=dict)
@@ -82,6 +84,8 @@ class OperatorBaseline:
             install_plan=stored["installPlan"],
             was_automatic=stored["wasAutomatic"],
             leaves_catalog=stored.get("leavesCatalog", False),
+            was_broken=stored.get("wasBroken", False),
+            replaced_csvs=tuple(stored.get("replacedCsvs", ())),
             pin=stored.get("pin"),
             companions={Ref.from_document(each["object"]): cls._from_document(each) for each in companions},
             other_csvs=tuple(stored["others"]),
@@ -99,6 +103,8 @@ class OperatorBaseline:
             "installPlan": self.install_plan,
             "wasAutomatic": self.was_automatic,
             "leavesCatalog": self.leaves_catalog,
+            "wasBroken": self.was_broken,
+            "replacedCsvs": self.replaced_csvs,
             "pin": self.pin,
             "companions": [
                 {"object": ref.document()} | each.document() for ref, each in self.companions.items()

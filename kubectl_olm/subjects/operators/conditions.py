@@ -36,6 +36,18 @@ def runs(step: Step, context: RunContext) -> Wait:
     return Wait(step.ref, condition, lasts=step.args.get("lasts", 0))
 
 
+def is_reinstalled(step: Step, context: RunContext) -> Wait:
+    """Waits until OLM has acted on a restored CSV, whatever comes of it."""
+
+    def condition(snapshot: Snapshot) -> Pending | None:
+        status = map_at(snapshot.get(step.ref), "status")
+        is_unseen = status.get("reason") in (None, "NeedsReinstall", "RequirementsUnknown")
+        is_early = is_unseen or status.get("phase") == "InstallReady"
+        return Pending("OLM has not installed it again yet") if is_early else None
+
+    return Wait(step.ref, condition)
+
+
 def _plan_is_done(snapshot: Snapshot, ref: Ref) -> Pending | None:
     plan = snapshot.get(ref)
     if phase_of(plan) == "Failed":

@@ -51,9 +51,9 @@ from kubectl_olm.subjects.operators.checks.live_objects import as_olm_writes
 from kubectl_olm.subjects.operators.checks.preconditions import (
     delayed_neighbour_findings,
     owner_findings,
-    state_findings,
     upgradeable_findings,
 )
+from kubectl_olm.subjects.operators.cure import BrokenOperators, hiding_steps
 from kubectl_olm.subjects.operators.pinning import add_pin, remove_pins
 from kubectl_olm.subjects.operators.rollback import swap_csv_stages
 from kubectl_olm.subjects.operators.subject import OperatorSubject, new_goal, propose, reader_for_proposal
@@ -77,6 +77,8 @@ def propose_hop(cluster: ClusterWriter, request: HopRequest, options: Options) -
     plan = reader.current(plan_ref)
     if not (plan and lead.pending and lead.pending.name in planned_csvs(plan)):
         raise OlmError(f"{plan_ref} no longer awaits approval", "run the command again", code=Code.PLAN_STALE)
+    broken = BrokenOperators.among(reader, lead.namespace.subscribed_csvs(plan).values())
+    version, lead = lead.pending.properties.version, broken.as_resolved(lead.namespace).operator(ref)
     members = _members(reader, lead, plan)
     with ThreadPoolExecutor(len(members)) as threads:
         old_objects = {
@@ -84,17 +86,21 @@ def propose_hop(cluster: ClusterWriter, request: HopRequest, options: Options) -
         }
         assessor = Assessor(reader, lead.group)
         assessments = [assessor.assess_csv(each.csv.name, each.csv.replaces, each.bundle) for each in members]
-    baselines = {each.ref: _baseline(reader, each, plan, old_objects[each.ref].result()) for each in members}
+    baselines = {
+        each.ref: broken.noted_in(_baseline(reader, each, plan, old_objects[each.ref].result()), each.ref)
+        for each in members
+    }
     baseline = _with_preparation(reader, lead, baselines.pop(ref))
 
     operation = Operation.UPGRADE if lead.csv else Operation.INSTALL
-    goal = new_goal(ref, operation, lead.version, lead.pending.properties.version)
+    goal = new_goal(ref, operation, lead.version, version)
     goal.steps = in_sequence(
         hold_steps(lead, lead.channel_name),
         *_migration_stages([crd for each in assessments for crd in each.migrations]),
-        *_approval_stages(cluster, plan, members),
+        *_approval_stages(cluster, plan, members, broken),
         [TRACK.step(each.ref, each.csv.name, "check that its status names the new CSV") for each in members],
         [_soak_step(CSV.ref(each.csv.name, namespace), request.soak) for each in members if request.soak],
+        *broken.finishing_stages(),
         # Before the pins go, so that OLM approves the neighbours' InstallPlan by itself again.
         _release_steps(lead, baseline) if request.is_end else [],
         temporary_pin_steps(lead.namespace, {}),
@@ -102,7 +108,11 @@ def propose_hop(cluster: ClusterWriter, request: HopRequest, options: Options) -
     goal.findings = [
         *request.findings,
         *(_unchecked_as_error(finding) for each in reversed(assessments) for finding in each.findings),
-        *(finding for each in members for finding in _member_findings(reader, each, request)),
+        *(
+            finding
+            for each in members
+            for finding in _member_findings(reader, each, request, broken, options)
+        ),
         *owner_findings_for(goal.steps, lead.subscription),
     ]
     return propose(reader, goal, replace(baseline, companions=baselines), options)
@@ -138,7 +148,9 @@ def _members(reader: Reader, lead: Operator, plan: Obj) -> list[_Member]:
     return sorted(members, key=lambda each: (each.ref == lead.ref, each.operator is not None))
 
 
-def _member_findings(reader: Reader, member: _Member, request: HopRequest) -> Iterator[Finding]:
+def _member_findings(
+    reader: Reader, member: _Member, request: HopRequest, broken: BrokenOperators, options: Options
+) -> Iterator[Finding]:
     operator, csv = member.operator, member.csv
     if member.ref != request.subscription and csv.name not in request.asked_for:
         yield companion_finding(csv.name, csv.replaces, member.ref if operator else None)
@@ -153,7 +165,9 @@ def _member_findings(reader: Reader, member: _Member, request: HopRequest) -> It
             member.ref,
         )
     yield from reader.answer(
-        lambda snapshot: list(state_findings(OlmSnapshot.of(snapshot).operator(operator.subscription)))
+        lambda snapshot: broken.findings(
+            OlmSnapshot.of(snapshot).operator(operator.subscription), csv.properties.version, options
+        )
     )
     yield from owner_findings(operator.subscription, edits_it=False)
     if old := operator.csv:
@@ -166,20 +180,23 @@ def _migration_stages(crds: Collection[Ref]) -> Iterator[list[Step]]:
     yield [Step(TRIM_VERSIONS, crd, "status.storedVersions keeps only the present one") for crd in crds]
 
 
-def _approval_stages(cluster: ClusterWriter, plan: Obj, members: list[_Member]) -> Iterator[list[Step]]:
+def _approval_stages(
+    cluster: ClusterWriter, plan: Obj, members: list[_Member], broken: BrokenOperators
+) -> Iterator[list[Step]]:
     """Approves the InstallPlan, waits for each of its CSVs, and tries their conversion webhooks."""
     namespace, bundles = namespace_of(plan), [each.bundle for each in members if each.bundle]
     adopted = (ref for bundle in bundles for ref in as_olm_writes(cluster, bundle, namespace))
-    yield [APPROVE.step(Ref.of(plan), f"installs {join(planned_csvs(plan))}", adopted)]
+    yield [APPROVE.step(Ref.of(plan), f"installs {join(planned_csvs(plan))}", adopted, broken.all_replaced)]
+    yield [step for each in members for step in broken.marking_steps(each.ref, each.csv.name, name_of(plan))]
     yield [
         WAIT.step(
-            CSV.ref(csv.name, namespace),
+            CSV.ref(each.csv.name, namespace),
             "runs",
             "until it is healthy",
             installPlan=name_of(plan),
-            replaces=csv.replaces,
+            replaces=None if broken.replaced(each.ref) else each.csv.replaces,
         )
-        for csv in (each.csv for each in members)
+        for each in members
     ]
     yield [
         Step(READ_VERSIONS, kinds.CRD.ref(name), "its objects must be readable in each")
@@ -250,6 +267,7 @@ class Preparation:
     channel: str
     catalog: Ref | None  # a new one
     pins: Mapping[Ref, str]  # the version for each Subscription
+    to_hide: Collection[Ref] = ()  # the Replacing CSVs of stuck hops
     expected: Collection[str]  # the CSVs that OLM should then plan, if they are known
     is_end: bool  # OLM has no hop from there, so the Subscription may be Automatic again
 
@@ -258,11 +276,12 @@ def propose_preparation(cluster: ClusterWriter, preparation: Preparation, option
     """Proposes to hold the Subscription, set its source and the pins, and have OLM make a new InstallPlan."""
     ref = preparation.subscription
     reader = reader_for_proposal(cluster, ref.namespace)
-    operator = Operator.read(reader, ref)
+    broken = BrokenOperators.among(reader, [operator := Operator.read(reader, ref)])
+    operator = broken.as_resolved(operator.namespace).operator(ref)
     now = OperatorBaseline(
         subscription=operator.subscription, csv=operator.csv, leaves_catalog=bool(preparation.catalog)
     )
-    baseline = _with_preparation(reader, operator, now)
+    baseline = _with_preparation(reader, operator, broken.noted_in(now, ref))
     stages = [hold_steps(operator, preparation.channel, preparation.catalog)]
     if operator.has_failed_plan and operator.incoming_csv:  # OLM creates the CSV first, and leaves it behind
         objects = read_bundle_objects(cluster, list(map(Ref.of, operator.csvs[1:])))
@@ -274,6 +293,7 @@ def propose_preparation(cluster: ClusterWriter, preparation: Preparation, option
     goal.steps = in_sequence(
         *stages,
         temporary_pin_steps(operator.namespace, preparation.pins),
+        hiding_steps(preparation.to_hide),
         [TRACK.step(ref, baseline.old_csv, reason, resolve_again=True, expected=preparation.expected)],
         _release_steps(operator, baseline) if preparation.is_end else [],
     )

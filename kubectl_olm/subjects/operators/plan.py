@@ -37,6 +37,7 @@ from kubectl_olm.subjects.operators.checks.preconditions import (
     state_findings,
     upgradeable_findings,
 )
+from kubectl_olm.subjects.operators.cure import BrokenOperators
 from kubectl_olm.subjects.operators.path import Destination, Hop, UpgradePath
 from kubectl_olm.subjects.operators.schedule import Schedule, Scheduler
 
@@ -91,6 +92,12 @@ class OperatorPlan:
         catalog = self.new_catalog.path if self.new_catalog else None
         return Destination(version=self.to, channel=self.path.channel, catalog=catalog)
 
+    @property
+    def flags(self) -> list[str]:
+        """Those that choose its channel and catalog, if it moves to others."""
+        channel = [f"--channel={self.path.channel}"] * (self.path.channel != self.operator.channel_name)
+        return channel + ([f"--catalog={self.new_catalog.path}"] if self.new_catalog else [])
+
     def document(self) -> Obj:
         return {
             "apiVersion": API_VERSION,
@@ -108,6 +115,15 @@ class OperatorPlan:
 
 def findings_of(plans: Iterable[OperatorPlan]) -> tuple[Finding, ...]:
     return apply_overrides(each for plan in plans for each in plan.findings)
+
+
+def plans_document(plans: list[OperatorPlan]) -> Obj:
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "OperatorPlanList",
+        "items": [each.document() for each in plans],
+        "findings": [each.document() for each in findings_of(plans)],
+    }
 
 
 def plan_upgrades(
@@ -132,8 +148,16 @@ def plan_upgrades(
     scope, plans = CatalogScope(cluster), list[OperatorPlan]()
     for name, namespace in read.items():
         own = {ref: to for ref, to in goals.items() if ref.namespace == name}
+        broken = BrokenOperators.among(readers[name], map(namespace.operator, own))
         planner = _NamespacePlanner(
-            readers[name], catalogs, namespace, options, diff=diff, will_run=will_run, is_all=is_all
+            readers[name],
+            catalogs,
+            broken.as_resolved(namespace),
+            broken,
+            options,
+            diff=diff,
+            will_run=will_run,
+            is_all=is_all,
         )
         plans += planner.plans(own, scope)
     failed = catalogs.registry_findings()
@@ -148,6 +172,7 @@ class _NamespacePlanner:
     reader: Reader
     catalogs: CatalogReader
     namespace: OperatorNamespace
+    broken: BrokenOperators
     options: Options
     _: KW_ONLY
     diff: bool
@@ -267,7 +292,7 @@ class _NamespacePlanner:
             )
             plan = replace(plan, is_managed_elsewhere=bool(errors(owners)))
             findings += owners if self.will_run else _as_warnings(owners)
-        elif self.is_all:
+        elif self.is_all and not self.broken.replaced(ref):  # a stuck hop stops its whole namespace
             findings = [
                 replace(each, severity=Severity.WARNING) if each.severity is Severity.ERROR else each
                 for each in findings
@@ -289,7 +314,9 @@ class _NamespacePlanner:
         # A blocker says the same as OLM's ResolutionFailed condition, and names the cause.
         yield from (
             each
-            for each in state_findings(plan.operator)
+            for each in self.broken.findings(
+                plan.operator, plan.to if plan.hops else None, self.options, *plan.flags
+            )
             if not (blockers and each.code is Code.RESOLUTION_FAILED)
         )
         is_planned = plan.path.is_complete and all(each.is_waiting_in(schedule.namespace) for each in own)

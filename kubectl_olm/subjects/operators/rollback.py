@@ -37,6 +37,7 @@ from kubectl_olm.olm.approval import (
     left_manual,
 )
 from kubectl_olm.olm.csvs import own_deployments, owned_crds, phase_of, version_of
+from kubectl_olm.olm.health.broken import fails_forward, is_hidden
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.properties import PackageRange, properties_of
@@ -44,6 +45,7 @@ from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.actions.csv import FORGET, REMOVE_CSV, RESTORE
 from kubectl_olm.subjects.operators.actions.install_plan import WITHDRAW
 from kubectl_olm.subjects.operators.actions.pins import PIN, temporary_pin_steps
+from kubectl_olm.subjects.operators.actions.replacement import SUSPEND, UNHIDE
 from kubectl_olm.subjects.operators.actions.subscription import (
     RELEASE,
     TRACK,
@@ -177,12 +179,17 @@ def _stages(snapshot: OlmSnapshot, members: Members, undone: Operation) -> Itera
     if baseline.pin:
         yield [PIN.step(lead, baseline.pin, is_lasting=True)]
     yield temporary_pin_steps(namespace, {})
+    yield [
+        Step(UNHIDE, Ref.of(csv), "its properties, as they were") for csv in namespace.csvs if is_hidden(csv)
+    ]
     reason = "OLM must know which version runs, and resolve again"
     for ref, member in members.items():
         yield [TRACK.step(ref, member.old_csv, reason, resolve_again=True)] if member.subscription else []
     if undone is not Operation.PREPARE:
         yield [
-            WAIT.step(Ref.of(each.csv), "runs", "until it is healthy")
+            WAIT.step(Ref.of(each.csv), "reinstalled", "until OLM has installed it; it was broken before")
+            if each.was_broken
+            else WAIT.step(Ref.of(each.csv), "runs", "until it is healthy")
             for each in members.values()
             if each.csv
         ]
@@ -234,6 +241,12 @@ def swap_csv_stages(
     if new := _new_csv(snapshot, baseline, namespace):
         spared = [kinds.DEPLOYMENT.ref(name, namespace) for name in (deployment_specs(old) if old else ())]
         spared += (Ref.of(obj) for obj in objects if namespace_of(obj))
+        if (
+            old
+            and snapshot.get(Ref.of(old))
+            and any(map(fails_forward, snapshot.all(OPERATOR_GROUP, namespace)))
+        ):
+            yield [Step(SUSPEND, Ref.of(old), "it must not be Replacing once its successor is gone")]
         yield [REMOVE_CSV.step(Ref.of(new), "the version that goes", spared)]
     if not snapshot.all(OPERATOR_GROUP, namespace):
         groups = (obj for obj in baseline.deleted if OPERATOR_GROUP.matches(Ref.of(obj)))
@@ -315,7 +328,7 @@ def _findings(snapshot: OlmSnapshot, members: Members, done: Plan) -> Iterator[F
     for ref, member in members.items():
         subscription, new = snapshot.get(ref), _new_csv(snapshot, member, ref.namespace)
         for csv in snapshot.operator(subscription).csvs if subscription else ():
-            if name_of(csv) not in (member.new_csv, member.old_csv):
+            if name_of(csv) not in (member.new_csv, member.old_csv, *member.replaced_csvs):
                 message = f"{ref.name} has gone on to {version_of(csv)} since that run"
                 yield error(Code.CHANGED_MEANWHILE, f"{message}, which made no checkpoint", Ref.of(csv))
         if not subscription and member.subscription and done.operation is not Operation.UNINSTALL:
@@ -326,6 +339,9 @@ def _findings(snapshot: OlmSnapshot, members: Members, done: Plan) -> Iterator[F
             )
         if new:
             yield from dependent_findings(after, new, member.csv)
+        if member.was_broken and done.operation is not Operation.PREPARE:
+            message = f"{member.old_csv} was broken before that run, and comes back as it was"
+            yield warning(Code.CSV_NOT_SUCCEEDED, message, ref, command("doctor", ref))
         if new and member.csv:
             yield from _range_conflicts(after, member.csv)
     yield from (each for each in done.findings if each.code is Code.ROLLBACK_LIMITED)

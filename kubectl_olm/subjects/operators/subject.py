@@ -33,9 +33,16 @@ from kubectl_olm.subjects.operators.actions.crd import MIGRATE, READ_VERSIONS, T
 from kubectl_olm.subjects.operators.actions.csv import FORGET, REMOVE_CSV, RESTORE
 from kubectl_olm.subjects.operators.actions.install_plan import APPROVE, WITHDRAW
 from kubectl_olm.subjects.operators.actions.pins import PIN, UNPIN
+from kubectl_olm.subjects.operators.actions.replacement import (
+    FINISH_REPLACING,
+    HIDE,
+    MARK_REPLACING,
+    SUSPEND,
+    UNHIDE,
+)
 from kubectl_olm.subjects.operators.actions.subscription import HOLD, RELEASE, TRACK
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline
-from kubectl_olm.subjects.operators.conditions import csv_runs, is_gone, runs
+from kubectl_olm.subjects.operators.conditions import csv_runs, is_gone, is_reinstalled, runs
 from kubectl_olm.subjects.operators.rollback import install_in_progress, plan_rollback
 
 KEY_PREFIX = "operator/"
@@ -43,10 +50,11 @@ KEY_PREFIX = "operator/"
 
 class OperatorSubject(OlmManagedSubject):
     actions = (
-        *(HOLD, WITHDRAW, PIN, MIGRATE, TRIM_VERSIONS, REPLACE_CRD, APPLY, APPROVE, REMOVE_CSV, RESTORE),
-        *(WAIT, READ_VERSIONS, TRACK, SOAK, PRUNE, FORGET, RELEASE, UNPIN),
+        *(HOLD, WITHDRAW, HIDE, PIN, MIGRATE, TRIM_VERSIONS, REPLACE_CRD, APPLY, APPROVE, MARK_REPLACING),
+        *(SUSPEND, REMOVE_CSV, RESTORE, UNHIDE),
+        *(WAIT, READ_VERSIONS, TRACK, SOAK, FINISH_REPLACING, PRUNE, FORGET, RELEASE, UNPIN),
     )
-    conditions: ClassVar = {"runs": runs, "gone": is_gone}
+    conditions: ClassVar = {"runs": runs, "reinstalled": is_reinstalled, "gone": is_gone}
 
     def __init__(self, subscription: Ref) -> None:
         self.ref, self.title, self.key = subscription, subscription.name, KEY_PREFIX + subscription.path
@@ -87,9 +95,9 @@ class OperatorSubject(OlmManagedSubject):
         return tuple(OperatorSubject(ref).key for ref in OperatorBaseline.of(checkpoint).companions)
 
     def is_undone_by_resume(self, checkpoint: Checkpoint) -> bool:
-        """A preparation with pins: the hop that would remove them needs its command."""
+        """A preparation that pins or hides a CSV: the hop that would end that needs its command."""
         plan = checkpoint.plan
-        return plan.operation is Operation.PREPARE and any(step.action is PIN for step in plan.steps)
+        return plan.operation is Operation.PREPARE and any(step.action in (PIN, HIDE) for step in plan.steps)
 
     def gates(self, checkpoint: Checkpoint, plan: Plan) -> list[Stage]:
         """Repeats the health checks at the end, since a resumed run may have passed them long ago."""

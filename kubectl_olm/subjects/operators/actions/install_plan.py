@@ -17,6 +17,7 @@ from kubectl_olm.kube.objects import Obj, dig, namespace_of, uid_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import UnknownError
+from kubectl_olm.olm.changes.actions import replaced_after
 from kubectl_olm.olm.install_plans import Planned, planned_csvs
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot
@@ -28,13 +29,16 @@ class Approve(Action):
     name = "approve"
     is_restorable = False
 
-    def step(self, ref: Ref, reason: str, spared: Iterable[Ref]) -> Step:
-        """`spared` are the objects that OLM hands to the new CSVs."""
-        return Step(self, ref, reason, args={"spared": [each.document() for each in sorted(spared)]})
+    def step(self, ref: Ref, reason: str, spared: Iterable[Ref], also_replaced: Collection[Ref] = ()) -> Step:
+        """`spared` are the objects that OLM hands to the new CSVs. `also_replaced` are CSVs of stuck hops."""
+        args: Obj = {"spared": [each.document() for each in sorted(spared)]}
+        args |= {"replaced": [each.name for each in also_replaced]} if also_replaced else {}
+        return Step(self, ref, reason, args=args)
 
     def removes(self, step: Step, plan: Plan) -> Collection[Ref]:
         planned = planned_csvs(plan.before.get(step.ref)).values()
-        return [CSV.ref(each.replaces, step.ref.namespace) for each in planned if each.replaces]
+        direct = (CSV.ref(each.replaces, step.ref.namespace) for each in planned if each.replaces)
+        return [*direct, *replaced_after(step)]
 
     def guard(self, step: Step, plan: Plan, reader: Reader) -> Iterator[Finding]:
         """Looks once more for losses that OLM would not notice: pruned fields, and overwritten edits."""
