@@ -151,7 +151,7 @@ def test_doctor_and_operators(small, tmp_path):
         (NEW, small.report("doctor").json["findings"])
     ]
     table = small.olm("fleet", "operators", "--contexts=a,b", expect=1, KUBECONFIG=config).out
-    assert re.search(r"^pay +stable +1.0.0 +- +yes +1 +a$", table, re.M), table
+    assert re.search(r"^pay +stable +1.0.0 +\? +yes +1 +a$", table, re.M), table
     assert "kubectl olm doctor --context=b" in table
     misspelt = small.report(
         "fleet", "operators", "--contexts=a", "--read-catalog=x=y", expect=1, KUBECONFIG=config
