@@ -242,7 +242,6 @@ class Subject(ABC):
         return {action.name: action for action in self.actions}[name]
 
     def write_action(self, content: Obj) -> Action:
-        """The action that gives an object this content."""
         return self.action("replace-crd" if kinds.CRD.matches(Ref.of(content)) else "apply")
 
     def step_order(self, steps: list[Step], objects: Mapping[Ref, Obj]) -> Iterable[tuple[Step, Step]]:

@@ -86,12 +86,8 @@ def read_for_proposal(reader: Reader) -> None:
 def proposal_from(cluster: ClusterReader, plan: Plan, baseline: Obj, snapshot: Snapshot) -> Proposal:
     unfinished = filter(plan.subject.is_blocked_by, known_unfinished_runs(snapshot))
     plan = plan.with_findings(*apply_overrides(map(unfinished_finding, unfinished), plan.options.allow))
-    return Proposal(
-        plan=plan,
-        checkpoint=Checkpoint(plan, baseline),
-        cluster=cluster_of(cluster, snapshot),
-        snapshot=snapshot,
-    )
+    checkpoint, identity = Checkpoint(plan, baseline), cluster_of(cluster, snapshot)
+    return Proposal(plan=plan, checkpoint=checkpoint, cluster=identity, snapshot=snapshot)
 
 
 def cluster_of(cluster: ClusterReader, snapshot: Snapshot | None = None) -> Obj:

@@ -43,9 +43,8 @@ def propose_resume(
         steps = (
             replace(step, needs=tuple(each for each in step.needs if each not in run.steps)) for step in left
         )
-        plan = judged(
-            replace(checkpoint.plan, steps=tuple(steps), findings=(*checkpoint.plan.findings, *guarded))
-        )
+        findings = (*checkpoint.plan.findings, *guarded)
+        plan = judged(replace(checkpoint.plan, steps=tuple(steps), findings=findings))
     return Proposal(
         plan=plan, checkpoint=checkpoint, cluster=cluster_of(cluster), snapshot=history, run=run, allow=allow
     )
@@ -72,9 +71,8 @@ def _judged(finding: Finding, run: Run, checkpoint: Checkpoint, options: Options
     if was_accepted:
         return finding.allowed()
     fix = f"save what you need, then: kubectl olm resume --allow {finding.code}"
-    return replace(
-        finding, severity=Severity.ERROR, fix=fix + ("" if run.rolling_back else f"; or: {run.undo_command}")
-    )
+    fix += "" if run.rolling_back else f"; or: {run.undo_command}"
+    return replace(finding, severity=Severity.ERROR, fix=fix)
 
 
 def wait_until_settled(
@@ -111,8 +109,7 @@ def plan_automatic_rollback(
     stuck = [(each.ref, each) for each in errors(plan.findings) if each.ref and kinds.CRD.matches(each.ref)]
     if not stuck:
         return plan
-    plan = judged(
-        propose(replace(options, skip=(*options.skip, *(f"{ref.kind}/{ref.name}" for ref, _ in stuck))))
-    )
+    skip = (*options.skip, *(f"{ref.kind}/{ref.name}" for ref, _ in stuck))
+    plan = judged(propose(replace(options, skip=skip)))
     spared = (replace(warning(each.code, each.message, ref), lost=()) for ref, each in stuck)
     return replace(plan, findings=(*spared, *plan.findings))

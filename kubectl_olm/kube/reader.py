@@ -110,10 +110,8 @@ class Reader:
         with self._lock:
             if self._changed_kinds:
                 objects = self._metadata | self._listed | self._got
-                self._objects, self._changed_kinds = (
-                    self._objects.updated(objects, self._changed_kinds),
-                    set(),
-                )
+                self._objects = self._objects.updated(objects, self._changed_kinds)
+                self._changed_kinds = set()
             return Snapshot(
                 objects=self._objects,
                 reads=dict(self._reads),

@@ -64,10 +64,7 @@ def deletable_kinds(
 
 
 def take_inventory(
-    cluster: ClusterReader,
-    namespace: str,
-    virtual_apis: Collection[str],
-    summary: Callable[[Obj], T | None],
+    cluster: ClusterReader, namespace: str, virtual_apis: Collection[str], summary: Callable[[Obj], T | None]
 ) -> Inventory[T]:
     """Of one namespace, or with "" of the whole cluster. Only each object's summary stays in memory."""
 
@@ -100,27 +97,12 @@ def read_custom_resources(reader: Reader, crds: Iterable[Obj]) -> None:
         if served_versions(crd):
             reader.items(kind, cached=kind in reader.cluster.addon.list_selectors)
         else:  # a list would answer 404, which reads as empty
-            reader.could_not(
-                FailedRead("list", kind.resource, "", "", "no version is served"), Read(kind.ref(""))
-            )
+            failure = FailedRead("list", kind.resource, "", "", "no version is served")
+            reader.could_not(failure, Read(kind.ref("")))
 
 
 def read_events(reader: Reader, ref: Ref) -> None:
     reader.items(kinds.EVENT, ref.namespace, fields=f"involvedObject.name={ref.name}")
-
-
-def _read_namespace_contents(reader: Reader, namespaces: Iterable[str], storeless: Collection[str]) -> None:
-    """The metadata of all that deleting these namespaces would delete. `storeless` APIs hold nothing."""
-    namespaces = list(namespaces)
-    if not namespaces:
-        return
-
-    served, gaps = deletable_kinds(reader.cluster, storeless)
-    for gap in gaps:
-        reader.could_not(gap)
-    for kind in (versions[0] for versions in served if versions[0].namespaced):
-        for namespace in namespaces:
-            reader.items(kind, namespace, metadata_only=True)
 
 
 def read_evidence(reader: Reader, failures: Iterable[PodFailure]) -> None:
@@ -139,9 +121,13 @@ def read_refs(reader: Reader, refs: Iterable[Ref]) -> None:
             reader.items(reader.cluster.addon.known_kinds[ref.api_version, ref.kind], ref.namespace)
 
 
-def read_contents(reader: Reader, holders: Collection[Obj], storeless: Collection[str]) -> None:
-    """All that deleting these CRDs and namespaces would delete."""
+def read_contents(reader: Reader, holders: Collection[Obj], virtual_apis: Collection[str]) -> None:
+    """All that deleting these CRDs and namespaces would delete. Of a namespace's objects, only metadata."""
     read_custom_resources(reader, (each for each in holders if each["kind"] == kinds.CRD.name))
-    _read_namespace_contents(
-        reader, (name_of(each) for each in holders if each["kind"] == kinds.NAMESPACE.name), storeless
-    )
+    if namespaces := [name_of(each) for each in holders if each["kind"] == kinds.NAMESPACE.name]:
+        served, gaps = deletable_kinds(reader.cluster, virtual_apis)
+        for gap in gaps:
+            reader.could_not(gap)
+        for kind in (versions[0] for versions in served if versions[0].namespaced):
+            for namespace in namespaces:
+                reader.items(kind, namespace, metadata_only=True)

@@ -33,9 +33,10 @@ class Ref:
         where = {"namespace": self.namespace} if self.namespace else {}
         return {"apiVersion": self.api_version, "kind": self.kind, **where, "name": self.name}
 
-    def bare_object(self) -> Obj:
-        identity = self.document()
-        return {"apiVersion": identity.pop("apiVersion"), "kind": identity.pop("kind"), "metadata": identity}
+    def bare_object(self, **metadata: object) -> Obj:
+        where = {"namespace": self.namespace} if self.namespace else {}
+        identity = {**where, "name": self.name}
+        return {"apiVersion": self.api_version, "kind": self.kind, "metadata": identity | metadata}
 
     @property
     def api_version(self) -> str:

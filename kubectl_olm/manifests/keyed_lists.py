@@ -99,10 +99,8 @@ def _flags(words: list[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
     """A flag and its value are one item, whether written with one dash or two, with `=` or without."""
     groups: list[list[str]] = []
     for word in map(str, words):
-        wants_value = (
-            bool(groups) and len(groups[-1]) == 1 and groups[-1][0][:1] == "-" and "=" not in groups[-1][0]
-        )
-        if wants_value and not word.startswith("-"):
+        previous = groups[-1][0] if groups and len(groups[-1]) == 1 else ""
+        if previous.startswith("-") and "=" not in previous and not word.startswith("-"):
             groups[-1].append(word)
         else:
             groups.append([word])
@@ -131,12 +129,6 @@ def differences(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldChang
             yield from differences(old.get(key), new.get(key), (*path, key))
     else:
         yield FieldChange(path, old, new)
-
-
-def value_at(tree: Any, path: FieldPath) -> Any:
-    for key in path:
-        tree = tree.get(key) if isinstance(tree, dict) else None
-    return tree
 
 
 def put(tree: Obj, path: FieldPath, value: Any) -> None:

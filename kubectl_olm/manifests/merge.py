@@ -9,7 +9,7 @@ from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange, FieldPath, path_text
-from kubectl_olm.manifests.keyed_lists import differences, put, value_at, with_keyed_lists, with_plain_lists
+from kubectl_olm.manifests.keyed_lists import differences, put, with_keyed_lists, with_plain_lists
 from kubectl_olm.manifests.normalize import normalized, same_value
 from kubectl_olm.manifests.ownership import content_entries, owning_entries, user_entries
 from kubectl_olm.manifests.schema import without_schema_defaults, without_unknown_fields
@@ -35,10 +35,12 @@ class Merged:
     conflicts: tuple[Conflict, ...]
 
 
+def _tree(addon: Addon, obj: Obj) -> Obj:
+    return with_keyed_lists(addon, normalized(addon, obj))
+
+
 def changes(addon: Addon, old: Obj, new: Obj) -> list[FieldChange]:
-    found = differences(
-        with_keyed_lists(addon, normalized(addon, old)), with_keyed_lists(addon, normalized(addon, new))
-    )
+    found = differences(_tree(addon, old), _tree(addon, new))
     # Annotations too: some tools keep a copy of the whole manifest there.
     is_secret = kinds.SECRET.matches(Ref.of(new))
     return [
@@ -57,7 +59,7 @@ def local_edits(
     )
     if live["kind"] == "CustomResourceDefinition":  # its spec is always the release's
         nearest = [edit for edit in nearest if edit.path[0] == "metadata" and edit.path != _GENERATOR]
-    trees = [with_keyed_lists(addon, normalized(addon, base)) for base in bases] if nearest else []
+    trees = [_tree(addon, base) for base in bases] if nearest else []
     return [edit for edit in nearest if not any(_holds(tree, edit.path, edit.new) for tree in trees)]
 
 
@@ -71,7 +73,7 @@ def merge(
     edits = list(edits)
     if not edits:
         return Merged(target, (), ())
-    result, theirs = with_keyed_lists(addon, target), with_keyed_lists(addon, normalized(addon, target))
+    result, theirs = with_keyed_lists(addon, target), _tree(addon, target)
     kept, conflicts = [], []
     for edit in edits:
         if _holds(theirs, edit.path, edit.new):
@@ -79,7 +81,7 @@ def merge(
         namesake = _port_of_that_name(theirs, edit)
         has_no_place = namesake or (edit.new is not None and _item_is_gone(theirs, edit.path))
         if has_no_place or not _holds(theirs, edit.path, edit.old):
-            conflicts.append(Conflict(edit, namesake or value_at(theirs, edit.path)))
+            conflicts.append(Conflict(edit, namesake or dig(theirs, *edit.path)))
             if has_no_place or not keep(edit):
                 continue
         put(result, edit.path, edit.new)
@@ -91,18 +93,18 @@ def _port_of_that_name(tree: Obj, edit: FieldChange) -> Obj | None:
     """Ports are keyed by number, but their names must differ too."""
     if edit.path[-2:-1] != ("ports",) or edit.old is not None or not dig(edit.new, "name"):
         return None
-    ports = (value_at(tree, edit.path[:-1]) or {}).values()
+    ports = (dig(tree, *edit.path[:-1]) or {}).values()
     return next((port for port in ports if port.get("name") == edit.new["name"]), None)
 
 
 def _holds(tree: Obj, path: FieldPath, value: Any) -> bool:
-    return same_value(path[-1], value_at(tree, path), value)
+    return same_value(path[-1], dig(tree, *path), value)
 
 
 def _item_is_gone(tree: Obj, path: FieldPath) -> bool:
     """An edit inside a container that the target no longer has."""
     inside = (path[: index + 1] for index, key in enumerate(path[:-1]) if key.startswith("["))
-    return any(value_at(tree, item) is None for item in inside)
+    return any(dig(tree, *item) is None for item in inside)
 
 
 def pending_changes(addon: Addon, live: Obj, content: Obj, schema: Obj | None) -> list[FieldChange]:

@@ -87,12 +87,8 @@ def converted(obj: Obj, managers: Collection[str]) -> list[Obj] | None:
         if entry.get("apiVersion") == obj["apiVersion"]:
             _add(fields, map_at(entry, "fieldsV1"))
     # Our manifests never hold these, so owning them would make the next apply remove them.
-    for path in (
-        _ANNOTATION,
-        ("f:metadata", "f:finalizers"),
-        ("f:metadata", "f:ownerReferences"),
-        ("f:status",),
-    ):
+    metadata = (("f:metadata", key) for key in ("f:finalizers", "f:ownerReferences"))
+    for path in (_ANNOTATION, *metadata, ("f:status",)):
         put(fields, path, None)
     return _with_ours(obj, fields, [entry for entry in field_entries(obj) if entry not in taken])
 
@@ -128,10 +124,8 @@ def dropped_fields(addon: Addon, live: Obj, content: Obj) -> Iterator[FieldPath]
                 yield (*path, key)
 
     yield from walk(normalized(addon, live), normalized(addon, content), ())
-    if (
-        dig(live, "spec", "strategy", "rollingUpdate")
-        and dig(content, "spec", "strategy", "type") == "Recreate"
-    ):
+    recreates = dig(content, "spec", "strategy", "type") == "Recreate"
+    if recreates and dig(live, "spec", "strategy", "rollingUpdate"):
         yield ("f:spec", "f:strategy", "f:rollingUpdate")
 
 
@@ -147,16 +141,12 @@ def our_share(addon: Addon, live: Obj, content: Obj) -> Obj:
             inner = (*path, key)
             same = key in wanted_members and wanted_members[key] == actual_members.get(key)
             theirs = dig(ours, *inner) is None and any(dig(fields, *inner) is not None for fields in foreign)
-            identifies = key == "f:metadata" or (
-                path and path[-1].startswith("k:") and key[2:] in _KEY_FIELDS
-            )
-            if identifies or not (same and theirs):
+            is_item_key = path and path[-1].startswith("k:") and key[2:] in _KEY_FIELDS
+            if key == "f:metadata" or is_item_key or not (same and theirs):
                 kept[key] = walk(child, wanted_members.get(key), actual_members.get(key), inner)
-        return (
-            list(kept.values())
-            if isinstance(value, list)
-            else {key[2:]: child for key, child in kept.items()}
-        )
+        if isinstance(value, list):
+            return list(kept.values())
+        return {key[2:]: child for key, child in kept.items()}
 
     ours = _our_fields(live)
     foreign = [
@@ -195,15 +185,13 @@ def _members(obj: Obj, value: Any, path: FieldPath) -> Obj:
     key = ITEM_KEYS.get(path[-1][2:]) if obj["kind"] == "Deployment" and isinstance(value, list) else None
     if key is None:
         return {}
-    identities = ({key: item.get(key)} | _protocol(key, item) for item in value)
-    return {
-        f"k:{json.dumps(each, separators=(',', ':'))}": item
-        for each, item in zip(identities, value, strict=True)
-    }
-
-
-def _protocol(key: str, item: Obj) -> Obj:
-    return {"protocol": item.get("protocol", "TCP")} if key == "containerPort" else {}
+    members = {}
+    for item in value:
+        identity = {key: item.get(key)}
+        if key == "containerPort":
+            identity["protocol"] = item.get("protocol", "TCP")
+        members[f"k:{json.dumps(identity, separators=(',', ':'))}"] = item
+    return members
 
 
 def _is_ours(entry: Obj) -> bool:
@@ -215,9 +203,7 @@ def _is_our_update(entry: Obj) -> bool:
 
 
 def _our_fields(obj: Obj) -> Obj:
-    return copy.deepcopy(
-        next((map_at(entry, "fieldsV1") for entry in field_entries(obj) if _is_ours(entry)), {})
-    )
+    return copy.deepcopy(map_at(next(filter(_is_ours, field_entries(obj)), None), "fieldsV1"))
 
 
 def _with_ours(obj: Obj, fields: Obj, entries: list[Obj]) -> list[Obj]:
@@ -235,9 +221,7 @@ def restored(live: Obj, prior: Obj) -> list[Obj]:
     """The entries as they were, and those that subresources and newcomers have gained since."""
     known = {FIELD_MANAGER, INVENTED_MANAGER, *(entry.get("manager") for entry in content_entries(prior))}
     since = [
-        entry
-        for entry in field_entries(live)
-        if entry.get("subresource") or entry.get("manager") not in known
+        each for each in field_entries(live) if each.get("subresource") or each.get("manager") not in known
     ]
     return content_entries(prior) + since
 

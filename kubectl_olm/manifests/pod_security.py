@@ -40,18 +40,16 @@ def _baseline(pod: Obj) -> Iterator[str]:
         yield "hostPort"
     for context in (map_at(each, "securityContext") for each in (pod, *containers(pod))):
         linux = map_at(context, "seLinuxOptions")
+        has_selinux_identity = linux.get("user") or linux.get("role")
+        sysctls = (each["name"] for each in list_at(context, "sysctls"))
         faults = {
             "privileged": context.get("privileged") or dig(context, "windowsOptions", "hostProcess"),
             "added capabilities": set(list_at(context, "capabilities", "add")) - _BASELINE_CAPABILITIES,
             "procMount": context.get("procMount", "Default") != "Default",
             "seccompProfile": dig(context, "seccompProfile", "type") == "Unconfined",
             "appArmorProfile": dig(context, "appArmorProfile", "type") == "Unconfined",
-            "seLinuxOptions": linux.get("user")
-            or linux.get("role")
-            or linux.get("type") not in _SELINUX_TYPES,
-            "sysctls": any(
-                not each["name"].startswith(_SAFE_SYSCTLS) for each in list_at(context, "sysctls")
-            ),
+            "seLinuxOptions": has_selinux_identity or linux.get("type") not in _SELINUX_TYPES,
+            "sysctls": any(not name.startswith(_SAFE_SYSCTLS) for name in sysctls),
         }
         yield from (name for name, fault in faults.items() if fault)
 

@@ -17,9 +17,8 @@ def binaries(kubernetes: str | None = None, notify: Callable[[str], None] = lamb
     """The folder that holds the four programs. A named version overrides KUBEBUILDER_ASSETS."""
     if not kubernetes and (assets := os.environ.get("KUBEBUILDER_ASSETS")):
         if lacking := [name for name in PROGRAMS if not Path(assets, name).is_file()]:
-            raise OlmError(
-                f"KUBEBUILDER_ASSETS ({assets}) lacks {', '.join(lacking)}", "add them, or unset it"
-            )
+            message = f"KUBEBUILDER_ASSETS ({assets}) lacks {', '.join(lacking)}"
+            raise OlmError(message, "add them, or unset it")
         return Path(assets).absolute()
     version = kubernetes or DEFAULT_KUBERNETES
 
@@ -61,9 +60,8 @@ async def _install(version: str, prefix: Path) -> None:
         ) from problem
     wanted = ["etcd", f"kubernetes-server={version}", f"kubernetes-client={version}"]
     try:
-        records = await rattler.solve(
-            ["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect()
-        )
+        machine = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=machine)
         await rattler.install(records, prefix, show_progress=False)
     except Exception as problem:  # rattler's errors share no base class
         raise OlmError(

@@ -47,9 +47,8 @@ class ControlPlane:
         self.port, self._etcd_port, self._peer_port = free_ports(3)
         self.authority = pki.issue("sandbox")
         self.authority_file = self.authority.save(self.folder, "ca")[0]
-        self.serving_files = pki.issue("localhost", self.authority, address=pod_gateway or "127.0.0.1").save(
-            self.folder, "serving"
-        )
+        serving = pki.issue("localhost", self.authority, address=pod_gateway or "127.0.0.1")
+        self.serving_files = serving.save(self.folder, "serving")
         self.tokens = {user: secrets.token_hex(16) for user in _USERS}
         self.kubeconfig = self.write_kubeconfig("admin")
         self.audit_log = self.folder / "audit.log"
@@ -171,6 +170,5 @@ class ControlPlane:
                 client.close()
                 return
             time.sleep(0.1)
-        raise OlmError(
-            f"the sandbox did not start: {self.processes.exit_report() or 'it never became ready'}"
-        )
+        cause = self.processes.exit_report() or "it never became ready"
+        raise OlmError(f"the sandbox did not start: {cause}")

@@ -24,11 +24,7 @@ from kubectl_olm.olm.controllers import main_container
 from kubectl_olm.olm.kinds import CSV, PACKAGES_API, PACKAGESERVER
 from kubectl_olm.sandbox.sandbox import Sandbox
 
-METHODS = {
-    "apply": ("apply",),
-    "create": ("create",),
-    "server-side": ("apply", "--server-side"),
-}
+METHODS = {"apply": ("apply",), "create": ("create",), "server-side": ("apply", "--server-side")}
 
 
 def install_with_kubectl(sandbox: Sandbox, release: Path, method: str) -> None:

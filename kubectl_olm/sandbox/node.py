@@ -84,8 +84,7 @@ def node_object(kubelet_port: int) -> Obj:
         "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
         "conditions": [{"type": "Ready", "status": "True"}],
     }
-    metadata = {"name": NODE_NAME, "labels": labels}
-    return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status}
+    return kinds.NODE.ref(NODE_NAME).bare_object(labels=labels) | {"status": status}
 
 
 @dataclass
@@ -125,9 +124,8 @@ class Node:
             return None
         if not dig(pod, "spec", "nodeName"):
             if _matches_any(self._behaviour.unschedulable, pod):
-                self._report(
-                    pod, {"conditions": [{"type": "PodScheduled", "status": "False", **_UNSCHEDULABLE}]}
-                )
+                unscheduled = {"type": "PodScheduled", "status": "False", **_UNSCHEDULABLE}
+                self._report(pod, {"conditions": [unscheduled]})
                 return None
             binding = {"metadata": {"name": name_of(pod)}, "target": {"kind": "Node", "name": NODE_NAME}}
             self._api.request("POST", self._api.path(Ref.of(pod), "binding"), body=binding)
@@ -207,18 +205,9 @@ class Node:
         self._reported[uid_of(pod)] = status
 
     def _warn(self, pod: Obj, reason: str, message: str, now: str) -> None:
-        self._api.create(
-            {
-                "apiVersion": "v1",
-                "kind": kinds.EVENT.name,
-                "metadata": {"name": f"{name_of(pod)}.{time.time_ns():x}", "namespace": namespace_of(pod)},
-                "involvedObject": Ref.of(pod).document(),
-                "type": "Warning",
-                "reason": reason,
-                "message": message,
-                "lastTimestamp": now,
-            }
-        )
+        event = kinds.EVENT.ref(f"{name_of(pod)}.{time.time_ns():x}", namespace_of(pod)).bare_object()
+        event |= {"type": "Warning", "reason": reason, "message": message, "lastTimestamp": now}
+        self._api.create(event | {"involvedObject": Ref.of(pod).document()})
 
 
 def _matches_any(names: Collection[str], pod: Obj) -> bool:
@@ -237,9 +226,8 @@ def _initial_status(container: Obj) -> Obj:
 
 
 def _pull_failure(container: Obj) -> Obj:
-    return _waiting("ErrImagePull", f'failed to pull image "{container["image"]}": not found') | {
-        "imageID": ""
-    }
+    message = f'failed to pull image "{container["image"]}": not found'
+    return _waiting("ErrImagePull", message) | {"imageID": ""}
 
 
 def _waiting(reason: str, message: str) -> Obj:

@@ -20,12 +20,7 @@ from kubectl_olm.sandbox.watch_cache import WatchCache
 
 Answer = tuple[int, Obj | str]  # the HTTP status, and a JSON or text body
 _PACKAGES = f"/apis/{PACKAGE.api_version}"
-_RESOURCE = {
-    "name": PACKAGE.plural,
-    "kind": PACKAGE.name,
-    "namespaced": True,
-    "verbs": ["get", "list"],
-}
+_RESOURCE = {"name": PACKAGE.plural, "kind": PACKAGE.name, "namespaced": True, "verbs": ["get", "list"]}
 
 
 class NodeServer:

@@ -91,6 +91,5 @@ def why_no_isolation() -> str | None:
 def is_isolated() -> bool:
     """Whether this process is root of a user namespace, and has no route to anywhere."""
     users, routes = Path("/proc/self/uid_map"), Path("/proc/net/route")
-    return (
-        users.exists() and users.read_text().split()[2:] == ["1"] and not routes.read_text().splitlines()[1:]
-    )
+    is_mapped_root = users.exists() and users.read_text().split()[2:] == ["1"]
+    return is_mapped_root and not routes.read_text().splitlines()[1:]

@@ -28,6 +28,7 @@ from kubectl_olm.olm.versions.tags import older
 
 TAGS = ("v0.18.3", "v0.20.0", "v0.25.0", "v0.28.0", "v0.31.0", "v0.46.0")
 _ACCOUNT = "olm-operator-serviceaccount"
+_ENFORCE = "pod-security.kubernetes.io/enforce"
 _ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 _DEFINED = (
     CATALOG,
@@ -56,9 +57,8 @@ def sample_files(tag: str) -> dict[str, list[Obj]]:
 def _object(
     kind: Kind, name: str, namespace: str = "olm", labels: Obj | None = None, **fields: object
 ) -> Obj:
-    metadata = {"name": name, "namespace": kind.namespaced and namespace, "labels": labels}
-    present = {key: value for key, value in metadata.items() if value}
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": present, **fields}
+    ref = kind.ref(name, namespace)
+    return (ref.bare_object(labels=labels) if labels else ref.bare_object()) | fields
 
 
 def _crd(kind: Kind, tag: str) -> Obj:
@@ -66,9 +66,8 @@ def _crd(kind: Kind, tag: str) -> Obj:
     if kind == CSV:
         spec["description"] = f"Padding of sample {tag}. " * (100 if older(tag, "v0.21.0") else 11_000)
     if kind == CATALOG:
-        fields: Obj = {
-            name: {"type": "string"} for name in ("sourceType", "image", "displayName", "publisher")
-        }
+        texts = ("sourceType", "image", "displayName", "publisher")
+        fields: Obj = {name: {"type": "string"} for name in texts}
         fields |= {"priority": {"type": "integer"}, "updateStrategy": dict(_ANYTHING)}
         newer = {} if older(tag, "v0.21.0") else {"grpcPodConfig": dict(_ANYTHING)}
         spec = {"type": "object", "properties": fields | newer}
@@ -132,12 +131,8 @@ def _objects(tag: str) -> list[Obj]:
     if secured:
         catalog["grpcPodConfig"] = {"securityContextConfig": "restricted"}
     objects = [
-        _object(
-            kinds.NAMESPACE, name, labels={"pod-security.kubernetes.io/enforce": level} if secured else None
-        )
-        for name, level in (("olm", "restricted"), ("operators", "baseline"))
-    ]
-    objects += [
+        _object(kinds.NAMESPACE, "olm", labels={_ENFORCE: "restricted"} if secured else None),
+        _object(kinds.NAMESPACE, "operators", labels={_ENFORCE: "baseline"} if secured else None),
         _object(kinds.SERVICE_ACCOUNT, _ACCOUNT),
         _object(kinds.CLUSTER_ROLE, role, rules=[{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
         _object(

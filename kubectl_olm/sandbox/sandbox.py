@@ -51,9 +51,8 @@ def attach_node(cleanup: ExitStack, plane: ControlPlane, runtime: Runtime | None
     kubelet = api("kubelet")
     sandbox = Sandbox(plane, behaviour, cache := WatchCache(kubelet, stop), threading.Lock())
     server = NodeServer(cache, behaviour, runtime)
-    port = cleanup.enter_context(
-        serving(("127.0.0.1", 0), plane.serving_files, server.answer, server.forward)
-    )
+    https = serving(("127.0.0.1", 0), plane.serving_files, server.answer, server.forward)
+    port = cleanup.enter_context(https)
     kubelet.create(node_object(port))
     node = Node(kubelet, cache, behaviour, runtime)
     reconcilers: dict[kinds.Kind, Callable[[Obj], None]] = {kinds.POD: node.reconcile}

@@ -61,8 +61,8 @@ class OlmOperator:
             self._api.patch(kinds.NAMESPACE.ref(namespace_of(group)), {"metadata": {"labels": label}})
             provided = {"olm.providedAPIs": "PackageManifest.v1.packages.operators.coreos.com"}
             self._api.patch(Ref.of(group), {"metadata": {"annotations": provided}})
-        for role in _group_roles(group):
-            self._api.apply(role)
+        for level in ("admin", "edit", "view"):
+            self._api.apply(_owned(group, kinds.CLUSTER_ROLE, f"{name_of(group)}-{level}"))
         status = {"lastUpdated": timestamp(time.time()), "namespaces": targets or [""]}
         self._cache.note(self._api.patch(Ref.of(group), {"status": status}, "status"))
 
@@ -118,9 +118,8 @@ class OlmOperator:
             self._cache.note(self._api.replace(wanted) if live else self._api.create(wanted))
             del self._changed_at[key]
         elif phase in _NEXT_PHASE:
-            self._set_phase(
-                csv, _NEXT_PHASE[phase], "APIServiceInstallFailed" if phase == "InstallReady" else ""
-            )
+            reason = "APIServiceInstallFailed" if phase == "InstallReady" else ""
+            self._set_phase(csv, _NEXT_PHASE[phase], reason)
         elif _is_rolled_out(live) and is_true(service, "Available"):
             self._set_phase(csv, "Succeeded")
         else:
@@ -139,11 +138,8 @@ class OlmOperator:
     def _set_phase(self, csv: Obj, phase: str, reason: str = "") -> None:
         if dig(csv, "status", "phase") != phase:
             reason = reason or ("InstallSucceeded" if phase == "Succeeded" else "InstallWaiting")
-            status = {
-                "phase": phase,
-                "reason": reason,
-                "message": f"{reason}, says the simulated olm-operator",
-            }
+            message = f"{reason}, says the simulated olm-operator"
+            status = {"phase": phase, "reason": reason, "message": message}
             self._cache.note(self._api.patch(Ref.of(csv), {"status": status}, "status"))
 
 
@@ -165,12 +161,8 @@ def _as_rewritten(csv: Obj, version: str) -> Obj:
             metadata["finalizers"] = [*others, CSV_FINALIZER]
     if name_of(csv) == PACKAGESERVER and not is_deleting(csv):
         here = namespace_of(csv)
-        groups = {
-            "olm.operatorGroup": "olm-operators",
-            "olm.operatorNamespace": here,
-            "olm.targetNamespaces": here,
-        }
-        metadata["annotations"] = annotations_of(csv) | groups
+        groups = {"olm.operatorNamespace": here, "olm.targetNamespaces": here}
+        metadata["annotations"] = annotations_of(csv) | {"olm.operatorGroup": "olm-operators"} | groups
         csv["spec"]["version"] = csv["spec"]["version"].removeprefix("v")
         csv["spec"].setdefault("customresourcedefinitions", {})
         for spec in deployment_specs(csv).values():
@@ -210,9 +202,8 @@ def packageserver_deployment(csv: Obj) -> Obj:
     made = _owned(csv, kinds.DEPLOYMENT, PACKAGESERVER, namespace_of(csv), spec=spec)
     made["metadata"]["labels"][SPEC_HASH] = checksum(spec)[:16]
     pod = spec["template"]["spec"]
-    pod.setdefault("volumes", []).append(
-        {"name": "apiservice-cert", "secret": {"secretName": f"{SERVICE}-cert"}}
-    )
+    volume = {"name": "apiservice-cert", "secret": {"secretName": f"{SERVICE}-cert"}}
+    pod.setdefault("volumes", []).append(volume)
     for container in pod["containers"]:
         container.setdefault("env", []).append({"name": "OPERATOR_CONDITION_NAME", "value": name_of(csv)})
     return made
@@ -246,18 +237,11 @@ def _serving_objects(csv: Obj, port: int, serving: KeyPair, authority: KeyPair, 
     )
     if not older(version, "v0.28.0"):
         reader["metadata"]["labels"] = {"olm.managed": "true"}
+    loopback = {"type": "ExternalName", "externalName": "localhost"}
     return [
-        _owned(
-            csv, kinds.SERVICE, SERVICE, namespace, spec={"type": "ExternalName", "externalName": "localhost"}
-        ),
+        _owned(csv, kinds.SERVICE, SERVICE, namespace, spec=loopback),
         _owned(csv, kinds.SECRET, f"{SERVICE}-cert", namespace, type="kubernetes.io/tls", data=data),
         reader,
         binding(kinds.CLUSTER_ROLE_BINDING, "system:auth-delegator", "system:auth-delegator"),
         _owned(csv, kinds.API_SERVICE, PACKAGES_API.name, spec=api),
-    ]
-
-
-def _group_roles(group: Obj) -> list[Obj]:
-    return [
-        _owned(group, kinds.CLUSTER_ROLE, f"{name_of(group)}-{level}") for level in ("admin", "edit", "view")
     ]

@@ -32,15 +32,9 @@ class WatchCache:
         self._deleted: set[str | None] = set()
         self._lock = threading.RLock()
         self._selector = f"!{COPIED_FROM},!{FROZEN}"
+        query = {"labelSelector": self._selector}
         for kind in _WATCHED:
-            follow(
-                api.client,
-                path_of(kind),
-                {"labelSelector": self._selector},
-                partial(self._on_event, kind),
-                stop,
-                0.15,
-            )
+            follow(api.client, path_of(kind), query, partial(self._on_event, kind), stop, 0.15)
 
     def all(self, kind: Kind) -> list[Obj]:
         with self._lock:

@@ -46,7 +46,7 @@ def snapshot_document(cluster: RecordedCluster, catalogs: CatalogReader, source:
     bundles = {
         Ref.of(each): {str(n): json.dumps(publish(obj)) for n, obj in enumerate(unpacked_manifests(each))}
         for each in recording.held(kinds.CONFIG_MAP.ref(""))
-        if _is_a_bundle(each)
+        if any(owner.get("kind") == CATALOG.name for owner in owners_of(each))
     }
     published += (each for plan in recording.held(INSTALL_PLAN.ref("")) for each in _inline_manifests(plan))
     masker, document = Masker(recording, published), encode_snapshot(recording)
@@ -100,27 +100,17 @@ def _quotable_logs(recording: Recording, logs: list[Obj]) -> list[Obj]:
 def _slimmed(obj: Obj) -> Obj:
     """Cuts Secrets, Nodes and PackageManifests down to what the commands read."""
     ref = Ref.of(obj)
-    identity = (bare := ref.bare_object())["metadata"]
     if kinds.SECRET.matches(ref):
-        return bare | {"metadata": identity | {"annotations": {EXPIRY_NOTE: certificate_expiry(obj)}}}
+        return ref.bare_object(annotations={EXPIRY_NOTE: certificate_expiry(obj)})
     if kinds.NODE.matches(ref):
-        return bare | {"metadata": identity | {"labels": labels_of(obj)}}
+        return ref.bare_object(labels=labels_of(obj))
     if PACKAGE.matches(ref):  # its descriptions are most of it
-        channels = [
-            each
-            | {
-                "currentCSVDesc": {
-                    key: dig(each, "currentCSVDesc", key) for key in ("version", "installModes")
-                }
-            }
-            for each in list_at(obj, "status", "channels")
-        ]
+        channels = []
+        for channel in list_at(obj, "status", "channels"):
+            kept = {key: dig(channel, "currentCSVDesc", key) for key in ("version", "installModes")}
+            channels.append(channel | {"currentCSVDesc": kept})
         return obj | {"status": map_at(obj, "status") | {"channels": channels}}
     return obj
-
-
-def _is_a_bundle(config_map: Obj) -> bool:
-    return any(owner.get("kind") == CATALOG.name for owner in owners_of(config_map))
 
 
 def write_snapshot(document: Obj, path: Path) -> int:

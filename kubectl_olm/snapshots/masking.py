@@ -47,11 +47,9 @@ def _without_data(secret: Obj) -> Obj:
 
 def _policy_parameters(recording: Recording) -> set[tuple[str, str]]:
     """The kind and name of each admission policy parameter. They are kept for a rehearsal to evaluate."""
-    policies, bindings = (
-        recording.held(each.ref("")) for each in (kinds.ADMISSION_POLICY, kinds.POLICY_BINDING)
-    )
+    policies = recording.held(kinds.ADMISSION_POLICY.ref(""))
     kind_of = {name_of(each): dig(each, "spec", "paramKind", "kind") for each in policies}
-    specs = (map_at(each, "spec") for each in bindings)
+    specs = (map_at(each, "spec") for each in recording.held(kinds.POLICY_BINDING.ref("")))
     return {(str(kind_of.get(each.get("policyName", ""))), dig(each, "paramRef", "name")) for each in specs}
 
 
@@ -73,14 +71,9 @@ class Masker:
             str(each.get("value")) for each in variables if each != chosen(each, lambda *_: None, ["env"])
         }
         # Messages may repeat these. A plain word is left alone: it may also be a namespace or a name.
-        distinctive = (
-            each
-            for each in values
-            if len(each) >= _MIN_ENV_VALUE_LENGTH and not re.fullmatch("[a-z-]+", each)
-        )
-        self._env_values = re.compile(
-            "|".join(sorted(map(re.escape, distinctive), key=len, reverse=True)) or "(?!)"
-        )
+        long = (each for each in values if len(each) >= _MIN_ENV_VALUE_LENGTH)
+        patterns = (re.escape(each) for each in long if not re.fullmatch("[a-z-]+", each))
+        self._env_values = re.compile("|".join(sorted(patterns, key=len, reverse=True)) or "(?!)")
 
     def masked(self, obj: Obj) -> Obj:
         ref = Ref.of(obj)
@@ -115,12 +108,11 @@ class Masker:
         `nodes` are this value's schemas, one from each version of the CRD.
         """
         if isinstance(value, dict):
-            return {
-                key: self._masked_operand(
-                    each, key, list(filter(None, (child_schema(of, key) for of in nodes)))
-                )
-                for key, each in value.items()
-            }
+            masked = {}
+            for key, each in value.items():
+                inner = (child_schema(of, key) for of in nodes)
+                masked[key] = self._masked_operand(each, key, list(filter(None, inner)))
+            return masked
         if isinstance(value, list):
             items = [map_at(of, "items") or {OPEN: True} for of in nodes]
             return [self._masked_operand(each, field, items) for each in value]

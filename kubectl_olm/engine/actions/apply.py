@@ -76,19 +76,16 @@ class ConvertToSsa(Action):
     def run(self, step: Step, context: RunContext) -> None:
         def convert(live: Obj | None) -> Obj | None:
             entries = ownership.converted(live or {}, (*step.managers, ownership.INVENTED_MANAGER))
-            return (
-                context.cluster.patch(step.ref, entries_patch(live, entries))
-                if live and entries is not None
-                else live
-            )
+            if live and entries is not None:
+                return context.cluster.patch(step.ref, entries_patch(live, entries))
+            return live
 
         context.update(step.ref, convert)
 
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
         if live := cluster.get(step.ref):
-            cluster.patch(
-                step.ref, entries_patch(live, ownership.converted(live, step.managers) or []), dry_run=True
-            )
+            entries = ownership.converted(live, step.managers) or []
+            cluster.patch(step.ref, entries_patch(live, entries), dry_run=True)
 
 
 class RestoreOwnership(Action):
@@ -108,9 +105,8 @@ class RestoreOwnership(Action):
         context.update(step.ref, restore)
 
     def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
-        cluster.patch(
-            step.ref, _annotation_patch(annotations_of(step.content).get(LAST_APPLIED)), dry_run=True
-        )
+        annotation = annotations_of(step.content).get(LAST_APPLIED)
+        cluster.patch(step.ref, _annotation_patch(annotation), dry_run=True)
 
 
 STRIP_ANNOTATION, CONVERT_TO_SSA, RESTORE_OWNERSHIP = StripAnnotation(), ConvertToSsa(), RestoreOwnership()
@@ -123,20 +119,16 @@ def escalation(obj: Obj, plan: Plan) -> RequiredPermissions:
         return {}
     kind = kinds.ROLE if (granted or obj)["kind"] == kinds.ROLE.name else kinds.CLUSTER_ROLE
     role_ref = kind.ref(granted["name"] if granted else ref.name, ref.namespace)
-    role = next(
-        (step.content for step in plan.steps if step.ref == role_ref and step.content),
-        plan.before.get(role_ref),
-    )
+    planned = (step.content for step in plan.steps if step.ref == role_ref and step.content)
+    role = next(planned, plan.before.get(role_ref))
     held = [
         Permission(group, resource, verb, ref.namespace)
         for rule in list_at(role, "rules")
-        for group, resource, verb in product(
-            *(list_at(rule, key) for key in ("apiGroups", "resources", "verbs"))
-        )
+        for group, resource in product(list_at(rule, "apiGroups"), list_at(rule, "resources"))
+        for verb in list_at(rule, "verbs")
     ]
-    special = Permission(
-        kind.group, kind.plural, "bind" if granted else "escalate", ref.namespace, role_ref.name
-    )
+    special_verb = "bind" if granted else "escalate"
+    special = Permission(kind.group, kind.plural, special_verb, ref.namespace, role_ref.name)
     return {special: tuple(held) or (EVERYTHING,)}
 
 
@@ -214,11 +206,9 @@ def _apply(step: Step, context: RunContext, schema: Obj | None, live: Obj | None
         unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
         live = cluster.apply(body | {"metadata": body["metadata"] | unchanged})
     real_entries = [each for each in field_entries(live) if each.get("manager") != ownership.INVENTED_MANAGER]
-    return (
-        live
-        if real_entries == field_entries(live)
-        else cluster.patch(step.ref, entries_patch(live, real_entries))
-    )
+    if real_entries == field_entries(live):
+        return live
+    return cluster.patch(step.ref, entries_patch(live, real_entries))
 
 
 def _with_later_edits(step: Step, context: RunContext, live: Obj, schema: Obj | None) -> Obj:
@@ -229,11 +219,8 @@ def _with_later_edits(step: Step, context: RunContext, live: Obj, schema: Obj | 
     ]
     merged = merge(cluster.addon, content, local_edits(cluster.addon, live, bases, schema))
     if merged.conflicts:
-        merged = merge(
-            cluster.addon,
-            content,
-            local_edits(cluster.addon, live, bases + as_admitted(cluster, live, bases), schema),
-        )
+        bases += as_admitted(cluster, live, bases)
+        merged = merge(cluster.addon, content, local_edits(cluster.addon, live, bases, schema))
     for conflict in merged.conflicts:
         message = f"it was edited during the run, at {conflict.describe('the plan', 'the target')}"
         raise OlmError(message, code=Code.CHANGED_MEANWHILE)

@@ -42,9 +42,8 @@ class Prune(Action):
             if held:
                 code = plan.subject.loss_code(ref, held)
                 message = f"deleting {ref} would delete {join(held)}"
-                yield replace(
-                    error(code, message, ref, f"save and remove them, or --allow {code}"), affects=held
-                )
+                fix = f"save and remove them, or --allow {code}"
+                yield replace(error(code, message, ref, fix), affects=held)
             yield from unknown_contents(gaps)
 
     def run(self, step: Step, context: RunContext) -> None:
@@ -53,16 +52,12 @@ class Prune(Action):
             held, gaps = _contents(planned, context.plan, Reader(context.cluster))
             if held or gaps:
                 found = join([*held, *(f"whatever is behind {gap}" for gap in gaps)])
-                context.note(
-                    warning(Code.NOT_PRUNED, f"{step.ref} stays, since it now holds {found}", step.ref)
-                )
+                message = f"{step.ref} stays, since it now holds {found}"
+                context.note(warning(Code.NOT_PRUNED, message, step.ref))
                 return
         with ignoring(409):  # a new object has its name, or it is being deleted already
-            context.cluster.delete(
-                step.ref,
-                preconditions={"uid": uid_of(planned)},
-                propagationPolicy=context.propagation_policy(step),
-            )
+            policy = context.propagation_policy(step)
+            context.cluster.delete(step.ref, preconditions={"uid": uid_of(planned)}, propagationPolicy=policy)
         self.await_removal(planned, context)
 
     def await_removal(self, planned: Obj, context: RunContext) -> None:
@@ -84,11 +79,9 @@ class Prune(Action):
 def unknown_contents(gaps: Collection[FailedRead]) -> Iterator[Finding]:
     if gaps:
         message = f"what would be lost is not fully known; could not {join(gaps)}"
-        finding = error(
-            Code.NAMESPACE_NOT_EMPTY, message, None, "use an account that may, or --allow namespace-not-empty"
-        )
+        fix = "use an account that may, or --allow namespace-not-empty"
         lost = (Loss(LossKind.UNKNOWN_CONTENTS, None, f"{gap.resource}/{gap.namespace}") for gap in gaps)
-        yield replace(finding, lost=tuple(lost))
+        yield replace(error(Code.NAMESPACE_NOT_EMPTY, message, None, fix), lost=tuple(lost))
 
 
 def _contents(holder: Obj, plan: Plan, reader: Reader) -> tuple[tuple[Ref, ...], tuple[FailedRead, ...]]:
@@ -102,12 +95,8 @@ def _deletion_status(cluster: ClusterReader, planned: Obj) -> str | None:
     live = cluster.get(Ref.of(planned))
     if uid_of(live) != uid_of(planned):
         return None
-    conditions = list_at(live, "status", "conditions")
-    causes = [
-        each.get("message")
-        for each in conditions
-        if each.get("status") == "True" and "Namespace" in each["type"]
-    ]
+    true = (each for each in list_at(live, "status", "conditions") if each.get("status") == "True")
+    causes = [each.get("message") for each in true if "Namespace" in each["type"]]
     return one_line(f"being deleted{': ' if causes else ''}{join(causes)}")
 
 

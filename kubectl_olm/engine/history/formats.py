@@ -64,9 +64,8 @@ def decode_run(text: str, name: str) -> Run:
             accepted=tuple(stored["acceptedLosses"]) if "acceptedLosses" in stored else None,
         )
     except _DAMAGE as problem:
-        raise OlmError(
-            f"{name} is damaged: it is not a run's record", "delete it to forget that run"
-        ) from problem
+        message = f"{name} is damaged: it is not a run's record"
+        raise OlmError(message, "delete it to forget that run") from problem
 
 
 def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
@@ -112,10 +111,8 @@ def decode_checkpoint(data: bytes, name: str, subject: Subject) -> Checkpoint:
 
 def _checked(stored: Obj, name: str, newest: int) -> Obj:
     if dig(stored, "format") > newest:
-        raise UnreadableRunError(
-            f"{name} has format {stored['format']}, and this version reads up to {newest}",
-            "use a newer kubectl-olm",
-        )
+        message = f"{name} has format {stored['format']}, and this version reads up to {newest}"
+        raise UnreadableRunError(message, "use a newer kubectl-olm")
     return stored
 
 

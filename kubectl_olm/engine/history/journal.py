@@ -71,15 +71,12 @@ class Journal:
         *earlier, last = run.all_attempts
         if cause:
             last = replace(last, state=State.FAILED, ended=now, error=cause)
-        attempts = (
-            *earlier,
-            last,
-            Attempt(what=what, user=self._actor.user, started=now, reason=self._actor.reason),
-        )
+        new = Attempt(what=what, user=self._actor.user, started=now, reason=self._actor.reason)
+        attempts = (*earlier, last, new)[-_KEPT_ATTEMPTS:]
+        accepted = tuple(sorted({*(run.accepted or ()), *(loss.digest for loss in losses)}))
         run = replace(
-            run, state=State.RUNNING, holder=self._actor.holder, attempts=attempts[-_KEPT_ATTEMPTS:]
+            run, state=State.RUNNING, holder=self._actor.holder, attempts=attempts, accepted=accepted
         )
-        run = replace(run, accepted=tuple(sorted({*(run.accepted or ()), *(loss.digest for loss in losses)})))
         if options is None:
             self.run = replace(run, ended=None, error=None)
         else:
@@ -91,10 +88,8 @@ class Journal:
     def end_attempt(self, state: State, cause: str | None) -> None:
         """A later rollback leaves the run's own end and its own error as they were."""
         now, run = timestamp(self._cluster.now()), self.run
-        attempts = (
-            *run.all_attempts[:-1],
-            replace(run.all_attempts[-1], state=state, ended=now, error=cause),
-        )
+        *earlier, last = run.all_attempts
+        attempts = (*earlier, replace(last, state=state, ended=now, error=cause))
         own = [each.error for each in attempts if each.what is not AttemptKind.ROLLBACK][-1:] or [None]
         failure = own[0] or (None if state is State.ROLLED_BACK else cause)
         self.run = replace(run, state=state, ended=run.ended or now, error=failure, attempts=attempts)
@@ -112,9 +107,8 @@ class Journal:
     def _read_record(self) -> Obj | None:
         """Reads it by a list, since the user needs that RBAC permission anyway."""
         ref = record_ref(self.run)
-        return next(
-            self._cluster.items(kinds.CONFIG_MAP, ref.namespace, fields=f"metadata.name={ref.name}"), None
-        )
+        found = self._cluster.items(kinds.CONFIG_MAP, ref.namespace, fields=f"metadata.name={ref.name}")
+        return next(found, None)
 
     def _read_version(self) -> str:
         record, ref = self._read_record(), record_ref(self.run)

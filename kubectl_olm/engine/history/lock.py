@@ -18,11 +18,7 @@ from kubectl_olm.kube.objects import FIELD_MANAGER, Obj, dig
 HISTORY_NAMESPACE = "kubectl-olm"
 LOCK = kinds.LEASE.ref("lock", HISTORY_NAMESPACE)
 MANAGED_BY_LABELS = {"app.kubernetes.io/managed-by": FIELD_MANAGER}
-NAMESPACE_OBJECT = {
-    "apiVersion": "v1",
-    "kind": "Namespace",
-    "metadata": {"name": LOCK.namespace, "labels": MANAGED_BY_LABELS},
-}
+NAMESPACE_OBJECT = kinds.NAMESPACE.ref(HISTORY_NAMESPACE).bare_object(labels=MANAGED_BY_LABELS)
 DURATION = 15
 _RENEW_EVERY = 2
 _RETRY_SECONDS = 90.0  # for one request of a run: enough for an API server to restart
@@ -39,12 +35,8 @@ def live_holder(lease: Obj | None, now: float) -> str | None:
 
 def lease_object(holder: str, now: float) -> Obj:
     renewed = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    return {
-        "apiVersion": LOCK.api_version,
-        "kind": LOCK.kind,
-        "metadata": {"name": LOCK.name, "namespace": LOCK.namespace, "labels": MANAGED_BY_LABELS},
-        "spec": {"holderIdentity": holder, "leaseDurationSeconds": DURATION, "renewTime": renewed},
-    }
+    spec = {"holderIdentity": holder, "leaseDurationSeconds": DURATION, "renewTime": renewed}
+    return LOCK.bare_object(labels=MANAGED_BY_LABELS) | {"spec": spec}
 
 
 @contextmanager
@@ -85,11 +77,8 @@ class Lock:
             if holder not in (None, self._holder):
                 first_seen = first_seen or (stamp, clock.monotonic())
                 if stamp != first_seen[0]:
-                    raise OlmError(
-                        f"another run is under way, held by {one_line(holder)}",
-                        "wait for it to end",
-                        code=Code.LOCKED,
-                    )
+                    message = f"another run is under way, held by {one_line(holder)}"
+                    raise OlmError(message, "wait for it to end", code=Code.LOCKED)
                 if clock.monotonic() - first_seen[1] < DURATION:
                     on_wait("the lock", f"held by {one_line(holder)}; it expires if that run is dead")
                     return False
@@ -105,9 +94,8 @@ class Lock:
         while not self._taken_by and self._unguarded.now() - self._renewed > _TRUSTED_FOR:
             self.renew()
         if self._taken_by:
-            raise LockLostError(
-                f"this run lost its lock to {self._taken_by}, and has stopped writing", code=Code.LOCK_LOST
-            )
+            message = f"this run lost its lock to {self._taken_by}, and has stopped writing"
+            raise LockLostError(message, code=Code.LOCK_LOST)
 
     def renew(self) -> None:
         self._hand_to(self._holder)

@@ -94,6 +94,7 @@ def first_record(
     """A new run, and its objects. The ConfigMap is last: it makes the run exist."""
     plan, data = checkpoint.plan, encode_checkpoint(checkpoint)
     parts = [data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES)]
+    first = Attempt(what=AttemptKind.RUN, user=actor.user, started=timestamp(now), reason=actor.reason)
     run = Run(
         id=str(int(earlier[-1].id) + 1 if earlier else 1),
         subject=plan.subject.key,
@@ -107,9 +108,7 @@ def first_record(
         started=timestamp(now),
         total_steps=len(plan.steps),
         parts=len(parts),
-        attempts=(
-            Attempt(what=AttemptKind.RUN, user=actor.user, started=timestamp(now), reason=actor.reason),
-        ),
+        attempts=(first,),
         accepted=tuple(sorted(loss.digest for loss in plan.losses)),
     )
     secrets = [
@@ -133,9 +132,8 @@ def record_ref(run: Run) -> Ref:
 
 
 def _part_refs(run: Run) -> list[Ref]:
-    return [
-        kinds.SECRET.ref(f"{record_ref(run).name}-{part}", HISTORY_NAMESPACE) for part in range(run.parts)
-    ]
+    name = record_ref(run).name
+    return [kinds.SECRET.ref(f"{name}-{part}", HISTORY_NAMESPACE) for part in range(run.parts)]
 
 
 def _record_type(run: Run) -> str:
@@ -144,9 +142,5 @@ def _record_type(run: Run) -> str:
 
 
 def _stored(ref: Ref, run: Run, data: Obj) -> Obj:
-    metadata = {
-        "name": ref.name,
-        "namespace": ref.namespace,
-        "labels": MANAGED_BY_LABELS | {f"kubectl-olm/{_record_type(run)}": run.id},
-    }
-    return {"apiVersion": ref.api_version, "kind": ref.kind, "metadata": metadata, "data": data}
+    labels = MANAGED_BY_LABELS | {f"kubectl-olm/{_record_type(run)}": run.id}
+    return ref.bare_object(labels=labels) | {"data": data}

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import count, some
@@ -40,9 +39,7 @@ class Cascade:
     at_risk: list[Ref] = field(default_factory=list)  # their owners should stay, but that is not certain
     with_pods: list[Ref] = field(default_factory=list)  # any restart of their pod deletes these
     on_request: list[Ref] = field(default_factory=list)  # of objects that the admin asked to delete
-    cannot_spare: dict[Ref, list[Ref]] = field(
-        default_factory=dict
-    )  # by the CRD or namespace that they go with
+    cannot_spare: dict[Ref, list[Ref]] = field(default_factory=dict)  # by their CRD or namespace, which goes
     half_spared: list[Ref] = field(default_factory=list)  # by a run that was interrupted
 
 
@@ -84,7 +81,10 @@ def _follow(plan: Plan, inventory: Inventory[Dependent], removed: set[Ref], stay
     """Follows the owner references to their end. An object goes only once all its owners have."""
     steps, cascade = removing_steps(plan), Cascade(inventory.gaps)
     requested = {step.ref for step in steps if step.args.get("withDependents")}
-    holder_of = partial(_holder, _holders(plan, steps))
+    holders = _holders(plan, steps)
+
+    def holder_of(ref: Ref) -> Ref | None:
+        return holders.get((ref.group, ref.kind)) or holders.get(ref.namespace)
 
     def owners(each: Dependent) -> list[Ref]:
         scoped = inventory.cluster_scoped
@@ -135,10 +135,6 @@ def _holders(plan: Plan, steps: list[Step]) -> dict[object, Ref]:
     return found
 
 
-def _holder(holders: dict[object, Ref], ref: Ref) -> Ref | None:
-    return holders.get((ref.group, ref.kind)) or holders.get(ref.namespace)
-
-
 def _lives_as_long_as_a_pod(each: Dependent) -> bool:
     """Whether it must go with its pod. A leader's lock that stayed would block the next pod for ever."""
     if any(owner.kind not in _REPLACED_BY_A_ROLLOUT for owner in each.owners):
@@ -152,10 +148,8 @@ def can_orphan_dependents(step: Step, plan: Plan) -> bool:
     """Whether the step may delete with propagationPolicy Orphan, since no dependent is meant to go."""
     ref = step.ref
     is_workload = ref.group in ("apps", "batch") or plan.subject.has_generated_objects(ref)
-    is_owner = (
-        is_workload or step.args.get("withDependents") or (is_crd_or_namespace(ref) and not step.if_unused)
-    )
-    return step.action.deletes and not is_owner
+    takes_contents = is_crd_or_namespace(ref) and not step.if_unused
+    return step.action.deletes and not (is_workload or takes_contents or step.args.get("withDependents"))
 
 
 def cascade_findings(plan: Plan, cascade: Cascade) -> Iterator[Finding]:
@@ -175,9 +169,8 @@ def cascade_findings(plan: Plan, cascade: Cascade) -> Iterator[Finding]:
     # Orphan also keeps what we may not list. And an API that is down must not block deleting its APIService.
     steps = [step for step in removing_steps(plan) if not kinds.API_SERVICE.matches(step.ref)]
     is_covered = all(can_orphan_dependents(step, plan) for step in steps)
-    yield from unknown_dependents(
-        [gap for gap in cascade.gaps if steps and not (is_covered and gap.is_forbidden)]
-    )
+    if steps:
+        yield from unknown_dependents([gap for gap in cascade.gaps if not (is_covered and gap.is_forbidden)])
 
 
 def certain_losses(plan: Plan, cascade: Cascade) -> Iterator[Finding]:

@@ -1,6 +1,5 @@
 """Gives steps the graph's edges, and puts them in running order."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise, product
@@ -10,7 +9,7 @@ from kubectl_olm.engine.model import Step, Subject, with_unique_ids
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.crds import is_crd_or_namespace
-from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.objects import Obj, grouped
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.graph import build_graph
 
@@ -43,11 +42,8 @@ def in_order(
 def _rules(
     addon: Addon, steps: list[Step], later: Mapping[Ref, set[Ref]], objects: Mapping[Ref, Obj]
 ) -> Iterator[tuple[Step, Step]]:
-    on_object: dict[Ref, list[Step]] = defaultdict(list)
-    for step in steps:
-        if not step.all_matching and step.action.is_restorable:
-            on_object[step.ref].append(step)
-    for same_object in on_object.values():
+    single = (step for step in steps if not step.all_matching and step.action.is_restorable)
+    for same_object in grouped(single, lambda step: [step.ref]).values():
         yield from pairwise(same_object)
     writes = [step for step in steps if step.action.writes]
     prunes = [step for step in steps if step.action.deletes]

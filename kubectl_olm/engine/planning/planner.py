@@ -119,9 +119,8 @@ def _expected_losses(snapshot: Snapshot, steps: list[Step]) -> Iterator[Loss]:
 def _unread_objects(snapshot: Snapshot, involved: set[Ref]) -> Iterator[Finding]:
     """Refuses the plan if an object could not be read, since it would be planned as missing."""
     if gaps := sorted(set(filter(None, map(snapshot.why_unknown, involved)))):
-        message = (
-            f"no safe plan can be made without reading its objects; could not {'; '.join(map(str, gaps))}"
-        )
+        failed = "; ".join(map(str, gaps))
+        message = f"no safe plan can be made without reading its objects; could not {failed}"
         if all(gap.is_unrecorded for gap in gaps):
             yield error(Code.CANNOT_READ, message, None, "ask for a file of: kubectl olm snapshot --to FILE")
         else:
@@ -134,19 +133,15 @@ def takeover_steps(live: Obj, installers: Collection[str]) -> Iterator[Step]:
     ref = Ref.of(live)
     if LAST_APPLIED in annotations_of(live):
         yield Step(STRIP_ANNOTATION, ref, "client-side apply left a copy of the old manifest on it")
-    if managers := sorted(
-        {each["manager"] for each in content_entries(live) if each.get("manager") in installers}
-    ):
+    owners = {each["manager"] for each in content_entries(live) if "manager" in each}
+    if managers := sorted(owners.intersection(installers)):
         yield Step(CONVERT_TO_SSA, ref, f"its fields belong to {join(managers)}", managers=tuple(managers))
 
 
 def write_step(action: Action, content: Obj, found: list[FieldChange]) -> Step:
-    versions = _VERSIONS if action is REPLACE_CRD else None
-    shown = (
-        each
-        for change in found
-        for each in (version_changes(change) if change.path == versions else [change])
-    )
+    shown: list[FieldChange] = []
+    for change in found:
+        shown += version_changes(change) if action is REPLACE_CRD and change.path == _VERSIONS else [change]
     return Step(action, Ref.of(content), _summary(found), content=content, changes=tuple(shown))
 
 
@@ -177,16 +172,13 @@ def skipped_refs(addon: Addon, patterns: Iterable[str], refs: Iterable[Ref]) -> 
             if name in (ref.name, ref.path) and _is_called(addon, ref, kind.lower().partition(".")[0])
         }
         if not found:
-            raise OlmError(
-                f"--skip {pattern} names no object of this plan",
-                "write it as KIND/NAME, as the plan lists it",
-            )
+            message = f"--skip {pattern} names no object of this plan"
+            raise OlmError(message, "write it as KIND/NAME, as the plan lists it")
         skipped |= found
     return skipped
 
 
 def _is_called(addon: Addon, ref: Ref, word: str) -> bool:
     known = addon.known_kinds.get((ref.api_version, ref.kind))
-    return word == ref.kind.lower() or (
-        known is not None and word in filter(None, (known.plural, known.short))
-    )
+    others = (known.plural, known.short) if known else ()
+    return word == ref.kind.lower() or word in filter(None, others)

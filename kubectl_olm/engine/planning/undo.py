@@ -60,12 +60,8 @@ def edit_conflict(message: str, lost: Sequence[Loss], options: Options, fix: str
     finding = replace(error(Code.EDITED_SINCE, message, lost[0].ref, fix), lost=tuple(lost))
     if not options.on_conflict:
         return finding
-    return replace(
-        finding,
-        severity=Severity.WARNING,
-        fix=None,
-        lost=() if options.on_conflict == "keep" else finding.lost,
-    )
+    undone = () if options.on_conflict == "keep" else finding.lost
+    return replace(finding, severity=Severity.WARNING, fix=None, lost=undone)
 
 
 def _read(reader: Reader, plan: Plan) -> None:
@@ -75,9 +71,8 @@ def _read(reader: Reader, plan: Plan) -> None:
     holders = {ref: obj for ref in refs if is_crd_or_namespace(ref) and (obj := snapshot.get(ref))}
     crds = ((obj, plan.before.get(ref)) for ref, obj in holders.items() if kinds.CRD.matches(ref))
     read_custom_resources(reader, [live for live, prior in crds if prior and narrowings(live, prior)])
-    read_contents(
-        reader, [obj for ref, obj in holders.items() if ref not in plan.before], plan.subject.virtual_apis
-    )
+    created = [obj for ref, obj in holders.items() if ref not in plan.before]
+    read_contents(reader, created, plan.subject.virtual_apis)
 
 
 def _goal(
@@ -98,9 +93,8 @@ def _goal(
             live and ref in plan.deleted and uid_of(live) != uid_of(prior) and not _is_our_work(addon, live)
         )
         if not (remade or is_deleting(prior) or ref in left_alone):
-            _restore(
-                goal, snapshot, prior, [*filter(None, [written.get(ref)]), *admitted.get(ref, ())], options
-            )
+            bases = [*filter(None, [written.get(ref)]), *admitted.get(ref, ())]
+            _restore(goal, snapshot, prior, bases, options)
     new = {ref: content for ref, content in written.items() if ref not in plan.before}
     # One that could not be read gets a step too, and the planner then refuses.
     created = {
@@ -127,9 +121,8 @@ def _restore(goal: Goal, snapshot: Snapshot, prior: Obj, written: list[Obj], opt
     goal.why_missing[ref] = "it was there before the run"
     if live:
         bases = [without_unknown_fields(each, schema) for each in (*written, content)]
-        merged = merge(
-            addon, content, local_edits(addon, live, bases, schema), lambda _: options.on_conflict == "keep"
-        )
+        edits = local_edits(addon, live, bases, schema)
+        merged = merge(addon, content, edits, lambda _: options.on_conflict == "keep")
         content = merged.content
         for conflict in merged.conflicts:
             message = f"{ref} was edited since the run, at {conflict.describe('the run', 'the checkpoint')}"
@@ -181,9 +174,8 @@ def _edited_and_kept(
 
     graph = build_graph(addon, {ref: new[ref] for ref in created}, goal.subject.edge_rules)
     kept = edited | {needed for ref in edited for needed in nx.ancestors(graph, ref)}
-    goal.findings.append(
-        warning(Code.NOT_PRUNED, f"these stay, for the sake of those edits: {join(sorted(kept))}")
-    )
+    message = f"these stay, for the sake of those edits: {join(sorted(kept))}"
+    goal.findings.append(warning(Code.NOT_PRUNED, message))
     return kept
 
 
@@ -198,11 +190,5 @@ def _remove_created(goal: Goal, snapshot: Snapshot, created: set[Ref], ours: Col
             message = f"{ref} stays, since it serves no version that would show what it holds"
             goal.findings.append(warning(Code.NOT_PRUNED, message, ref))
         else:
-            goal.steps.append(
-                Step(
-                    goal.subject.action(PRUNE.name),
-                    ref,
-                    "the run created it",
-                    if_unused=is_crd_or_namespace(ref),
-                )
-            )
+            prune = goal.subject.action(PRUNE.name)
+            goal.steps.append(Step(prune, ref, "the run created it", if_unused=is_crd_or_namespace(ref)))

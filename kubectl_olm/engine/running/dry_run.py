@@ -15,9 +15,9 @@ from kubectl_olm.engine.model import Plan, Step
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterWriter, on_conflict
-from kubectl_olm.kube.crds import defining
+from kubectl_olm.kube.crds import defining, schemas
 from kubectl_olm.kube.errors import ApiError, ignoring
-from kubectl_olm.kube.objects import Obj, dig, list_at
+from kubectl_olm.kube.objects import Obj, dig
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.crd_safety.validation import fits_schema
@@ -34,12 +34,7 @@ class Check:
     detail: str = ""
 
     def document(self) -> Obj:
-        return {
-            "id": self.id,
-            "object": self.ref.document(),
-            "passed": self.passed,
-            "detail": self.detail,
-        }
+        return {"id": self.id, "object": self.ref.document(), "passed": self.passed, "detail": self.detail}
 
 
 def dry_run(cluster: ClusterWriter, proposal: Proposal) -> list[Check]:
@@ -61,9 +56,8 @@ def dry_run(cluster: ClusterWriter, proposal: Proposal) -> list[Check]:
 def _checkpoint_tasks(cluster: ClusterWriter, proposal: Proposal) -> Iterator[Callable[[], Check]]:
     _, objects = first_record(proposal.checkpoint, runs_in(proposal.snapshot), Actor("", ""), cluster.now())
     for obj in [NAMESPACE_OBJECT] if proposal.is_first_run else (lease_object("dry run", 0), *objects):
-        yield partial(
-            _check, "checkpoint", Ref.of(obj), partial(cluster.create, obj, dry_run=True), lambda _: None
-        )
+        send = partial(cluster.create, obj, dry_run=True)
+        yield partial(_check, "checkpoint", Ref.of(obj), send, lambda _: None)
     for obj in objects if proposal.is_first_run else ():
         why = f"Namespace {HISTORY_NAMESPACE} does not exist yet"
         yield partial(Check, "checkpoint", Ref.of(obj), passed=None, detail=why)
@@ -97,10 +91,5 @@ def _needed_earlier_step(plan: Plan, step: Step, problem: ApiError) -> str | Non
 
 
 def _fits(content: Obj | None, crd: Obj) -> bool:
-    version = Ref.of(content).version if content and "kind" in content else None
-    schemas = [
-        dig(each, "schema", "openAPIV3Schema")
-        for each in list_at(crd, "spec", "versions")
-        if each["name"] == version
-    ]
-    return all(fits_schema(content, schema) for schema in schemas)
+    schema = schemas(crd).get(Ref.of(content).version) if content and "kind" in content else None
+    return not schema or fits_schema(content, schema)

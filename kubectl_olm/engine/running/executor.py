@@ -29,9 +29,8 @@ def run_steps(
     failure: BaseException | None = None
     with ThreadPoolExecutor(_AT_ONCE, "step") as pool:
         while running or (order.is_active() and not failure):
-            running |= {
-                pool.submit(_perform, by_id[key], context, sparing): by_id[key] for key in order.get_ready()
-            }
+            for key in order.get_ready():
+                running[pool.submit(_perform, by_id[key], context, sparing)] = by_id[key]
             wait(running, return_when=FIRST_COMPLETED)
             for future in [each for each in running if each.done()]:
                 step = running.pop(future)
@@ -59,7 +58,6 @@ def _perform(step: Step, context: RunContext, sparing: Sparing) -> float:
     except Exception as fault:
         problem = as_error(fault)
         code = Code.STEP_FAILED if problem.code is Code.FAILED else problem.code
-        raise RefusedError(
-            error(code, f"{step.action} of {step.ref} failed: {problem}", step.ref, problem.fix)
-        ) from fault
+        message = f"{step.action} of {step.ref} failed: {problem}"
+        raise RefusedError(error(code, message, step.ref, problem.fix)) from fault
     return context.cluster.clock.monotonic() - started

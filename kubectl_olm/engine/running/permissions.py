@@ -1,7 +1,6 @@
 """Asks the API server whether the user may run a proposal."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join
@@ -12,6 +11,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import EVERYTHING, ClusterReader, Permission
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.finding import Finding, Severity, warning
+from kubectl_olm.kube.objects import grouped
 from kubectl_olm.kube.reader import workers
 
 _CHECKPOINT_VERBS = {
@@ -30,7 +30,9 @@ def permission_findings(cluster: ClusterReader, proposal: Proposal, severity: Se
         if not proposal.plan.steps or cluster.allows(EVERYTHING):
             return []
         needs = _needs_of(cluster, proposal)
-        return _denials([each for each in denied(needs) if not needs[each] or denied(needs[each])], severity)
+        lacking = sorted(each for each in denied(needs) if not needs[each] or denied(needs[each]))
+        groups = grouped(lacking, lambda each: [(each.group, each.resource, each.namespace)])
+        return [_denial(each, severity) for each in groups.values()]
     except ApiError as problem:
         return [warning(Code.CANNOT_READ, f"your permissions could not be checked: {problem}")]
 
@@ -46,29 +48,20 @@ def _needs_of(cluster: ClusterReader, proposal: Proposal) -> RequiredPermissions
         needs[Permission("", kinds.NAMESPACE.plural, "create")] = ()
     for ref in plan.subject.observed(plan.namespace):
         if kind := cluster.kind_of(ref):
-            needs[
-                Permission(kind.group, kind.plural, "get" if ref.name else "list", ref.namespace, ref.name)
-            ] = ()
+            verb = "get" if ref.name else "list"
+            needs[Permission(kind.group, kind.plural, verb, ref.namespace, ref.name)] = ()
     for step in (*proposal.prelude_steps, *plan.steps):
         if kind := cluster.kind_of(step.ref):
             needs |= step.action.permissions(step, plan, kind)
     return needs
 
 
-def _denials(denied: Iterable[Permission], severity: Severity) -> list[Finding]:
-    groups: dict[tuple[str, str], tuple[dict[str, None], dict[str, None]]] = defaultdict(lambda: ({}, {}))
-    for each in sorted(denied):
-        verbs, names = groups[f"{each.resource}.{each.group}".rstrip("."), each.namespace]
-        verbs[each.verb] = None
-        names.update({each.name: None} if each.name else {})
-    return [
-        Finding(
-            Code.PERMISSION_DENIED,
-            severity,
-            f"you may not {join(verbs)} {resource}"
-            + (f" ({join(names)})" if names else "")
-            + (f" in namespace {namespace}" if namespace else ""),
-            fix="run it as a cluster admin, or ask for this permission",
-        )
-        for (resource, namespace), (verbs, names) in groups.items()
-    ]
+def _denial(denied: list[Permission], severity: Severity) -> Finding:
+    """For permissions on one resource in one namespace."""
+    first, verbs = denied[0], dict.fromkeys(each.verb for each in denied)
+    message = f"you may not {join(verbs)} {first.resource}.{first.group}".rstrip(".")
+    if names := dict.fromkeys(each.name for each in denied if each.name):
+        message += f" ({join(names)})"
+    message += f" in namespace {first.namespace}" if first.namespace else ""
+    fix = "run it as a cluster admin, or ask for this permission"
+    return Finding(Code.PERMISSION_DENIED, severity, message, fix=fix)

@@ -70,16 +70,12 @@ class Runner:
         plan = self._proposal.plan
         with closing(self._observer), self._journal.flushing():
             try:
-                state = (
-                    self._backward(lambda: plan)
-                    if plan.operation is Operation.ROLLBACK
-                    else self._forward(plan)
-                )
+                is_rollback = plan.operation is Operation.ROLLBACK
+                state = self._backward(lambda: plan) if is_rollback else self._forward(plan)
             except (InterruptedRunError, UnreachableError) as problem:
                 state, run = State.INTERRUPTED, self._journal.run
-                self._findings.append(
-                    error(problem.code, f"{run} is unfinished: {problem}", None, run.recovery_hint)
-                )
+                message = f"{run} is unfinished: {problem}"
+                self._findings.append(error(problem.code, message, None, run.recovery_hint))
                 self._cluster.retry_seconds = _LAST_TRY_SECONDS
         try:
             self._journal.end_attempt(state, self._cause())
@@ -143,9 +139,8 @@ class Runner:
             f" of {run.total_steps} steps, and its rollback {len(run.rollback_steps)};"
             f" {self._subject.where_to_look}"
         )
-        self._findings.append(
-            error(Code.ROLLBACK_FAILED, message, None, f"fix the cause above, then: {run.undo_command}")
-        )
+        fix = f"fix the cause above, then: {run.undo_command}"
+        self._findings.append(error(Code.ROLLBACK_FAILED, message, None, fix))
         return State.FAILED
 
     def _attempt(self, work: Callable[[], None]) -> bool:
@@ -217,14 +212,11 @@ class Runner:
     def _verdict(self) -> str:
         run = self._journal.run
         if run.unfinished:
-            done = (
-                count(len(run.rollback_steps), "step")
-                if run.rolling_back
-                else f"{len(run.steps)} of {run.total_steps} steps"
-            )
-            return (
-                f"{run.activity} {'failed' if run.state is State.FAILED else f'is {run.state}'} after {done}."
-            )
+            done = f"{len(run.steps)} of {run.total_steps} steps"
+            if run.rolling_back:
+                done = count(len(run.rollback_steps), "step")
+            ended = "failed" if run.state is State.FAILED else f"is {run.state}"
+            return f"{run.activity} {ended} after {done}."
         if not self._has_changed:
             return f"{run} stopped before its first step. Nothing was changed."
         try:

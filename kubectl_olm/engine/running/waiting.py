@@ -141,15 +141,13 @@ class Waiter:
                 key = failure.ref if failure else (pending.culprit, pending.grace)
                 since = {key: since.get(key, now)}
                 grace = self._grace(pending)
-                if now - started >= self._settings.timeout + wait.lasts or (
-                    grace is not None and now - since[key] >= grace
-                ):
+                is_past_grace = grace is not None and now - since[key] >= grace
+                if is_past_grace or now - started >= self._settings.timeout + wait.lasts:
                     raise RefusedError(self._failure_finding(wait.what, pending, reader.snapshot()))
                 if failure and (key, failure.code) not in alerted:
                     alerted.add((key, failure.code))
-                    self._events.alert(
-                        replace(self._with_evidence(failure, reader.snapshot()), severity=Severity.WARNING)
-                    )
+                    cause = self._with_evidence(failure, reader.snapshot())
+                    self._events.alert(replace(cause, severity=Severity.WARNING))
                 self._observer.wait(changed)
         finally:
             self._events.waiting(str(wait.what), None)
@@ -190,17 +188,14 @@ class Waiter:
         if pending.finding and (pending.grace is not None or pending.awaited):
             return pending.finding
         timed_out = self._timed_out(what, pending.detail)
-        return (
-            replace(timed_out, evidence=(pending.finding.message,), fix=pending.finding.fix)
-            if pending.finding
-            else timed_out
-        )
+        if pending.finding:
+            return replace(timed_out, evidence=(pending.finding.message,), fix=pending.finding.fix)
+        return timed_out
 
     def _timed_out(self, what: Ref | str, detail: str) -> Finding:
         message = f"timed out after {self._settings.timeout:g}s waiting for {what}: {detail}"
-        return error(
-            Code.TIMED_OUT, message, what if isinstance(what, Ref) else None, "--timeout allows more time"
-        )
+        ref = what if isinstance(what, Ref) else None
+        return error(Code.TIMED_OUT, message, ref, "--timeout allows more time")
 
     def _with_evidence(self, failure: PodFailure, snapshot: Snapshot) -> Finding:
         """Reads the pod's events and log, which may give a more exact cause."""

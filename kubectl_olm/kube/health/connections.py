@@ -65,11 +65,8 @@ def blocking_policies(
     ends = [(pod, client, "Ingress", "from"), *([(client, pod, "Egress", "to")] if client else [])]
     for near, far, direction, side in ends:
         namespace = namespace_of(near)
-        binding = [
-            each
-            for each in snapshot.held(kinds.NETWORK_POLICY, namespace)
-            if isolates(each, labels_of(near), direction)
-        ]
+        policies = snapshot.held(kinds.NETWORK_POLICY, namespace)
+        binding = [each for each in policies if isolates(each, labels_of(near), direction)]
         is_admitted = any(
             opens(rule, number, names)
             and (not rule.get(side) or any(_is_peer(snapshot, each, far, namespace) for each in rule[side]))

@@ -83,7 +83,5 @@ def quoted(status: Obj) -> str:
     """A condition or a status, in its author's own words. Of a container's, only the quotable part."""
     if "exitCode" in status:
         status = status | {"message": quotable_output(str(status.get("message") or ""))}
-    return (
-        ": ".join(one_line(status[key]) for key in ("reason", "message") if status.get(key))
-        or "no reason given"
-    )
+    parts = (one_line(status[key]) for key in ("reason", "message") if status.get(key))
+    return ": ".join(parts) or "no reason given"

@@ -54,13 +54,8 @@ def failure_of(snapshot: Snapshot, pod: Obj) -> PodFailure | None:
     scheduled = condition(pod, "PodScheduled")
     if scheduled.get("status") == "False":
         summary = f"cannot be scheduled: {quoted(scheduled)}"
-        return PodFailure(
-            Code.UNSCHEDULABLE,
-            Ref.of(pod),
-            summary,
-            "make room, or change its node selector or tolerations",
-            may_pass=True,
-        )
+        advice = "make room, or change its node selector or tolerations"
+        return PodFailure(Code.UNSCHEDULABLE, Ref.of(pod), summary, advice, may_pass=True)
     for state in container_states(pod):
         if not state.get("ready") and (
             found := _cannot_start(pod, state) or _keeps_dying(snapshot, pod, state)
@@ -82,9 +77,8 @@ def _cannot_start(pod: Obj, state: Obj) -> PodFailure | None:
     if waiting.get("reason") in _PULL_FAILURES:
         summary = f"cannot pull image {_image(pod, state)} ({cause})"
         advice = "check that the registry has the image and that the pull secrets open it"
-        return PodFailure(
-            Code.IMAGE_PULL, ref, summary, advice, lasting=any(sign in cause for sign in _NO_SUCH_IMAGE)
-        )
+        lasting = any(sign in cause for sign in _NO_SUCH_IMAGE)
+        return PodFailure(Code.IMAGE_PULL, ref, summary, advice, lasting=lasting)
     if waiting.get("reason") in _START_FAILURES:
         summary = f"cannot start image {_image(pod, state)} ({cause})"
         advice = "supply what the message asks for, or correct the pod's settings"
@@ -121,16 +115,11 @@ def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> PodFailure | None:
     how = f"container {name}, image {_image(pod, state)}, exit code {ended.get('exitCode', 'unknown')}"
     how += f", {restarts} restarts{', CrashLoopBackOff' if _is_backing_off(state) else ''}"
     if ended.get("reason") == "OOMKilled":
-        code, what, advice = (
-            Code.OUT_OF_MEMORY,
-            "is killed for lack of memory (OOMKilled)",
-            "raise its memory limit",
-        )
+        code, what = Code.OUT_OF_MEMORY, "is killed for lack of memory (OOMKilled)"
+        advice = "raise its memory limit"
     elif flag := next((line for line in said if any(sign in line for sign in _UNKNOWN_FLAG)), None):
-        code, what = (
-            Code.IMAGE_OUT_OF_STEP,
-            f"runs an image that is out of step with its manifest: {one_line(flag)}",
-        )
+        code = Code.IMAGE_OUT_OF_STEP
+        what = f"runs an image that is out of step with its manifest: {one_line(flag)}"
         advice = "use the image of the same release as the manifest"
     elif killed_by_probe:
         code, what = Code.PROBE_FAILED, f"is killed by a failing probe: {one_line(probes[-1]['message'])}"
@@ -139,12 +128,5 @@ def _keeps_dying(snapshot: Snapshot, pod: Obj, state: Obj) -> PodFailure | None:
         last_line = f": {one_line(said[0].strip().splitlines()[-1])}" if said[0].strip() else ""
         code, what, advice = Code.CRASH_LOOP, f"crashes{last_line}", "correct what its log reports"
     restarted = restarts > 0 and not map_at(state, "state", "terminated")
-    return PodFailure(
-        code,
-        ref,
-        f"{what} ({how})",
-        advice,
-        name,
-        lasting=restarts >= _SURE_AFTER_RESTARTS,
-        restarted=restarted,
-    )
+    lasting = restarts >= _SURE_AFTER_RESTARTS
+    return PodFailure(code, ref, f"{what} ({how})", advice, name, lasting=lasting, restarted=restarted)

@@ -97,6 +97,5 @@ def _refused_pods(deployment: Obj, creator: Obj) -> PodFailure | None:
     if not is_true(creator, "ReplicaFailure"):
         return None
     summary = f"cannot create pods: {quoted(condition(creator, 'ReplicaFailure'))}"
-    return PodFailure(
-        Code.PODS_REFUSED, Ref.of(deployment), summary, "lift the quota or policy that the message names"
-    )
+    advice = "lift the quota or policy that the message names"
+    return PodFailure(Code.PODS_REFUSED, Ref.of(deployment), summary, advice)

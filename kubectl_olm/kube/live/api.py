@@ -76,9 +76,8 @@ class Api:
         resource, _, subresource = permission.resource.partition("/")
         attributes = asdict(permission) | {"resource": resource, "subresource": subresource}
         spec = {"spec": {"resourceAttributes": attributes}}
-        return bool(
-            dig(self._review("authorization.k8s.io", "SelfSubjectAccessReview", spec), "status", "allowed")
-        )
+        review = self._review("authorization.k8s.io", "SelfSubjectAccessReview", spec)
+        return bool(dig(review, "status", "allowed"))
 
     def kubernetes_version(self) -> tuple[int, int] | None:
         with suppress(ApiError):
@@ -190,9 +189,8 @@ class Api:
             if event != RESTARTED:
                 on_change()
 
-        follow(
-            self.client, path_of(kind, namespace), {"fieldSelector": fields} if fields else {}, on_event, stop
-        )
+        query = {"fieldSelector": fields} if fields else {}
+        follow(self.client, path_of(kind, namespace), query, on_event, stop)
 
     def path(self, ref: Ref, subresource: str = "") -> str:
         kind = self.kind_of(ref)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -84,16 +85,10 @@ class Client:
             try:
                 return json.loads(response.data)
             except ValueError as problem:
-                raise OlmError(
-                    f"{self.connection.server} does not answer like a Kubernetes API server"
-                ) from problem
+                message = f"{self.connection.server} does not answer like a Kubernetes API server"
+                raise OlmError(message) from problem
 
-        return retry(
-            attempt,
-            lambda problem, failures: self._is_passing(problem, failures, tries),
-            retry_seconds,
-            self.clock,
-        )
+        return retry(attempt, partial(self._is_passing, tries=tries), retry_seconds, self.clock)
 
     def stream(self, path: str, query: Mapping[str, Any], seconds: int) -> Generator[Obj, None, None]:
         """The events of one watch request."""
@@ -140,51 +135,37 @@ class Client:
         *,
         stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
-        credential = self._credentials.current()
-        response = self._exchange(credential, method, target, headers, data, timeout, stream=stream)
+        def exchange(credential: Credential) -> urllib3.BaseHTTPResponse:
+            sent = urllib3.HTTPHeaderDict([*headers.items(), *self._headers(credential)])
+            started = time.monotonic()
+            try:
+                response = self._pool(credential).urlopen(
+                    method,
+                    self.connection.server + target,
+                    body=data,
+                    headers=sent,
+                    redirect=False,
+                    preload_content=not stream,
+                    timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
+                )
+            except wire.HTTPError as problem:
+                log.debug("%s %s failed", method, target)
+                raise self._explain(problem, timeout) from problem
+            milliseconds = (time.monotonic() - started) * 1000
+            log.debug("%s %s %d in %d ms", method, target, response.status, milliseconds)
+            if self._clock_offset is None:
+                now = response.headers.get("Date")
+                self._clock_offset = parsedate_to_datetime(now).timestamp() + 0.5 - time.time() if now else 0
+            return response
+
+        response = exchange(credential := self._credentials.current())
         if response.status == 401 and self._credentials.refused(credential):
-            response = self._exchange(
-                self._credentials.current(), method, target, headers, data, timeout, stream=stream
-            )
+            response = exchange(self._credentials.current())
         if response.status == 401:
-            raise OlmError(
-                f"{self.connection.server} refused your credentials (Unauthorized); log in again",
-                code=Code.UNAUTHORIZED,
-            )
+            message = f"{self.connection.server} refused your credentials (Unauthorized); log in again"
+            raise OlmError(message, code=Code.UNAUTHORIZED)
         if response.status >= 300:
             raise _refusal(response)
-        return response
-
-    def _exchange(
-        self,
-        credential: Credential,
-        method: str,
-        target: str,
-        headers: Obj,
-        data: bytes | None,
-        timeout: float,
-        *,
-        stream: bool,
-    ) -> urllib3.BaseHTTPResponse:
-        sent = urllib3.HTTPHeaderDict([*headers.items(), *self._headers(credential)])
-        started = time.monotonic()
-        try:
-            response = self._pool(credential).urlopen(
-                method,
-                self.connection.server + target,
-                body=data,
-                headers=sent,
-                redirect=False,
-                preload_content=not stream,
-                timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
-            )
-        except wire.HTTPError as problem:
-            log.debug("%s %s failed", method, target)
-            raise self._explain(problem, timeout) from problem
-        log.debug("%s %s %d in %d ms", method, target, response.status, (time.monotonic() - started) * 1000)
-        if self._clock_offset is None:
-            date = response.headers.get("Date")
-            self._clock_offset = parsedate_to_datetime(date).timestamp() + 0.5 - time.time() if date else 0
         return response
 
     def _pool(self, credential: Credential) -> urllib3.PoolManager:
@@ -205,9 +186,8 @@ class Client:
         detail = f"no answer in {timeout:g}s" if isinstance(cause, TimeoutError) else None
         detail = detail or one_line(getattr(cause, "strerror", None) or cause)
         route = " through the proxy" if isinstance(problem, wire.ProxyError) else ""
-        sent = isinstance(problem, wire.ProtocolError | wire.ReadTimeoutError) or isinstance(
-            cause, ssl.SSLEOFError
-        )
+        was_cut = isinstance(cause, ssl.SSLEOFError)
+        sent = was_cut or isinstance(problem, wire.ProtocolError | wire.ReadTimeoutError)
         return UnreachableError(f"cannot reach {server}{route}: {detail}", sent=sent)
 
 

@@ -107,9 +107,8 @@ class Credentials:
         """Never refreshes: that can use up the refresh token, and we do not write kubeconfigs."""
         token = dig(self._user, "auth-provider", "config", "id-token")
         if dig(self._user, "auth-provider", "name") != "oidc" or not token:
-            raise OlmError(
-                "the kubeconfig's auth-provider has no OIDC token", "run any kubectl command first"
-            )
+            message = "the kubeconfig's auth-provider has no OIDC token"
+            raise OlmError(message, "run any kubectl command first")
         return _bearer(str(token))
 
 

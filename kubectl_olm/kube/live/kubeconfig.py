@@ -62,9 +62,8 @@ def pem(settings: Obj, key: str) -> bytes | None:
 
 
 def context_names(flags: Mapping[str, Any]) -> list[str]:
-    return sorted(
-        name for section, name in _merge(_files(flags.get("kubeconfig")))[0] if section == "context"
-    )
+    entries, _ = _merge(_files(flags.get("kubeconfig")))
+    return sorted(name for section, name in entries if section == "context")
 
 
 def choose(flags: Mapping[str, Any], *, may_be_in_cluster: bool = True) -> Connection:
@@ -72,10 +71,10 @@ def choose(flags: Mapping[str, Any], *, may_be_in_cluster: bool = True) -> Conne
     entries, current = _merge(_files(flags.get("kubeconfig")))
     name = flags.get("context") or current
     context = _entry(entries, "context", name, required=True)
-    cluster = _entry(
-        entries, "cluster", flags.get("cluster") or context.get("cluster"), required="cluster" in flags
+    cluster, user = (
+        _entry(entries, section, flags.get(section) or context.get(section), required=section in flags)
+        for section in ("cluster", "user")
     )
-    user = _entry(entries, "user", flags.get("user") or context.get("user"), required="user" in flags)
     namespace = context.get("namespace")
     if not cluster.get("server") and not flags.get("server"):
         if may_be_in_cluster and (of_the_pod := _in_cluster()):
@@ -145,9 +144,8 @@ def _settings(entry: Any, path: Path) -> Obj:
 
 def _entry(entries: dict[tuple[str, str], Obj], section: str, name: str | None, *, required: bool) -> Obj:
     if name and required and (section, name) not in entries:
-        raise OlmError(
-            f"{section} {name!r} does not exist in the kubeconfig", f"kubectl config get-{section}s"
-        )
+        message = f"{section} {name!r} does not exist in the kubeconfig"
+        raise OlmError(message, f"kubectl config get-{section}s")
     return dict(entries.get((section, name or ""), {}))
 
 

@@ -24,9 +24,8 @@ def log_in(connection: Connection, *, is_unattended: bool) -> tuple[str, tuple[b
     what += f" of context {connection.context}" if is_unattended else ""
     if version not in _DEFAULT_MODES:
         raise OlmError(f"{what} has apiVersion {version}", f"use {_GROUP}/v1 or v1beta1 in the kubeconfig")
-    spec: Obj = {
-        "interactive": _is_interactive(plugin.get("interactiveMode") or _DEFAULT_MODES[version], what)
-    }
+    mode = plugin.get("interactiveMode") or _DEFAULT_MODES[version]
+    spec: Obj = {"interactive": _is_interactive(mode, what)}
     if plugin.get("provideClusterInfo"):
         spec["cluster"] = _cluster_info(cluster)
     request = {"apiVersion": version, "kind": "ExecCredential", "spec": spec}

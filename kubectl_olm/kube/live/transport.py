@@ -43,10 +43,8 @@ def open_pool(connection: Connection, key_pair: tuple[bytes, bytes] | None) -> u
 
 def websocket_transport(connection: Connection, key_pair: tuple[bytes, bytes] | None) -> dict[str, Any]:
     """The same settings, as websocket-client takes them."""
-    tls = {
-        "context": _tls(connection, key_pair),
-        "server_hostname": connection.cluster.get("tls-server-name"),
-    }
+    server_name = connection.cluster.get("tls-server-name")
+    tls = {"context": _tls(connection, key_pair), "server_hostname": server_name}
     settings: dict[str, Any] = {"sslopt": tls, "suppress_origin": True, "redirect_limit": 0}
     if not (proxy := _proxy_of(connection)):
         return settings | {"http_no_proxy": ["*"]}
@@ -54,11 +52,8 @@ def websocket_transport(connection: Connection, key_pair: tuple[bytes, bytes] | 
     if url.scheme != "http":
         raise OlmError(f"a port-forward cannot pass a {url.scheme} proxy")
     login = url.auth and tuple(map(unquote, url.auth.partition(":")[::2]))
-    return settings | {
-        "http_proxy_host": url.host,
-        "http_proxy_port": url.port or 80,
-        "http_proxy_auth": login,
-    }
+    address = {"http_proxy_host": url.host, "http_proxy_port": url.port or 80}
+    return settings | address | {"http_proxy_auth": login}
 
 
 def _proxy_of(connection: Connection) -> str | None:

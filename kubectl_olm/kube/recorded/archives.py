@@ -72,10 +72,8 @@ def _members(path: Path) -> Iterator[Member]:
     if path.is_dir():
         for file in files_in(path):
             if file.is_file() and not file.is_symlink():
-                facts = file.stat()
-                yield Member(
-                    str(file.relative_to(path)), facts.st_size, facts.st_mtime, partial(file.open, "rb")
-                )
+                name, facts = str(file.relative_to(path)), file.stat()
+                yield Member(name, facts.st_size, facts.st_mtime, partial(file.open, "rb"))
         return
     if not path.is_file():  # a pipe can be opened only once
         yield Member("", 0, time.time(), partial(path.open, "rb"))

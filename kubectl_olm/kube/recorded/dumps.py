@@ -75,9 +75,8 @@ class _Dump(RecordedCluster):
     """A must-gather has minutes' worth of YAML, so most files are parsed only once they are asked about."""
 
     def __init__(self, path: Path, addon: Addon, shared_namespace: SharedNamespace) -> None:
-        super().__init__(
-            Recording(address=Address(str(path), None, "default"), taken=0), addon, shared_namespace
-        )
+        empty = Recording(address=Address(str(path), None, "default"), taken=0)
+        super().__init__(empty, addon, shared_namespace)
         self._path, self._gathered, self._budget = path, 0.0, Budget.large(_ADVICE)
         self._parsing = threading.Lock()
         self._selectors = addon.list_selectors
@@ -136,9 +135,8 @@ class _Dump(RecordedCluster):
         with self._parsing:
             files, ref = self._put_off[kind.group or "core", kind.plural], read.ref
             for place in list(files):
-                if ref.namespace in ("", place.namespace) and (
-                    not place.name or ref.name in ("", place.name)
-                ):
+                may_hold_name = not place.name or ref.name in ("", place.name)
+                if may_hold_name and ref.namespace in ("", place.namespace):
                     label, packed = files[place]
                     self._parse(io.BytesIO(zlib.decompress(packed)), label, place)
                     self._budget.spend(label, -len(files.pop(place)[1]), 0)
@@ -187,9 +185,8 @@ class _Dump(RecordedCluster):
         if not is_object(value):
             return True
         self._has_objects, ref = True, Ref.of(value)
-        return all(
-            is_selected(value, text, "") for kind, text in self._selectors.items() if kind.matches(ref)
-        )
+        selectors = (text for kind, text in self._selectors.items() if kind.matches(ref))
+        return all(is_selected(value, text, "") for text in selectors)
 
     def _note_whole(self, read: Read) -> None:
         labels = next((text for kind, text in self._selectors.items() if kind.matches(read.ref)), "")
@@ -256,8 +253,7 @@ def _objects_in(value: Any, label: str) -> Iterator[Obj]:
     shared = {"apiVersion": dig(value, "apiVersion"), "kind": kind.removesuffix("List")}
     for item in list_at(value, "items"):
         if not is_object(obj := shared | map_at(item)):
-            message = (
-                f"{label}: an item of a List lacks its apiVersion, kind or name: {one_line(obj['kind'])}"
-            )
+            named = one_line(obj["kind"])
+            message = f"{label}: an item of a List lacks its apiVersion, kind or name: {named}"
             raise OlmError(message.removesuffix(": "), "take the dump again")
         yield obj

@@ -54,9 +54,8 @@ def decode_snapshot(stored: Obj, name: str) -> Recording:
             raise OlmError(message, "use a newer kubectl-olm")
         return _decoded(stored)
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, OSError) as problem:
-        raise OlmError(
-            f"{name} is a damaged snapshot ({one_line(repr(problem), 100)})", "take it again"
-        ) from problem
+        message = f"{name} is a damaged snapshot ({one_line(repr(problem), 100)})"
+        raise OlmError(message, "take it again") from problem
 
 
 def _decoded(stored: Obj) -> Recording:
@@ -64,6 +63,9 @@ def _decoded(stored: Obj) -> Recording:
         return lambda served: [
             Kind(version, str(each["kind"]), str(each["plural"]), bool(each["namespaced"])) for each in served
         ]
+
+    def log(each: Obj) -> tuple[str, ...] | Refusal:
+        return _read(each["lines"], lambda lines: tuple(map(str, lines)))
 
     cluster, version = stored["cluster"], stored["kubernetes"]
     timestamp(stored["taken"])
@@ -76,12 +78,7 @@ def _decoded(stored: Obj) -> Recording:
         is_admin=bool(stored["isAdmin"]),
         apis={key: _read(served, kinds(key)) for key, served in stored["apis"].items()},
         silences={key: why and str(why) for key, why in stored["silences"].items()},
-        logs={
-            LogKey(*map(each.__getitem__, LogKey._fields)): _read(
-                each["lines"], lambda lines: tuple(map(str, lines))
-            )
-            for each in stored["logs"]
-        },
+        logs={LogKey(*map(each.__getitem__, LogKey._fields)): log(each) for each in stored["logs"]},
         extras=dict(stored["extras"]),
     )
     if not all(map(is_object, stored["objects"])):

@@ -35,9 +35,8 @@ def crd_findings(
     if is_comparable(old, new):
         yield from _of_versions(ref, old, new)
     if unchecked := dict.fromkeys(unchecked_changes(old, new)):
-        yield warning(
-            Code.CRD_CHANGE_UNCHECKED, f"{ref.name} changes what was not checked: {join(unchecked)}", ref
-        )
+        message = f"{ref.name} changes what was not checked: {join(unchecked)}"
+        yield warning(Code.CRD_CHANGE_UNCHECKED, message, ref)
     if not (found := narrowings(old, new)):
         return
     if served_versions(old) and snapshot.knows(defined_kind(old)):
@@ -103,9 +102,8 @@ def _of_objects(ref: Ref, found: list[SchemaChange], harmed: _Harmed) -> Iterato
     # No error: controllers write status anew, and nobody could clear it to let a rollback through.
     if hurt := harmed[Effect.STATUS]:
         message = f"the new schema of {ref.name} hurts the status of {count(len(hurt), 'object')}: "
-        yield replace(
-            warning(Code.CRD_STATUS_LOSS, message + summary(Effect.STATUS), ref), affects=tuple(hurt)
-        )
+        message += summary(Effect.STATUS)
+        yield replace(warning(Code.CRD_STATUS_LOSS, message, ref), affects=tuple(hurt))
     if hurt := harmed[Effect.CEL]:
         message = f"{ref.name} gains CEL rules, which were not evaluated for {join(hurt)}"
         yield warning(Code.CRD_RULES_UNCHECKED, message, ref)
@@ -118,17 +116,14 @@ def _of_objects(ref: Ref, found: list[SchemaChange], harmed: _Harmed) -> Iterato
         each for each in found if each.keyword == "default" and "default" in each.old.keys() & each.new
     ]
     if (hurt := harmed[Effect.DEFAULT]) or replaced:
-        fields = {
-            *(path_text(each.path) for each in replaced),
-            *(harm.text for each in hurt.values() for harm in each),
-        }
+        fields = {path_text(each.path) for each in replaced}
+        fields |= {harm.text for each in hurt.values() for harm in each}
         message = f"{ref.name} changes the default of {join(sorted(fields))}"
         message += f", on which {count(len(hurt), 'object')} may rely" if hurt else ""
         yield replace(warning(Code.CRD_DEFAULT_CHANGED, message, ref), affects=tuple(hurt))
     tightened = {each.path for each in found if each.keyword != "default"}
     if tightened and not any(harmed[effect] for effect in Effect if effect is not Effect.DEFAULT):
         message = f"{ref.name} drops or tightens {count(len(tightened), 'field')}; no object is hurt"
-        names = (
-            path_text(path) or "the top" for path in sorted(tightened, key=lambda path: (len(path), path))
-        )
-        yield replace(info(Code.CRD_NARROWED, message, ref), evidence=tuple(names))
+        paths = sorted(tightened, key=lambda path: (len(path), path))
+        names = tuple(path_text(path) or "the top" for path in paths)
+        yield replace(info(Code.CRD_NARROWED, message, ref), evidence=names)

@@ -67,15 +67,14 @@ def transitions(old: Obj, new: Obj) -> Iterator[Transition]:
         pairs.append((str(read), str(storage_version(new))))
     for source, target in pairs:
         # The old CRD converted what we read; the new one converts from there on.
-        converter = old if source == target else new
-        has_webhook = is_converted_by_webhook(converter)
+        is_converted = is_converted_by_webhook(old if source == target else new) and target != read
         if changes := _compared(_Same(before[source]), _Same(after[target])):
             yield Transition(
                 version=target,
                 old=before[source],
                 new=after[target],
                 changes=changes,
-                is_converted=has_webhook and target != read,
+                is_converted=is_converted,
             )
 
 
@@ -99,9 +98,8 @@ def unchecked_changes(old: Obj, new: Obj) -> Iterator[str]:
         if each.is_converted:
             yield f"the schema of {each.version}, to which a webhook converts"
             continue
-        if each.version not in served_versions(old) and each.version in list_at(
-            old, "status", "storedVersions"
-        ):
+        is_stored = each.version in list_at(old, "status", "storedVersions")
+        if is_stored and each.version not in served_versions(old):
             yield f"the schema of {each.version}, whose stored fields may not all be served"
         for change in each.changes:
             if not change.is_known:

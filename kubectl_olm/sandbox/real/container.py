@@ -61,11 +61,8 @@ class Container:
         policy, stop = self._context.pod["spec"]["restartPolicy"], self._context.stop
         while True:
             ended = {"terminated": self._run_once()}
-            if (
-                stop.is_set()
-                or policy == "Never"
-                or (policy != "Always" and not ended["terminated"]["exitCode"])
-            ):
+            has_failed = ended["terminated"]["exitCode"]
+            if stop.is_set() or policy == "Never" or (policy != "Always" and not has_failed):
                 self._set_status(ended)
                 return
             self._last_state = ended
@@ -89,9 +86,8 @@ class Container:
             if time.monotonic() >= next_probe:
                 failures = 0 if self._passes(probe) else failures + 1
                 ready = not failures or (ready and failures < probe["failureThreshold"])
-                next_probe = time.monotonic() + (
-                    probe.get("periodSeconds", 10) if ready else _PROBE_UNTIL_READY
-                )
+                period = probe.get("periodSeconds", 10) if ready else _PROBE_UNTIL_READY
+                next_probe = time.monotonic() + period
             self._set_status({"running": {"startedAt": started}}, ready=ready)
             stop.wait(0.1)
         process.terminate()
@@ -104,9 +100,8 @@ class Container:
         if message := termination_log.read_text():
             ended["message"] = message
         elif code and spec.get("terminationMessagePolicy") == "FallbackToLogsOnError":
-            ended["message"] = self._log_file(self._restarts).read_text(errors="replace")[
-                -_TERMINATION_MESSAGE_LENGTH:
-            ]
+            output = self._log_file(self._restarts).read_text(errors="replace")
+            ended["message"] = output[-_TERMINATION_MESSAGE_LENGTH:]
         return ended | {"startedAt": started, "finishedAt": timestamp(time.time())}
 
     def _passes(self, probe: Obj) -> bool:
@@ -141,27 +136,11 @@ class Container:
             for place, folder in sorted({**self._contents.folders, **volumes}.items())
         ]
         variables = [f"{name}={value}" for name, value in self._variables.items()]
-        start = [
-            "exec",
-            "env",
-            "-i",
-            f"PATH=/bin:{os.environ['PATH']}",
-            "GOGC=400",  # several sandboxes share the processors
-            *variables,
-            "chroot",
-            str(self._root),
-        ]
-        script = " && ".join(map(shlex.join, [*mounts, [*start, *argv]]))
-        return [
-            "nsenter",
-            f"--target={self._context.netns_pid}",
-            "--net",
-            "unshare",
-            "--mount",
-            "sh",
-            "-c",
-            script,
-        ]
+        # A high GOGC, since several sandboxes share the processors.
+        env = ["env", "-i", f"PATH=/bin:{os.environ['PATH']}", "GOGC=400", *variables]
+        script = " && ".join(map(shlex.join, [*mounts, ["exec", *env, "chroot", str(self._root), *argv]]))
+        in_pod_network = ["nsenter", f"--target={self._context.netns_pid}", "--net"]
+        return [*in_pod_network, "unshare", "--mount", "sh", "-c", script]
 
     def _log_file(self, restarts: int) -> Path:
         return self._context.folder / f"{self._spec['name']}-{restarts}.log"

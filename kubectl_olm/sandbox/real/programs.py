@@ -77,14 +77,11 @@ def installed_programs() -> dict[str, Path]:
 
 def _install(name: str, notify: Callable[[str], None], folder: Path) -> None:
     if not shutil.which("go"):
-        raise OlmError(
-            "OLM's real controllers are built by Go, and there is no go on PATH", "install Go 1.26"
-        )
+        message = "OLM's real controllers are built by Go, and there is no go on PATH"
+        raise OlmError(message, "install Go 1.26")
     notify(f"Building {name} with Go into {folder}; this takes a few minutes, once")
-    build, environment = (
-        _BUILDS[name],
-        os.environ | {"CGO_ENABLED": "0", "GOGC": "400", "GOBIN": str(folder / "bin")},
-    )
+    build = _BUILDS[name]
+    environment = os.environ | {"CGO_ENABLED": "0", "GOGC": "400", "GOBIN": str(folder / "bin")}
     folder.mkdir(exist_ok=True)
     replacements = "".join(
         f"replace {each.partition('@')[0]} => {each.replace('@', ' ')}\n" for each in build.replacements
@@ -133,6 +130,5 @@ class Registry:
         if program.endswith(("opm", "opm-builder")):
             return ImageContents({"/bin": self.programs[OPM]})
         release = known_facts().version_of(image) if program.endswith("olm") else None
-        return (
-            ImageContents({"/bin": self.programs[release]}) if release and release in self.programs else None
-        )
+        programs = self.programs.get(release or "")
+        return ImageContents({"/bin": programs}) if programs else None

@@ -35,17 +35,14 @@ def _files(api: Api, pod: Obj, source: Obj, volume: str) -> Iterator[tuple[str, 
             name = wanted.get("secretName") or wanted["name"]
             holder = api.get(kind.ref(name, namespace_of(pod)))
             if holder is None and not wanted.get("optional"):
-                raise OlmError(
-                    f'MountVolume.SetUp failed for volume "{volume}" : {key.lower()} "{name}" not found'
-                )
+                cause = f'{key.lower()} "{name}" not found'
+                raise OlmError(f'MountVolume.SetUp failed for volume "{volume}" : {cause}')
             paths = {item["key"]: item["path"] for item in list_at(wanted, "items")}
             encoded = map_at(holder, "data" if kind is kinds.SECRET else "binaryData")
             for entry, value in (map_at(holder, "data") | encoded).items():
                 if entry in paths or not paths:
-                    yield (
-                        paths.get(entry, entry),
-                        base64.b64decode(value) if entry in encoded else value.encode(),
-                    )
+                    data = base64.b64decode(value) if entry in encoded else value.encode()
+                    yield paths.get(entry, entry), data
 
 
 def _token(api: Api, pod: Obj) -> str:
