@@ -147,7 +147,7 @@ class OperatorUpgrade:
     def _needs_preparation(self, schedule: Schedule) -> bool:
         joint, namespace = schedule.joint_hops[0], schedule.namespace
         if joint.is_waiting_in(namespace):
-            return False
+            return not schedule.pins.items() <= {(pin.subscription, pin.version) for pin in namespace.pins}
         lead, hop = namespace.operator(joint.lead), joint.hops.get(joint.lead)
         is_moved = (
             joint.lead in schedule.new_catalogs

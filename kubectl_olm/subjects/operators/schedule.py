@@ -103,7 +103,11 @@ class Scheduler:
         while (joint_hops := self._simulate(state, paths)) is None:
             pass  # it has changed a path
         joint_hops += (JointHop(lead=ref, hops={}) for ref, path in paths.items() if self._is_open(ref, path))
-        is_planned = not joint_hops or joint_hops[0].is_waiting_in(namespace)
+        # Without pins, OLM may yet replace the InstallPlan that waits. But it may be unable to make it again.
+        is_planned = not joint_hops or (
+            joint_hops[0].is_waiting_in(namespace)
+            and bool(blockers or not all(hop.entry for hop in joint_hops[0].hops.values()))
+        )
         return Schedule(
             namespace=namespace,
             paths=paths,
