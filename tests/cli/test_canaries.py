@@ -42,7 +42,8 @@ READING = {
     "install": ["v0.28.0 --reset --diff --dry-run"],
     "uninstall": ["--dry-run"],
     "operator list": [_CATALOG],
-    "operator plan": [f"pay --diff {_CATALOG}"],
+    "operator plan": [f"pay --diff --out=operators.yaml {_CATALOG}"],
+    "operator images": [f"--all {_CATALOG}"],
     "operator upgrade": [f"pay --to=head --diff --dry-run {_CATALOG}"],
     "operator install": [f"pay -n=team --dry-run {_CATALOG}"],
     "operator pin": ["pay --dry-run"],
@@ -62,7 +63,7 @@ SLOW = {
     "fleet upgrade": [f"v0.31.0 {_FLEET} --yes --logs=fleet"],
 }
 ONCE = ("rehearse", "fleet upgrade")  # each is a whole upgrade, so only as JSON, which holds the most
-READ_NO_CLUSTER = {"releases", "pull", "images", "demo"}
+READ_NO_CLUSTER = {"releases", "pull", "images", "demo", "operator check"}
 
 
 def canary(place):

@@ -7,7 +7,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import labels_of
 from kubectl_olm.olm.kinds import PACKAGES_API
 from kubectl_olm.olm.versions.release import known_facts
-from tests.support.operators import Operator, catalog, make, namespace, pod, pod_spec
+from tests.support.operators import Operator, catalog, make, namespace, pod, pod_spec, rolled_out
 from tests.support.snapshots import installed, olm_with
 from tests.support.stuck_operators import BYSTANDERS, ETCD
 
@@ -17,7 +17,8 @@ API_DOWN = installed(PACKAGES_API, status=RESET)
 
 
 def only_finding(*objects):
-    (finding,) = diagnose(olm_with([*BYSTANDERS, *objects], now=2_000_000_000), known_facts())
+    running = rolled_out(Operator("vault", "team").deployment())
+    (finding,) = diagnose(olm_with([*BYSTANDERS, running, *objects], now=2_000_000_000), known_facts())
     return finding
 
 
