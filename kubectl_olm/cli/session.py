@@ -162,7 +162,8 @@ class Session:
         flags = [(name, given[name]) for name in _CARRIED if name in given]
         flags += [(name, each) for name in ("as-group", "read-catalog") for each in given.get(name, ())]
         if words[0] == "operator":
-            flags += [(name, given[name]) for name in given.keys() & {"registry-config"}]
+            if (file := given.get("registry-config")) and Path(file).is_file():  # a pipe is used up
+                flags.append(("registry-config", file))
             words = [*words, *(["--pull" if given["pull"] else "--no-pull"] if "pull" in given else [])]
         return shlex.join(["kubectl", "olm", *words, *(f"--{name}={value}" for name, value in flags)])
 
