@@ -66,6 +66,8 @@ class Finding:
     affects: tuple[Ref, ...] = ()
     lost: tuple[Loss, ...] | None = field(default=None, kw_only=True)  # if not the affected objects, whole
     is_allowed: bool = field(default=False, kw_only=True, compare=False)
+    # The message before and after the object's name, where one line may speak for many objects.
+    around_ref: tuple[str, str] | None = field(default=None, kw_only=True, compare=False)
 
     @classmethod
     def of(cls, problem: OlmError) -> "Finding":
@@ -141,6 +143,11 @@ def warning(
 
 def info(code: Code, message: str, ref: Ref | None = None, fix: str | None = None) -> Finding:
     return Finding(code, Severity.INFO, message, ref, fix)
+
+
+def local_change(lead: str, ref: Ref, changes: str) -> Finding:
+    before, after = f"{lead} ", f": {changes}"
+    return replace(info(Code.LOCAL_CHANGE, f"{before}{ref}{after}", ref), around_ref=(before, after))
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:

@@ -99,16 +99,14 @@ def _shortened(finding: Finding) -> Finding:
 
 def _grouped(findings: Iterable[Finding]) -> Iterator[Finding]:
     """Reports a local change once if many objects have it, such as a label that kustomize put on all."""
-    alike: dict[object, list[Finding]] = {}
-    for each in findings:
-        key = each.message.replace(str(each.ref), "") if each.code == Code.LOCAL_CHANGE else each
-        alike.setdefault(key, []).append(each)
-    for first, *rest in alike.values():
-        if len(rest) < _LISTED_SINGLY:
-            yield from (first, *rest)
+    for first, *rest in grouped(findings, lambda each: [each.around_ref or each]).values():
+        if first.around_ref and len(rest) >= _LISTED_SINGLY:
+            before, after = first.around_ref
+            yield replace(
+                first, message=f"{before}{first.ref} and {len(rest)} more (--diff lists them){after}"
+            )
         else:
-            objects = f"{first.ref} and {len(rest)} more (--diff lists them)"
-            yield replace(first, message=first.message.replace(str(first.ref), objects, 1))
+            yield from (first, *rest)
 
 
 def _rows(action: Action, steps: list[Step], *, diff: bool) -> Iterable[tuple[str, Step | None]]:

@@ -15,7 +15,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.addon import Addon
 from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.crds import holds, is_crd_or_namespace, served_versions
-from kubectl_olm.kube.finding import Finding, Loss, LossKind, Severity, error, info, warning
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, Severity, error, local_change, warning
 from kubectl_olm.kube.objects import (
     FIELD_MANAGER,
     LAST_APPLIED,
@@ -130,9 +130,8 @@ def _restore(goal: Goal, snapshot: Snapshot, prior: Obj, written: list[Obj], opt
             loss = Loss(LossKind.EDIT, ref, conflict.edit.where, conflict.edit.new_value_digest)
             goal.findings.append(edit_conflict(message, [loss], options, fix))
         if merged.kept:
-            message = f"edits made since the run stay on {ref}: "
-            message += join(path_text(edit.path) for edit in merged.kept)
-            goal.findings.append(info(Code.LOCAL_CHANGE, message, ref))
+            paths = join(path_text(edit.path) for edit in merged.kept)
+            goal.findings.append(local_change("edits made since the run stay on", ref, paths))
     goal.contents[ref] = content
     annotation = annotations_of(prior).get(LAST_APPLIED)
     untouched = (

@@ -8,7 +8,7 @@ from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import some
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.crds import fingerprint
-from kubectl_olm.kube.finding import Finding, Loss, LossKind, Severity, error, info, warning
+from kubectl_olm.kube.finding import Finding, Loss, LossKind, Severity, error, info, local_change, warning
 from kubectl_olm.kube.objects import FIELD_MANAGER, Obj
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange
@@ -111,8 +111,7 @@ class LocalEditMerger:
                 message = f"{ref} keeps your image {edit.new}, so it does not run the build of {self.target}"
                 yield warning(Code.CUSTOM_IMAGE, message, ref)
         if merged.kept:
-            message = f"kept on {ref}: {'; '.join(map(_described, merged.kept))}"
-            yield Finding(Code.LOCAL_CHANGE, Severity.INFO, message, ref)
+            yield local_change("kept on", ref, "; ".join(map(_described, merged.kept)))
 
 
 def _spec_changes(old: Obj, new: Obj) -> list[FieldChange]:
