@@ -118,7 +118,9 @@ def dropped_fields(addon: Addon, live: Obj, content: Obj) -> Iterator[FieldPath]
     def walk(old: Any, new: Any, path: FieldPath) -> Iterator[FieldPath]:
         theirs = _members(live, new, path)
         for key, child in _members(live, old, path).items():
-            if key in theirs or (key in ("f:labels", "f:annotations") and child):
+            # A map that is sent with only its defaults stays, so each of its other fields must be claimed.
+            is_sent = isinstance(child, dict) and dig(content, *(each[2:] for each in (*path, key)))
+            if key in theirs or (child and (is_sent or key in ("f:labels", "f:annotations"))):
                 yield from walk(child, theirs.get(key), (*path, key))
             else:
                 yield (*path, key)
