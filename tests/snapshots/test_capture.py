@@ -57,7 +57,7 @@ def test_every_reading_command_is_the_same_and_nothing_is_written(small, tmp_pat
     small.add(PAY.install_plan(), PAY.deployment(), make(kind, "mine", "team", spec={"size": "big"}))
     eventually(lambda: small.get(Ref.of(PAY.deployment()))["status"].get("availableReplicas"))
     small.behaviour.packages = [
-        operators.package("pay", stable="1.2.0"),
+        operators.package("pay", stable="1.0.0"),  # of a newer head, `doctor` would speak after a while
         operators.package("pay", "other", a="2"),
     ]
     bundles = [

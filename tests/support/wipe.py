@@ -49,6 +49,9 @@ def drop_namespace(api, name):
             api.delete(ref)
             for kind in _CONTENTS:
                 _delete_all(api, kind, name)
+            # Nothing here frees a claim. It would outlive this namespace, and hold the next of its name.
+            for claim in api.items(kinds.VOLUME_CLAIM, name):
+                api.patch(Ref.of(claim), {"metadata": {"finalizers": None}})
             api.replace({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}, "finalize")
 
 

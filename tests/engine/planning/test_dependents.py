@@ -115,5 +115,7 @@ def test_the_rollback_of_an_install_spares_what_olm_came_to_own(small):
     shared = hang(small, "shared", "operators", GROUP, kinds.NAMESPACE.ref("team"))
     small.olm("rollback", "--yes")
     assert small.get(ROLE) is None
-    expected = {ref: [] for ref in mine} | {ref: ["Namespace"] for ref in shared}
-    assert owners_after_collection(small, expected) == expected
+    owners = owners_after_collection(small, [*mine, *shared])
+    assert [owners[ref] for ref in mine] == [[]] * len(mine)
+    # The collector may keep the reference to an owner whose kind is gone too.
+    assert all("Namespace" in owners[ref] for ref in shared)

@@ -134,7 +134,7 @@ def test_crd_changes_are_judged_by_the_objects_that_exist(small, tmp_path):
     small.olm("plan", "v0.31.0", "--allow=data-loss", "--out", tmp_path / "plan.json", **source)
     small.add(frozen(CATALOG, "late", "default", spec={"publisher": "me"}))
     stale = small.report("upgrade", "--plan", tmp_path / "plan.json", "--yes", expect=1, **source)
-    assert stale.finding("plan-stale")["message"].endswith("holds: CatalogSource default/late is now at risk")
+    assert stale.finding("plan-stale")["message"].endswith("date: CatalogSource default/late is now at risk")
 
 
 def test_a_changed_scope_and_a_dropped_stored_version_are_errors(small, tmp_path):

@@ -244,8 +244,9 @@ def invalid(real):
     real.approve("invalid", "invalid")
     eventually(lambda: real.get(plan)["status"]["phase"] == "Failed", PATIENCE)
     yield
+    assert "install-plan-stale" in operator(real, "plan", "invalid", expect=1).codes("warning")
     real.api.patch(Ref.of(mine), {"spec": {"size": "big"}})
-    assert "install-plan-stale" in operator(real, "upgrade", "invalid", "--to=1.1.0").codes("warning")
+    operator(real, "upgrade", "invalid", "--to=1.1.0")
     assert_runs(real, "invalid", "1.1.0", "invalid")
 
 

@@ -29,9 +29,8 @@ def test_hawtio_crosses_a_channel_and_a_one_way_hop_with_its_resources(real):
         jumped = operator(real, "plan", HAWTIO, "--to=1.1.0", "--channel=stable-v1", expect=1)
         refused = operator(real, "upgrade", HAWTIO, "--to=1.2.0", "--channel=stable-v1", expect=1)
     assert "--channel=" in elsewhere["fix"]
-    assert (
-        "jumps over it. OLM can stop at 0.5.0, 1.0.0, 1.2.0" in jumped.finding("no-upgrade-path")["message"]
-    )
+    assert [to for to, _ in hops_of(jumped)] == ["0.5.0", "1.0.0", "1.1.0"]
+    assert "jump over hawtio-operator.v1.1.0" in jumped.finding("pinned")["message"]
     assert hops_of(refused) == [("0.5.0", True), ("1.0.0", False), ("1.2.0", True)]
     assert refused.codes("error") == ["one-way"]
 
