@@ -12,7 +12,7 @@ import click
 from benchmarks.big_cluster import big_cluster
 from benchmarks.dumps import dumps
 from benchmarks.fleet import fleet
-from benchmarks.many_operators import many_operators, plan_all
+from benchmarks.many_operators import diff, many_operators, plan_all, schedule
 from benchmarks.measures import MEASURES, Bench
 from benchmarks.measuring import HEADER
 from benchmarks.operators import OPERATOR_MEASURES
@@ -25,15 +25,14 @@ from tests.support.cluster import running_cluster
 from tests.support.environment import SCRIPTS, find_releases, isolate
 from tests.support.real_cluster import running_real_cluster
 
-SIMULATED = MEASURES | {"fleet": fleet, "plan_all": plan_all, "big_cluster": big_cluster}
+SIMULATED = MEASURES | {"fleet": fleet, "plan_all": plan_all, "diff": diff, "big_cluster": big_cluster}
+OFFLINE = {each.__name__: each for each in (many_operators, schedule)}
 REAL_MEASURES = OPERATOR_MEASURES | REGISTRY_MEASURES
 REAL = (*REAL_MEASURES, real_upgrade.__name__)
 
 
 @click.command()
-@click.argument(
-    "names", nargs=-1, type=click.Choice([*SIMULATED, *REAL, dumps.__name__, many_operators.__name__])
-)
+@click.argument("names", nargs=-1, type=click.Choice([*SIMULATED, *REAL, dumps.__name__, *OFFLINE]))
 @click.option("--pip", type=click.Path(path_type=Path), default=SCRIPTS, help="The bin folder of an install.")
 @click.option("--archive", type=click.Path(exists=True), help="A krew archive to measure as well.")
 @click.option("--rounds", default=5, show_default=True)
@@ -52,8 +51,12 @@ def main(names, pip, archive, rounds):
         print(releases.note, HEADER, sep="\n\n")
         if not names or dumps.__name__ in names:
             _show(dumps(builds, scratch))
-        if not names or many_operators.__name__ in names:
-            _show(many_operators(builds, scratch, rounds))
+        _show(
+            row
+            for name in OFFLINE
+            if name in (names or OFFLINE)
+            for row in OFFLINE[name](builds, scratch, rounds)
+        )
         new_real_cluster = partial(running_real_cluster, programs, olm, releases.folder)
         if real_upgrade.__name__ in real:
             _show(real_upgrade(new_real_cluster, builds, min(rounds, 3)))

@@ -9,13 +9,17 @@ import os
 from itertools import product
 
 from benchmarks.measuring import Row, Side, in_turn
+from benchmarks.operators import big_catalog
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
 from kubectl_olm.olm.properties import PROPERTIES
+from tests.support.bundles import bundle
+from tests.support.cluster_upgrades import installed_from, openshift
 from tests.support.dumps import kubectl_list
 from tests.support.memory.cluster import MemoryCluster
 from tests.support.operators import Operator, catalog, event, group, make, namespace, pod, rolled_out
+from tests.support.subscription_files import wanted, write_files
 
 FEW, MANY, LIMIT = 200, 2000, 12
 LAYOUTS = {"one namespace": MANY, "a namespace each": 1}
@@ -131,6 +135,45 @@ def plan_all(bench):
         for build in bench.builds:
             samples = in_turn({"one": one[build], "all": every[build]}, bench.rounds)
             yield Row("`operator plan --all`", build, samples["all"], samples["one"], 3)
+
+
+def diff(bench):
+    """100 operators in ten namespaces, each at the version of its file."""
+    cluster, files = bench.cluster.wipe().install("v0.31.0"), []
+    with cluster.sandbox.pause:
+        for first in range(0, 100, 10):
+            objects = list(_namespace(name := f"team-{first}", range(first, first + 10)))
+            cluster.add(namespace(name), *(each for each in objects if each["kind"] in _PLANNED_FROM))
+            files += (
+                wanted(f"op-{number}", "1.0.0", name, f"olm/{Operator.catalog}")
+                for number in range(first, first + 10)
+            )
+        flag = write_files(cluster.new_home(), *files)
+        cluster.kubectl("apply", flag)
+        yield from bench.compare(
+            "`operator diff`", bench.plugin("olm", "operator", "diff", flag), bench.kubectl(["diff", flag]), 1
+        )
+
+
+def schedule(builds, scratch, rounds):
+    """100 operators over three catalogs, each of which has dropped the versions that run. No cluster."""
+    objects, flags = [catalog("main", "team"), group("team"), openshift(18)], ["--openshift=4.20"]
+    objects += (obj for number in range(100) for obj in installed_from(bundle(f"filler-{number}")))
+    for stage in range(3):
+        text = "\n".join(map(json.dumps, big_catalog(first=stage * 5)))
+        (file := scratch / f"catalog-4.{18 + stage}.json").write_text(text)
+        flags.append(f"--next-catalog=4.{18 + stage}:main={file}" if stage else f"--read-catalog=main={file}")
+    dumps = {"all": objects, "one": [*objects[:3], *installed_from(bundle("filler-0", "1.19.0"))]}
+    for name, own in dumps.items():
+        (scratch / f"{name}.json").write_text(json.dumps(kubectl_list(own)))
+    for build, folder in builds.items():
+        words = [folder / "kubectl-olm", "readiness", *flags]
+        sides = {
+            name: Side([[*words, f"--snapshot={scratch / name}.json"]], dict(os.environ), int(name == "all"))
+            for name in dumps
+        }
+        samples = in_turn(sides, rounds)
+        yield Row("`readiness`, three catalogs", build, samples["all"], samples["one"], 1.5)
 
 
 def many_operators(builds, scratch, rounds):

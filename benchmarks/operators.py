@@ -23,14 +23,14 @@ CRDS, OBJECTS = 500, 5000
 _DESCRIPTION = "What the operator does, at the length that real ones say it. " * 100
 
 
-def big_catalog(prefix="filler"):
+def big_catalog(prefix="filler", first=0):
     """As public catalogs are: bundles by image, each with a long description and a few APIs."""
     for package in (f"{prefix}-{number}" for number in range(PACKAGES)):
-        names = [f"{package}.v1.{minor}.0" for minor in range(VERSIONS)]
-        entries = [{"name": name, "replaces": old} for old, name in zip(["", *names], names, strict=False)]
+        names = [f"{package}.v1.{minor}.0" for minor in range(first - 1, first + VERSIONS)]
+        entries = [{"name": name, "replaces": old} for old, name in pairwise(names)]
         yield {"schema": "olm.package", "name": package, "defaultChannel": "stable"}
         yield {"schema": "olm.channel", "package": package, "name": "stable", "entries": entries}
-        for minor, name in enumerate(names):
+        for minor, name in enumerate(names[1:], first):
             properties = [
                 {"type": "olm.package", "value": {"packageName": package, "version": f"1.{minor}.0"}},
                 {"type": "olm.csv.metadata", "value": {"displayName": package, "description": _DESCRIPTION}},

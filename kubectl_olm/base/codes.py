@@ -12,7 +12,9 @@ class Code(StrEnum):
     API_REMOVED = "api-removed"
     API_SERVER_PORT = "api-server-port"
     APPROVAL_PENDING = "approval-pending"
+    AUTOMATIC_APPROVAL = "automatic-approval"
     BAD_CERTIFICATE = "bad-certificate"
+    BAD_FILE = "bad-file"
     BASE_UNKNOWN = "base-unknown"
     BEING_DELETED = "being-deleted"
     BY_HAND = "by-hand"
@@ -72,6 +74,7 @@ class Code(StrEnum):
     KIND_NOT_SERVED = "kind-not-served"
     KNOWN_BAD_RELEASE = "known-bad-release"
     KUBERNETES_UNSUPPORTED = "kubernetes-unsupported"
+    LEFT_ALONE = "left-alone"
     LEFT_MANUAL = "left-manual"
     LEFTOVERS = "leftovers"
     LOCAL_CHANGE = "local-change"
@@ -96,6 +99,7 @@ class Code(StrEnum):
     NO_OPERATOR_GROUP = "no-operator-group"
     NO_RUN = "no-run"
     NO_SUBSCRIPTION = "no-subscription"
+    NOT_APPLIED = "not-applied"
     NOT_BACK = "not-back"
     NOT_CONFIRMED = "not-confirmed"
     NOT_INSTALLED = "not-installed"
@@ -116,6 +120,7 @@ class Code(StrEnum):
     OPERATORS_REINSTALLED = "operators-reinstalled"
     OPERATORS_RESTARTED = "operators-restarted"
     ORPHANED_CSV = "orphaned-csv"
+    OTHER_CHANNEL = "other-channel"
     OTHER_OPERATORS = "other-operators"
     OUT_OF_MEMORY = "out-of-memory"
     PACKAGES_API_DOWN = "packages-api-down"
@@ -137,6 +142,7 @@ class Code(StrEnum):
     RESOLUTION_FAILED = "resolution-failed"
     ROLLBACK_FAILED = "rollback-failed"
     ROLLBACK_LIMITED = "rollback-limited"
+    ROLLED_BACK_BEFORE = "rolled-back-before"
     SAME_CLUSTER = "same-cluster"
     SCALED_TO_ZERO = "scaled-to-zero"
     SECOND_COPY = "second-copy"
@@ -196,6 +202,7 @@ OVERRIDABLE = (
     Code.OPERATORS_INSTALLED,
     Code.OTHER_OPERATORS,
     Code.POD_SECURITY,
+    Code.ROLLED_BACK_BEFORE,
     Code.UNFINISHED_RUN,
 )
 # --allow covers only some cases of these, so the check that finds one decides.

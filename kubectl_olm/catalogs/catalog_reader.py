@@ -47,7 +47,7 @@ class CatalogUnreadableError(OlmError):
 class CatalogReader:
     def __init__(
         self,
-        cluster: ClusterReader,
+        cluster: ClusterReader | None,
         places: Mapping[str, str],
         recorded: Obj | None = None,
         pull: PullSettings = NO_PULL,
@@ -55,6 +55,7 @@ class CatalogReader:
         """`places` has a path, an address or an image, by a catalog's NAME or NAMESPACE/NAME.
 
         With `recorded`, which `record` has made, no pod or address of the cluster is ever dialled.
+        With no `cluster`, only `places` can be read.
         """
         self._cluster, self._places, self._recorded = cluster, places, recorded
         self.pulls_bundles = pull.pulls_bundles
@@ -68,6 +69,18 @@ class CatalogReader:
         self._graphs: dict[tuple[Ref, str], Graph | None] = {}
         self._indexes: dict[Ref, BundleIndex] = {}
         self._failures: dict[Ref, CatalogUnreadableError] = {}
+        self._next_source: str | None = None
+
+    def with_source(self, catalog: Ref, source: str | OlmError) -> "CatalogReader":
+        """A reader for that one catalog, as it will be. An error says why its source is not known."""
+        reader = CatalogReader(None, {})
+        reader.puller, reader.pulls_bundles = self.puller, self.pulls_bundles
+        reader._pulled, reader._not_pulled = self._pulled, self._not_pulled
+        if isinstance(source, OlmError):
+            reader._failures[catalog] = CatalogUnreadableError(catalog, source.message)
+        else:
+            reader._next_source = source
+        return reader
 
     @property
     def failures(self) -> list[OlmError]:
@@ -79,6 +92,13 @@ class CatalogReader:
             found = self._ask(catalog, lambda source: source.graphs(new))
             self._graphs |= {(catalog, name): found.get(name) for name in new}
         return {name: self._graphs[catalog, name] for name in packages}
+
+    def is_recorded(self, catalog: Ref) -> bool:
+        """Whether it is read from a snapshot, which has only the packages that its operators need."""
+        return self._recorded is not None and not self._place_of(catalog)
+
+    def _place_of(self, catalog: Ref) -> str | None:
+        return self._places.get(catalog.path) or self._places.get(catalog.name)
 
     def index(self, catalog: Ref) -> BundleIndex:
         if catalog not in self._indexes:
@@ -135,10 +155,10 @@ class CatalogReader:
 
     def image_of(self, catalog: Ref) -> str | None:
         """The catalog's own image: the one in --read-catalog, else the CatalogSource's."""
-        place = self._places.get(catalog.path) or self._places.get(catalog.name) or ""
+        place = self._next_source or self._place_of(catalog) or ""
         if place.startswith(TRANSPORT):
             return place.removeprefix(TRANSPORT)
-        return str(dig(self._cluster.get(catalog), "spec", "image") or "") or None
+        return str(dig(self._cluster and self._cluster.get(catalog), "spec", "image") or "") or None
 
     def _held(self, catalog: Ref, entry: Entry) -> Bundle | None:
         """Each question may cost a port-forward. After a bundle that is only an image, so are the next."""
@@ -172,7 +192,7 @@ class CatalogReader:
     def _ask(self, catalog: Ref, question: Callable[[CatalogContents], T]) -> T:
         if catalog in self._failures:
             raise self._failures[catalog]
-        place = self._places.get(catalog.path) or self._places.get(catalog.name)
+        place = self._place_of(catalog)
         try:
             if catalog not in self._sources:
                 self._sources[catalog] = _open(place, self.puller) if place else self._in_cluster(catalog)
@@ -187,20 +207,23 @@ class CatalogReader:
             raise self._failures[catalog] from problem
 
     def _in_cluster(self, catalog: Ref) -> CatalogContents:
-        if self._recorded is not None:
+        if self._next_source:
+            return _open(self._next_source, self.puller)
+        if self._recorded is not None or self._cluster is None:
             return _as_recorded(catalog, map_at(self._recorded, catalog.path))
         for pod in self._cluster.items(kinds.POD, catalog.namespace, f"{CATALOG_LABEL}={catalog.name}"):
             if is_true(pod, "Ready") and not is_deleting(pod):
-                return _over_grpc(partial(self._port_forward, Ref.of(pod)))
+                return _over_grpc(partial(_port_forward, self._cluster, Ref.of(pod)))
         address = str(dig(self._cluster.get(catalog), "spec", "address") or "")
         if not _ADDRESS.fullmatch(address):
             raise OlmError("it has no ready pod")
         return _over_grpc(lambda: nullcontext(f"dns:///{address}"))
 
-    @contextmanager
-    def _port_forward(self, pod: Ref) -> Iterator[str]:
-        with self._cluster.forwarded(pod, _PORT) as socket:
-            yield f"unix:{socket}"
+
+@contextmanager
+def _port_forward(cluster: ClusterReader, pod: Ref) -> Iterator[str]:
+    with cluster.forwarded(pod, _PORT) as socket:
+        yield f"unix:{socket}"
 
 
 def read_graphs(

@@ -21,6 +21,7 @@ from kubectl_olm.olm.properties import BundleProperties, WrittenFloat
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MANIFEST = "olm.bundle.object"
+_METADATA, _MIN_KUBERNETES = "olm.csv.metadata", "minKubeVersion"
 _IGNORE_FILE = ".indexignore"
 _TEMPLATES = ("olm.template.", "olm.semver", "olm.composite")
 _NAMED_BY = {
@@ -80,12 +81,14 @@ class FileCatalog:
         kept, stripped = defaultdict(list), set()
         for blob in self.blobs():
             package = str(blob.get("name" if blob["schema"] == "olm.package" else "package"))
-            dropped = ["olm.csv.metadata", *[_MANIFEST] * (package not in with_manifests)]
+            dropped = [_METADATA, *[_MANIFEST] * (package not in with_manifests)]
             listed = list_at(blob, "properties")
             if _MANIFEST in dropped and any(dig(each, "type") == _MANIFEST for each in listed):
                 stripped.add(package)
             properties = [each for each in listed if dig(each, "type") not in dropped]
-            kept[package].append(blob | {"properties": properties, "icon": None, "description": None})
+            least = (dig(each, "value", _MIN_KUBERNETES) for each in listed if dig(each, "type") == _METADATA)
+            slimmed = {"properties": properties, "icon": None, "description": None}
+            kept[package].append({_MIN_KUBERNETES: next(least, None)} | blob | slimmed)
         self._by_package, self._without_manifests = dict(kept), stripped
 
     def _named(self, package: str, schema: str) -> dict[str, Obj]:
@@ -117,6 +120,7 @@ class FileCatalog:
                 skip_range=str(edges.get("skipRange") or ""),
                 deprecation=notes.get(("olm.bundle", name), ""),
                 image=str(bundles[name].get("image") or ""),
+                min_kubernetes=str(bundles[name][_MIN_KUBERNETES] or ""),
                 related_images=tuple(
                     str(image)
                     for each in list_at(bundles[name], "relatedImages")
@@ -252,7 +256,8 @@ def package_blobs(
     bundles = {each.name: each for each in graph.entries}
     for name, each in bundles.items():
         related = [{"image": image} for image in each.related_images]
-        yield blob_of(name, each.properties) | {"image": each.image, "relatedImages": related}
+        least = {_MIN_KUBERNETES: each.min_kubernetes} if each.min_kubernetes else {}
+        yield blob_of(name, each.properties) | {"image": each.image, "relatedImages": related} | least
     notes = {
         ("olm.channel" if name else "olm.package", name): note for name, note in graph.deprecations.items()
     }

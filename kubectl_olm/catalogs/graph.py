@@ -7,6 +7,7 @@ from typing import Protocol
 
 from kubectl_olm.catalogs.constraints import predicate_of
 from kubectl_olm.kube.objects import Obj
+from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.properties import BundleProperties, Gvk, Need, PackageRange
 from kubectl_olm.olm.ranges import includes
 
@@ -24,6 +25,7 @@ class Entry:
     deprecation: str = ""
     image: str = ""  # the bundle's
     related_images: tuple[str, ...] = ()  # gRPC does not serve these
+    min_kubernetes: str = field(default="", compare=False)  # nor this, which its CSV has too
 
     @property
     def version(self) -> str:
@@ -73,6 +75,14 @@ class BundleIndex:
         if need not in self.found:
             self.found[need] = list(filter(predicate_of(need), self.candidates(need)))
         return self.found[need]
+
+
+class Catalogs(Protocol):
+    """What the resolver asks. Both raise CatalogUnreadableError for a catalog that cannot be read."""
+
+    def graphs(self, catalog: Ref, packages: Collection[str]) -> dict[str, Graph | None]: ...
+
+    def index(self, catalog: Ref) -> BundleIndex: ...
 
 
 class CatalogContents(Protocol):

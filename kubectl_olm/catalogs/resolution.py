@@ -9,9 +9,9 @@ from functools import cache, cached_property, partial
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line, some
-from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError
+from kubectl_olm.catalogs.catalog_reader import CatalogUnreadableError
 from kubectl_olm.catalogs.constraints import UnknownConstraintError, predicate_of
-from kubectl_olm.catalogs.graph import Entry, Graph
+from kubectl_olm.catalogs.graph import Catalogs, Entry, Graph
 from kubectl_olm.catalogs.resolver import in_order_of_preference
 from kubectl_olm.catalogs.solver import Budget, DeadEnd, Demand, Search
 from kubectl_olm.kube.errors import NotRecordedError
@@ -209,7 +209,7 @@ class Resolver:
     An OlmError with the code PATH_UNKNOWN means that OLM may well have an answer, but we have none.
     """
 
-    def __init__(self, catalogs: CatalogReader, scope: CatalogScope, namespace: OperatorNamespace) -> None:
+    def __init__(self, catalogs: Catalogs, scope: CatalogScope, namespace: OperatorNamespace) -> None:
         self._catalogs, self._scope, self._namespace = catalogs, scope, namespace
         self._budget = Budget()
         self._channel = cache(self._read_channel)

@@ -1,5 +1,6 @@
 """Flags that several commands share. kubectl's own work before or after the subcommand."""
 
+import re
 import shlex
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -152,7 +153,7 @@ def with_implied_values(words: list[str]) -> list[str]:
     return spelled
 
 
-def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
+def together(*options: Callable[[F], F]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for option in reversed(options):
             function = option(function)
@@ -215,7 +216,7 @@ diff = click.option("--diff", is_flag=True, help="Show each field that changes."
 def plan_options(function: F) -> F:
     """The flags that end up in a plan's `Options`."""
     reset = click.option("--reset", is_flag=True, help="Drop all local changes.")
-    return _together(allow, skip, on_conflict, reset, image_mirror)(function)
+    return together(allow, skip, on_conflict, reset, image_mirror)(function)
 
 
 def timeout(text: str, default: str = "5m") -> Callable[[F], F]:
@@ -232,7 +233,7 @@ def _for_the_record(ctx: click.Context, param: click.Parameter, value: str | Non
 
 def changing(function: F) -> F:
     """The flags of every command that changes the cluster."""
-    return _together(
+    return together(
         click.option(
             "--dry-run", is_flag=True, help="Have the API server check each step, and write nothing."
         ),
@@ -244,6 +245,28 @@ def changing(function: F) -> F:
     )(function)
 
 
+def soak(
+    text: str = "How long a new version must stay healthy.", default: str = "30s", name: str = "--soak"
+) -> Callable[[F], F]:
+    return click.option(name, type=Duration(), default=default, show_default=True, help=text)
+
+
+def files(*, required: bool = True) -> Callable[[F], F]:
+    return click.option(
+        "-f",
+        "--filename",
+        "paths",
+        multiple=True,
+        required=required,
+        metavar="PATH",
+        type=click.Path(readable=False, allow_dash=True),
+        help="A file or folder with Subscriptions, or - for standard input; may be repeated.",
+    )
+
+
+approve_only = click.option(
+    "--approve-only", is_flag=True, help="Write no Subscription, since Argo CD or Flux applies them."
+)
 no_image_check = click.option(
     "--no-image-check", is_flag=True, help="Skip the pod that proves the new image can be pulled."
 )
@@ -282,6 +305,47 @@ def read_catalog(function: F) -> F:
         callback=_catalog_places,
         help="Read that CatalogSource from a PATH, HOST:PORT or docker://IMAGE, not from its pod.",
     )(registry_config(_pull(function)))
+
+
+def _minor(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[int, int] | None:
+    majors, example = (
+        ("1", "Kubernetes version such as 1.35")
+        if param.name == "kubernetes"
+        else ("45", "OpenShift version such as 4.20")
+    )
+    parts = re.fullmatch(rf"v?([{majors}])\.([0-9]{{1,2}})(\.[0-9]{{1,3}})?", value or "")
+    if value is not None and not parts:
+        raise click.BadParameter(f"{value!r} is not a{'n' * (majors != '1')} {example}")
+    return (int(parts[1]), int(parts[2])) if parts else None
+
+
+def _next_catalogs(
+    ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
+) -> list[dict[str, Any]]:
+    found = [
+        re.fullmatch(r"(?:v?(?P<version>[0-9]+\.[0-9]+):)?(?P<name>[^=:]+)=(?P<source>.+)", each)
+        for each in values
+    ]
+    if not all(found):
+        raise click.BadParameter("write it as NAME=SOURCE, or as 4.19:NAME=SOURCE")
+    return [each.groupdict() for each in found if each]
+
+
+def cluster_upgrade(function: F) -> F:
+    return together(
+        click.option(
+            "--kubernetes", metavar="VERSION", callback=_minor, help="The cluster's target, such as 1.35."
+        ),
+        click.option("--openshift", metavar="VERSION", callback=_minor, help="The same, such as 4.20."),
+        click.option(
+            "--next-catalog",
+            "next_catalogs",
+            multiple=True,
+            metavar="[VERSION:]NAME=SOURCE",
+            callback=_next_catalogs,
+            help="That catalog from VERSION on, by default the target. SOURCE is as for --read-catalog.",
+        ),
+    )(function)
 
 
 def show_values() -> click.Option:

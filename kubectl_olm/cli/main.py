@@ -18,7 +18,7 @@ _SECTIONS = {
         "status": "Show OLM's version and health",
         "doctor": "Say why OLM or an operator is stuck",
         "packages": "List packages by catalog",
-        "readiness": "Say what a newer Kubernetes, or OLM v1, would break",
+        "readiness": "Say what a cluster upgrade would break, and what to upgrade first",
         "snapshot": "Save what the reading commands need, for --snapshot",
     },
     "Change OLM": {
@@ -34,7 +34,7 @@ _SECTIONS = {
         "history": "List the last runs, or report on one",
     },
     "Operators and fleets": {
-        "operator": "List, plan, upgrade, roll back, install and remove operators",
+        "operator": "List, upgrade, roll back, install, remove and sync operators",
         "fleet": "Look at, plan and upgrade many clusters",
     },
     "Releases": {
@@ -46,12 +46,20 @@ _SECTIONS = {
     },
 }
 COMMANDS = tuple(name for commands in _SECTIONS.values() for name in commands)
-_INTERNAL = ("job", "member", "rehearsal")
+_INTERNAL = ("job", "sync-job", "member", "rehearsal")
 # None that changes the cluster: what those print also goes into the record of runs.
-_MAY_SHOW_VALUES = ("status", "doctor", "plan", "render", "operator plan")
+_MAY_SHOW_VALUES = ("status", "doctor", "plan", "render", "operator plan", "operator diff", "operator export")
 _EPILOG = f"kubectl's flags (--context, -n, ...) work here too: see '{PROGRAM} --help'."
 _COLLECT_AFTER = 200_000
 _NO_FILE_NAMES = ":4"  # the last line of a completion is a directive to kubectl
+
+
+def _add_shared_flags(command: click.Command, path: str, *, hidden: bool) -> None:
+    command.params += [show_values()] if path in _MAY_SHOW_VALUES else []
+    command.params += global_flags(hidden=hidden)
+    command.epilog = _EPILOG
+    for name, each in getattr(command, "commands", {}).items():
+        _add_shared_flags(each, f"{path} {name}", hidden=hidden)
 
 
 class _Commands(click.Group):
@@ -63,13 +71,9 @@ class _Commands(click.Group):
             return None
         if cmd_name not in self.commands:
             module = cmd_name if cmd_name in ("operator", "fleet") else "olm"
-            command = getattr(importlib.import_module(f"kubectl_olm.cli.commands.{module}"), cmd_name)
-            for each in (command, *getattr(command, "commands", {}).values()):
-                path = cmd_name if each is command else f"{cmd_name} {each.name}"
-                each.params += [show_values()] if path in _MAY_SHOW_VALUES else []
-                each.params += global_flags(hidden=not ctx.resilient_parsing)
-                each.epilog = _EPILOG
-            self.add_command(command)
+            declared = importlib.import_module(f"kubectl_olm.cli.commands.{module}")
+            self.add_command(command := getattr(declared, cmd_name.replace("-", "_")))
+            _add_shared_flags(command, cmd_name, hidden=not ctx.resilient_parsing)
         return self.commands[cmd_name]
 
     def resolve_command(

@@ -144,19 +144,24 @@ class Session:
             report=pull_progress,
         )
 
+    @property
+    def read_catalog_places(self) -> dict[str, str]:
+        """As --read-catalog gives them. `catalog_places` also checks the names."""
+        return dict(each.split("=", 1) for each in self.flags.get("read-catalog", ()))
+
     def catalog_places(self, *, for_install: bool = False) -> dict[str, str]:
         from kubectl_olm.catalogs.catalog_reader import unknown_catalogs
 
-        places = dict(each.split("=", 1) for each in self.flags.get("read-catalog", ()))
+        places = self.read_catalog_places
         if places and (
             unknown := unknown_catalogs(self.readable, places, self.namespace, for_install=for_install)
         ):
             raise unknown[min(unknown)]
         return places
 
-    def command(self, words: list[str], **overrides: str) -> str:
+    def command(self, words: list[str], without: tuple[str, ...] = (), **overrides: str) -> str:
         """One to suggest, with the flags that lead to this same cluster."""
-        given = self.flags | overrides
+        given = {name: value for name, value in (self.flags | overrides).items() if name not in without}
         if words[0] == "operator" and "source" in given:  # it would be refused
             del given["source"]
         flags = [(name, given[name]) for name in _CARRIED if name in given]
@@ -183,7 +188,7 @@ def _refuse_useless_flags(context: click.Context, flags: dict[str, Any]) -> None
     is_offline = words[0] in _NEED_NO_CLUSTER and not context.params.get("from_cluster")
     for is_useless, message in (
         (
-            "source" in flags and words[0 if words[0] != "fleet" else -1] in _ABOUT_CATALOGS,
+            "source" in flags and words[words[0] == "fleet"] in _ABOUT_CATALOGS,
             "--source is where OLM's own releases are, and has no effect here."
             " Operators come from catalogs; see --catalog and --read-catalog",
         ),

@@ -78,6 +78,7 @@ class Operation(StrEnum):
     UNINSTALL = "uninstall"
     FIX = "fix"
     PREPARE = "prepare"  # for a run that can be planned only afterwards
+    CONFIGURE = "configure"
     PIN = "pin"
     UNPIN = "unpin"
     ROLLBACK = "rollback"

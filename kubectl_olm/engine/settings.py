@@ -39,6 +39,7 @@ class Options:
     reset: bool = False
     image_mirrors: tuple[tuple[str, str], ...] = ()
     crds_only: bool = False
+    approve_only: bool = False  # write nothing that a GitOps tool applies
 
     def document(self) -> Obj:
         return {
@@ -47,7 +48,9 @@ class Options:
             "onConflict": self.on_conflict,
             "reset": self.reset,
             "imageMirrors": dict(self.image_mirrors),
-        } | ({"crdsOnly": True} if self.crds_only else {})
+        } | {
+            key: True for key, on in (("crdsOnly", self.crds_only), ("approveOnly", self.approve_only)) if on
+        }
 
     def words(self) -> list[str]:
         """The same choices as command-line flags."""
@@ -66,4 +69,5 @@ class Options:
             reset=document.get("reset", False),
             image_mirrors=tuple(document.get("imageMirrors", {}).items()),
             crds_only=document.get("crdsOnly", False),
+            approve_only=document.get("approveOnly", False),
         )

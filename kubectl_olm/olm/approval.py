@@ -45,6 +45,13 @@ def as_manual(subscription: Obj) -> Obj:
     }
 
 
+def with_manual_for_good(subscription: Obj) -> Obj:
+    """A copy whose user has chosen Manual."""
+    manual = as_manual(subscription)
+    manual["metadata"]["annotations"].pop(CHOSEN_APPROVAL, None)
+    return manual
+
+
 def record_of_choice(choice: str | None) -> Obj:
     """The metadata of a merge patch. None removes the record."""
     return {"annotations": {CHOSEN_APPROVAL: choice}}

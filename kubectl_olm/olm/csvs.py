@@ -1,5 +1,6 @@
 """A CSV's version, phase, history and Deployments."""
 
+import re
 from itertools import takewhile
 
 from kubectl_olm.kube import kinds
@@ -60,3 +61,9 @@ def version_of(csv: Obj) -> str:
 
 def owned_crds(csv: Obj | None) -> set[str]:
     return {str(dig(each, "name")) for each in list_at(csv, "spec", "customresourcedefinitions", "owned")}
+
+
+def version_in_name(name: str) -> str | None:
+    """By convention alone, so only for a CSV that neither the cluster nor the catalog has."""
+    found = re.search(r"[.-]v?([0-9]+\.[0-9]+\.[0-9]+.*)", name)
+    return found[1] if found else None

@@ -4,13 +4,14 @@ OLM resolves, plans and approves a whole namespace at once. So what operators ha
 OperatorGroup and the pending InstallPlan, belongs to `OperatorNamespace`, and is indexed once per snapshot.
 """
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.engine.history.run import Run
-from kubectl_olm.kube.objects import Obj, dig, grouped, is_deleting, list_at, map_at, name_of
+from kubectl_olm.kube.objects import Obj, dig, grouped, is_deleting, list_at, map_at, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot, per_snapshot
@@ -96,6 +97,14 @@ class OperatorNamespace:
             return namespace
 
         return reader.answer(with_plans)
+
+    def assuming(self, objects: Iterable[Obj]) -> "OperatorNamespace":
+        """As it will be with these objects, of which it takes its own."""
+        if not (own := {Ref.of(each): each for each in objects if namespace_of(each) == self.name}):
+            return self
+        return OlmSnapshot.of(replace(self.snapshot, objects={**self.snapshot.objects, **own})).in_namespace(
+            self.name
+        )
 
     @cached_property
     def operators(self) -> list["Operator"]:

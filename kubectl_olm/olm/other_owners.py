@@ -33,6 +33,13 @@ _MARKS = {
     "kapp": ("kapp.k14s.io/app",),
     "the addon manager": ("addonmanager.kubernetes.io/mode=Reconcile",),
 }
+GITOPS_TOOLS = ("Flux", "Argo CD")
+# Notes that say who made an object, in this cluster. A copy of it in Git, or elsewhere, must not have them.
+_OF_ONE_CLUSTER = re.compile(
+    r"(kustomize|helm)\.toolkit\.fluxcd\.io/name(space)?|argocd\.argoproj\.io/(tracking-id|instance)"
+    r"|meta\.helm\.sh/.*|app\.kubernetes\.io/(managed-by|instance)|configmanagement\.gke\.io/.*|kapp\.k14s\.io/.*"
+    r"|olm\.generated-by|kubectl-olm/chosen-approval|kubectl\.kubernetes\.io/last-applied-configuration"
+)
 _PULUMI_HASH = re.compile(r"(?<=^pulumi-kubernetes)-\w+$")
 
 
@@ -60,6 +67,14 @@ def subscription_owner(subscription: Obj) -> tuple[str, str] | None:
 def is_under_operator_policy(subscription: Obj) -> bool:
     """Such a policy also decides which versions are approved, and whether one is installed."""
     return OPERATOR_POLICY in _marks_on(subscription)
+
+
+def without_owner_marks(obj: Obj) -> Obj:
+    metadata = {key: value for key, value in obj["metadata"].items() if key not in ("labels", "annotations")}
+    for place, marks in (("labels", labels_of(obj)), ("annotations", annotations_of(obj))):
+        if kept := {key: value for key, value in marks.items() if not _OF_ONE_CLUSTER.fullmatch(key)}:
+            metadata[place] = kept
+    return obj | {"metadata": metadata}
 
 
 def _marks_on(obj: Obj) -> set[str]:

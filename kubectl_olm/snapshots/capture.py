@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.catalogs.catalog_reader import CatalogReader, read_graphs
+from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError, read_graphs
 from kubectl_olm.catalogs.registry.puller import NO_PULL, PullSettings
 from kubectl_olm.catalogs.resolution import NamespaceState, Resolver
 from kubectl_olm.doctor.report import diagnose_cluster
@@ -13,7 +13,7 @@ from kubectl_olm.engine.proposal import read_for_proposal
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.objects import Obj, containers, dig, is_true, map_at, name_of, namespace_of
+from kubectl_olm.kube.objects import Obj, containers, dig, grouped, is_true, map_at, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.reads import API_SERVER_ENDPOINTS, read_custom_resources
 from kubectl_olm.kube.recorded.recorder import LOG_LINES, Recorder
@@ -32,6 +32,7 @@ from kubectl_olm.olm.kinds import (
     SUBSCRIPTION,
 )
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.packages import read_packages
 from kubectl_olm.olm.recordings import shared_namespace
 from kubectl_olm.olm.v1 import CLUSTER_EXTENSION
 from kubectl_olm.olm.versions.release import known_facts
@@ -81,6 +82,7 @@ def capture(
     if scope.catalogs:
         _plan_each_operator(recorder, catalogs, reader.snapshot().held(SUBSCRIPTION))
         _read_dependencies(recorder, catalogs, OlmSnapshot.of(reader.snapshot()))
+        _read_other_catalogs(recorder, catalogs, reader.snapshot().held(SUBSCRIPTION))
     recorder.recording.taken = live.now()
     return recorder, catalogs
 
@@ -144,6 +146,18 @@ def _read_dependencies(recorder: Recorder, catalogs: CatalogReader, snapshot: Ol
     for namespace in map(snapshot.in_namespace, {namespace_of(each) for each in snapshot.held(SUBSCRIPTION)}):
         with suppress(OlmError):
             Resolver(catalogs, scope, namespace).read_dependencies(NamespaceState.of(namespace))
+
+
+def _read_other_catalogs(recorder: Recorder, catalogs: CatalogReader, subscriptions: list[Obj]) -> None:
+    """An operator may be moved to any catalog that has its package."""
+    installed = {dig(each, "spec", "name") for each in subscriptions}
+    with suppress(OlmError):
+        offers = (
+            each for each in read_packages(recorder, "", recorder.address.namespace) if each.name in installed
+        )
+        for catalog, own in grouped(offers, lambda each: [each.catalog]).items():
+            with suppress(CatalogUnreadableError):
+                catalogs.graphs(catalog, {each.name for each in own})
 
 
 def _plan_each_operator(recorder: Recorder, catalogs: CatalogReader, subscriptions: list[Obj]) -> None:

@@ -1,7 +1,7 @@
 """`operator images`: what a mirror must hold for operators' upgrades, and for their rollback."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,9 +12,10 @@ from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.catalogs.catalog_reader import CatalogReader, CatalogUnreadableError, read_graphs
 from kubectl_olm.catalogs.graph import Entry, Graph
 from kubectl_olm.catalogs.oc_mirror import KeptPackage, image_set_configuration
+from kubectl_olm.doctor.readiness.report import ReadinessRequest, check_readiness
 from kubectl_olm.kube.cluster import ClusterReader
-from kubectl_olm.kube.finding import Finding, apply_overrides, error, warning
-from kubectl_olm.kube.objects import Obj, name_of
+from kubectl_olm.kube.finding import Finding, apply_overrides, error, errors, warning
+from kubectl_olm.kube.objects import Obj, grouped, name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.catalogs import CatalogScope
@@ -23,7 +24,7 @@ from kubectl_olm.olm.properties import properties_of
 from kubectl_olm.subjects.operators.checks.mirrored_images import images_of_version
 from kubectl_olm.subjects.operators.path import Hop
 from kubectl_olm.subjects.operators.plan import bundle_of, prefetch_bundles
-from kubectl_olm.subjects.operators.schedule import Schedule, Scheduler
+from kubectl_olm.subjects.operators.schedule import Scheduler
 from kubectl_olm.workflows.operators import UpgradeRequest, find_goals
 
 
@@ -40,30 +41,37 @@ class NeededImage:
         return named | ({} if self.is_present is None else {"present": self.is_present})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Paths:
-    """The versions that the operators of one namespace pass through."""
+    """The versions that the operators of one namespace pass through, with one set of catalogs."""
 
     reader: Reader
-    schedule: Schedule
+    namespace: OperatorNamespace
+    reader_of: Callable[[Ref], CatalogReader]
     installed: list[Operator]  # those that move, and those that they depend on
     hops: list[tuple[str, Hop]]  # each with its package
+    starts: list[tuple[Ref, str, str, str]]  # a catalog, package, channel and CSV that must stay
 
 
 def needed_images(
-    cluster: ClusterReader, catalogs: CatalogReader, request: UpgradeRequest, *, verify: bool
+    cluster: ClusterReader,
+    catalogs: CatalogReader,
+    request: UpgradeRequest | ReadinessRequest,
+    *,
+    verify: bool,
 ) -> tuple[list[NeededImage], tuple[Finding, ...]]:
     all_paths, findings = _all_paths(cluster, catalogs, request)
     versions: dict[tuple[str, str, bool], list[str]] = defaultdict(list)
     unknown = []
     for paths in all_paths:
-        namespace = paths.schedule.namespace
+        namespace = paths.namespace
         for operator, csv in ((each, each.csv) for each in paths.installed if each.csv):
             images = images_of_version(_entry(catalogs, operator, name_of(csv)), Bundle(csv))
             versions[operator.package_name, str(operator.version), True] += images
-        prefetch_bundles(catalogs, namespace, (hop for _, hop in paths.hops))
+        for catalog, hops in grouped((hop for _, hop in paths.hops), lambda hop: [hop.catalog]).items():
+            prefetch_bundles(paths.reader_of(catalog), namespace, hops)
         for package, hop in paths.hops:
-            bundle = bundle_of(paths.reader, catalogs, namespace, hop)
+            bundle = bundle_of(paths.reader, paths.reader_of(hop.catalog), namespace, hop)
             versions[package, hop.version, False] += images_of_version(hop.entry, bundle)
             unknown += [] if bundle or (hop.entry and hop.entry.related_images) else [hop.name]
     present = catalogs.puller.presence(each for own in versions.values() for each in own) if verify else {}
@@ -111,34 +119,40 @@ def _verdicts(
 
 
 def mirror_configuration(
-    cluster: ClusterReader, catalogs: CatalogReader, request: UpgradeRequest
+    cluster: ClusterReader, catalogs: CatalogReader, request: UpgradeRequest | ReadinessRequest
 ) -> tuple[Obj, tuple[Finding, ...]]:
-    """It needs only the catalogs, and pulls no bundle."""
+    """For an upgrade it needs only the catalogs, and pulls no bundle."""
     all_paths, findings = _all_paths(cluster, catalogs, request)
-    packages: dict[Ref, dict[str, KeptPackage]] = defaultdict(dict)
-    for catalog, package, channel, csv in (each for paths in all_paths for each in _places(paths)):
-        graph = _graph(catalogs, catalog, package)
+    packages: dict[tuple[CatalogReader, Ref], dict[str, KeptPackage]] = defaultdict(dict)
+    for paths, (catalog, package, channel, csv) in (
+        (own, each) for own in all_paths for each in _places(own)
+    ):
+        graph = _graph(reader := paths.reader_of(catalog), catalog, package)
         if not graph:
             message = f"package {package} cannot be kept: catalog {catalog.path} lacks it, or cannot be read"
             findings.append(error(Code.PATH_UNKNOWN, one_line(message)))
         elif (channel := channel or graph.default_channel) in graph.channels:
-            kept = packages[catalog].setdefault(package, KeptPackage(graph, set(), set()))
+            kept = packages[reader, catalog].setdefault(package, KeptPackage(graph, set(), set()))
             kept.channels.add(channel)
             kept.bundles.add(csv)
     images: dict[str, dict[str, KeptPackage]] = defaultdict(dict)
-    for catalog, own in packages.items():
-        if not (image := catalogs.image_of(catalog)):
-            fix = f"give --read-catalog {catalog.name}=docker://IMAGE"
+    for (reader, catalog), own in packages.items():
+        if not (image := reader.image_of(catalog)):
+            fix = f"give --{'read' if reader is catalogs else 'next'}-catalog {catalog.name}=docker://IMAGE"
             findings.append(error(Code.WRONG_CATALOG, f"catalog {catalog.path} names no image", catalog, fix))
             continue
         for name, kept in own.items():  # two CatalogSources may serve one image
             merged = images[image].setdefault(name, kept)
             merged.channels.update(kept.channels)
             merged.bundles.update(kept.bundles)
-    neighbours = (each for paths in all_paths for each in paths.schedule.namespace.operators)
-    sharing = (each for each in neighbours if each.catalog_ref in packages)
+    neighbours = (each for paths in all_paths for each in paths.namespace.operators)
+    sharing = (each for each in neighbours if (catalogs, each.catalog_ref) in packages)
     if left_out := sorted(
-        {each.package_name for each in sharing if each.package_name not in packages[each.catalog_ref]}
+        {
+            each.package_name
+            for each in sharing
+            if each.package_name not in packages[catalogs, each.catalog_ref]
+        }
     ):
         message = f"the mirrored catalog would lack {some(left_out, 5)}, and OLM would stop in that namespace"
         findings.append(
@@ -149,17 +163,16 @@ def mirror_configuration(
 
 def _places(paths: _Paths) -> Iterator[tuple[Ref, str, str, str]]:
     """The catalog, package, channel and CSV of each version."""
-    for operator in paths.installed:
-        path, name = paths.schedule.paths.get(operator.ref), name_of(operator.csv) if operator.csv else ""
-        for channel in {operator.channel_name, path.channel if path else operator.channel_name}:
-            yield operator.catalog_ref, operator.package_name, channel, name
+    yield from paths.starts
     for package, hop in paths.hops:
         yield hop.catalog, package, hop.entry.channel if hop.entry else hop.channel, hop.name
 
 
 def _all_paths(
-    cluster: ClusterReader, catalogs: CatalogReader, request: UpgradeRequest
+    cluster: ClusterReader, catalogs: CatalogReader, request: UpgradeRequest | ReadinessRequest
 ) -> tuple[list[_Paths], list[Finding]]:
+    if isinstance(request, ReadinessRequest):
+        return _paths_of_each_stage(cluster, catalogs, request)
     goals, scope = find_goals(cluster, request), CatalogScope(cluster)
     readers = {ref.namespace: (Reader(cluster, ref.namespace, lenient=True), ref) for ref in goals}
     namespaces = {name: OperatorNamespace.read(*pair) for name, pair in readers.items()}
@@ -177,7 +190,67 @@ def _all_paths(
         ]
         moving = {*own, *(ref for joint in schedule.joint_hops for ref in joint.hops)}
         installed = _with_providers(schedule.namespace, moving, (hop.entry for _, hop in hops if hop.entry))
-        found.append(_Paths(readers[name][0], schedule, installed, hops))
+        starts = [
+            (each.catalog_ref, each.package_name, channel, name_of(each.csv) if each.csv else "")
+            for each in installed
+            for channel in {
+                each.channel_name,
+                schedule.paths[each.ref].channel if each.ref in own else each.channel_name,
+            }
+        ]
+        found.append(
+            _Paths(
+                reader=readers[name][0],
+                namespace=schedule.namespace,
+                reader_of=lambda _: catalogs,
+                installed=installed,
+                hops=hops,
+                starts=starts,
+            )
+        )
+    return found, findings
+
+
+def _paths_of_each_stage(
+    cluster: ClusterReader, catalogs: CatalogReader, request: ReadinessRequest
+) -> tuple[list[_Paths], list[Finding]]:
+    """Every operator must be in the catalogs of every stage, whether it moves then or not."""
+    report = check_readiness(cluster, catalogs, request)
+    scheduler, found, findings = report.scheduler, [], errors(report.findings)
+    assert scheduler
+    if stuck := [each.name for each in report.operators if not each.has_schedule]:
+        message = f"the list is incomplete, since no schedule is known for {some(stuck, 5)}"
+        findings.append(error(Code.PATH_UNKNOWN, message, None, "'kubectl olm readiness' says why"))
+    steps = grouped(scheduler.steps, lambda each: [(each.subscription.namespace, each.stage)])
+    for namespace, operators in grouped(
+        (each.operator for each in scheduler.schedules.values()), lambda each: [each.namespace]
+    ).items():
+        reader = Reader(cluster, namespace.name, lenient=True)
+        places = {
+            (each.catalog_ref, each.package_name): (each.channel_name, name_of(each.csv or {}))
+            for each in operators
+        }
+        for at, stage in enumerate(scheduler.stages):
+            starts, hops = [(*key, *place) for key, place in places.items()], []
+            for step in steps.get((namespace.name, at), ()):
+                if step.hop and step.hop.entry:
+                    hops.append((package := step.hop.entry.properties.package, step.hop))
+                    places[step.hop.catalog, package] = step.channel, step.hop.name
+                elif own := scheduler.schedules.get(step.subscription):
+                    key = own.operator.catalog_ref, own.operator.package_name
+                    places[key] = step.channel, places[key][1]
+                    starts.append((*key, *places[key]))
+            installed = [] if at else operators
+            found.append(
+                _Paths(
+                    reader=reader,
+                    namespace=namespace,
+                    reader_of=stage.reader_of,
+                    installed=installed,
+                    hops=hops,
+                    starts=starts,
+                )
+            )
     return found, findings
 
 

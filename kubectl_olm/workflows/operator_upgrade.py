@@ -31,6 +31,7 @@ from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.checks.mirrored_images import missing_image_findings
 from kubectl_olm.subjects.operators.cure import BrokenOperators
 from kubectl_olm.subjects.operators.hop import HopRequest, Preparation, propose_hop, propose_preparation
+from kubectl_olm.subjects.operators.install import NewSubscription, propose_subscription
 from kubectl_olm.subjects.operators.path import Destination
 from kubectl_olm.subjects.operators.plan import OperatorPlan
 from kubectl_olm.subjects.operators.saved_plan import SavedOperatorPlan
@@ -52,40 +53,50 @@ class OperatorUpgrade:
         self._scope = CatalogScope(invocation.cluster)
         self._begun: list[Ref] = []  # the Subscriptions that a run was proposed for, in order
         self._to_hide: list[Ref] = []  # for the latest schedule
+        self._starting_csvs: Mapping[Ref, str] = {}
 
     def upgrade(self, plans: list[OperatorPlan], saved: SavedOperatorPlan | None = None) -> list[RunResult]:
+        runs = self.upgrading(plans, {})
+        if saved:
+            runs = (partial(saved.vetted, self._cluster, propose) for propose in runs)
+        return self.run(runs, shown=[each for plan in plans for each in plan.findings])
+
+    def upgrading(self, plans: list[OperatorPlan], starting_csvs: Mapping[Ref, str]) -> Proposers:
+        """The hop that reaches one of `starting_csvs` also writes that into its Subscription."""
+        self._starting_csvs = starting_csvs
         goals: dict[str, dict[Ref, Destination]] = defaultdict(dict)
         for plan in (each for each in plans if not errors(each.path.findings)):
             goals[plan.operator.ref.namespace][plan.operator.ref] = plan.destination
-        busy = dict.fromkeys(plan.operator.ref.namespace for plan in plans if plan.has_work)
-        runs: Proposers = (propose for namespace in busy for propose in self._runs_toward(goals[namespace]))
-        if saved:
-            runs = (partial(saved.vetted, self._cluster, propose) for propose in runs)
-        return self._run(runs, shown=[each for plan in plans for each in plan.findings])
+        for namespace in dict.fromkeys([plan.operator.ref.namespace for plan in plans if plan.has_work]):
+            yield from self._runs_toward(goals[namespace])
 
-    def install(self, subscription: Ref, subscribe: Callable[[], Proposal]) -> list[RunResult]:
-        def runs() -> Proposers:
-            self._begun.append(subscription)
-            yield subscribe
-            operator = self._await_install_plan(subscription)
-            request = HopRequest(
-                subscription=subscription,
-                install_plan=name_of(operator.unfinished_plan or {}),
-                soak=self._soak,
-                findings=list(self._missing_images(operator)),
-                is_end=True,
-            )
-            yield partial(propose_hop, self._cluster, request, self._options)
+    def installing(self, wanted: NewSubscription) -> Proposers:
+        """One run subscribes, and a second approves OLM's InstallPlan."""
+        ref = Ref.of(wanted.manifest)
+        yield self.begin(
+            ref, partial(propose_subscription, self._cluster, self._catalogs, wanted, self._options)
+        )
+        operator = self._await_install_plan(ref)
+        request = HopRequest(
+            subscription=ref,
+            install_plan=name_of(operator.unfinished_plan or {}),
+            soak=self._soak,
+            findings=list(self._missing_images(operator)),
+            is_end=wanted.choice.is_head,
+        )
+        yield partial(propose_hop, self._cluster, request, self._options)
 
-        return self._run(runs(), shown=None)
+    def begin(self, subscription: Ref, propose: Callable[[], Proposal]) -> Callable[[], Proposal]:
+        self._begun.append(subscription)
+        return propose
 
-    def _run(self, proposers: Proposers, shown: Iterable[Finding] | None) -> list[RunResult]:
+    def run(self, proposers: Proposers, shown: Iterable[Finding] | None) -> list[RunResult]:
         sequence = RunSequence(self._invocation, shown)
         sequence.run_all(proposers)
         if not any(each.run for each in sequence.results):
             return sequence.results
         last = sequence.results[-1]
-        if last.has_failed and self._must_undo_preparation(self._begun[-1]):
+        if last.has_failed and self._must_undo_preparation(self._begun[-1], sequence.results):
             options = Options(allow=(Code.MANAGED_ELSEWHERE,))
             sequence.run_unasked(partial(propose_operator_rollback, self._cluster, self._begun[-1], options))
         with suppress(OlmError):  # the runs' own results must not be lost with the connection
@@ -97,9 +108,10 @@ class OperatorUpgrade:
             self._invocation.reporter.stopped_short(errors(last.findings)[0])
         return sequence.results
 
-    def _must_undo_preparation(self, ref: Ref) -> bool:
-        """Even with --no-rollback, it must leave no pin behind."""
-        if not unused_preparation(runs_in(read_history(self._cluster)), ref):
+    def _must_undo_preparation(self, ref: Ref, results: list[RunResult]) -> bool:
+        """Only this command's own. Even with --no-rollback, it must leave no pin behind."""
+        unused = unused_preparation(runs_in(read_history(self._cluster)), ref)
+        if not unused or all(unused.id != each.run.id for each in results if each.run):
             return False
         with suppress(OlmError):
             return self._invocation.request.roll_back or self._read(ref).namespace.has_temporary_pins
@@ -196,6 +208,7 @@ class OperatorUpgrade:
             soak=self._soak,
             asked_for={hop.name for each, hop in joint.hops.items() if each in goals},
             findings=findings,
+            starting_csvs=self._starting_csvs,
             # Once every Subscription is Automatic, OLM would take the other hops unchecked.
             is_end=is_at_head and len(schedule.joint_hops) == 1,
         )

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from kubectl_olm.base.errors import OlmError, UsageError
 from kubectl_olm.catalogs.catalog_reader import CatalogReader
-from kubectl_olm.engine.history.run import State
+from kubectl_olm.engine.history.run import Run, State
 from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import errors
-from kubectl_olm.kube.objects import is_deleting
+from kubectl_olm.kube.objects import Obj, is_deleting
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
@@ -23,7 +23,7 @@ from kubectl_olm.olm.kinds import SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.subscriptions import find_subscription, subscription_named
 from kubectl_olm.subjects.operators.hop import propose_pin
-from kubectl_olm.subjects.operators.install import choose_bundle, propose_subscription
+from kubectl_olm.subjects.operators.install import NewSubscription, choose_bundle
 from kubectl_olm.subjects.operators.path import Destination
 from kubectl_olm.subjects.operators.plan import OperatorPlan, findings_of, plan_upgrades
 from kubectl_olm.subjects.operators.saved_plan import SavedOperatorPlan, save_plans
@@ -52,6 +52,9 @@ class Ending(StrEnum):
     """What an upgrade has done to one operator."""
 
     UPGRADED = "upgraded"
+    INSTALLED = "installed"
+    CONFIGURED = "configured"
+    REFUSED = "refused"
     UNCHANGED = "unchanged"
     NOT_STARTED = "not-started"
     STOPPED = "stopped"  # short of where it was to go
@@ -65,6 +68,10 @@ class OperatorOutcome:
     ending: Ending
     version: str | None  # that runs now; None if that could not be read
     is_healthy: bool | None
+
+    def document_keys(self) -> Obj:
+        """Those that it adds to its plan's document."""
+        return {"result": self.ending.value, "installed": self.version, "healthy": self.is_healthy}
 
 
 @dataclass(frozen=True)
@@ -115,7 +122,7 @@ def upgrade_operators(
     if not runs:
         invocation.reporter.nothing_to_do(why_nothing_to_do(plans), is_healthy=True)
     has_changed = any(each.run for each in runs)
-    return UpgradeResult(plans, runs, _outcomes(invocation.cluster, plans, runs) if has_changed else [])
+    return UpgradeResult(plans, runs, read_outcomes(invocation.cluster, plans, runs) if has_changed else [])
 
 
 def why_nothing_to_do(plans: list[OperatorPlan]) -> str:
@@ -144,29 +151,47 @@ def find_goals(cluster: ClusterReader, request: UpgradeRequest) -> dict[Ref, Des
     return goals
 
 
-def _outcomes(
+def read_outcomes(
     cluster: ClusterReader, plans: list[OperatorPlan], results: list[RunResult]
 ) -> list[OperatorOutcome]:
-    """The versions and their health come from a fresh read."""
+    """After any run, the versions and their health come from a fresh read."""
     runs = list({each.run.id: each.run for each in results if each.run}.values())
     readers = {each.operator.ref.namespace: Reader(cluster, lenient=True) for each in plans}
     outcomes = []
     for plan in plans:
-        ref, version, is_well = plan.operator.ref, None, None
-        with suppress(OlmError):
-            now = Operator.read(reader := readers[ref.namespace], ref)
-            version, is_well = now.version, reader.answer(partial(_is_healthy, now))
-        own = OperatorSubject(ref).own_runs(runs)
-        if any(each.unfinished for each in own):
-            ending = Ending.FAILED
-        elif any(each.state is State.ROLLED_BACK and each.operation != Operation.PREPARE for each in own):
-            ending = Ending.ROLLED_BACK
-        elif not any(each.state is State.SUCCEEDED for each in own):
-            ending = Ending.NOT_STARTED if plan.has_work else Ending.UNCHANGED
+        operator, ref = plan.operator, plan.operator.ref
+        if plan.stays and not runs:
+            now: tuple[str | None, bool | None] = operator.version, is_healthy(operator)
         else:
-            ending = Ending.UPGRADED if version and plan.to in (None, version) else Ending.STOPPED
-        outcomes.append(OperatorOutcome(plan, ending, version, is_well))
+            now = read_version_and_health(readers[ref.namespace], ref)
+        outcomes.append(
+            OperatorOutcome(plan, _ending(plan, OperatorSubject(ref).own_runs(runs), now[0]), *now)
+        )
     return outcomes
+
+
+def read_version_and_health(reader: Reader, ref: Ref) -> tuple[str | None, bool | None]:
+    """Both are None if it is gone, or cannot be read."""
+    with suppress(OlmError):
+        operator = Operator.read(reader, ref)
+        return operator.version, reader.answer(partial(_is_healthy, operator))
+    return None, None
+
+
+def _ending(plan: OperatorPlan, own: list[Run], version: str | None) -> Ending:
+    if any(each.unfinished for each in own):
+        return Ending.FAILED
+    if any(each.state is State.ROLLED_BACK and each.operation != Operation.PREPARE for each in own):
+        return Ending.ROLLED_BACK
+    if not any(each.state is State.SUCCEEDED for each in own):
+        if errors(plan.findings):
+            return Ending.REFUSED
+        return Ending.NOT_STARTED if plan.has_work else Ending.UNCHANGED
+    if not version or plan.to not in (None, version):
+        return Ending.STOPPED
+    if plan.stays:
+        return Ending.CONFIGURED
+    return Ending.UPGRADED if plan.operator.version else Ending.INSTALLED
 
 
 def _is_healthy(operator: Operator, snapshot: Snapshot) -> bool:
@@ -186,24 +211,14 @@ class InstallRequest:
 def install_operator(
     invocation: Invocation, catalogs: CatalogReader, request: InstallRequest
 ) -> tuple[str | None, list[RunResult]]:
-    """One run subscribes, and a second approves OLM's InstallPlan. Also returns the chosen version."""
+    """Also returns the chosen version."""
     cluster, ref = invocation.cluster, request.subscription
     choice = choose_bundle(cluster, catalogs, ref.name, ref.namespace, request.to.catalog, request.to)
     if request.is_automatic and not choice.is_head:
         raise UsageError(f"with --automatic, OLM would leave {choice.version} at once")
-    subscribe = partial(
-        propose_subscription,
-        cluster,
-        catalogs,
-        ref,
-        choice,
-        request.watch,
-        request.options,
-        is_automatic=request.is_automatic,
-    )
-    return choice.version, OperatorUpgrade(invocation, catalogs, request.options, request.soak).install(
-        ref, subscribe
-    )
+    wanted = NewSubscription.to(choice, ref.namespace, request.watch, is_automatic=request.is_automatic)
+    upgrade = OperatorUpgrade(invocation, catalogs, request.options, request.soak)
+    return choice.version, upgrade.run(upgrade.installing(wanted), shown=None)
 
 
 def roll_back_operator(

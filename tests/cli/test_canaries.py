@@ -45,6 +45,10 @@ READING = {
     "operator plan": [f"pay --diff --out=operators.yaml {_CATALOG}"],
     "operator images": [f"--all {_CATALOG}"],
     "operator upgrade": [f"pay --to=head --diff --dry-run {_CATALOG}"],
+    "operator export": ["", "--to=exported"],
+    "operator diff": [f"-f=../pay.json --diff {_CATALOG}"],
+    "operator sync": [f"-f=../pay.json --diff --dry-run {_CATALOG}"],
+    "operator outdated": [f"-f=../pay.json {_CATALOG}"],
     "operator install": [f"pay -n=team --dry-run {_CATALOG}"],
     "operator pin": ["pay --dry-run"],
     "operator unpin": ["pay --dry-run"],
@@ -59,6 +63,9 @@ SLOW = {
     "fleet status": [_FLEET],
     "fleet doctor": [_FLEET],
     "fleet operators": [f"{_FLEET} {_CATALOG}"],
+    "fleet operators diff": [f"{_FLEET} -f=../pay.json {_CATALOG}"],
+    "fleet operators sync": [f"{_FLEET} -f=../pay.json {_CATALOG} --dry-run --logs=synced"],
+    "fleet readiness": [f"{_FLEET} {_CATALOG}"],
     "fleet plan": [f"v0.31.0 {_FLEET}"],
     "fleet upgrade": [f"v0.31.0 {_FLEET} --yes --logs=fleet"],
 }
@@ -72,13 +79,10 @@ def canary(place):
 
 
 def commands():
-    found = {name: root.get_command(click.Context(root), name) for name in COMMANDS}
-    inner = {
-        f"{name} {each.name}": each
-        for name, group in found.items()
-        for each in getattr(group, "commands", {}).values()
-    }
-    return {name: each for name, each in (found | inner).items() if not hasattr(each, "commands")}
+    found = [(name, root.get_command(click.Context(root), name)) for name in COMMANDS]
+    for name, group in found:  # which grows meanwhile
+        found += ((f"{name} {key}", each) for key, each in getattr(group, "commands", {}).items())
+    return {name: each for name, each in found if getattr(each, "invoke_without_command", True)}
 
 
 def forms_of(name):
@@ -176,6 +180,8 @@ def plant_in_an_operator(cluster, folder):
     }
     bundles = [bundle("pay"), *series("pay", "1.0.0", "1.1.0", fields=fields)[1:]]
     (folder / "catalog.json").write_text(catalog_text(bundles, inline=True))
+    wanted = {"startingCSV": PAY.csv_name, "config": {"env": [{"name": "A", "value": canary("file")}]}}
+    (folder / "pay.json").write_text(json.dumps(PAY.subscription(spec=wanted)))
     cluster.behaviour.packages = [operators.package("pay", stable="1.0.0")]
 
 
@@ -192,7 +198,7 @@ def olm(small, tmp_path, monkeypatch):
     def call(words):
         with redirect_stdout(out := StringIO()), redirect_stderr(err := StringIO()):
             result = Result(run(words.split()), out.getvalue(), err.getvalue())
-        assert result.code in (0, 1) and "unexpected" not in result.err, (words, result.err)
+        assert result.code in (0, 1, 3) and "unexpected" not in result.err, (words, result.err)
         return result
 
     return call
@@ -262,7 +268,7 @@ def test_no_canary_leaves_through_another_process(olm, small, tmp_path):
     assets = os.environ["KUBEBUILDER_ASSETS"]
     results = {each: small.olm(*each.split(), expect=None, KUBEBUILDER_ASSETS=assets) for each in calls}
     for words, result in results.items():
-        assert result.code in ((0,) if words.startswith(ONCE) else (0, 1)), result.text
+        assert result.code in ((0,) if words.startswith(ONCE) else (0, 1, 3)), result.text
         assert result.out and "copy-" not in result.out, result.text
     texts = {words: each.text for words, each in results.items()}
     assert leaks_in(texts | files_in(tmp_path / "work", small.home)) == set()

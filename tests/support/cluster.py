@@ -42,6 +42,17 @@ class Result:
     def json(self):
         return json.loads(self.out)
 
+    def expecting(self, code):
+        if "Traceback" in self.err or code not in (None, self.code):
+            lines = [
+                line
+                for line in (self.err + self.out).splitlines()
+                if not line.startswith(("  [", "   ", '  "'))
+            ]
+            messages = [line for line in self.out.splitlines() if '"message": ' in line]
+            raise AssertionError("\n".join([f"exit code {self.code}", *messages, *lines[:60]]))
+        return self
+
     def codes(self, *severities):
         return [each["code"] for each in self.json["findings"] if each["severity"] in severities]
 
@@ -54,14 +65,13 @@ class Result:
 def finished(process, expect=0, seconds=360):
     try:
         out, err = process.communicate(timeout=seconds)
+    except subprocess.TimeoutExpired as problem:
+        raise AssertionError(
+            f"{problem}. Its last words:\n{(problem.stderr or b'').decode()[-3000:]}"
+        ) from None
     finally:
         process.kill()
-    result = Result(process.returncode, out, err)
-    if "Traceback" in err or expect not in (None, result.code):
-        lines = [line for line in (err + out).splitlines() if not line.startswith(("  [", "   ", '  "'))]
-        messages = [line for line in out.splitlines() if '"message": ' in line]
-        raise AssertionError("\n".join([f"exit code {result.code}", *messages, *lines[:60]]))
-    return result
+    return Result(process.returncode, out, err).expecting(expect)
 
 
 def spawn(words, environment, **settings):

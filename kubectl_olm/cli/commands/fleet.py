@@ -8,15 +8,20 @@ import click
 from kubectl_olm.cli import flags
 from kubectl_olm.cli.commands import handled_in
 
-_contexts = click.option(
-    "--contexts",
-    "patterns",
-    required=True,
-    multiple=True,
-    metavar="GLOB,...",
-    shell_complete=flags.complete_contexts,
-    help="The kubeconfig's contexts to take. !GLOB leaves some out.",
-)
+
+def _contexts_option(*, required: bool) -> Callable[[flags.F], flags.F]:
+    return click.option(
+        "--contexts",
+        "patterns",
+        required=required,
+        multiple=True,
+        metavar="GLOB,...",
+        shell_complete=flags.complete_contexts,
+        help="The kubeconfig's contexts to take. !GLOB leaves some out.",
+    )
+
+
+_contexts = _contexts_option(required=True)
 _read_timeout = flags.timeout("The limit for each cluster; 0 is none.", "120s")
 
 
@@ -28,6 +33,20 @@ def _parallel(default: int) -> Callable[[flags.F], flags.F]:
         show_default=True,
         help="Clusters at a time.",
     )
+
+
+_in_waves = flags.together(
+    click.option(
+        "--canary", type=click.IntRange(0), default=1, show_default=True, help="Clusters that go first."
+    ),
+    flags.soak("How long those must then stay well.", "0s"),
+    _parallel(4),
+    click.option(
+        "--logs",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="The folder for each cluster's plan and output. [default: a new one in the cache]",
+    ),
+)
 
 
 @click.group()
@@ -71,19 +90,76 @@ def doctor() -> None:
     """
 
 
-@fleet.command()
-@_contexts
+@fleet.group(invoke_without_command=True)
+@_contexts_option(required=False)
 @_parallel(16)
 @_read_timeout
 @flags.read_catalog
 @flags.output()
 @handled_in("fleet")
 def operators() -> None:
-    """Show which version of each operator runs where.
+    """Show which version of each operator runs where, or diff and sync them from files.
 
     \b
     Examples:
       kubectl olm fleet operators --contexts '*' -o json
+      kubectl olm fleet operators diff -f operators/ --contexts 'prod-*'
+    """
+
+
+@operators.command()
+@flags.files()
+@_contexts
+@_parallel(16)
+@_read_timeout
+@flags.allow
+@flags.read_catalog
+@flags.output("markdown")
+@handled_in("fleet")
+def diff() -> None:
+    """Show where each operator differs from its file. Only reads, and exits 3 if there is work.
+
+    \b
+    Examples:
+      kubectl olm fleet operators diff -f operators/ --contexts 'prod-*'
+    """
+
+
+@operators.command()
+@flags.files(required=False)
+@flags.approve_only
+@_contexts
+@_in_waves
+@flags.soak("How long each new version must stay healthy, on each cluster.", name="--hop-soak")
+@flags.allow
+@flags.read_catalog
+@flags.changing
+@handled_in("fleet")
+def sync() -> None:
+    """Plan everywhere, ask once, then sync the canaries and the rest.
+
+    Each operator has its own canaries. The first failure is rolled back, and no other cluster is begun.
+
+    \b
+    Examples:
+      kubectl olm fleet operators sync -f operators/ --contexts 'prod-*' --canary 2 --soak 10m
+    """
+
+
+@fleet.command()
+@_contexts
+@flags.cluster_upgrade
+@_parallel(16)
+@flags.timeout("The limit for each cluster; 0 is none.", "10m")
+@flags.read_catalog
+@flags.output()
+@handled_in("fleet")
+def readiness() -> None:
+    """Say which can make their next cluster upgrade now, and which operators block the most.
+
+    \b
+    Examples:
+      kubectl olm fleet readiness --contexts 'prod-*' --openshift 4.20
     """
 
 
@@ -108,22 +184,7 @@ def plan() -> None:
 @fleet.command()
 @click.argument("version", type=flags.Tag())
 @_contexts
-@click.option(
-    "--canary", type=click.IntRange(0), default=1, show_default=True, help="Clusters that go first."
-)
-@click.option(
-    "--soak",
-    type=flags.Duration(),
-    default="0s",
-    show_default=True,
-    help="How long those must then stay well.",
-)
-@_parallel(4)
-@click.option(
-    "--logs",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for each cluster's plan and output. [default: a new one in the cache]",
-)
+@_in_waves
 @flags.plan_options
 @flags.no_image_check
 @flags.changing

@@ -1,6 +1,5 @@
 """The flags and help of the top-level commands."""
 
-import re
 from pathlib import Path
 
 import click
@@ -67,26 +66,21 @@ def packages() -> None:
     """
 
 
-def _minor(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[int, int] | None:
-    if value is None:
-        return None
-    if not (parts := re.fullmatch(r"v?1\.([0-9]{1,2})(\.[0-9]{1,3})?", value)):
-        raise click.BadParameter(f"{value!r} is not a Kubernetes version such as 1.35")
-    return 1, int(parts[1])
-
-
 @click.command()
-@click.option("--kubernetes", metavar="VERSION", callback=_minor, help="Such as 1.35. [default: the next]")
+@flags.cluster_upgrade
 @click.option("--olm-v1", is_flag=True, help="Whether OLM v1 can run each operator.")
 @flags.read_catalog
-@flags.output()
+@flags.output("markdown")
 @handled_in("doctor")
 def readiness() -> None:
-    """Say what a newer Kubernetes, or OLM v1, would break. Only reads.
+    """Say what a cluster upgrade, or OLM v1, would break, and what to upgrade first. Only reads.
+
+    With no flag it checks the next minor version of Kubernetes.
 
     \b
     Examples:
       kubectl olm readiness --kubernetes 1.35
+      kubectl olm readiness --openshift 4.20 --next-catalog mine=docker://example.com/index:v4.20
       kubectl olm readiness --olm-v1 -n team
     """
 
@@ -329,7 +323,7 @@ def images() -> None:
 
 
 @click.command()
-@click.argument("version", type=flags.Tag())
+@click.argument("version", type=flags.Tag(), required=False)
 @click.option(
     "--to", "folder", type=click.Path(file_okay=False, path_type=Path), help="Write a kustomization here."
 )
@@ -338,24 +332,32 @@ def images() -> None:
     "--field-manager", metavar="NAME", help="With that: whom the tool applies as. [default: as seen]"
 )
 @click.option("--job", is_flag=True, help="A Job that runs the upgrade from inside a cluster.")
-@click.option("--image", metavar="REF", help="With that: the image of this plugin.")
+@click.option("--image", metavar="REF", help="For a Job: the image of this plugin.")
 @click.option(
     "--installed",
     multiple=True,
     type=flags.Tag(),
-    help="With that: a release that clusters have now, to carry too.",
+    help="With --job: a release that clusters have now, to carry too.",
+)
+@click.option("--operators", is_flag=True, help="In place of VERSION: a hook Job that syncs operators.")
+@click.option("--schedule", metavar="CRON", help="With that: a CronJob in place of the hook.")
+@click.option(
+    "--soak",
+    type=flags.Duration(),
+    help="With that: how long a new version must stay healthy. [default: 30s]",
 )
 @flags.plan_options
 @flags.output()
 @handled_in("render")
 def render() -> None:
-    """Print a release, or a Job that upgrades to it, for Argo CD or Flux to apply.
+    """Print a release, a Job that upgrades to it, or one that syncs operators, for Argo CD or Flux.
 
     \b
     Examples:
       kubectl olm render v0.31.0 > olm.yaml
       kubectl olm render v0.31.0 --from-cluster --to clusters/production/olm
       kubectl olm render v0.31.0 --job --image mirror.example.com/kubectl-olm:1 --installed v0.28.0
+      kubectl olm render --operators --schedule '*/10 * * * *' --image mirror.example.com/kubectl-olm:1
     """
 
 
@@ -379,9 +381,19 @@ def demo() -> None:
 @flags.plan_options
 @flags.no_image_check
 @flags.timeout("The limit for each wait; 0 is none.")
-@handled_in("fleet")
+@handled_in("job")
 def job() -> None:
     """What the Job of 'render --job' runs: upgrade or resume, but never try again after a rollback."""
+
+
+@click.command("sync-job", hidden=True)
+@flags.soak()
+@click.option("--linger", type=flags.Duration(), default="0s", help="How long to look for changes, at least.")
+@flags.allow
+@flags.timeout("The limit for each wait; 0 is none.")
+@handled_in("job")
+def sync_job() -> None:
+    """What the Job of 'render --operators' runs: a sync with --approve-only, of what a tool applies."""
 
 
 @click.command(hidden=True)

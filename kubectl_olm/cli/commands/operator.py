@@ -8,29 +8,23 @@ from kubectl_olm.cli import flags
 from kubectl_olm.cli.commands import handled_in
 
 _name = click.argument("name", shell_complete=flags.complete_operators)
-_which_and_where_to = flags._together(
+_which_and_where_to = flags.together(
     click.argument("names", nargs=-1, metavar="NAME[=TO]...", shell_complete=flags.complete_operators),
     click.option("--all", "of_all", is_flag=True, help="Every operator of -n, else of every namespace."),
     click.option(
         "--to",
         metavar="TO",
-        help="A version; head; minor, to stay in this major version; or patch. [default: head]",
+        help="A version; head; minor, to stay in this major version; or patch. TO@CHANNEL switches the"
+        " channel too. [default: head]",
     ),
     click.option("--channel", help="Switch to this channel on the way."),
     click.option("--catalog", metavar="[NAMESPACE/]NAME", help="Move to this catalog first."),
-)
-_soak = click.option(
-    "--soak",
-    type=flags.Duration(),
-    default="30s",
-    show_default=True,
-    help="How long a new version must stay healthy.",
 )
 
 
 @click.group()
 def operator() -> None:
-    """List, plan, upgrade, roll back, pin, install and remove operators.
+    """List, plan, upgrade, roll back, pin, install and remove operators, or sync them from files.
 
     NAME is a Subscription's or its package's, in -n or in any namespace where it is unique.
 
@@ -98,7 +92,7 @@ def plan() -> None:
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
     help="Run exactly this saved plan.",
 )
-@_soak
+@flags.soak()
 @flags.diff
 @flags.allow
 @flags.read_catalog
@@ -180,7 +174,7 @@ def unpin() -> None:
     help="The namespaces that a new OperatorGroup selects. [default: own, if it can]",
 )
 @click.option("--automatic", is_flag=True, help="Let OLM approve later upgrades by itself.")
-@_soak
+@flags.soak()
 @flags.diff
 @flags.allow
 @flags.read_catalog
@@ -235,6 +229,7 @@ def check() -> None:
 
 @operator.command()
 @_which_and_where_to
+@flags.cluster_upgrade
 @click.option("--verify", is_flag=True, help="Ask the mirror for each image. Exit 1 if one is missing.")
 @flags.read_catalog
 @flags.output("oc-mirror")
@@ -242,11 +237,96 @@ def check() -> None:
 def images() -> None:
     """List the images that an upgrade and its rollback need. Only reads.
 
-    -o oc-mirror prints an ImageSetConfiguration that keeps the whole path.
+    -o oc-mirror prints an ImageSetConfiguration that keeps the whole path. With --openshift or
+    --kubernetes, the path is the schedule of 'readiness'.
 
     \b
     Examples:
       kubectl olm operator images etcd=1.2.0
       kubectl olm operator images --all -o oc-mirror > imageset.yaml
       kubectl olm operator images --all --verify
+      kubectl olm operator images --openshift 4.20
+    """
+
+
+@operator.command()
+@click.option(
+    "--to",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write a file for each object here.",
+)
+@flags.output()
+@handled_in("operator_files")
+def export() -> None:
+    """Print Subscriptions and OperatorGroups for Git, at the versions that run. Only reads.
+
+    \b
+    Examples:
+      kubectl olm operator export --to operators/
+      kubectl olm operator export -n team
+    """
+
+
+@operator.command()
+@flags.files()
+@flags.diff
+@flags.allow
+@flags.read_catalog
+@flags.output("markdown")
+@handled_in("operator_files")
+def diff() -> None:
+    """Show what a sync to these files would do, and check it. Only reads.
+
+    Exits 0 with nothing to do, 3 with work, and 1 if an operator would be refused.
+
+    \b
+    Examples:
+      kubectl olm operator diff -f operators/
+      kustomize build prod | kubectl olm operator diff -f - --snapshot prod.json.gz -o markdown
+    """
+
+
+@operator.command()
+@flags.files(required=False)
+@flags.approve_only
+@flags.soak()
+@flags.diff
+@flags.allow
+@flags.read_catalog
+@flags.changing
+@handled_in("operator_files")
+def sync() -> None:
+    """Bring operators to the startingCSV of their files, and install those that are missing.
+
+    It removes none, and takes none down a version. With --approve-only and no -f, it goes by the live
+    Subscriptions.
+
+    \b
+    Examples:
+      kubectl olm operator sync -f operators/
+      kubectl olm operator sync --approve-only --yes
+    """
+
+
+@operator.command()
+@flags.files()
+@click.option(
+    "--to",
+    type=click.Choice(["head", "minor", "patch"]),
+    default="head",
+    show_default=True,
+    help="minor stays in each major version, and patch in each minor.",
+)
+@click.option("--write", is_flag=True, help="Change each startingCSV in its file.")
+@flags.read_catalog
+@flags.output()
+@handled_in("operator_files")
+def outdated() -> None:
+    """List the newer versions for these files. Needs no cluster with --read-catalog.
+
+    \b
+    Examples:
+      kubectl olm operator outdated -f operators/
+      kubectl olm operator outdated -f operators/ --to patch --write
     """

@@ -28,4 +28,4 @@ def connect(flags: dict[str, Any], login: dict[str, Outcome], log: Path | None, 
 
 def _log(report: Report) -> None:
     show_findings(err, report.findings)
-    err.line(f"{report.state}, at {report.version or 'an unknown version'}", "Cluster:  ")
+    err.line(report.summary, "Cluster:  ")

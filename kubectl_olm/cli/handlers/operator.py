@@ -12,7 +12,6 @@ from kubectl_olm.cli.output.console import err, out, show_findings
 from kubectl_olm.cli.output.operator_plans import (
     operator_graph,
     operators_page,
-    outcome_keys,
     show_operator_plans,
     show_outcomes,
 )
@@ -72,7 +71,14 @@ def upgrade_request(session: Session, names: tuple[str, ...], given: dict[str, A
             "write NAME, or NAME=TO such as etcd=1.2.0",
         ),
         (len({name for name, _, _ in pairs}) < len(pairs), "an operator is named twice"),
-        (given["channel"] and len(names) != 1, "--channel goes with one NAME"),
+        (
+            given["channel"] and len(names) != 1,
+            "--channel goes with one NAME; for several, write NAME=TO@CHANNEL",
+        ),
+        (
+            given["channel"] and any("@" in each for each in (*names, given["to"] or "")),
+            "give --channel or @CHANNEL, not both",
+        ),
         (given["of_all"] and Destination.of(given["to"]).version, "with --all, --to is head, minor or patch"),
         (session.form in ("dot", "mermaid") and len(names) != 1, "a graph is of one NAME"),
     ):
@@ -80,7 +86,8 @@ def upgrade_request(session: Session, names: tuple[str, ...], given: dict[str, A
             raise click.UsageError(message)
 
     def destination(to: str | None) -> Destination:
-        return replace(Destination.of(to), channel=given["channel"] or None, catalog=given["catalog"])
+        named = Destination.of(to)
+        return replace(named, channel=named.channel or given["channel"] or None, catalog=given["catalog"])
 
     unknown = {"kind": "OperatorPlan", "name": pairs[0][0], "hops": []} if len(names) == 1 else {}
     session.keys_on_error = plans_document([])
@@ -147,20 +154,22 @@ def _upgrade_command(session: Session, plans: list[OperatorPlan], request: Upgra
     to = request.of_all or next(iter(request.named.values()))
     namespaces = {each.operator.ref.namespace for each in plans}
     targets = {
-        each.operator.ref.path if len(namespaces) > 1 else each.operator.ref.name: each.to or "head"
+        each.operator.ref.path if len(namespaces) > 1 else each.operator.ref.name: replace(
+            each.destination, channel=each.path.channel if len(plans) > 1 or each.is_exact else None
+        ).text(each.operator.channel_name)
         for each in plans
     }
     words = [f"{name}={version}" for name, version in targets.items()]
     if len(targets) == 1:
         words = [*targets, *(f"--to={version}" for version in targets.values())]
     choices = [
-        ("channel", to.channel),
+        ("channel", len(plans) == 1 and not plans[0].is_exact and to.channel and plans[0].path.channel),
         ("catalog", to.catalog),
         *(("allow", each) for each in request.options.allow),
     ]
     words += (f"--{key}={value}" for key, value in choices if value)
     where = {"namespace": namespaces.pop()} if len(namespaces) == 1 else {}
-    return session.command(["operator", "upgrade", *words], **where)
+    return session.command(["operator", "upgrade", *words], (), **where)
 
 
 def _saved_request(
@@ -201,7 +210,7 @@ def upgrade(session: Session, names: tuple[str, ...], file: Path | None, **given
     document = result.plans[0].document() if is_of_one else plans_document(result.plans)
     if not is_of_one and result.outcomes:
         show_outcomes(session.console, result.outcomes)
-        document["items"] = [each.plan.document() | outcome_keys(each) for each in result.outcomes]
+        document["items"] = [each.plan.document() | each.document_keys() for each in result.outcomes]
     return session.finish(
         sequence_document(document, findings_of(result.plans), result.runs), result.has_failed
     )

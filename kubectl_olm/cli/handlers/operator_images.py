@@ -8,6 +8,7 @@ import click
 
 from kubectl_olm.base.text import count
 from kubectl_olm.catalogs.registry.puller import Puller
+from kubectl_olm.cli.handlers.doctor import readiness_request
 from kubectl_olm.cli.handlers.operator import upgrade_request
 from kubectl_olm.cli.output.console import err, out, show_findings
 from kubectl_olm.cli.session import Session, exit_code_of
@@ -43,7 +44,13 @@ def images(session: Session, names: tuple[str, ...], *, verify: bool, **given: A
         raise click.UsageError("--verify has no effect on a configuration for oc-mirror")
     if verify and "snapshot" in session.flags and not session.flags.get("pull"):
         raise click.UsageError("--verify would dial the registries that the snapshot names; add --pull")
-    request = upgrade_request(session, names, given | {"of_all": given["of_all"] or not names})
+    is_for_the_cluster = given["kubernetes"] or given["openshift"] or given["next_catalogs"]
+    if is_for_the_cluster and (names or any(given[key] for key in ("to", "channel", "catalog"))):
+        raise click.UsageError("the schedule of a cluster upgrade chooses the operators and their versions")
+    given["of_all"] = given["of_all"] or not names
+    request = (
+        readiness_request(session, given) if is_for_the_cluster else upgrade_request(session, names, given)
+    )
     session.keys_on_error = {"images": []}
     if session.form == "oc-mirror":
         configuration, findings = mirror_configuration(session.readable, session.catalogs(), request)

@@ -1,6 +1,7 @@
 """`render`: a release, a cluster's local changes or a Job, on stdout or as a kustomization."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -19,19 +20,24 @@ from kubectl_olm.cli.output.kustomization import (
 )
 from kubectl_olm.cli.output.plans import show_cluster, show_plan_findings, show_refusal
 from kubectl_olm.cli.session import Session, exit_code_of
+from kubectl_olm.cli.terminal import options_of
 from kubectl_olm.kube.finding import Finding, errors, warning
 from kubectl_olm.kube.objects import Obj
 from kubectl_olm.manifests.serialize import manifests_text
 from kubectl_olm.olm.versions.release import known_facts
+from kubectl_olm.subjects.in_cluster import DEFAULT_IMAGE
 from kubectl_olm.subjects.olm_release.gitops.from_cluster import Rendering, render_from_cluster
-from kubectl_olm.subjects.olm_release.gitops.job import DEFAULT_IMAGE, job_objects
+from kubectl_olm.subjects.olm_release.gitops.job import job_objects
 from kubectl_olm.subjects.olm_release.gitops.render import render_release
 from kubectl_olm.subjects.olm_release.releases.relocate import relocated
+from kubectl_olm.subjects.operators.gitops.job import sync_job_objects
+
+_SCHEDULE = re.compile(r"@[a-z]+( \w+)?|([\w*/,?-]+ ){4}[\w*/,?-]+")
 
 
 def render(
     session: Session,
-    version: str,
+    version: str | None,
     folder: Path | None,
     field_manager: str | None,
     image: str | None,
@@ -39,36 +45,66 @@ def render(
     *,
     from_cluster: bool,
     job: bool,
+    operators: bool,
     **given: Any,
 ) -> int:
     for is_wrong, message in (
         (job and from_cluster, "--job and --from-cluster exclude each other"),
-        ((image or installed) and not job, "--image and --installed go with --job"),
+        (bool(version) == operators, "name a VERSION of OLM, or give --operators"),
+        (installed and not job, "--installed goes with --job"),
+        (image and not (job or operators), "--image goes with --job or --operators"),
+        (
+            (given["schedule"] or given["soak"] is not None) and not operators,
+            "--schedule and --soak go with --operators",
+        ),
+        (
+            operators
+            and (
+                job
+                or from_cluster
+                or any(given[key] for key in ("skip", "on_conflict", "reset", "image_mirrors"))
+            ),
+            "--operators takes --image, --schedule, --soak, --allow, -n and --to",
+        ),
+        (
+            given["schedule"] is not None and not _SCHEDULE.fullmatch(given["schedule"]),
+            "--schedule is like '*/10 * * * *', or @hourly",
+        ),
         (field_manager and not from_cluster, "--field-manager goes with --from-cluster"),
         (
-            (given["allow"] or given["on_conflict"] or given["reset"]) and not (job or from_cluster),
+            (given["allow"] or given["on_conflict"] or given["reset"])
+            and not (job or from_cluster or operators),
             "--allow, --on-conflict and --reset go with --from-cluster or --job",
         ),
     ):
         if is_wrong:
             raise click.UsageError(message)
+    if version is None:
+        soak = 30 if given["soak"] is None else given["soak"]
+        objects = sync_job_objects(
+            image or DEFAULT_IMAGE, given["schedule"], session.namespace, soak, options_of(given)
+        )
+        return _write_job(session, objects, folder, image)
     request = release_request(session, version, given)
     if from_cluster:
         return _write_from_cluster(
             session, render_from_cluster(session.cluster, request, field_manager), version, folder
         )
     if job:
-        objects = job_objects(request, image or DEFAULT_IMAGE, installed)
-        _write(session, objects, folder, {"job.yaml": manifests_text(objects)} if folder else {})
-        if not image:
-            err.line(
-                f"no registry has {DEFAULT_IMAGE}; build one, and name it with --image", "warning: ", "yellow"
-            )
-    else:
-        release = session.source.load(version)
-        release = relocated(release, session.namespace or release.namespace, ())
-        objects = list(render_release(release, known_facts(), request.options))
-        _write(session, objects, folder, release_files(objects) if folder else {})
+        return _write_job(session, job_objects(request, image or DEFAULT_IMAGE, installed), folder, image)
+    release = session.source.load(version)
+    release = relocated(release, session.namespace or release.namespace, ())
+    objects = list(render_release(release, known_facts(), request.options))
+    _write(session, objects, folder, release_files(objects) if folder else {})
+    return 0
+
+
+def _write_job(session: Session, objects: list[Obj], folder: Path | None, image: str | None) -> int:
+    _write(session, objects, folder, {"job.yaml": manifests_text(objects)} if folder else {})
+    if not image:
+        err.line(
+            f"no registry has {DEFAULT_IMAGE}; build one, and name it with --image", "warning: ", "yellow"
+        )
     return 0
 
 

@@ -13,8 +13,9 @@ from kubectl_olm.cli.output.console import Console, err, escaped, show_finding
 from kubectl_olm.cli.output.formats import Page
 from kubectl_olm.cli.output.operators import cells_of
 from kubectl_olm.kube.finding import Finding, Severity
+from kubectl_olm.kube.objects import grouped
 from kubectl_olm.workflows.fleet.clusters import FleetEvents
-from kubectl_olm.workflows.fleet.report import ClusterState, Report
+from kubectl_olm.workflows.fleet.report import ClusterState, Drift, Report
 
 _NAMES_SHOWN, _VARIANTS_SHOWN = 3, 2
 # URLs, pod names and counts: what differs between clusters that have the same problem.
@@ -31,7 +32,8 @@ def cluster_rows(reports: list[Report], *, in_full: bool) -> list[tuple[object, 
     alike: dict[tuple[ClusterState, str], list[Report]] = {}
     for each in sorted(reports, key=lambda each: (list(ClusterState).index(each.state), each.version or "")):
         alike.setdefault((each.state, each.version or "-"), []).append(each)
-    has_plans = any(each.state is ClusterState.PLANNED for each in reports)
+    has_plans = any(each.state is ClusterState.PLANNED and each.steps for each in reports)
+    has_olm = all(each.drift is None for each in reports)
 
     def steps(group: list[Report]) -> str:
         numbers = sorted({each.steps for each in group if each.steps and each.state is ClusterState.PLANNED})
@@ -40,13 +42,13 @@ def cluster_rows(reports: list[Report], *, in_full: bool) -> list[tuple[object, 
     rows = [
         (
             len(group),
-            *key,
+            *key[: 1 + has_olm],
             *[steps(group)] * has_plans,
             _names([each.context for each in group], in_full=in_full),
         )
         for key, group in alike.items()
     ]
-    return [("CLUSTERS", "STATE", "OLM", *["STEPS"] * has_plans, "CONTEXTS"), *rows]
+    return [("CLUSTERS", "STATE", *["OLM"] * has_olm, *["STEPS"] * has_plans, "CONTEXTS"), *rows]
 
 
 def grouped_findings(reports: list[Report], *, in_full: bool) -> Iterator[Finding]:
@@ -80,6 +82,12 @@ def show_fleet(console: Console, reports: list[Report], *, in_full: bool) -> Non
     if any(each.operators for each in reports):
         console.line()
         console.table(_operator_rows(reports, in_full=in_full))
+    if any(each.drift for each in reports):
+        console.line()
+        console.table(_drift_rows(reports, in_full=in_full))
+    if any(each.blockers for each in reports):
+        console.line()
+        console.table(_blocker_rows(reports, in_full=in_full))
     findings = list(grouped_findings(reports, in_full=in_full))
     quiet = [] if in_full else [each for each in findings if each.severity is Severity.INFO]
     if findings:
@@ -107,17 +115,55 @@ def _operator_rows(reports: list[Report], *, in_full: bool) -> list[tuple[object
     return [("OPERATOR", "CHANNEL", "RUNS", "NEXT", "HEALTHY", "COPIES", "CONTEXTS"), *rows]
 
 
+def _drift_rows(reports: list[Report], *, in_full: bool) -> list[tuple[object, ...]]:
+    """Each operator against the clusters, of which those that agree share a row."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for report in reports:
+        for each in report.drift or ():
+            key = each.ref.path, each.item["to"] or "?", each.runs or "-", each.ending or _in_a_word(each)
+            alike.setdefault(key, []).append(report.context)
+    rows = [(*key, _names(alike[key], in_full=in_full)) for key in sorted(alike)]
+    return [("OPERATOR", "FILE", "RUNS", "DRIFT", "CONTEXTS"), *rows]
+
+
+def _blocker_rows(reports: list[Report], *, in_full: bool) -> list[tuple[object, ...]]:
+    """The operator that blocks the most clusters is first."""
+    blocked = grouped(reports, lambda each: [name for name, _ in each.blockers])
+    rows = [
+        (
+            name,
+            len(own),
+            some(sorted({need for each in own for key, need in each.blockers if key == name}), 1),
+            _names([each.context for each in own], in_full=in_full),
+        )
+        for name, own in sorted(blocked.items(), key=lambda pair: (-len(pair[1]), pair[0]))
+    ]
+    return [("OPERATOR", "BLOCKS", "NEEDS", "CONTEXTS"), *rows]
+
+
+def _in_a_word(drift: Drift) -> str:
+    if drift.is_refused or not drift.has_work:
+        return "refused" if drift.is_refused else "none"
+    hops = count(len(drift.item["hops"]), "hop") if drift.runs else "install"
+    return hops if drift.item["hops"] else "spec"
+
+
 def tally(reports: list[Report]) -> str:
     numbers = Counter(each.state for each in reports)
     states = join(f"{numbers[state]} {state}" for state in ClusterState if numbers[state])
     return f"{count(len(reports), 'cluster')}: {states}"
 
 
-def fleet_page(reports: list[Report], tag: str, next_command: str | None) -> Page:
-    page, (header, *rows) = Page(f"OLM {tag} on {tally(reports)}"), cluster_rows(reports, in_full=True)
+def fleet_page(reports: list[Report], title: str, next_command: str | None) -> Page:
+    page, (header, *rows) = Page(f"{title} on {tally(reports)}"), cluster_rows(reports, in_full=True)
     page.table([str(name).capitalize() for name in header], rows)
+    restarts = "OLM's own pods, and any operator that a finding below names"
+    if any(each.drift for each in reports):
+        header, *rows = _drift_rows(reports, in_full=True)
+        page.table([str(name).capitalize() for name in header], rows)
+        restarts = "the pods of each operator that changes"
     page.section("What restarts")
-    page.paragraph("On each planned cluster: OLM's own pods, and any operator that a finding below names.")
+    page.paragraph(f"On each planned cluster: {restarts}.")
     page.section("Risks and notes")
     page.findings(grouped_findings(reports, in_full=True), "None found.")
     page.section("Rollback")
@@ -163,7 +209,7 @@ class FleetProgress(FleetEvents):
         self._ended[report.state] += 1
         if self._log_of and report.run and report.state is not ClusterState.PLANNED:
             label = f"  [{self._ended.total()}/{self._total}] "
-            err.line(f"{report.context}: {report.state}, at {report.version or 'an unknown version'}", label)
+            err.line(f"{report.context}: {report.summary}", label)
 
     def clear(self) -> None:
         err.verbatim(f"\x1b[{self._drawn}F\x1b[J" if self._drawn else "")

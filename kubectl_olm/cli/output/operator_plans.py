@@ -1,5 +1,6 @@
 """The plan of one operator or of several: as text, a document, a page or a graph."""
 
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from kubectl_olm.base.codes import Code
@@ -15,7 +16,7 @@ from kubectl_olm.cli.output.plans import (
     show_cluster,
     show_plan_findings,
 )
-from kubectl_olm.kube.finding import errors, warning
+from kubectl_olm.kube.finding import Finding, apply_overrides, errors, warning
 from kubectl_olm.kube.objects import Obj, name_of
 from kubectl_olm.olm.addon import deployment_specs
 from kubectl_olm.olm.kinds import SUBSCRIPTION
@@ -26,7 +27,9 @@ from kubectl_olm.workflows.operators import Ending, OperatorOutcome
 _REVERSIBILITY = {True: "can be undone", False: "ONE-WAY", None: "checked when its turn comes"}
 
 
-def show_operator_plans(console: Console, plans: list[OperatorPlan], cluster: Obj, *, diff: bool) -> None:
+def show_operator_plans(
+    console: Console, plans: list[OperatorPlan], cluster: Obj, *, diff: bool, notes: Iterable[Finding] = ()
+) -> None:
     """Of several, those with nothing to do are only counted."""
     show_cluster(console, cluster)
     shown = [
@@ -39,7 +42,7 @@ def show_operator_plans(console: Console, plans: list[OperatorPlan], cluster: Ob
         _show_hops(console, plan)
     if others := len(plans) - len(shown):
         console.line(f"{count(others, 'operator')} with nothing to do (-v lists them)", "Others:   ", "bold")
-    show_plan_findings(console, findings_of(plans), diff=diff)
+    show_plan_findings(console, apply_overrides([*findings_of(plans), *notes]), diff=diff)
 
 
 def _headline(plan: OperatorPlan) -> str:
@@ -54,6 +57,7 @@ def _show_hops(console: Console, plan: OperatorPlan) -> None:
         [f"  {each.start or 'nothing'} -> {each.hop.version}" for each in plan.hops],
         plan.operator.channel_name,
     )
+    show_changes(console, plan.changes)
     if plan.new_catalog:
         console.line(f"it moves to catalog {plan.new_catalog.path}", "  ")
     for label, each in zip(labels, plan.hops, strict=True):
@@ -75,16 +79,12 @@ def _verdict(hop: CheckedHop) -> str:
 def show_outcomes(console: Console, outcomes: list[OperatorOutcome]) -> None:
     def row(outcome: OperatorOutcome) -> tuple[object, ...]:
         operator, health = outcome.plan.operator, {True: "yes", False: "NO", None: "?"}[outcome.is_healthy]
-        versions = (each or "?" for each in (operator.version, outcome.plan.to, outcome.version))
+        versions = operator.version or "-", outcome.plan.to or "?", outcome.version or "?"
         return operator.ref.namespace, operator.ref.name, *versions, health, outcome.ending
 
     shown = [each for each in outcomes if each.ending is not Ending.UNCHANGED]
     console.line()
     console.table([("NAMESPACE", "NAME", "WAS", "PLANNED", "RUNS", "HEALTHY", "RESULT"), *map(row, shown)])
-
-
-def outcome_keys(outcome: OperatorOutcome) -> Obj:
-    return {"result": outcome.ending.value, "installed": outcome.version, "healthy": outcome.is_healthy}
 
 
 def operator_graph(plan: OperatorPlan, form: str) -> str:
@@ -102,8 +102,19 @@ def operator_graph(plan: OperatorPlan, form: str) -> str:
     return drawing(labels, edges | dict.fromkeys(pairwise(names), True), form)
 
 
-def operators_page(plans: list[OperatorPlan], cluster: Obj, next_command: str | None) -> Page:
-    moving, findings = [each for each in plans if each.hops], findings_of(plans)
+def _subscription_changes(plan: OperatorPlan) -> Iterator[object]:
+    operator = plan.operator
+    if plan.path.channel != operator.channel_name:
+        yield f"channel {operator.channel_name or '(default)'} -> {plan.path.channel}"
+    if plan.new_catalog:
+        yield f"catalog {operator.catalog_ref.path} -> {plan.new_catalog.path}"
+    yield from plan.changes
+
+
+def operators_page(
+    plans: list[OperatorPlan], cluster: Obj, next_command: str | None, notes: Iterable[Finding] = ()
+) -> Page:
+    moving, findings = [each for each in plans if each.hops], apply_overrides([*findings_of(plans), *notes])
     hops = [(plan, each) for plan in moving for each in plan.hops]
     page = Page(
         _headline(plans[0])
@@ -112,8 +123,11 @@ def operators_page(plans: list[OperatorPlan], cluster: Obj, next_command: str | 
     )
     state = page_state(findings, has_work=any(each.has_work for each in plans))
     page.facts({"Cluster": cluster_name(cluster), "State": state})
-    if hops:
+    edits = [(plan.operator.ref, each) for plan in plans for each in _subscription_changes(plan)]
+    if hops or edits:
         page.section("What changes")
+        page.bullets(f"{code(ref.path)}: {code(each)}" for ref, each in edits)
+    if hops:
         named = len(plans) > 1
         rows = (
             (

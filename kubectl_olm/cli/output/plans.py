@@ -42,6 +42,7 @@ def headline(plan: Plan) -> str:
         Operation.UNINSTALL: f"uninstall {title} {source}",
         Operation.FIX: f"repair {title}",
         Operation.PREPARE: f"have OLM make an InstallPlan for {title}",
+        Operation.CONFIGURE: f"configure {title} {source}",
         Operation.PIN: f"pin {title} at {source}",
         Operation.UNPIN: f"unpin {title}",
         Operation.ROLLBACK: f"roll {title} back to {target}",

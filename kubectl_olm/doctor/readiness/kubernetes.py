@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.text import join, one_line
@@ -30,11 +30,26 @@ def dotted(minor: Minor) -> str:
     return f"{minor[0]}.{minor[1]}"
 
 
+def openshift_of(kubernetes: Minor, *, is_5: bool = False) -> Minor:
+    """`is_5` chooses between the two names of one release."""
+    minor = kubernetes[1] - _OPENSHIFT_LAG
+    return (4, minor) if minor < _LAST_OF_4 + (not is_5) else (5, minor - _LAST_OF_4)
+
+
+def kubernetes_of(openshift: Minor) -> Minor:
+    return 1, openshift[1] + _OPENSHIFT_LAG + _LAST_OF_4 * (openshift[0] - 4)
+
+
 @dataclass(frozen=True, kw_only=True)
 class KubernetesUpgrade:
     present: Minor | None
     target: Minor
     is_openshift: bool
+
+    @property
+    def afterwards(self) -> "KubernetesUpgrade":
+        """The cluster at rest at its target."""
+        return replace(self, present=self.target)
 
     def brings(self, minor: Minor) -> bool:
         """Whether this upgrade is the one that reaches `minor`."""
@@ -76,11 +91,11 @@ def _bounds(version: OperatorVersion, upgrade: KubernetesUpgrade) -> Iterator[Fi
     least = dig(version.bundle.csv, "spec", "minKubeVersion")
     if (minor_of(least) or upgrade.target) > upgrade.target:
         yield error(Code.KUBERNETES_UNSUPPORTED, f"its minKubeVersion is {one_line(least)}")
-    if upgrade.is_openshift and (block := _openshift_block(version, upgrade.target)):
+    if upgrade.is_openshift and (block := _openshift_block(version, upgrade)):
         yield error(Code.KUBERNETES_UNSUPPORTED, block)
 
 
-def _openshift_block(version: OperatorVersion, kubernetes: Minor) -> str | None:
+def _openshift_block(version: OperatorVersion, upgrade: KubernetesUpgrade) -> str | None:
     """Why OLM would set Upgradeable=False on the way to the OpenShift that has this Kubernetes."""
     if version.has_broken_properties:
         return f"OLM cannot parse its annotation {PROPERTIES}, which blocks every minor upgrade of OpenShift"
@@ -88,8 +103,8 @@ def _openshift_block(version: OperatorVersion, kubernetes: Minor) -> str | None:
         return None
     stated = f"its olm.maxOpenShiftVersion is {one_line(text)}"
     if not (parts := _MAX_OPENSHIFT.fullmatch(text.strip())):
-        return f"{stated}; anything but one MAJOR.MINOR blocks every minor upgrade of OpenShift"
-    most, minor = (int(parts[1]), int(parts[2] or 0)), kubernetes[1] - _OPENSHIFT_LAG
-    needed = (4, minor) if minor <= _LAST_OF_4 else (5, minor - _LAST_OF_4)
+        blocks = f"{stated}; anything but one MAJOR.MINOR blocks every minor upgrade of OpenShift"
+        return None if upgrade.present == upgrade.target else blocks
+    most, needed = (int(parts[1]), int(parts[2] or 0)), openshift_of(upgrade.target)
     is_enough = ((5, 0) if most == (4, _LAST_OF_4) else most) >= needed
     return None if is_enough else f"{stated}, which blocks OpenShift {dotted(needed)}"

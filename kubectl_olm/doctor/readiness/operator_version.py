@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 
 from kubectl_olm.catalogs.bundles import Bundle
 from kubectl_olm.kube.objects import Obj, annotations_of, dig
@@ -11,13 +12,26 @@ from kubectl_olm.olm.csvs import version_of
 from kubectl_olm.olm.properties import PROPERTIES, BundleProperties, properties_of
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class OperatorVersion:
     version: str
     bundle: Bundle
     properties: BundleProperties
     manifests: tuple[Ref, ...] | None  # None where only its CSV is known
     has_broken_properties: bool = False  # OLM cannot parse the annotation that it keeps them in
+    is_only_listed: bool = False  # its manifests have not been read
+
+    @classmethod
+    @cache
+    def listed(cls, max_openshift: str, min_kubernetes: str) -> "OperatorVersion":
+        """Any version of which a catalog says this."""
+        return cls(
+            version="",
+            bundle=Bundle({"spec": {"minKubeVersion": min_kubernetes}}),
+            properties=BundleProperties(max_openshift=max_openshift),
+            manifests=None,
+            is_only_listed=True,
+        )
 
     @classmethod
     def installed(cls, csv: Obj, steps: Iterable[Obj]) -> "OperatorVersion":

@@ -26,12 +26,12 @@ from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.kinds import CSV, SUBSCRIPTION
 from kubectl_olm.olm.properties import properties_of
 
-_BUILT_IN_KINDS = (
+BUILT_IN_KINDS = (
     *(kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING, kinds.SERVICE, kinds.CONFIG_MAP, kinds.SECRET),
     *(kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, kinds.NETWORK_POLICY),
 )
 # The other kinds that a bundle may hold, where the cluster serves them.
-_OPTIONAL_KINDS = {
+OPTIONAL_KINDS = {
     "policy/v1": ("PodDisruptionBudget",),
     "scheduling.k8s.io/v1": ("PriorityClass",),
     "autoscaling.k8s.io/v1": ("VerticalPodAutoscaler",),
@@ -120,11 +120,11 @@ def read_bundle_objects(cluster: ClusterReader, csvs: Collection[Ref]) -> list[O
     reader, namespace = Reader(cluster), next(iter(csvs)).namespace
     optional = (
         kind
-        for api, served in zip(_OPTIONAL_KINDS, workers.map(cluster.served, _OPTIONAL_KINDS), strict=True)
+        for api, served in zip(OPTIONAL_KINDS, workers.map(cluster.served, OPTIONAL_KINDS), strict=True)
         for kind in served
-        if kind.name in _OPTIONAL_KINDS[api]
+        if kind.name in OPTIONAL_KINDS[api]
     )
-    for kind in _BUILT_IN_KINDS:
+    for kind in BUILT_IN_KINDS:
         _list(reader, kind, namespace)
     for kind in optional:
         _list(reader, kind, namespace)
@@ -157,7 +157,7 @@ def read_planned_objects(reader: Reader, plan: Obj, csvs: Collection[str]) -> di
         group, version, name = (str(resource.get(key) or "") for key in ("group", "version", "name"))
         kind_name = step_kind(resource)
         if step.get("resolving") in csvs and kind_name not in (CSV.name, SUBSCRIPTION.name, kinds.CRD.name):
-            built_in = (kind for kind in _BUILT_IN_KINDS if (kind.group, kind.name) == (group, kind_name))
+            built_in = (kind for kind in BUILT_IN_KINDS if (kind.group, kind.name) == (group, kind_name))
             if kind := next(built_in, None) or reader.cluster.kind_of(
                 Ref(kind_name, "", name, group, version)
             ):

@@ -13,12 +13,13 @@ from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import condition, dig, map_at, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.addon import olm_owner
+from kubectl_olm.olm.addon import deployment_specs, olm_owner
 from kubectl_olm.olm.changes.conditions import FAILED_GRACE
 from kubectl_olm.olm.csvs import own_deployments, phase_of
 from kubectl_olm.olm.health.operators import is_csv_healthy, unready_deployments
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN
 from kubectl_olm.olm.ownership import read_run_time_objects
+from kubectl_olm.olm.subscription_config import fields_not_applied
 
 
 def runs(step: Step, context: RunContext) -> Wait:
@@ -44,6 +45,20 @@ def is_reinstalled(step: Step, context: RunContext) -> Wait:
         is_unseen = status.get("reason") in (None, "NeedsReinstall", "RequirementsUnknown")
         is_early = is_unseen or status.get("phase") == "InstallReady"
         return Pending("OLM has not installed it again yet") if is_early else None
+
+    return Wait(step.ref, condition)
+
+
+def is_configured(step: Step, context: RunContext) -> Wait:
+    """Waits until OLM has put a Subscription's new config into the step's Deployment."""
+
+    def condition(snapshot: Snapshot) -> Pending | None:
+        csv, live = snapshot.get(CSV.ref(step.args["csv"], step.ref.namespace)), snapshot.get(step.ref)
+        if not (csv and live):
+            return Pending("it, or its CSV, does not exist")
+        templates = map_at(live, "spec", "template"), map_at(deployment_specs(csv), step.ref.name, "template")
+        fields = fields_not_applied(*templates, step.args["config"], step.args["former"])
+        return Pending(f"OLM has not changed its {join(fields)} yet") if fields else None
 
     return Wait(step.ref, condition)
 

@@ -1,14 +1,14 @@
-"""Proposes one run of an upgrade: a hop, which approves one InstallPlan, or the preparation for one."""
+"""Proposes one run of an upgrade: a hop, which approves one InstallPlan, or what comes before one."""
 
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
 from kubectl_olm.catalogs.bundles import Bundle, planned_bundle
-from kubectl_olm.engine.actions.wait import SOAK, WAIT
+from kubectl_olm.engine.actions.wait import WAIT
 from kubectl_olm.engine.history.formats import UnreadableRunError
 from kubectl_olm.engine.history.run import latest_in_effect
 from kubectl_olm.engine.history.store import load_checkpoint, runs_in
@@ -23,15 +23,18 @@ from kubectl_olm.kube.finding import Finding, Severity, error
 from kubectl_olm.kube.objects import Obj, dig, list_at, name_of, namespace_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
-from kubectl_olm.olm.approval import is_held_at_manual
+from kubectl_olm.olm.approval import chose_automatic, is_held_at_manual
+from kubectl_olm.olm.health.operators import is_healthy, read_deployments
 from kubectl_olm.olm.install_plans import Planned, planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
+from kubectl_olm.olm.other_owners import GITOPS_TOOLS, other_owner
 from kubectl_olm.subjects.operators.actions.crd import MIGRATE, READ_VERSIONS, TRIM_VERSIONS
 from kubectl_olm.subjects.operators.actions.install_plan import APPROVE
 from kubectl_olm.subjects.operators.actions.pins import temporary_pin_steps
 from kubectl_olm.subjects.operators.actions.subscription import (
     RELEASE,
+    SET,
     TRACK,
     hold_steps,
     owner_findings_for,
@@ -53,6 +56,7 @@ from kubectl_olm.subjects.operators.checks.preconditions import (
     owner_findings,
     upgradeable_findings,
 )
+from kubectl_olm.subjects.operators.configuring import config_stages, soak_steps
 from kubectl_olm.subjects.operators.cure import BrokenOperators, hiding_steps
 from kubectl_olm.subjects.operators.pinning import add_pin, remove_pins
 from kubectl_olm.subjects.operators.rollback import swap_csv_stages
@@ -67,6 +71,7 @@ class HopRequest:
     is_end: bool  # OLM has no hop after this one, so the Subscription may be Automatic again
     asked_for: Collection[str] = ()  # other CSVs that the user has asked for too
     findings: Collection[Finding] = ()
+    starting_csvs: Mapping[Ref, str] = field(default_factory=dict)  # to note in each that reaches its own
 
 
 def propose_hop(cluster: ClusterWriter, request: HopRequest, options: Options) -> Proposal:
@@ -99,10 +104,15 @@ def propose_hop(cluster: ClusterWriter, request: HopRequest, options: Options) -
         *_migration_stages([crd for each in assessments for crd in each.migrations]),
         *_approval_stages(cluster, plan, members, broken),
         [TRACK.step(each.ref, each.csv.name, "check that its status names the new CSV") for each in members],
-        [_soak_step(CSV.ref(each.csv.name, namespace), request.soak) for each in members if request.soak],
+        [step for each in members for step in soak_steps(CSV.ref(each.csv.name, namespace), request.soak)],
         *broken.finishing_stages(),
+        [
+            SET.step(each.ref, "its startingCSV is the version that runs", startingCSV=each.csv.name)
+            for each in members
+            if request.starting_csvs.get(each.ref) == each.csv.name
+        ],
         # Before the pins go, so that OLM approves the neighbours' InstallPlan by itself again.
-        _release_steps(lead, baseline) if request.is_end else [],
+        _release_steps(lead, baseline) if request.is_end and not options.approve_only else [],
         temporary_pin_steps(lead.namespace, {}),
     )
     goal.findings = [
@@ -113,7 +123,8 @@ def propose_hop(cluster: ClusterWriter, request: HopRequest, options: Options) -
             for each in members
             for finding in _member_findings(reader, each, request, broken, options)
         ),
-        *owner_findings_for(goal.steps, lead.subscription),
+        *owner_findings_for(goal.steps, lead.subscription, options),
+        *(_owned_object_findings([baseline, *baselines.values()]) if options.approve_only else ()),
     ]
     return propose(reader, goal, replace(baseline, companions=baselines), options)
 
@@ -174,6 +185,15 @@ def _member_findings(
         yield from reader.answer(lambda snapshot: list(upgradeable_findings(snapshot, old)))
 
 
+def _owned_object_findings(baselines: list[OperatorBaseline]) -> Iterator[Finding]:
+    """A CRD or another object of a bundle may be in Git too. A rollback cannot leave it as the hop has."""
+    for obj in (obj for each in baselines for obj in (*each.crds, *each.bundle_objects)):
+        if (owner := other_owner([obj])) and owner[0] in GITOPS_TOOLS:
+            tool, ref, _ = owner
+            message = f"a rollback of this hop would have to write {ref}, which {tool} applies"
+            yield error(Code.MANAGED_ELSEWHERE, message, ref, "leave it to OLM; or --allow managed-elsewhere")
+
+
 def _migration_stages(crds: Collection[Ref]) -> Iterator[list[Step]]:
     """Frees these CRDs of the stored versions that the new bundle drops."""
     yield [Step(MIGRATE, crd, "write each of its objects again, unchanged") for crd in crds]
@@ -204,10 +224,6 @@ def _approval_stages(
         for name, crd in bundle.crds.items()
         if is_converted_by_webhook(crd)
     ]
-
-
-def _soak_step(csv: Ref, seconds: float) -> Step:
-    return SOAK.step(csv, "runs", f"it must stay healthy for {seconds:g}s", lasts=seconds)
 
 
 def _release_steps(operator: Operator, baseline: OperatorBaseline) -> list[Step]:
@@ -295,11 +311,39 @@ def propose_preparation(cluster: ClusterWriter, preparation: Preparation, option
         temporary_pin_steps(operator.namespace, preparation.pins),
         hiding_steps(preparation.to_hide),
         [TRACK.step(ref, baseline.old_csv, reason, resolve_again=True, expected=preparation.expected)],
-        _release_steps(operator, baseline) if preparation.is_end else [],
+        _release_steps(operator, baseline) if preparation.is_end and not options.approve_only else [],
     )
-    goal.findings = list(owner_findings_for(goal.steps, operator.subscription))
+    goal.findings = list(owner_findings_for(goal.steps, operator.subscription, options))
     if operator.needs_hold and not preparation.is_end:
         goal.findings += delayed_neighbour_findings(operator.snapshot, ref)
+    return propose(reader, goal, baseline, options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Configuration:
+    subscription: Ref
+    config: Obj | None  # None leaves it as it is
+    is_manual: bool  # for good; False leaves the approval as it is
+    soak: float
+    has_hops: bool  # after this run. They may be the cure of a version that no config makes healthy
+
+
+def propose_configuration(cluster: ClusterWriter, wanted: Configuration, options: Options) -> Proposal:
+    ref = wanted.subscription
+    reader = reader_for_proposal(cluster, ref.namespace)
+    operator = Operator.read(reader, ref)
+    read_deployments(reader, ref.namespace)
+    was_broken = not is_healthy(Operator(OlmSnapshot.of(reader.snapshot()), operator.subscription))
+    stages = []
+    if wanted.is_manual and chose_automatic(operator.subscription):
+        stages.append([SET.step(ref, "approval Automatic -> Manual", installPlanApproval="Manual")])
+    if wanted.config is not None:
+        awaits_health = not (was_broken and wanted.has_hops)
+        stages += config_stages(operator, wanted.config, wanted.soak, awaits_health=awaits_health)
+    goal = new_goal(ref, Operation.CONFIGURE, operator.version, None)
+    goal.steps = in_sequence(*stages)
+    goal.findings = list(owner_findings_for(goal.steps, operator.subscription, options))
+    baseline = OperatorBaseline(subscription=operator.subscription, was_broken=was_broken)
     return propose(reader, goal, baseline, options)
 
 

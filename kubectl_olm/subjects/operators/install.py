@@ -3,9 +3,9 @@
 The second run approves OLM's InstallPlan, like any hop.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from kubectl_olm.base.codes import Code
 from kubectl_olm.base.errors import OlmError
@@ -18,12 +18,12 @@ from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.proposal import Proposal
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.cluster import ClusterReader, ClusterWriter
+from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.objects import Obj, dig, map_at, name_of, namespace_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.approval import as_manual
+from kubectl_olm.olm.approval import as_manual, chose_automatic
 from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.groups import install_modes, modes_needed_by, targets_of
 from kubectl_olm.olm.kinds import CSV, OPERATOR_GROUP, SUBSCRIPTION
@@ -101,16 +101,32 @@ def choose_bundle(
     return replace(head, csv=csvs[to.version], version=to.version, modes=modes, is_head=False)
 
 
+@dataclass(frozen=True, kw_only=True)
+class NewSubscription:
+    manifest: Obj
+    choice: ChosenBundle
+    watch: str | None = None
+    others: Mapping[Ref, Obj] = field(
+        default_factory=dict
+    )  # its namespace and OperatorGroup, if they are missing
+
+    @classmethod
+    def to(
+        cls, choice: ChosenBundle, namespace: str, watch: str | None, *, is_automatic: bool
+    ) -> "NewSubscription":
+        manifest = choice.package.subscription(namespace)
+        manifest["spec"] |= {
+            "channel": choice.channel,
+            "startingCSV": choice.csv,
+            "installPlanApproval": "Automatic" if is_automatic else "Manual",
+        }
+        return cls(manifest=manifest, choice=choice, watch=watch)
+
+
 def propose_subscription(
-    cluster: ClusterWriter,
-    catalogs: CatalogReader,
-    ref: Ref,
-    choice: ChosenBundle,
-    watch: str | None,
-    options: Options,
-    *,
-    is_automatic: bool,
+    cluster: ClusterReader, catalogs: CatalogReader, wanted: NewSubscription, options: Options
 ) -> Proposal:
+    ref, choice, watch = Ref.of(wanted.manifest), wanted.choice, wanted.watch
     reader, namespace = reader_for_proposal(cluster, ref.namespace), kinds.NAMESPACE.ref(ref.namespace)
     reader.get(namespace)
     read_extensions(reader)
@@ -120,26 +136,21 @@ def propose_subscription(
     snapshot = reader.snapshot().strict()
     goal = new_goal(ref, Operation.PREPARE, None, None)
     for each in snapshot.all(SUBSCRIPTION, ref.namespace):
-        if ref.name in (name_of(each), dig(each, "spec", "name")):
+        if ref.name == name_of(each) or choice.package.name == dig(each, "spec", "name"):
             fix = f"to change its version: {command('operator plan', Ref.of(each))}"
             raise OlmError(f"{Ref.of(each)} exists already", fix, code=Code.ALREADY_INSTALLED)
     if snapshot.lacks(namespace):
-        goal.contents[namespace] = namespace.bare_object()
-    groups = snapshot.all(OPERATOR_GROUP, ref.namespace)
+        goal.contents[namespace] = wanted.others.get(namespace) or namespace.bare_object()
+    live_groups = snapshot.all(OPERATOR_GROUP, ref.namespace)
+    groups = live_groups or [obj for key, obj in wanted.others.items() if OPERATOR_GROUP.matches(key)]
     group = groups[0] if groups else _new_group(ref, choice, watch)
-    if not groups:
+    if not live_groups:
         goal.contents[Ref.of(group)] = group
         goal.why_missing[Ref.of(group)] = (
             f"its operators watch {'all namespaces' if targets_of(group) == [''] else 'this namespace only'}"
         )
     created = tuple(goal.contents)
-    subscription = choice.package.subscription(ref.namespace)
-    subscription["spec"] |= {
-        "channel": choice.channel,
-        "startingCSV": choice.csv,
-        "installPlanApproval": "Automatic" if is_automatic else "Manual",
-    }
-    goal.contents[ref] = as_manual(subscription)
+    goal.contents[ref] = as_manual(wanted.manifest)
     goal.why_missing[ref] = (
         f"{choice.csv} of channel {choice.channel} in catalog {choice.package.catalog.path}"
     )
@@ -164,7 +175,9 @@ def propose_subscription(
         )
         pins = pins_for_install(neighbours, new, catalogs, scope)
         goal.steps += temporary_pin_steps(neighbours, pins)
-    baseline = OperatorBaseline(subscription=None, created=created, was_automatic=is_automatic)
+    baseline = OperatorBaseline(
+        subscription=None, created=created, was_automatic=chose_automatic(wanted.manifest)
+    )
     return propose(reader, goal, baseline, options)
 
 

@@ -1,6 +1,6 @@
 """Predicts the hops that OLM will take, from an operator's installed version to the one that is asked for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -38,12 +38,38 @@ class Destination:
     channel: str | None = None  # None is the Subscription's
     catalog: str | None = None  # [NAMESPACE/]NAME; None is the Subscription's
 
+    # Exactly these hops, each a version and its channel. None is the channel of the hop before.
+    stops: tuple[tuple[str, str | None], ...] = ()
+
     @classmethod
     def of(cls, to: str | None) -> "Destination":
-        """Of a version, head, minor or patch."""
-        if to in _KEPT_PARTS:
-            return cls(limit=to)
-        return cls(version=to.removeprefix("v") if to and to != "head" else None)
+        """Of a version, head, minor or patch, each with any @CHANNEL; or of several versions with commas."""
+        parts = [each.partition("@") for each in (to or "head").split(",")]
+        stops = tuple((version.removeprefix("v"), channel or None) for version, _, channel in parts)
+        (version, _), channel = stops[-1], next((each for _, each in reversed(stops) if each), None)
+        if version in _KEPT_PARTS and not stops[1:]:
+            return cls(limit=version, channel=channel)
+        return cls(
+            version=None if stops == (("head", channel),) else version,
+            channel=channel,
+            stops=stops if stops[1:] else (),
+        )
+
+    @classmethod
+    def along(cls, hops: "Sequence[Hop]", version: str, channel: str) -> "Destination":
+        """One for which exactly these hops are found. It names each only where they are not OLM's own."""
+        stops = [(each.version, each.channel or None) for each in hops]
+        stops += [(version, channel or None)] * bool(hops and hops[-1].channel != channel)
+        is_usual = not stops[1:] or all(each.channel == channel and not each.is_passed_over for each in hops)
+        return cls(version=version, channel=channel or None, stops=() if is_usual else tuple(stops))
+
+    def text(self, channel: str) -> str:
+        """What `of` reads, for a Subscription that is in that channel."""
+        words = []
+        for version, own in self.stops or [(self.version or self.limit or "head", self.channel)]:
+            words.append(version + (f"@{own}" if own and own != channel else ""))
+            channel = own or channel
+        return ",".join(words)
 
     def is_within_limit(self, start: str | None, version: str) -> bool:
         old, new, kept = parsed(start or ""), parsed(version), _KEPT_PARTS[str(self.limit)]
@@ -135,7 +161,7 @@ def find_path(
         message = f"package {operator.package_name} has no channel {channel}; it has {offered}"
         return no_path(Code.WRONG_CHANNEL, message, search.suggest_channel())
     try:
-        path = search.highest_within(to, channel) if to.limit else search.path_into(channel)
+        path = search.highest_within(to, channel) if to.limit else search.path_into(channel, to.stops)
     except OlmError as problem:
         if problem.code is not Code.RESOLUTION_FAILED:  # which means a malformed channel
             raise
@@ -161,7 +187,7 @@ class _GraphSearch:
         """Why a version could not be taken."""
         return {version: why for (_, version), why in self.held_back.items()} | self.dependencies.obstacles
 
-    def path_into(self, channel: str) -> UpgradePath:
+    def path_into(self, channel: str, stops: Sequence[tuple[str, str | None]] = ()) -> UpgradePath:
         operator, graph, target = self.operator, self.graph, self.target
         preferred = in_order_of_preference(graph.entries_of(channel or graph.default_channel))
         path = UpgradePath(channel=channel, head=preferred[0].version if preferred else None, graph=graph)
@@ -172,8 +198,9 @@ class _GraphSearch:
         if pending and target and (pending.replaces, pending.properties.version) not in self.held_back:
             # An InstallPlan that was made before the catalog changed can still be approved.
             candidates.append([Hop.planned(pending, operator)])
-        if (hops := self._up_to_target(candidates)) is None:
-            return replace(path, findings=(self._unreachable(path, candidates),))
+        hops = self._through(stops) if stops else self._up_to_target(candidates)
+        if not isinstance(hops, list):
+            return replace(path, findings=(hops or self._unreachable(path, candidates),))
         end = hops[-1].version if hops else operator.version
         last = hops[-1].name if hops else operator.csv and name_of(operator.csv)
         beyond = self._hops_from(channel, last, end) if last and end else []
@@ -181,6 +208,30 @@ class _GraphSearch:
             path, hops=tuple(hops), has_more=bool(beyond) or any(old == last for old, _ in self.held_back)
         )
         return replace(path, findings=(*self._deprecations(path), *self._warnings(path, end, beyond)))
+
+    def _through(self, stops: Sequence[tuple[str, str | None]]) -> list[Hop] | Finding:
+        """The hops to those that are still ahead. A version that is named again only switches the channel."""
+        operator, hops = self.operator, list[Hop]()
+        name, version, channel = (
+            name_of(operator.csv) if operator.csv else "",
+            operator.version or "",
+            operator.channel_name,
+        )
+        versions = [each for each, _ in stops]
+        passed = versions.index(version) + 1 if version in versions else 0
+        for at, (to, own) in enumerate(stops):
+            channel = own or channel
+            if at < passed or to == version:
+                continue
+            onward = (each[-1] for each in self._longer([], channel, name, version))
+            if not (hop := next((each for each in onward if each.version == to), None)):
+                why = self._obstacles.get(
+                    to, f"has no edge from {version} in channel {channel or '(default)'}"
+                )
+                return error(Code.NO_UPGRADE_PATH, one_line(f"{to} {why}", 2000), operator.ref)
+            hops.append(hop)
+            name, version = hop.name, hop.version
+        return hops
 
     def highest_within(self, to: Destination, channel: str) -> UpgradePath:
         start = self.operator.version

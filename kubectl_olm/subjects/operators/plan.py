@@ -17,6 +17,7 @@ from kubectl_olm.kube.objects import Obj
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
+from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.olm.approval import is_held_at_manual, stays_manual
 from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.health.status import failed_read_findings
@@ -73,10 +74,15 @@ class OperatorPlan:
     hops: tuple[CheckedHop, ...]
     findings: tuple[Finding, ...] = ()
     is_managed_elsewhere: bool = False  # so that an upgrade would be refused
+    changes: tuple[FieldChange, ...] = ()  # of its approval and config, for a sync
+    is_exact: bool = False  # the user has named each hop
+    stays: bool = False  # at its version, channel and catalog, so no path was looked for
 
     @property
     def has_work(self) -> bool:
         operator, path = self.operator, self.path
+        if self.changes or self.stays:
+            return bool(self.changes)
         is_moved = path.moves(operator) or self.new_catalog is not None
         return is_moved or path.restores_automatic(operator) or operator.has_old_catalog_plan
 
@@ -90,7 +96,8 @@ class OperatorPlan:
     def destination(self) -> Destination:
         """Exactly what was shown, wherever the catalog moves meanwhile."""
         catalog = self.new_catalog.path if self.new_catalog else None
-        return Destination(version=self.to, channel=self.path.channel, catalog=catalog)
+        stops = tuple((each.version, each.channel) for each in self.path.hops) if self.is_exact else ()
+        return Destination(version=self.to, channel=self.path.channel, catalog=catalog, stops=stops)
 
     @property
     def flags(self) -> list[str]:
@@ -110,7 +117,7 @@ class OperatorPlan:
             "catalog": (self.new_catalog or self.operator.catalog_ref).path,
             "hops": [each.document() for each in self.hops],
             "findings": [each.document() for each in self.findings],
-        }
+        } | ({"changes": list(map(str, self.changes))} if self.changes else {})
 
 
 def findings_of(plans: Iterable[OperatorPlan]) -> tuple[Finding, ...]:
@@ -135,15 +142,19 @@ def plan_upgrades(
     diff: bool = False,
     will_run: bool = False,
     is_all: bool = False,
+    assumed: Sequence[Obj] = (),
 ) -> list[OperatorPlan]:
     """One plan for each goal, in the order in which they would begin.
 
     Another owner of a Subscription is an error only if the plans `will_run`. With `is_all` nobody has named
-    these operators, so one that is pinned, or has nothing to do, is no error.
+    these operators, so one that is pinned, or has nothing to do, is no error. `assumed` are objects that
+    earlier runs will have written.
     """
     readers = {ref.namespace: Reader(cluster, ref.namespace, lenient=True) for ref in goals}
     namespaces = {ref.namespace: ref for ref in goals}
-    read = {name: OperatorNamespace.read(readers[name], ref) for name, ref in namespaces.items()}
+    read = {
+        name: OperatorNamespace.read(readers[name], ref).assuming(assumed) for name, ref in namespaces.items()
+    }
     read_graphs(catalogs, [each for namespace in read.values() for each in namespace.operators])
     scope, plans = CatalogScope(cluster), list[OperatorPlan]()
     for name, namespace in read.items():
@@ -182,7 +193,7 @@ class _NamespacePlanner:
     def plans(self, goals: Mapping[Ref, Destination], scope: CatalogScope) -> list[OperatorPlan]:
         pinned = {ref: to for ref, to in goals.items() if self._is_against_pin(ref, to)}
         stays = {
-            ref: replace(to, version=self.namespace.operator(ref).version, limit=None)
+            ref: replace(to, version=self.namespace.operator(ref).version, limit=None, stops=())
             for ref, to in pinned.items()
         }
         takes_others, goals = Code.OTHER_OPERATORS in self.options.allow, {**goals, **stays}
@@ -209,6 +220,7 @@ class _NamespacePlanner:
                 to=to.version or (end if path.is_complete else path.head),
                 new_catalog=schedule.new_catalogs.get(ref),
                 hops=tuple(checked[ref]),
+                is_exact=bool(to.stops),
             )
             plans.append(self._with_findings(plan, schedule, is_pinned=ref in pinned and path.has_more))
         return plans

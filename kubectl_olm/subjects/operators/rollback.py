@@ -41,12 +41,14 @@ from kubectl_olm.olm.health.broken import fails_forward, is_hidden
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
 from kubectl_olm.olm.properties import PackageRange, properties_of
+from kubectl_olm.olm.subscription_config import config_changes, config_of
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.actions.csv import FORGET, REMOVE_CSV, RESTORE
 from kubectl_olm.subjects.operators.actions.install_plan import WITHDRAW
 from kubectl_olm.subjects.operators.actions.pins import PIN, temporary_pin_steps
 from kubectl_olm.subjects.operators.actions.replacement import SUSPEND, UNHIDE
 from kubectl_olm.subjects.operators.actions.subscription import (
+    CONFIGURE,
     RELEASE,
     TRACK,
     hold_steps,
@@ -56,6 +58,7 @@ from kubectl_olm.subjects.operators.actions.subscription import (
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline, other_installs
 from kubectl_olm.subjects.operators.checks.live_objects import LiveObjects
 from kubectl_olm.subjects.operators.checks.preconditions import dependent_findings
+from kubectl_olm.subjects.operators.configuring import config_stages
 from kubectl_olm.subjects.operators.pinning import add_pin, remove_pins
 
 _NO_CSV = CSV.ref("none").bare_object()
@@ -68,6 +71,8 @@ def plan_rollback(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref, opti
     baseline, done = OperatorBaseline.of(checkpoint), checkpoint.plan
     if done.operation in (Operation.PIN, Operation.UNPIN):
         return _plan_former_pin(cluster, done, ref, baseline.pin, options)
+    if done.operation is Operation.CONFIGURE:
+        return _plan_former_config(cluster, done, ref, baseline, options)
     everyone = {ref: baseline, **baseline.companions}
     reader = _read_live_state(cluster, everyone.values(), ref.namespace)
     members = reader.answer(lambda snapshot: _without_needed_dependencies(snapshot, everyone))
@@ -82,7 +87,7 @@ def plan_rollback(cluster: ClusterWriter, checkpoint: Checkpoint, ref: Ref, opti
         )
         for member in members.values():
             _restore_crds(goal, snapshot, member, skipped)
-        goal.steps = in_sequence(*_each_once(_stages(snapshot, members, done.operation)))
+        goal.steps = in_sequence(*_each_once(_stages(snapshot, members, done)))
         goal.findings += (
             *_findings(snapshot, members, done),
             *edits,
@@ -110,6 +115,22 @@ def _plan_former_pin(
         add_pin(goal, operator, version)
     else:
         remove_pins(goal, operator)
+    return reader.answer(lambda snapshot: plan_toward(goal, snapshot, options))
+
+
+def _plan_former_config(
+    cluster: ClusterReader, done: Plan, ref: Ref, baseline: OperatorBaseline, options: Options
+) -> Plan:
+    """Its approval stays Manual, or OLM might take a hop at once."""
+    reader, goal = Reader(cluster, ref.namespace, lenient=True), Goal.undoing(done)
+    operator, former = Operator.read(reader, ref), config_of(baseline.subscription)
+    for written in (step.args["config"] for step in done.steps if step.action is CONFIGURE):
+        goal.steps = in_sequence(*config_stages(operator, former, 0, awaits_health=not baseline.was_broken))
+        if goal.steps and config_changes(operator.subscription, written):
+            message = f"the config of {ref} has been edited since that run"
+            goal.findings.append(error(Code.CHANGED_MEANWHILE, message, ref))
+    if chose_automatic(baseline.subscription) and not chose_automatic(operator.subscription):
+        goal.findings.append(left_manual(ref, "so that OLM takes no hop unchecked"))
     return reader.answer(lambda snapshot: plan_toward(goal, snapshot, options))
 
 
@@ -154,17 +175,18 @@ def _csvs_after(snapshot: Snapshot, members: Members) -> list[Obj]:
     return [*staying, *restored.values()]
 
 
-def _stages(snapshot: OlmSnapshot, members: Members, undone: Operation) -> Iterator[Iterable[Step]]:
+def _stages(snapshot: OlmSnapshot, members: Members, done: Plan) -> Iterator[Iterable[Step]]:
     (lead, baseline), live = next(iter(members.items())), {ref: snapshot.get(ref) for ref in members}
     namespace, prior = snapshot.in_namespace(lead.namespace), baseline.subscription
     created = [found for ref, found in live.items() if found and not members[ref].subscription]
     # Stop OLM.
     if live[lead] and prior:
-        yield hold_steps(
-            namespace.operator(lead),
-            str(dig(prior, "spec", "channel") or ""),
-            _former_catalog(snapshot, baseline),
+        operator = namespace.operator(lead)
+        # With --approve-only the run has not changed the channel, so any change since is from Git.
+        channel = (
+            operator.channel_name if done.options.approve_only else str(dig(prior, "spec", "channel") or "")
         )
+        yield hold_steps(operator, channel, _former_catalog(snapshot, baseline))
     plan = INSTALL_PLAN.ref(baseline.install_plan, lead.namespace) if baseline.install_plan else None
     if plan and _is_under_way(snapshot.get(plan)):
         yield [Step(WITHDRAW, plan, "OLM is still carrying it out")]
@@ -185,7 +207,7 @@ def _stages(snapshot: OlmSnapshot, members: Members, undone: Operation) -> Itera
     reason = "OLM must know which version runs, and resolve again"
     for ref, member in members.items():
         yield [TRACK.step(ref, member.old_csv, reason, resolve_again=True)] if member.subscription else []
-    if undone is not Operation.PREPARE:
+    if done.operation is not Operation.PREPARE:
         yield [
             WAIT.step(Ref.of(each.csv), "reinstalled", "until OLM has installed it; it was broken before")
             if each.was_broken
@@ -206,7 +228,12 @@ def _stages(snapshot: OlmSnapshot, members: Members, undone: Operation) -> Itera
     yield [FORGET.step(each) for each in created]
     # A Subscription that had a hop pending would take it at once.
     was_at_rest = dig(prior, "status", "state") == "AtLatestKnown" and not baseline.install_plan
-    if is_automatic(prior) and (was_at_rest or namespace.is_manual_by_choice) and _is_held(snapshot, lead):
+    if (
+        not done.options.approve_only
+        and is_automatic(prior)
+        and (was_at_rest or namespace.is_manual_by_choice)
+        and _is_held(snapshot, lead)
+    ):
         yield [release_step(lead)]
 
 
@@ -370,7 +397,7 @@ def _lead_findings(
     """About the one Subscription that a run edits."""
     live, prior = snapshot.get(ref), baseline.subscription
     if live and Code.MANAGED_ELSEWHERE not in done.options.allow:
-        yield from owner_findings_for(goal.steps, live)
+        yield from owner_findings_for(goal.steps, live, done.options)
     was_automatic = baseline.was_automatic or chose_automatic(live or prior)
     if (
         was_automatic

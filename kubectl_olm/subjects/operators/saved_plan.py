@@ -45,7 +45,9 @@ def save_plans(
             f"give --read-catalog {plan.operator.catalog_ref.name}=PATH, or plan only its next hop with --to"
         )
         raise OlmError(message, fix, code=Code.PATH_UNKNOWN)
-    items = [each.document() | {"subscription": _state_of(each.operator)} for each in plans]
+    items = [
+        each.document() | {"subscription": _state_of(each.operator), "exact": each.is_exact} for each in plans
+    ]
     is_one = len(items) == 1 and not is_all
     binding = {
         "findings": list(map(finding_document, findings_of(plans))),
@@ -96,7 +98,12 @@ class SavedOperatorPlan:
     def goals(self) -> dict[Ref, Destination]:
         """Exact versions, so that a newer head changes nothing."""
         return {
-            ref: Destination(version=each["to"], channel=each["channel"], catalog=each["catalog"])
+            ref: Destination(
+                version=each["to"],
+                channel=each["channel"],
+                catalog=each["catalog"],
+                stops=tuple((hop["to"], hop["channel"]) for hop in each["hops"] if each.get("exact")),
+            )
             for ref, each in self._items.items()
         }
 

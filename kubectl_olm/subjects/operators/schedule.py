@@ -25,11 +25,11 @@ from kubectl_olm.catalogs.resolution import (
 from kubectl_olm.catalogs.resolver import successors
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.finding import Finding, error
-from kubectl_olm.kube.objects import name_of
+from kubectl_olm.kube.objects import Obj, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.catalogs import CatalogScope
 from kubectl_olm.olm.kinds import CATALOG
-from kubectl_olm.olm.operators import OlmSnapshot, Operator, OperatorNamespace
+from kubectl_olm.olm.operators import Operator, OperatorNamespace
 from kubectl_olm.olm.properties import properties_of
 from kubectl_olm.olm.subscriptions import command
 from kubectl_olm.subjects.operators.checks.preconditions import blocking_neighbour_findings
@@ -87,7 +87,10 @@ class Scheduler:
         self._new_catalogs = {
             ref: catalog for ref, catalog in named.items() if catalog != namespace.operator(ref).catalog_ref
         }
-        self._namespace = _with_catalogs(namespace, self._new_catalogs)
+        self._namespace = namespace.assuming(
+            _with_catalog(namespace.operator(ref).subscription, each)
+            for ref, each in self._new_catalogs.items()
+        )
         self._resolver = Resolver(catalogs, scope, self._namespace)
         self._others = {each.ref for each in namespace.operators} - goals.keys()
         self._free = self._others if takes_others else set()
@@ -369,11 +372,6 @@ def _in_channels(state: NamespaceState, hops: Mapping[Ref, Hop]) -> NamespaceSta
     return replace(state, subscriptions=tuple(subscriptions))
 
 
-def _with_catalogs(namespace: OperatorNamespace, catalogs: Mapping[Ref, Ref]) -> OperatorNamespace:
-    if not catalogs:
-        return namespace
-    objects = dict(namespace.snapshot.objects)
-    for ref, catalog in catalogs.items():
-        source = {"source": catalog.name, "sourceNamespace": catalog.namespace}
-        objects[ref] = objects[ref] | {"spec": objects[ref]["spec"] | source}
-    return OlmSnapshot.of(replace(namespace.snapshot, objects=objects)).in_namespace(namespace.name)
+def _with_catalog(subscription: Obj, catalog: Ref) -> Obj:
+    source = {"source": catalog.name, "sourceNamespace": catalog.namespace}
+    return subscription | {"spec": subscription["spec"] | source}

@@ -40,9 +40,9 @@ from kubectl_olm.subjects.operators.actions.replacement import (
     SUSPEND,
     UNHIDE,
 )
-from kubectl_olm.subjects.operators.actions.subscription import HOLD, RELEASE, TRACK
+from kubectl_olm.subjects.operators.actions.subscription import CONFIGURE, HOLD, RELEASE, SET, TRACK
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline
-from kubectl_olm.subjects.operators.conditions import csv_runs, is_gone, is_reinstalled, runs
+from kubectl_olm.subjects.operators.conditions import csv_runs, is_configured, is_gone, is_reinstalled, runs
 from kubectl_olm.subjects.operators.rollback import install_in_progress, plan_rollback
 
 KEY_PREFIX = "operator/"
@@ -50,11 +50,29 @@ KEY_PREFIX = "operator/"
 
 class OperatorSubject(OlmManagedSubject):
     actions = (
-        *(HOLD, WITHDRAW, HIDE, PIN, MIGRATE, TRIM_VERSIONS, REPLACE_CRD, APPLY, APPROVE, MARK_REPLACING),
+        *(
+            HOLD,
+            SET,
+            CONFIGURE,
+            WITHDRAW,
+            HIDE,
+            PIN,
+            MIGRATE,
+            TRIM_VERSIONS,
+            REPLACE_CRD,
+            APPLY,
+            APPROVE,
+            MARK_REPLACING,
+        ),
         *(SUSPEND, REMOVE_CSV, RESTORE, UNHIDE),
         *(WAIT, READ_VERSIONS, TRACK, SOAK, FINISH_REPLACING, PRUNE, FORGET, RELEASE, UNPIN),
     )
-    conditions: ClassVar = {"runs": runs, "reinstalled": is_reinstalled, "gone": is_gone}
+    conditions: ClassVar = {
+        "runs": runs,
+        "reinstalled": is_reinstalled,
+        "configured": is_configured,
+        "gone": is_gone,
+    }
 
     def __init__(self, subscription: Ref) -> None:
         self.ref, self.title, self.key = subscription, subscription.name, KEY_PREFIX + subscription.path
@@ -112,7 +130,12 @@ class OperatorSubject(OlmManagedSubject):
 
     def left_after_resume(self, checkpoint: Checkpoint) -> Iterator[Finding]:
         plan, ref = checkpoint.plan, self.ref
-        is_whole = plan.operation in (Operation.UNINSTALL, Operation.PIN, Operation.UNPIN)
+        is_whole = plan.operation in (
+            Operation.UNINSTALL,
+            Operation.CONFIGURE,
+            Operation.PIN,
+            Operation.UNPIN,
+        )
         if is_whole or any(step.action is RELEASE for step in plan.steps):
             return
         if OperatorBaseline.of(checkpoint).was_automatic:

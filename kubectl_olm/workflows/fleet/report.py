@@ -23,15 +23,18 @@ class ClusterState(StrEnum):
     UNREACHABLE = "unreachable"
     REFUSED = "refused"
     UNHEALTHY = "unhealthy"
+    BLOCKED = "blocked"  # from its next cluster upgrade
+    UNKNOWN = "unknown"
     NOT_STARTED = "not-started"
     PLANNED = "planned"
     UPGRADED = "upgraded"
     UP_TO_DATE = "up-to-date"
     HEALTHY = "healthy"
+    READY = "ready"
 
     @property
     def is_good(self) -> bool:
-        return self in (self.PLANNED, self.UPGRADED, self.UP_TO_DATE, self.HEALTHY)
+        return self in (self.PLANNED, self.UPGRADED, self.UP_TO_DATE, self.HEALTHY, self.READY)
 
 
 class Endpoint(NamedTuple):
@@ -46,6 +49,18 @@ class Identity(NamedTuple):
     servers: frozenset[str]  # the holders of the API servers' Leases, which change at each start
 
 
+@dataclass(frozen=True)
+class Drift:
+    """How one operator of one cluster stands to its file."""
+
+    ref: Ref
+    runs: str | None
+    has_work: bool
+    is_refused: bool
+    item: Obj = field(compare=False)  # its OperatorPlan
+    ending: str | None = None  # after a sync
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     context: str
@@ -57,11 +72,25 @@ class Report:
     run: str | None = None  # the one that is resumed, or has ended
     unhealthy: frozenset[Ref] = frozenset()  # its operators and catalogs that were, just after the run
     operators: "list[Row] | None" = field(default=None, compare=False)
-    unknown_catalogs: frozenset[str] = frozenset()  # of the names in --read-catalog
+    drift: tuple[Drift, ...] | None = field(default=None, compare=False)
+    readiness: Obj | None = field(default=None, compare=False)
+    blockers: tuple[tuple[str, str], ...] = ()  # of its next cluster upgrade: each package, and what it needs
+    unknown_catalogs: frozenset[str] | None = None  # of the names in --read-catalog; None if it was not asked
+
+    @property
+    def summary(self) -> str:
+        return str(self.state) if self.drift else f"{self.state}, at {self.version or 'an unknown version'}"
 
     def document(self) -> Obj:
         rows = None if self.operators is None else [each.document() for each in self.operators]
-        more = {"steps": self.steps, "run": self.run, "operators": rows}
+        items = None if self.drift is None else [each.item for each in self.drift]
+        more = {
+            "steps": self.steps,
+            "run": self.run,
+            "operators": rows,
+            "items": items,
+            "readiness": self.readiness,
+        }
         return {
             "context": self.context,
             "state": self.state.value,

@@ -1,6 +1,6 @@
 """Upgrading OLM on a fleet: plan everywhere, ask once, upgrade the canaries, soak, then the rest."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,20 +14,24 @@ from kubectl_olm.engine.history.store import read_history, runs_in
 from kubectl_olm.engine.model import Operation
 from kubectl_olm.engine.running.runner import Events
 from kubectl_olm.engine.settings import Options
-from kubectl_olm.kube.finding import Finding, Severity, error, errors, info, warning
+from kubectl_olm.kube.finding import Finding, Severity, error, errors, warning
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.health.status import Status, read_status, wait_for_status
 from kubectl_olm.subjects.olm_release.subject import UNHEALTHY_CODES
 from kubectl_olm.subjects.olm_release.upgrade import ReleaseRequest, SavedPlan
-from kubectl_olm.workflows.fleet.clusters import NOT_STARTED, Fleet, Member, Task, Wave
+from kubectl_olm.workflows.fleet.clusters import Fleet, Member
 from kubectl_olm.workflows.fleet.report import ClusterState, Report, file_of
+from kubectl_olm.workflows.fleet.waves import (
+    LOOKS_AFTER_THE_SOAK,
+    PAUSE,
+    PLAN_SECONDS,
+    FleetResult,
+    Rollout,
+    roll_out,
+)
 from kubectl_olm.workflows.olm_release import plan_olm, run_saved_plan
 from kubectl_olm.workflows.recovery import interrupted_upgrade, recorded_runs, resume_run, roll_back_olm
 from kubectl_olm.workflows.run import Invocation, Reporter, RunRequest, RunResult, User, without_raising
-from kubectl_olm.workflows.sequence import STOPPED, in_sequence
-
-_PLAN_SECONDS = 120
-_LOOKS_AFTER_THE_SOAK, _PAUSE = 4, 3.0  # a pod that restarts just then is no reason to roll back
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,13 +47,6 @@ class FleetUpgrade:
     reporter: Reporter
 
 
-@dataclass(frozen=True)
-class FleetResult:
-    reports: list[Report]
-    failure: Finding | None = None  # of the command, not of one cluster
-    has_run: bool = False
-
-
 def plan_fleet(fleet: Fleet, release: ReleaseRequest, seconds: float) -> list[Report]:
     return fleet.read_all("Planning", partial(_plan, release, None), seconds)
 
@@ -58,25 +55,17 @@ def upgrade_fleet(
     fleet: Fleet, upgrade: FleetUpgrade, user: User, show: Callable[[list[Report], list[str]], None]
 ) -> FleetResult:
     """`show` gets each cluster's plan, and the contexts in the order of their upgrade."""
-    planned = fleet.read_all("Planning", partial(_plan, upgrade.release, upgrade.plans), _PLAN_SECONDS)
+    planned = fleet.read_all("Planning", partial(_plan, upgrade.release, upgrade.plans), PLAN_SECONDS)
     queue = [] if fleet.was_stopped else upgrade_order(planned, upgrade.release.tag)
     show(planned, queue)
-    if not queue:
-        return FleetResult(planned, STOPPED if fleet.was_stopped else None)
-    reports = {each.context: each for each in planned}
-    if upgrade.run.dry_run:
-        tasks = {name: partial(_upgrade, upgrade, reports[name]) for name in queue}
-        waves, failure = in_sequence([partial(fleet.run_wave, "Dry run", tasks, despite_failures=True)])
-    else:
-        try:
-            user.confirm()
-        except OlmError as problem:
-            return FleetResult(planned, Finding.of(problem))
-        waves, failure = in_sequence(_waves(fleet, upgrade, [reports[name] for name in queue]))
-        why = _why_not_started(waves)
-        reports |= {n: replace(reports[n], state=ClusterState.NOT_STARTED, findings=(why,)) for n in queue}
-    reports |= {each.context: each for wave in waves for each in wave.reports}
-    return FleetResult(list(reports.values()), STOPPED if fleet.was_stopped else failure, has_run=True)
+    rollout = Rollout(
+        choose_canaries=lambda reports: reports[: upgrade.canaries],
+        change=partial(_upgrade, upgrade),
+        check=partial(_check_after_the_soak, upgrade),
+        soak=upgrade.soak,
+        dry_run=upgrade.run.dry_run,
+    )
+    return roll_out(fleet, planned, queue, rollout, user)
 
 
 def upgrade_order(reports: list[Report], tag: str) -> list[str]:
@@ -87,33 +76,6 @@ def upgrade_order(reports: list[Report], tag: str) -> list[str]:
     planned = [each for each in reports if each.state is ClusterState.PLANNED]
     planned.sort(key=lambda each: (not each.run, each.version == tag, each.context))
     return [each.context for each in planned]
-
-
-def _waves(fleet: Fleet, upgrade: FleetUpgrade, queue: list[Report]) -> Iterator[Callable[[], Wave]]:
-    def upgrading(reports: list[Report]) -> dict[str, Task]:
-        return {each.context: partial(_upgrade, upgrade, each) for each in reports}
-
-    def upgrade_canaries() -> Wave:
-        wave = fleet.run_wave("Upgrading the canaries", upgrading(canaries))
-        checks.update({each.context: partial(_check_after_the_soak, upgrade, each) for each in wave.reports})
-        return wave
-
-    # One with the identity of an earlier one may be a clone, or that cluster by another address.
-    earliest = {each.identity: each for each in reversed(queue)}
-    twins = [each for each in queue if each.identity and earliest[each.identity] is not each]
-    queue = [*(each for each in queue if each not in twins), *twins]
-    canaries, rest, checks = queue[: upgrade.canaries], queue[upgrade.canaries :], dict[str, Task]()
-    yield upgrade_canaries
-    if canaries and (rest or upgrade.soak):
-        fleet.soak(upgrade.soak)
-        yield partial(fleet.run_wave, "Checking the canaries again", checks, despite_failures=True)
-    yield partial(fleet.run_wave, "Upgrading", upgrading([each for each in rest if each not in twins]))
-    yield partial(fleet.run_wave, "Upgrading", upgrading([each for each in rest if each in twins]))
-
-
-def _why_not_started(waves: list[Wave]) -> Finding:
-    failed = [name for wave in waves for name in wave.failed]
-    return info(Code.NOT_STARTED, f"it was not begun, since {failed[0]} failed") if failed else NOT_STARTED
 
 
 def state_after(result: RunResult) -> ClusterState:
@@ -217,8 +179,8 @@ def _unhealthy(status: Status) -> frozenset[Ref]:
 
 def _check_after_the_soak(upgrade: FleetUpgrade, upgraded: Report, member: Member) -> Report:
     """A canary that has gone bad is rolled back, unless somebody else has changed it since."""
-    for look in range(_LOOKS_AFTER_THE_SOAK):
-        member.cluster.clock.wait(_PAUSE * bool(look))
+    for look in range(LOOKS_AFTER_THE_SOAK):
+        member.cluster.clock.wait(PAUSE * bool(look))
         version, cause = _look_at(member, upgrade.release.tag, upgraded.unhealthy)
         if cause is None:
             return upgraded

@@ -66,11 +66,18 @@ def test_a_newer_kubernetes(small, tmp_path):
     assert verdicts(result) == {
         "fine": (True, []),
         "later": (True, []),
-        "old": (False, ["api-removed", "fit-version"]),
+        "old": (
+            False,
+            ["api-removed", "api-removed", "fit-version"],
+        ),  # 1.1.0 is on the way, and does not suit
         "rights": (True, ["api-removed"]),
         "unseen": (True, []),
-        "young": (False, ["kubernetes-unsupported", "fit-version"]),
+        "young": (False, ["kubernetes-unsupported", "kubernetes-unsupported", "fit-version"]),
     }
+    assert [each["name"] for each in result.json["operators"] if each["scheduled"] is False] == [
+        "old",
+        "young",
+    ]
     assert ([each["firstFit"] for each in result.json["operators"]][2], result.json["olm"]["ready"]) == (
         "1.2.0",
         True,

@@ -7,16 +7,15 @@ import networkx as nx
 from kubectl_olm.engine.planning.planner import skipped_refs
 from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.crds import is_crd_or_namespace
-from kubectl_olm.kube.objects import Obj, annotations_of, containers
-from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.objects import Obj, containers
 from kubectl_olm.manifests.graph import build_graph
 from kubectl_olm.manifests.schema import schema_for, without_unknown_fields
 from kubectl_olm.olm.addon import OLM, deployment_specs
 from kubectl_olm.olm.changes.planning import EDGE_RULES
-from kubectl_olm.olm.kinds import CSV, OLM_GROUP
+from kubectl_olm.olm.kinds import CSV
 from kubectl_olm.olm.versions.release import Release, ReleaseFacts
 from kubectl_olm.olm.versions.tags import older
+from kubectl_olm.subjects.in_cluster import with_sync_annotations
 from kubectl_olm.subjects.olm_release.target.images import images_of, on_mirror, with_images
 from kubectl_olm.subjects.olm_release.target.old_kubernetes import with_port_protocols
 
@@ -38,23 +37,6 @@ def render_release(release: Release, facts: ReleaseFacts, options: Options) -> I
             }
             obj = _as_stored(with_images(obj, mirrored), null_timestamps=null_timestamps)
             yield with_sync_annotations(obj, wave)
-
-
-def with_sync_annotations(obj: Obj, wave: int) -> Obj:
-    """Sets the sync wave and options.
-
-    CRDs and namespaces are never pruned: that would delete every operator, or every checkpoint.
-    """
-    is_kept = is_crd_or_namespace(Ref.of(obj))
-    options = ["ServerSideApply=true", *["Prune=false", "Delete=false"] * is_kept]
-    # On a first sync, OLM's own kinds are not served yet.
-    options += ["SkipDryRunOnMissingResource=true"] * obj["apiVersion"].startswith(OLM_GROUP)
-    annotations = {
-        "argocd.argoproj.io/sync-wave": str(wave),
-        "argocd.argoproj.io/sync-options": ",".join(options),
-    }
-    annotations |= {"kustomize.toolkit.fluxcd.io/prune": "disabled"} if is_kept else {}
-    return obj | {"metadata": obj["metadata"] | {"annotations": annotations_of(obj) | annotations}}
 
 
 def _as_stored(obj: Obj, *, null_timestamps: bool) -> Obj:

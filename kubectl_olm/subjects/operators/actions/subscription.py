@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_olm.base.clock import timestamp
-from kubectl_olm.base.text import join
+from kubectl_olm.base.codes import Code
+from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import join, some
 from kubectl_olm.engine.model import (
     Action,
     Plan,
@@ -14,13 +16,15 @@ from kubectl_olm.engine.model import (
     Step,
     step_permissions,
 )
+from kubectl_olm.engine.settings import Options
 from kubectl_olm.kube.cluster import ClusterWriter, Permission
 from kubectl_olm.kube.errors import ignoring
-from kubectl_olm.kube.finding import Finding
+from kubectl_olm.kube.finding import Finding, error
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj, annotations_of, dig, list_at, name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.olm.approval import (
     is_automatic,
     record_of_choice,
@@ -29,6 +33,7 @@ from kubectl_olm.olm.approval import (
 from kubectl_olm.olm.csvs import phase_of
 from kubectl_olm.olm.kinds import INSTALL_PLAN
 from kubectl_olm.olm.operators import Operator
+from kubectl_olm.olm.subscription_config import config_changes, config_of
 from kubectl_olm.subjects.operators.checks.preconditions import owner_findings
 
 _TRIES = 3
@@ -36,7 +41,10 @@ _ANSWER_SECONDS, _PIN_SECONDS = 20.0, 2.0
 
 
 class SetSubscription(Action):
-    """Patches a Subscription's spec: HOLD makes it Manual or sets its source, RELEASE makes it Automatic."""
+    """Patches a Subscription's spec.
+
+    HOLD makes it Manual for a while, or sets its source, and RELEASE makes it Automatic. SET is for good.
+    """
 
     is_restorable = False
 
@@ -61,9 +69,46 @@ class SetSubscription(Action):
             change["metadata"] = record_of_choice(None)
             if live and was_made_manual_by_others(live):
                 del spec["installPlanApproval"]
+        elif approval and self is SET:
+            change["metadata"] = record_of_choice(None)
         elif approval and is_automatic(live):
             change["metadata"] = record_of_choice("Automatic")
         cluster.patch(step.ref, change, dry_run=dry_run)
+
+
+class Configure(Action):
+    """Replaces a Subscription's `spec.config`."""
+
+    name = "configure"
+    is_restorable = False
+
+    def step(self, ref: Ref, config: Obj, changes: list[FieldChange]) -> Step:
+        reason = f"changes {some([each.where for each in changes], 3)}"
+        return Step(self, ref, reason, args={"config": config}, changes=tuple(changes))
+
+    def run(self, step: Step, context: RunContext) -> None:
+        def configure(live: Obj | None) -> Obj:
+            known = (step.args["config"], config_of(context.plan.before[step.ref]))
+            if live is None or all(config_changes(live, each) for each in known):
+                raise OlmError("its config is no longer as it was planned", code=Code.CHANGED_MEANWHILE)
+            return self._write(step, context.cluster, live, dry_run=False)
+
+        context.update(step.ref, configure)
+
+    def dry_run(self, step: Step, cluster: ClusterWriter) -> None:
+        if live := cluster.get(step.ref):
+            self._write(step, cluster, live, dry_run=True)
+
+    def _write(self, step: Step, cluster: ClusterWriter, live: Obj, *, dry_run: bool) -> Obj:
+        values = {
+            "/metadata/resourceVersion": live["metadata"]["resourceVersion"],
+            "/spec/config": step.args["config"],
+        }
+        patch = [{"op": "add", "path": path, "value": value} for path, value in values.items()]
+        stored = cluster.patch(step.ref, patch, dry_run=dry_run)
+        if dropped := [each.where for each in config_changes(stored, step.args["config"])]:
+            raise OlmError(f"the API server does not keep {some(dropped, 3)}", "correct that in its file")
+        return stored
 
 
 class Track(Action):
@@ -169,12 +214,18 @@ def _point_at(cluster: ClusterWriter, subscription: Obj, csv: str | None) -> Non
 
 
 HOLD, RELEASE, TRACK = SetSubscription("hold"), SetSubscription("release"), Track()
+SET, CONFIGURE = SetSubscription("set"), Configure()
 
 
-def owner_findings_for(steps: Iterable[Step], subscription: Obj) -> Iterator[Finding]:
+def owner_findings_for(steps: Iterable[Step], subscription: Obj, options: Options) -> Iterator[Finding]:
     """Checks these steps against a tool that manages the Subscription. A write to its status is no edit."""
-    edits_it = any(step.ref == Ref.of(subscription) and step.action is not TRACK for step in steps)
-    return owner_findings(subscription, edits_it=edits_it)
+    ref = Ref.of(subscription)
+    edits = [step.reason for step in steps if step.ref == ref and step.action is not TRACK]
+    if edits and options.approve_only:
+        message = f"this needs a change of {ref} ({join(edits)}), which --approve-only rules out"
+        yield error(Code.NOT_APPLIED, message, ref, "make that change in its file, and have it applied")
+    else:
+        yield from owner_findings(subscription, edits_it=bool(edits))
 
 
 def hold_steps(operator: Operator, channel: str, catalog: Ref | None = None) -> list[Step]:

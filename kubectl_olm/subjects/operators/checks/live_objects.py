@@ -18,8 +18,8 @@ from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of, uid_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange, FieldPath, path_text
-from kubectl_olm.manifests.merge import merge, user_edits
-from kubectl_olm.manifests.ownership import editors
+from kubectl_olm.manifests.merge import local_edits, merge, user_edits
+from kubectl_olm.manifests.ownership import editors, owning_entries
 from kubectl_olm.olm.addon import OLM, deployment_specs
 from kubectl_olm.olm.health.installation import version_signals
 from kubectl_olm.olm.install_plans import planned_csvs
@@ -168,7 +168,8 @@ class LiveObjects:
         if self._csv:
             live[Ref.of(self._csv)], replaced[Ref.of(self._csv)] = self._csv, self._new.csv
         for ref, incoming in ((each, replaced[each]) for each in sorted(filter(is_replaced, replaced))):
-            if editors(OLM, live[ref]) or map_at(incoming, "data").keys() - map_at(live[ref], "data").keys():
+            has_lost_keys = map_at(incoming, "data").keys() - map_at(live[ref], "data").keys()
+            if editors(OLM, live[ref]) or has_lost_keys or _was_rewritten(live[ref]):
                 paths = _lost_edits(live[ref], self._shipped.get(ref), incoming)
                 if paths and kinds.SERVICE_ACCOUNT.matches(ref) and self._keeps_account_annotations():
                     replacing = map_at(incoming, "metadata", "annotations")
@@ -223,6 +224,9 @@ def _lost_edits(live: Obj, shipped: Obj | None, incoming: Obj | None) -> list[Fi
     ref = Ref.of(live)
     base = _named_like(live, shipped or incoming or {})
     edits = [*user_edits(OLM, live, base), *(_removed_keys(live, base) if shipped and incoming else ())]
+    if shipped and _was_rewritten(live):
+        found = local_edits(OLM, live, [base])
+        edits += (each for each in found if each.path[:2] == ("spec", "install") and each.new is not None)
     if incoming:
         merged = merge(OLM, _named_like(live, incoming), edits)
         edits = [*merged.kept, *(each.edit for each in merged.conflicts)]
@@ -230,6 +234,14 @@ def _lost_edits(live: Obj, shipped: Obj | None, incoming: Obj | None) -> list[Fi
     if CSV.matches(ref):  # its labels and annotations are about that one version
         paths = [path if shipped else path[:_CSV_FIELD_DEPTH] for path in paths if path[0] == "spec"]
     return sorted({_without_values(path) for path in paths})
+
+
+def _was_rewritten(live: Obj) -> bool:
+    """olm-operator writes a CSV back in its own form, and so becomes the manager of a user's edit."""
+    entries = (
+        owning_entries(live, ("spec", "install", "spec", "deployments")) if CSV.matches(Ref.of(live)) else ()
+    )
+    return any(each.get("manager") == "olm" for each in entries)
 
 
 def _named_like(live: Obj, content: Obj) -> Obj:

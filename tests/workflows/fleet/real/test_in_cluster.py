@@ -3,26 +3,21 @@
 import json
 import os
 import signal
-import sys
 from pathlib import Path
 
 import pytest
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import condition, dig, is_true
-from kubectl_olm.sandbox.real.programs import ImageContents
 from tests.support import judge
 from tests.support.cluster import eventually, writes
-from tests.support.environment import ROOT, SCRIPTS
-from tests.support.real_cluster import PATIENCE
+from tests.support.real_cluster import IMAGE, PATIENCE, offer_plugin_image
 
-IMAGE, OLD, NEW = "example/kubectl-olm:1", "v0.25.0", "v0.31.0"
+OLD, NEW = "v0.25.0", "v0.31.0"
 
 
 def apply_job(real):
-    places = {"/usr", "/lib", "/lib64", sys.base_prefix, sys.prefix, str(ROOT / "kubectl_olm")}
-    folders = {place: Path(place) for place in places if Path(place).is_dir()}
-    real.registry.others[IMAGE] = ImageContents(folders | {"/bin": SCRIPTS})
+    offer_plugin_image(real)
     manifests = real.olm("render", NEW, "--job", "--image", IMAGE, "--installed", OLD).out
     applied = real.plane.kubectl("apply", "--server-side", "-f", "-", stdin=manifests)
     assert (applied.returncode, applied.stderr) == (0, "")  # Pod Security would warn
