@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 GLIBC = (2, 28)  # RHEL 8
-_PART_OF_GLIBC = re.compile(r"(lib(c|m|dl|rt|util|pthread|resolv)|ld-linux[\w-]*)\.so\.\d")
+PART_OF_GLIBC = re.compile(r"(lib(c|m|dl|rt|util|pthread|resolv)|ld-linux[\w-]*)\.so\.\d")
 
 
 def unmet_needs(folder: Path) -> Iterator[str]:
@@ -19,7 +19,7 @@ def unmet_needs(folder: Path) -> Iterator[str]:
     for path, text in files.items():
         name = path.relative_to(folder)
         for library in re.findall(r"\(NEEDED\).*\[(.+)\]", text):
-            if library not in held and not _PART_OF_GLIBC.fullmatch(library):
+            if library not in held and not PART_OF_GLIBC.fullmatch(library):
                 yield f"{name} needs {library}, which is not bundled"
         for library, versions in re.findall(r"File: (\S+).*((?:\n.*Name: .*)+)", text):
             for version in re.findall(r"Name: (\S+)", versions):

@@ -5,19 +5,26 @@ cluster.subscribe("etcd", starting="1.0.0", approval="Manual")
 cluster.approve("etcd").running("etcd", "1.0.0")
 """
 
+import os
+import sys
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import checksum, dig, list_at, map_at, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, PACKAGE, SUBSCRIPTION
+from kubectl_olm.sandbox.real.programs import ImageContents
 from kubectl_olm.sandbox.real.runtime import running_real_sandbox
+from tests.support import image
 from tests.support.bundles import catalog_text, read_bundle
 from tests.support.cluster import Cluster, eventually
+from tests.support.environment import ROOT, SCRIPTS
 from tests.support.operators import make
 
 PATIENCE = 300  # several sandboxes share two cores
+IMAGE = "example/kubectl-olm:1"
 
 
 class RealCluster(Cluster):
@@ -35,6 +42,15 @@ class RealCluster(Cluster):
         if "operator" in words:
             self._test_subscriptions.clear()
         return super().start(*words, **variables)
+
+    def olm(self, *words, expect=0, **settings):
+        """A busy OLM may act between a plan and its run. A user then runs the command again, as it says."""
+        if expect != 0 or "operator" not in words:
+            return super().olm(*words, expect=expect, **settings)
+        first = super().olm(*words, expect=None, **settings)
+        if first.code and "nothing was changed, since the cluster is no longer as planned" in first.err:
+            return super().olm(*words, **settings)
+        return first.expecting(0)
 
     def published(self, package, version):
         return read_bundle(self._operators / "bundles" / package / version)
@@ -138,6 +154,24 @@ class RealCluster(Cluster):
         return set(map(name_of, self.api.items(PACKAGE, "olm")))
 
 
+def offer_plugin_image(real):
+    """The built image under `make test-image`. Else a stand-in: this machine's Python, with the plugin."""
+    if os.environ.get("BUILT_IMAGE"):
+        folders = {
+            f"/{each.name}": each
+            for each in image.file_system().iterdir()
+            if each.name in ("opt", "lib", "lib64")
+        }
+        real.registry.others[IMAGE] = ImageContents(folders, variables=image.variables(), is_confined=True)
+        return
+    places = {"/usr", "/lib", "/lib64", sys.base_prefix, sys.prefix, str(ROOT / "kubectl_olm")}
+    places |= {
+        each for each in sys.path if each.endswith("site-packages") and not each.startswith(tuple(places))
+    }
+    folders = {place: Path(place) for place in places if Path(place).is_dir()}
+    real.registry.others[IMAGE] = ImageContents(folders | {"/bin": SCRIPTS}, is_confined=True)
+
+
 def _has_lost_status(subscription):
     return bool(subscription) and not {"currentCSV", "installedCSV"} & map_at(subscription, "status").keys()
 
@@ -146,6 +180,7 @@ def _has_lost_status(subscription):
 def running_real_cluster(kubernetes, olm, source):
     with running_real_sandbox(kubernetes, olm) as (sandbox, registry):
         cluster = RealCluster(sandbox, source, registry)
+        cluster.olm_programs = olm
         try:
             yield cluster
         finally:

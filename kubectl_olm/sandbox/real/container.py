@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_olm.base.clock import timestamp
-from kubectl_olm.kube.objects import Obj, list_at, map_at
+from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
 from kubectl_olm.sandbox.processes import Processes
 from kubectl_olm.sandbox.real.network import GATEWAY
 from kubectl_olm.sandbox.real.programs import ImageContents
@@ -42,7 +42,7 @@ class Container:
     def __init__(self, context: PodContext, spec: Obj, contents: ImageContents) -> None:
         self._context, self._spec, self._contents = context, spec, contents
         self._root = context.folder / "roots" / spec["name"]
-        self._variables = {**context.variables, **env_of(context.pod, spec)}
+        self._variables = {**contents.variables, **context.variables, **env_of(context.pod, spec)}
         self._restarts = 0
         self._last_state: Obj = {}
         self.status: Obj = {}  # replaced whole, since another thread reads it
@@ -56,6 +56,7 @@ class Container:
         """Returns once it has finished for good, or its pod is stopped."""
         for folder in ("tmp", "dev", "etc"):
             (self._root / folder).mkdir(parents=True)
+        (self._root / "dev/urandom").touch()
         (self._root / "etc/resolv.conf").write_text(f"nameserver {GATEWAY}\n")
         (self._root / "etc/hosts").write_text("127.0.0.1 localhost\n")
         policy, stop = self._context.pod["spec"]["restartPolicy"], self._context.stop
@@ -131,14 +132,24 @@ class Container:
             each["mountPath"]: self._context.folder / "volumes" / each["name"]
             for each in list_at(self._spec, "volumeMounts")
         }
+        folders, root = self._contents.folders, str(self._root)
         mounts = [
-            ["mount", "--bind", "-o", "X-mount.mkdir", str(folder), f"{self._root}{place}"]
-            for place, folder in sorted({**self._contents.folders, **volumes}.items())
+            ["mount", "--bind", "-o", "X-mount.mkdir", str(folder), f"{root}{place}"]
+            for place, folder in sorted({**folders, **volumes}.items())
         ]
+        mounts.append(["mount", "--bind", "/dev/urandom", f"{root}/dev/urandom"])
+        enter = ["chroot", root]
+        if self._contents.is_confined:
+            own = [["mount", "--bind", place, place] for place in (root, f"{root}/dev")]
+            mounts = [*own, *mounts, ["mount", "--rbind", "-o", "X-mount.mkdir", "/proc", f"{root}/proc"]]
+            if dig(self._spec, "securityContext", "readOnlyRootFilesystem"):
+                mounts += (["mount", "-o", "remount,bind,ro", f"{root}{place}"] for place in ("", *folders))
+            user = dig(self._context.pod, "spec", "securityContext", "runAsUser") or 0
+            enter = ["unshare", f"--map-user={user}", f"--map-group={user}", f"--root={root}"]
         variables = [f"{name}={value}" for name, value in self._variables.items()]
         # A high GOGC, since several sandboxes share the processors.
         env = ["env", "-i", f"PATH=/bin:{os.environ['PATH']}", "GOGC=400", *variables]
-        script = " && ".join(map(shlex.join, [*mounts, ["exec", *env, "chroot", str(self._root), *argv]]))
+        script = " && ".join(map(shlex.join, [*mounts, ["exec", *env, *enter, *argv]]))
         in_pod_network = ["nsenter", f"--target={self._context.netns_pid}", "--net"]
         return [*in_pod_network, "unshare", "--mount", "sh", "-c", script]
 

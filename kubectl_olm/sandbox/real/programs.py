@@ -105,6 +105,8 @@ def _install(name: str, notify: Callable[[str], None], folder: Path) -> None:
 class ImageContents:
     folders: Mapping[str, Path]  # by mount path
     entrypoint: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    is_confined: bool = False  # to its pod's user and read-only root. OLM's programs run without that
 
 
 @dataclass
