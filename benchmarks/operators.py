@@ -11,10 +11,10 @@ from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.reader import workers
 from kubectl_olm.olm.install_plans import csv_names_in
+from kubectl_olm.sandbox.simulated_operators import owner_reference
 from tests.support.bundles import catalog_text, series
 from tests.support.cluster import eventually
 from tests.support.operator_commands import with_rbac
-from tests.support.operator_controllers import owner_reference
 from tests.support.operators import make
 from tests.support.real_cluster import PATIENCE
 

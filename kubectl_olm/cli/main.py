@@ -42,7 +42,7 @@ _SECTIONS = {
         "pull": "Copy releases into a folder, for an air gap",
         "images": "List every image that a release uses",
         "render": "Print a release, or a Job that upgrades to it, for GitOps",
-        "demo": "Watch a whole upgrade on a throwaway control plane",
+        "demo": "Watch upgrades and a rollback on a throwaway control plane",
     },
 }
 COMMANDS = tuple(name for commands in _SECTIONS.values() for name in commands)

@@ -8,8 +8,8 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.objects import field_entries, is_deleting, is_true, name_of, owners_of, uid_of
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.sandbox.simulated_operators import owner_reference
 from tests.support.cluster import eventually
-from tests.support.operator_controllers import owner_reference
 from tests.support.operators import crd, make, namespace
 
 TEXT = {"type": "string"}

@@ -8,6 +8,7 @@ from functools import cache
 
 from kubectl_olm.kube.objects import dig, list_at
 from kubectl_olm.olm.kinds import CSV
+from kubectl_olm.sandbox.simulated_operators import BundleContents
 from tests.support.judge import documents
 from tests.support.operators import crd, make, pod_spec
 
@@ -16,16 +17,9 @@ _MARK = "operators.operatorframework.io.bundle"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bundle:
-    package: str
-    csv: dict
-    others: tuple[dict, ...] = ()
+class Bundle(BundleContents):
     channels: tuple[str, ...] = ("stable",)
     requires: tuple[dict, ...] = ()  # as properties
-
-    @property
-    def name(self):
-        return self.csv["metadata"]["name"]
 
     @property
     def image(self):
@@ -139,8 +133,7 @@ def _entry(bundle):
 
 
 def _blob(bundle, inline):
-    package = {"packageName": bundle.package, "version": bundle.csv["spec"]["version"]}
-    properties = [{"type": "olm.package", "value": package}, *bundle.requires]
+    properties = [bundle.package_property, *bundle.requires]
     for relation, kind in (("owned", "olm.gvk"), ("required", "olm.gvk.required")):
         for each in list_at(bundle.csv, "spec", "customresourcedefinitions", relation):
             api = {"group": each["name"].partition(".")[2], "kind": each["kind"], "version": each["version"]}

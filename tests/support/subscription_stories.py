@@ -4,9 +4,9 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import annotations_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import SUBSCRIPTION
+from kubectl_olm.sandbox.simulated_operators import owner_reference
 from tests.support.bundles import catalog_text, series
 from tests.support.cluster import eventually
-from tests.support.operator_controllers import owner_reference
 
 VERSIONS = ("1.0.0", "1.1.0", "1.2.0")
 RECORD = "kubectl-olm/chosen-approval"

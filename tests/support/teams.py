@@ -10,10 +10,10 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import dig, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CATALOG, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
+from kubectl_olm.sandbox.simulated_operators import OperatorControllers, owner_reference
 from tests.support.bundles import catalog_text
 from tests.support.cluster import eventually
 from tests.support.memory.cluster import MemoryCluster
-from tests.support.operator_controllers import OperatorControllers, owner_reference
 from tests.support.operators import make, namespace
 
 _PATIENCE = 300

@@ -4,21 +4,22 @@ import os
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.host import own_command
 from kubectl_olm.cli.output.console import err, out
 from kubectl_olm.cli.session import Session
-from kubectl_olm.olm.addon import pod_specs
-from kubectl_olm.olm.controllers import Controller, controllers, main_container
 from kubectl_olm.sandbox.binaries import binaries
 from kubectl_olm.sandbox.kubectl_install import install_with_kubectl
+from kubectl_olm.sandbox.sample_operator import PACKAGE, VERSIONS, image_of, running_sample_operator
 from kubectl_olm.sandbox.samples import write_samples
 from kubectl_olm.sandbox.sandbox import Sandbox, running_sandbox
 from kubectl_olm.subjects.olm_release.releases.source import GITHUB, Source
 
-_OLD, _NEW, _BROKEN = "v0.20.0", "v0.31.0", "v0.46.0"
+_OLD, _NEW = "v0.20.0", "v0.31.0"
+_CATALOG_FILE = "catalog.json"
 
 
 def demo(session: Session) -> int:
@@ -33,14 +34,17 @@ def demo(session: Session) -> int:
         with running_sandbox(programs) as sandbox:
             _say(f"Installing OLM {_OLD} with client-side apply, as its documentation once advised.")
             install_with_kubectl(sandbox, folder / _OLD, "apply")
-            _run_commands(sandbox, folder)
+            run = _runner(sandbox, folder)
+            _upgrade_olm(sandbox, folder, run)
+            with running_sample_operator(sandbox, folder / _CATALOG_FILE):
+                _upgrade_an_operator(sandbox, run)
     _say("That was all. The sandbox is gone.")
     return 0
 
 
 def _gather_releases(source: Source, folder: Path) -> None:
     try:
-        for tag in (_OLD, _NEW, _BROKEN):
+        for tag in (_OLD, _NEW):
             source.pull(tag, folder / "real")
         for path in list((folder / "real").iterdir()):
             path.rename(folder / path.name)
@@ -51,7 +55,7 @@ def _gather_releases(source: Source, folder: Path) -> None:
         write_samples(folder)
 
 
-def _run_commands(sandbox: Sandbox, folder: Path) -> None:
+def _runner(sandbox: Sandbox, folder: Path) -> Callable[..., None]:
     plane = sandbox.control_plane
     plugin = plane.folder / "kubectl-olm"
     plugin.write_text(f'#!/bin/sh\nexec {shlex.join(own_command())} "$@"\n')
@@ -77,9 +81,13 @@ def _run_commands(sandbox: Sandbox, folder: Path) -> None:
         if result.returncode != expected:
             raise OlmError(f"'{command}' exited with {result.returncode}, and the demo expected {expected}")
 
+    return run
+
+
+def _upgrade_olm(sandbox: Sandbox, folder: Path, run: Callable[..., None]) -> None:
     _say(f"The obvious way to {_NEW} fails on the biggest CRD, and leaves the others changed.")
     out.line(f"kubectl apply -f {_NEW}/crds.yaml", "$ ", "green")
-    applied = plane.kubectl("apply", "-f", folder / _NEW / "crds.yaml")
+    applied = sandbox.control_plane.kubectl("apply", "-f", folder / _NEW / "crds.yaml")
     for line in (*applied.stdout.splitlines(), *applied.stderr.splitlines()[-1:]):
         out.line(line)
     if not applied.returncode:
@@ -90,13 +98,20 @@ def _run_commands(sandbox: Sandbox, folder: Path) -> None:
     run(f"kubectl olm upgrade {_NEW} --yes")
     out.line()
     run("kubectl olm status")
+
+
+def _upgrade_an_operator(sandbox: Sandbox, run: Callable[..., None]) -> None:
+    operator, catalog = "kubectl olm operator", f"--read-catalog main={_CATALOG_FILE}"
+    _say("Now the weekly job: an operator. No pod serves its catalog here, so that is read from a file.")
+    run(f"{operator} list {catalog}")
+    _say("Each hop is checked before the first is approved.")
+    run(f"{operator} plan {PACKAGE} {catalog}")
     _say(
-        f"Now an upgrade that goes wrong: the stand-in node makes {_BROKEN} crash. The run rolls itself back."
+        f"The stand-in node makes {VERSIONS[-1]} crash, which no check can foresee. That hop is rolled back."
     )
-    operator = controllers(Source(str(folder)).load(_BROKEN).objects.values())[Controller.OLM]
-    sandbox.behaviour.crashing.add(main_container(pod_specs(operator)[0])["image"])
-    run(f"kubectl olm upgrade {_BROKEN} --yes", expected=1)
-    for command in ("kubectl olm status", "kubectl olm history"):
+    sandbox.behaviour.crashing.add(image_of(VERSIONS[-1]))
+    run(f"{operator} upgrade {PACKAGE} --to head --soak 2s --yes {catalog}", expected=1)
+    for command in (f"{operator} list {catalog}", "kubectl olm history --all"):
         out.line()
         run(command)
 

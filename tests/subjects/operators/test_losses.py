@@ -7,6 +7,7 @@ import pytest
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import annotations_of, owners_of
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.sandbox.simulated_operators import owner_reference
 from tests.support.loss_stories import (
     IN_MEMORY,
     STORIES,
@@ -16,7 +17,6 @@ from tests.support.loss_stories import (
     two_versions,
 )
 from tests.support.memory.cluster import MemoryCluster
-from tests.support.operator_controllers import owner_reference
 from tests.support.proxy import Faults
 from tests.support.teams import simulated_teams
 

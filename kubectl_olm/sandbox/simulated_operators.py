@@ -6,11 +6,15 @@ The stories of tests/support/loss_stories.py run on this and on the real control
 import json
 import threading
 import zlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.cluster import ClusterWriter
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.objects import (
+    Obj,
     annotations_of,
     dig,
     labels_of,
@@ -22,27 +26,45 @@ from kubectl_olm.kube.objects import (
 )
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
-from tests.support.operators import LONG_AGO, make
+from kubectl_olm.olm.properties import PROPERTIES
 
-_PROPERTIES = "operatorframework.io/properties"
+_LONG_AGO = "2020-01-01T00:00:00Z"
 
 
-def owner_reference(obj):
+@dataclass(frozen=True, kw_only=True)
+class BundleContents:
+    package: str
+    csv: Obj
+    others: tuple[Obj, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return name_of(self.csv)
+
+    @property
+    def package_property(self) -> Obj:
+        return {
+            "type": "olm.package",
+            "value": {"packageName": self.package, "version": self.csv["spec"]["version"]},
+        }
+
+
+def owner_reference(obj: Obj) -> Obj:
     return {key: obj[key] for key in ("apiVersion", "kind")} | {"name": name_of(obj), "uid": uid_of(obj)}
 
 
-def _owner_labels(name, namespace):
+def _owner_labels(name: str, namespace: str) -> dict[str, str]:
     return {"olm.owner": name, "olm.owner.kind": CSV.name, "olm.owner.namespace": namespace}
 
 
 class OperatorControllers:
-    def __init__(self, api_of):
+    def __init__(self, api_of: Callable[[str], ClusterWriter]) -> None:
         self._catalog, self._olm = api_of("catalog"), api_of("olm")
-        self.bundles = {}  # by namespace
-        self.failing = set()  # the names of CSVs that never succeed
+        self.bundles: dict[str, Sequence[BundleContents]] = {}  # by namespace
+        self.failing: set[str] = set()  # the names of CSVs that never succeed
         self._busy = threading.Lock()
 
-    def reconcile(self):
+    def reconcile(self) -> None:
         """One pass. Re-entry is skipped: on the in-memory cluster, its own writes call it again."""
         if self._busy.acquire(blocking=False):
             try:
@@ -55,10 +77,10 @@ class OperatorControllers:
                 self._busy.release()
 
     @contextmanager
-    def in_the_background(self):
+    def in_the_background(self) -> Iterator[None]:
         stop = threading.Event()
 
-        def loop():
+        def loop() -> None:
             while not stop.wait(0.1):
                 self.reconcile()
 
@@ -69,12 +91,12 @@ class OperatorControllers:
             stop.set()
             thread.join()
 
-    def _set_status(self, obj, **status):
+    def _set_status(self, obj: Obj, **status: object) -> None:
         if any(map_at(obj, "status").get(key) != value for key, value in status.items()):
             unchanged = {"resourceVersion": obj["metadata"]["resourceVersion"]}
             self._catalog.patch(Ref.of(obj), {"metadata": unchanged, "status": status}, "status")
 
-    def _resolve(self, namespace):
+    def _resolve(self, namespace: str) -> None:
         for subscription in self._catalog.items(SUBSCRIPTION, namespace):
             current = dig(subscription, "status", "currentCSV")
             if current and not self._catalog.get(CSV.ref(current, namespace)):
@@ -91,22 +113,21 @@ class OperatorControllers:
                     else each is self.bundles[namespace][0]
                 )
             ]
-            status = {"installedCSV": current, "lastUpdated": LONG_AGO, "state": "AtLatestKnown"}
+            status = {"installedCSV": current, "lastUpdated": _LONG_AGO, "state": "AtLatestKnown"}
             if wanted:
                 plan = {"name": self._plan(subscription, wanted[0]), "namespace": namespace}
                 status |= {"currentCSV": wanted[0].name, "installPlanRef": plan, "state": "UpgradePending"}
             self._set_status(subscription, **status)
 
-    def _is_stuck(self, name, namespace):
+    def _is_stuck(self, name: str, namespace: str) -> bool:
         """The resolver fails on a second CSV of the package."""
         older = dig(self._catalog.get(CSV.ref(name, namespace)), "spec", "replaces")
-        properties = annotations_of(older and self._catalog.get(CSV.ref(older, namespace))).get(_PROPERTIES)
+        properties = annotations_of(older and self._catalog.get(CSV.ref(older, namespace))).get(PROPERTIES)
         return name in self.failing and "olm.package" in (properties or "")
 
-    def _plan(self, subscription, bundle):
+    def _plan(self, subscription: Obj, bundle: BundleContents) -> str:
         namespace, source = Ref.of(subscription).namespace, subscription["spec"]["source"]
-        package = {"packageName": bundle.package, "version": bundle.csv["spec"]["version"]}
-        annotations = {_PROPERTIES: json.dumps({"properties": [{"type": "olm.package", "value": package}]})}
+        annotations = {PROPERTIES: json.dumps({"properties": [bundle.package_property]})}
         csv = bundle.csv | {
             "metadata": {"name": bundle.name, "annotations": annotations_of(bundle.csv) | annotations}
         }
@@ -125,12 +146,12 @@ class OperatorControllers:
         is_approved = subscription["spec"].get("installPlanApproval") != "Manual"
         spec = {"approval": "Manual", "approved": is_approved, "clusterServiceVersionNames": [bundle.name]}
         name = f"install-{subscription['metadata']['resourceVersion']}"
-        metadata = {"ownerReferences": [owner_reference(subscription)]}
-        plan = self._catalog.create(make(INSTALL_PLAN, name, namespace, metadata=metadata, spec=spec))
+        bare = INSTALL_PLAN.ref(name, namespace).bare_object(ownerReferences=[owner_reference(subscription)])
+        plan = self._catalog.create(bare | {"spec": spec})
         self._set_status(plan, phase="RequiresApproval", catalogSources=[source], plan=steps)
         return name
 
-    def _execute_plans(self, namespace):
+    def _execute_plans(self, namespace: str) -> None:
         for plan in self._catalog.items(INSTALL_PLAN, namespace):
             if plan["spec"]["approved"] and dig(plan, "status", "phase") == "RequiresApproval":
                 first, *others = (json.loads(step["resource"]["manifest"]) for step in plan["status"]["plan"])
@@ -139,7 +160,7 @@ class OperatorControllers:
                     self._write(self._catalog, obj, namespace, csv)
                 self._set_status(plan, phase="Complete")
 
-    def _write(self, api, obj, namespace, csv):
+    def _write(self, api: ClusterWriter, obj: Obj, namespace: str, csv: Obj | None) -> Obj:
         """Creates or replaces the whole object, as OLM does. Only a ServiceAccount keeps its owners."""
         is_rbac = Ref.of(obj).group == kinds.ROLE.group
         obj = obj | {"apiVersion": kinds.ROLE.api_version} if is_rbac else obj
@@ -155,7 +176,7 @@ class OperatorControllers:
         metadata["resourceVersion"] = live["metadata"]["resourceVersion"]
         return api.replace(obj | {"metadata": metadata})
 
-    def _install_csvs(self, namespace):
+    def _install_csvs(self, namespace: str) -> None:
         csvs = {name_of(csv): csv for csv in self._olm.items(CSV, namespace)}
         replaced = {dig(csv, "spec", "replaces") for csv in csvs.values()}
         for name, csv in list(csvs.items()):
@@ -179,25 +200,29 @@ class OperatorControllers:
             if labels_of(role)["olm.owner"] not in csvs:
                 self._olm.delete(Ref.of(role))
 
-    def _runs(self, csv, namespace):
-        def is_ready(each):
+    def _runs(self, csv: Obj, namespace: str) -> bool:
+        def is_ready(each: Obj) -> bool:
             live = self._olm.get(kinds.DEPLOYMENT.ref(each["name"], namespace))
             spec_hash = str(zlib.crc32(json.dumps(each["spec"], sort_keys=True).encode()))
             labels = _owner_labels(name_of(csv), namespace) | {"olm.deployment-spec-hash": spec_hash}
             if not labels_of(live).items() >= labels.items():
-                wanted = make(kinds.DEPLOYMENT, each["name"], labels=labels, spec=each["spec"])
+                wanted = _manifest(kinds.DEPLOYMENT, each["name"], labels=labels) | {"spec": each["spec"]}
                 live = self._olm.get(Ref.of(self._write(self._olm, wanted, namespace, csv)))
             status = map_at(live, "status")
-            is_seen = status.get("observedGeneration") == live["metadata"].get("generation")
+            is_seen = status.get("observedGeneration") == dig(live, "metadata", "generation")
             return is_seen and status.get("replicas") == status.get("availableReplicas") == 1
 
         return all([is_ready(each) for each in csv["spec"]["install"]["spec"]["deployments"]])  # noqa: C419
 
 
-def _for_permissions(bundle, namespace):
+def _manifest(kind: kinds.Kind, name: str, **metadata: object) -> Obj:
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name, **metadata}}
+
+
+def _for_permissions(bundle: BundleContents, namespace: str) -> Iterator[Obj]:
     install, labels = bundle.csv["spec"]["install"]["spec"], _owner_labels(bundle.name, namespace)
     for kind, key in ((kinds.ROLE, "permissions"), (kinds.CLUSTER_ROLE, "clusterPermissions")):
         for grant in list_at(install, key):
-            yield make(kind, f"{bundle.name}-{namespace}", labels=labels, rules=grant["rules"])
+            yield _manifest(kind, f"{bundle.name}-{namespace}", labels=labels) | {"rules": grant["rules"]}
     for grant in list_at(install, "permissions"):
-        yield make(kinds.SERVICE_ACCOUNT, grant["serviceAccountName"])
+        yield _manifest(kinds.SERVICE_ACCOUNT, grant["serviceAccountName"])
