@@ -9,7 +9,7 @@ INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
 export KUBECTL_OLM_SOURCE
 
-.PHONY: demo test test-fast test-real record shell programs lint lock chaos matrix bench wheel krew test-builds test-image test-gitops lint-workflows
+.PHONY: demo test test-fast test-real record shell programs lint lock chaos matrix bench wheel krew test-builds image test-image test-gitops lint-workflows
 
 demo: $(READY)
 	$(BIN)/kubectl-olm demo
@@ -86,10 +86,13 @@ test-builds: krew wheel
 	done
 	$(BIN)/pytest --quiet -rs tests/builds
 
-# Builds the container image, and runs both rendered Jobs from it. Needs buildah and root.
-test-image: krew
+# Builds the container image on a base made here, and checks it. Needs buildah and root.
+image: krew
 	$(BIN)/python -m tests.support.image
 	$(BIN)/pytest --quiet -rs tests/image
+
+# Runs both rendered Jobs from it.
+test-image: image
 	BUILT_IMAGE=1 $(MAKE) test-real SHORT=1 ONLY='first_pod_is_killed or job_follows_the_files'
 
 # Syncs what `render` writes with kustomize and Flux's library. Needs Go.

@@ -40,7 +40,7 @@ jobs:
           mkdir "$RUNNER_TEMP/operators"
           ln -s "$RUNNER_TEMP/published/operators" "$RUNNER_TEMP/operators/bundles"
       - name: Install a registry, and the tools that make its images
-        run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends docker-registry skopeo umoci
+        run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends docker-registry skopeo umoci buildah
       - name: Allow user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

@@ -64,9 +64,9 @@ class NodeServer:
         if self._runtime and (log := self._runtime.log(ref, container, previous=previous)) is not None:
             return log
         states = list_at(self._cache.get(kinds.POD, name, namespace), "status", "containerStatuses")
-        if any(dig(state, "lastState", "terminated", "exitCode") for state in states):
-            return CRASH_LOG
-        return "\n".join(text for start, text in self._behaviour.logs.items() if name.startswith(start))
+        has_crashed = any(dig(state, "lastState", "terminated", "exitCode") for state in states)
+        given = "\n".join(text for start, text in self._behaviour.logs.items() if name.startswith(start))
+        return given or CRASH_LOG * has_crashed
 
 
 @contextmanager

@@ -164,7 +164,9 @@ class OperatorControllers:
         """Creates or replaces the whole object, as OLM does. Only a ServiceAccount keeps its owners."""
         is_rbac = Ref.of(obj).group == kinds.ROLE.group
         obj = obj | {"apiVersion": kinds.ROLE.api_version} if is_rbac else obj
-        ref = api.kind_of(Ref.of(obj)).ref(name_of(obj), namespace)
+        if not (kind := api.kind_of(Ref.of(obj))):
+            raise ApiError(404, f"{obj['kind']} is not served yet")
+        ref = kind.ref(name_of(obj), namespace)
         live = api.get(ref)
         metadata = obj["metadata"] | ref.bare_object()["metadata"]
         metadata["labels"] = labels_of(obj) | {"olm.managed": "true"}
@@ -191,7 +193,8 @@ class OperatorControllers:
                 self._runs(csv, namespace)
                 self._set_status(csv, phase="Failed", reason="InstallCheckFailed")
             elif self._runs(csv, namespace):
-                if dig(csvs.get(old), "spec", "replaces") not in csvs and csvs.pop(old, None):
+                if dig(csvs.get(old), "spec", "replaces") not in csvs and old in csvs:
+                    del csvs[old]
                     self._olm.delete(CSV.ref(old, namespace))
                 self._set_status(csv, phase="Succeeded")
             else:

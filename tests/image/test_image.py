@@ -1,4 +1,4 @@
-"""Run by `make test-image`. buildah runs the image in a chroot, as the image's own user."""
+"""Run by `make image`. buildah runs the image in a chroot, as the image's own user."""
 
 import ssl
 import stat

@@ -155,7 +155,7 @@ class RealCluster(Cluster):
 
 
 def offer_plugin_image(real):
-    """The built image under `make test-image`. Else a stand-in: this machine's Python, with the plugin."""
+    """With BUILT_IMAGE, what `make image` built. Else a stand-in: this machine's Python, with the plugin."""
     if os.environ.get("BUILT_IMAGE"):
         folders = {
             f"/{each.name}": each

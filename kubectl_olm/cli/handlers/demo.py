@@ -110,6 +110,7 @@ def _upgrade_an_operator(sandbox: Sandbox, run: Callable[..., None]) -> None:
         f"The stand-in node makes {VERSIONS[-1]} crash, which no check can foresee. That hop is rolled back."
     )
     sandbox.behaviour.crashing.add(image_of(VERSIONS[-1]))
+    sandbox.behaviour.logs[PACKAGE] = "panic: assignment to entry in nil map"
     run(f"{operator} upgrade {PACKAGE} --to head --soak 2s --yes {catalog}", expected=1)
     for command in (f"{operator} list {catalog}", "kubectl olm history --all"):
         out.line()

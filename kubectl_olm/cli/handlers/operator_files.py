@@ -126,18 +126,16 @@ def outdated(session: Session, paths: tuple[str, ...], to: str, *, write: bool) 
                 )
                 for each in behind
             ]
-            out.table([("NAMESPACE", "NAME", "NAMES", "NEWEST", "FILE"), *rows])
+            out.table([("NAMESPACE", "NAME", "IN FILE", "NEWEST", "FILE"), *rows], spare=["FILE"])
         show_findings(out, findings)
         if behind or findings:
             out.line()
         if write and behind:
-            out.line(
-                f"the newest version of {count(len(behind), 'operator')}; check that with 'operator diff'.",
-                "Wrote:    ",
-                "green",
-            )
+            out.line(f"the newest version of {count(len(behind), 'operator')}.", "Wrote:    ", "green")
+            check = session.command(["operator", "diff", *(f"--filename={each}" for each in paths)])
+            out.line(check, "Next:     ", "bold", wrap=False)
         elif behind:
-            out.line("--write puts these into the files.", "Next:     ", "bold")
+            out.line("add --write to put these into the files.", "Next:     ", "bold")
         elif not errors(findings):
             out.line("no file is behind its channel.", "Nothing to do: ", "green")
     document = {

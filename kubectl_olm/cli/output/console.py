@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -65,10 +65,14 @@ class Console:
             label = click.style(label, fg=None if colour == "bold" else colour, bold=True)
         self.verbatim((label + body).rstrip() + "\n")
 
-    def table(self, rows: list[tuple[object, ...]], indent: str = "") -> None:
-        """Writes aligned columns, of which the last wraps."""
+    def table(self, rows: list[tuple[object, ...]], indent: str = "", spare: Sequence[str] = ()) -> None:
+        """Writes aligned columns, of which the last wraps. A narrow terminal loses `spare` ones, in order."""
         cells = [[escaped(cell) for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        if spare and self.width and len(indent) + sum(widths) + 2 * (len(widths) - 1) > self.width:
+            at = rows[0].index(spare[0])
+            self.table([row[:at] + row[at + 1 :] for row in rows], indent, spare[1:])
+            return
         for row in cells:
             padded = (cell.ljust(width + 2) for cell, width in zip(row[:-1], widths, strict=False))
             self.line(row[-1], indent + "".join(padded))

@@ -52,7 +52,7 @@ def attempt_rows(run: Run) -> list[tuple[object, ...]]:
 
 
 def show_runs(console: Console, runs: list[Run]) -> None:
-    console.table([RUN_COLUMNS, *map(run_row, runs)])
+    console.table([RUN_COLUMNS, *map(run_row, runs)], spare=("STEPS", "BY", "STARTED"))
 
 
 def show_run(console: Console, run: Run) -> None:

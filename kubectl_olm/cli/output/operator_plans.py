@@ -84,7 +84,8 @@ def show_outcomes(console: Console, outcomes: list[OperatorOutcome]) -> None:
 
     shown = [each for each in outcomes if each.ending is not Ending.UNCHANGED]
     console.line()
-    console.table([("NAMESPACE", "NAME", "WAS", "PLANNED", "RUNS", "HEALTHY", "RESULT"), *map(row, shown)])
+    header = ("NAMESPACE", "NAME", "WAS", "PLANNED", "RUNS", "HEALTHY", "RESULT")
+    console.table([header, *map(row, shown)], spare=["PLANNED"])
 
 
 def operator_graph(plan: OperatorPlan, form: str) -> str:

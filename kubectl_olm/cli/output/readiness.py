@@ -17,7 +17,7 @@ CommandOf = Callable[[StagePlan], str | None]
 
 
 def show_readiness(console: Console, report: Readiness, command_of: CommandOf) -> None:
-    console.line(report.goal, "Ready for ", "bold")
+    console.line(report.goal, "Target:   ", "bold")
     console.line()
     console.table(list(_rows(report)))
     for verdict in (each for each in report.verdicts if each.findings):

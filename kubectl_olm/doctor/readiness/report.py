@@ -218,7 +218,10 @@ def _cluster_upgrade(
     if request.openshift:
         target = kubernetes_of(request.openshift)
         if present and target <= present:
-            raise AlreadyThereError(f"this cluster is at OpenShift {dotted(openshift_of(present))} already")
+            like = "at" if is_openshift else f"at Kubernetes {dotted(present)}, that of"
+            raise AlreadyThereError(
+                f"this cluster is already {like} OpenShift {dotted(openshift_of(present))}"
+            )
     elif not (target or request.for_v1):
         if not present:
             raise OlmError(

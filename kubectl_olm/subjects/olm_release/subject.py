@@ -23,7 +23,7 @@ from kubectl_olm.olm.changes.subject import OlmSubject
 from kubectl_olm.olm.controllers import Controller, own_controllers
 from kubectl_olm.olm.health.components import components_of
 from kubectl_olm.olm.health.installation import version_signals
-from kubectl_olm.olm.kinds import CSV, PACKAGESERVER
+from kubectl_olm.olm.kinds import CATALOG, CSV, PACKAGESERVER
 from kubectl_olm.olm.versions.release import known_facts
 from kubectl_olm.subjects.olm_release.image_check import image_checks
 from kubectl_olm.subjects.olm_release.recovery_gate import pending_recovery, read_for_recovery
@@ -86,6 +86,10 @@ def _olm_removed(step: Step, context: RunContext) -> Wait:
 class OlmRelease(OlmSubject):
     key = FIRST_SUBJECT
     conditions: ClassVar = {"healthy": _olm_healthy, "back": _operators_recovered, "removed": _olm_removed}
+
+    def observed(self, namespace: str) -> tuple[Ref, ...]:
+        """The last gate waits for the catalogs to reconnect."""
+        return *super().observed(namespace), CATALOG.ref("", namespace)
 
     def prelude(self, checkpoint: Checkpoint, plan: Plan) -> list[Stage]:
         checks = image_checks(checkpoint.plan) if Baseline.of(checkpoint).check_images else ()
