@@ -25,7 +25,7 @@ def skipping(bundle, versions):
 class SharedNamespace:
     def __init__(self, cluster, name, bundles, packages, *, targets=None, automatic=()):
         """Each of `packages` runs at 1.0.0, and OLM has planned whatever comes next."""
-        self.cluster, self.api, self.name = cluster, cluster.api, name
+        self.cluster, self.api, self.name, self.bundles = cluster, cluster.api, name, bundles
         firsts = [each for each in bundles if each.csv["spec"]["version"] == "1.0.0"]
         cluster.team(name, targets).catalog(*firsts, name=name, namespace=name)
         for package in packages:

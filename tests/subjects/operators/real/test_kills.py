@@ -3,7 +3,7 @@ import pytest
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.sandbox.real.programs import RELEASES
 from tests.support import judge
-from tests.support.bundles import bundle, series
+from tests.support.bundles import bundle, catalog_text, series
 from tests.support.interrupting import interrupt
 from tests.support.operator_commands import add_resource, assert_runs, operator, with_rbac
 from tests.support.shared_namespaces import SharedNamespace, needing, skipping
@@ -22,6 +22,8 @@ def before_a_hop(cluster, release):
 
 def strike(cluster, words, number, moment, recovery, mine):
     """Says whether the command made that many writes."""
+    if words == HOP:  # the proxy forwards no port, so only the waiting InstallPlan tells of the hop
+        cluster.pending_plan("pay", "team")
     struck = interrupt(cluster, words, number, moment)
     cluster.expire_lock()
     if recovery == "resume":
@@ -105,11 +107,12 @@ def _joint(cluster):
 @pytest.mark.thorough
 @pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("scene", [_pinned, _joint])
-def test_a_shared_namespace_is_sound_after_a_kill_at_any_write(real, scene, release):
+def test_a_shared_namespace_is_sound_after_a_kill_at_any_write(real, tmp_path, scene, release):
     """`resume` and a rollback take turns, and swap them from one release to the next."""
     team, names, upgraded = scene(real.install(release))
     real.pending_plan("pay", "team")
-    words = ("operator", "upgrade", *names, "-n=team", "--yes", "--soak=0s")
+    (file := tmp_path / "catalog.json").write_text(catalog_text(team.bundles, inline=True))
+    words = ("operator", "upgrade", *names, "-n=team", "--yes", "--soak=0s", f"--read-catalog=team={file}")
     before, approvals, number = team.versions(), team.approvals(), 1
     while interrupt(real, words, number):
         real.expire_lock()
@@ -124,4 +127,3 @@ def test_a_shared_namespace_is_sound_after_a_kill_at_any_write(real, scene, rele
         number += 1
     assert (team.versions(), number > 12) == (upgraded, True)
     team.assert_sound()
-    print(number - 1, "kills")
