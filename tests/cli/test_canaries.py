@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import logging
 import os
 import re
 from contextlib import redirect_stderr, redirect_stdout
@@ -14,6 +15,7 @@ import pytest
 from kubectl_olm.cli.main import COMMANDS, root, run
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.live.client import log
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.health.packages_api import certificate_ref
 from kubectl_olm.sandbox.kubectl_install import backdate_crds
@@ -198,6 +200,8 @@ def olm(small, tmp_path, monkeypatch):
     def call(words):
         with redirect_stdout(out := StringIO()), redirect_stderr(err := StringIO()):
             result = Result(run(words.split()), out.getvalue(), err.getvalue())
+        log.handlers.clear()  # what -v turned on must not outlast the command, as in a process of its own
+        log.setLevel(logging.NOTSET)
         assert result.code in (0, 1, 3) and "unexpected" not in result.err, (words, result.err)
         return result
 

@@ -70,7 +70,10 @@ def test_every_reading_command_is_the_same_and_nothing_is_written(small, tmp_pat
     small.api.patch(certificate_ref("olm"), {"data": {"tls.crt": base64.b64encode(expired).decode()}})
     with small.writing_nothing():
         taken = small.report("snapshot", "--to", file, catalog).json
-    assert (taken["objects"]["Pay"], taken["packages"], taken["findings"]) == (1, 1, [])
+    assert (taken["objects"]["Pay"], taken["packages"]) == (1, 1)
+    assert [each["evidence"] for each in taken["findings"]] == [
+        ["catalog olm/other could not be read (it has no ready pod)"]  # which `--catalog other` would need
+    ]
     assert file.stat().st_mode & 0o077 == 0
     assert_same(small, file, "status", "doctor", "doctor pay", "packages", "packages -n team", "history")
     assert small.report("doctor", "--snapshot", file, expect=1).codes("error") == ["bad-certificate"]
