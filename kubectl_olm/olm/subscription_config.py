@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
+from kubectl_olm.kube.objects import Obj, dig, list_at, map_at, name_of
 from kubectl_olm.manifests.field_change import FieldChange
 from kubectl_olm.manifests.merge import changes
 from kubectl_olm.manifests.normalize import same_value
-from kubectl_olm.olm.addon import OLM
+from kubectl_olm.olm.addon import OLM, deployment_specs
 
 LISTS = ("env", "envFrom", "volumes", "volumeMounts", "tolerations")
 MAPS = ("resources", "nodeSelector", "affinity", "annotations", "selector")
@@ -22,11 +22,10 @@ def config_changes(subscription: Obj, config: Obj) -> list[FieldChange]:
     return changes(OLM, subscription, subscription | {"spec": subscription["spec"] | {"config": config}})
 
 
-def fields_not_applied(live: Obj, shipped: Obj, config: Obj, former: Obj) -> list[str]:
-    """Those in which a Deployment still lacks a setting of `config`, or has one that only `former` had.
-
-    `live` is its pod template, and `shipped` that of its CSV.
-    """
+def fields_not_applied(deployment: Obj, csv: Obj, config: Obj, former: Obj) -> list[str]:
+    """Those in which a Deployment still lacks a setting of `config`, or has one that only `former` had."""
+    live = map_at(deployment, "spec", "template")
+    shipped = map_at(deployment_specs(csv), name_of(deployment), "template")
     taken = map_at(shipped, "metadata", "annotations").keys()  # OLM leaves these as they are
     missing = [
         field

@@ -82,7 +82,8 @@ def owned(teams):
     team = teams("owned", *two_versions("owned", old=[make(kinds.CONFIG_MAP, "dropped", data={"a": "b"})]))
     yield
     old, dropped = team.csv("1.0.0"), team.ref(kinds.CONFIG_MAP, "dropped")
-    (role,) = team.api.items(kinds.CLUSTER_ROLE, labels=f"olm.owner={old.name}")
+    # A busy OLM carries out an InstallPlan twice, and then gives the bundle's own role an owner's name too.
+    (role,) = team.api.items(kinds.CLUSTER_ROLE, labels=f"olm.owner={old.name},olm.owner.namespace=owned")
     (pod,) = team.api.items(kinds.POD, team.name, "name=owned")
     data = [
         team.own(resource_kind("owned"), "mine", old, spec={"size": "big"}),
@@ -142,8 +143,9 @@ def edited(teams):
     assert team.api.get(settings)["data"] == {"version": "1.1.0"}
     assert team.api.get(login)["data"] == {"user": encoded("shipped")}
     assert "team" not in labels_of(team.api.get(account))
-    added = team.api.patch(team.ref(kinds.CONFIG_MAP, "added"), {"data": {"a": "mine"}})
     raise_limit(team, team.csv("1.1.0"))
+    # Only now, since OLM itself overwrites it if it carries out the InstallPlan a second time.
+    added = team.api.patch(team.ref(kinds.CONFIG_MAP, "added"), {"data": {"a": "mine"}})
     team.run("rollback")  # the old CSV has the same limit
     assert team.survivors(added) == [added]
     assert team.api.get(settings)["data"] == {"mine": "hunter2"}

@@ -13,7 +13,7 @@ from kubectl_olm.kube.health.rollout import pods_of
 from kubectl_olm.kube.objects import condition, dig, map_at, uid_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.addon import deployment_specs, olm_owner
+from kubectl_olm.olm.addon import olm_owner
 from kubectl_olm.olm.changes.conditions import FAILED_GRACE
 from kubectl_olm.olm.csvs import own_deployments, phase_of
 from kubectl_olm.olm.health.operators import is_csv_healthy, unready_deployments
@@ -56,8 +56,7 @@ def is_configured(step: Step, context: RunContext) -> Wait:
         csv, live = snapshot.get(CSV.ref(step.args["csv"], step.ref.namespace)), snapshot.get(step.ref)
         if not (csv and live):
             return Pending("it, or its CSV, does not exist")
-        templates = map_at(live, "spec", "template"), map_at(deployment_specs(csv), step.ref.name, "template")
-        fields = fields_not_applied(*templates, step.args["config"], step.args["former"])
+        fields = fields_not_applied(live, csv, step.args["config"], step.args["former"])
         return Pending(f"OLM has not changed its {join(fields)} yet") if fields else None
 
     return Wait(step.ref, condition)

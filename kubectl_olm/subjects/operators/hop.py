@@ -56,7 +56,7 @@ from kubectl_olm.subjects.operators.checks.preconditions import (
     owner_findings,
     upgradeable_findings,
 )
-from kubectl_olm.subjects.operators.configuring import config_stages, soak_steps
+from kubectl_olm.subjects.operators.configuring import config_stages, new_csv_config_waits, soak_steps
 from kubectl_olm.subjects.operators.cure import BrokenOperators, hiding_steps
 from kubectl_olm.subjects.operators.pinning import add_pin, remove_pins
 from kubectl_olm.subjects.operators.rollback import swap_csv_stages
@@ -104,6 +104,14 @@ def propose_hop(cluster: ClusterWriter, request: HopRequest, options: Options) -
         *_migration_stages([crd for each in assessments for crd in each.migrations]),
         *_approval_stages(cluster, plan, members, broken),
         [TRACK.step(each.ref, each.csv.name, "check that its status names the new CSV") for each in members],
+        reader.answer(
+            lambda snapshot: [
+                step
+                for each in members
+                if each.operator and each.bundle
+                for step in new_csv_config_waits(snapshot, each.operator, each.bundle.csv)
+            ]
+        ),
         [step for each in members for step in soak_steps(CSV.ref(each.csv.name, namespace), request.soak)],
         *broken.finishing_stages(),
         [
