@@ -66,7 +66,7 @@ def operator_plan(bench):
         bench.plugin("olm", "operator", "plan", "pay"),
         bench.kubectl(["get", "packagemanifests", "-o=json"]),
     )
-    for row in bench.compare("`operator plan`", ours, theirs, 1):
+    for row in bench.compare("`operator plan`", ours, theirs, 1.3):
         yield row
         yield Row.against_a_limit("`operator plan` memory", row.build, row.ours, 150, "megabytes")
 

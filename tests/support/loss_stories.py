@@ -146,7 +146,7 @@ def edited(teams):
     raise_limit(team, team.csv("1.1.0"))
     # Only now, since OLM itself overwrites it if it carries out the InstallPlan a second time.
     added = team.api.patch(team.ref(kinds.CONFIG_MAP, "added"), {"data": {"a": "mine"}})
-    team.run("rollback")  # the old CSV has the same limit
+    assert named(team.run("rollback"), "kept") == {Ref.of(added)}  # the old CSV has the same limit
     assert team.survivors(added) == [added]
     assert team.api.get(settings)["data"] == {"mine": "hunter2"}
     assert team.api.get(login)["data"] == {"user": encoded("hunter2")}
