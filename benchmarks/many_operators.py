@@ -71,7 +71,13 @@ def _csv(number, operator, chain):
 
 def _step(csv):
     resource = {"kind": CSV.name, "name": csv["metadata"]["name"], "manifest": json.dumps(csv)}
-    return {"resolving": resource["name"], "resource": resource}
+    resource |= {
+        "group": CSV.group,
+        "version": "v1alpha1",
+        "sourceName": Operator.catalog,
+        "sourceNamespace": "olm",
+    }
+    return {"resolving": resource["name"], "resource": resource, "status": "Unknown"}
 
 
 def _workloads(operator, *, crashes):
@@ -104,9 +110,14 @@ def _namespace(name, numbers, chain=MANY):
         else:
             yield old.installed()[0]
     if waiting:
-        spec = {"approved": False, "clusterServiceVersionNames": [each["resolving"] for each in waiting]}
+        names = [each["resolving"] for each in waiting]
+        spec = {"approval": "Manual", "approved": False, "clusterServiceVersionNames": names}
         yield make(
-            INSTALL_PLAN, "next", name, spec=spec, status={"phase": "RequiresApproval", "plan": waiting}
+            INSTALL_PLAN,
+            "next",
+            name,
+            spec=spec,
+            status={"phase": "RequiresApproval", "catalogSources": [], "plan": waiting},
         )
 
 

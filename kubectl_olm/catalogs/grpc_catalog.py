@@ -27,7 +27,11 @@ from kubectl_olm.olm.properties import (
 )
 
 _SECONDS = 120  # for one call
-_LARGEST_MESSAGE = 64 * 2**20
+_CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", 64 * 2**20),
+    ("grpc.enable_http_proxy", 0),
+    ("SingleThreadedUnaryStream", 1),  # handing each bundle to another thread doubles a listing's CPU time
+]
 # The fields that are used, by their numbers in operator-registry's API. Each is text, or of the named type.
 _MESSAGES = {
     "Deprecation": {1: "message"},
@@ -87,9 +91,8 @@ class GrpcCatalog:
 
     @contextmanager
     def _connected(self) -> Iterator[grpc.Channel]:
-        options = [("grpc.max_receive_message_length", _LARGEST_MESSAGE), ("grpc.enable_http_proxy", 0)]
         try:
-            with self._dial() as target, grpc.insecure_channel(target, options) as channel:
+            with self._dial() as target, grpc.insecure_channel(target, _CHANNEL_OPTIONS) as channel:
                 yield channel
         except grpc.RpcError as problem:
             is_silent = problem.code() is grpc.StatusCode.UNAVAILABLE

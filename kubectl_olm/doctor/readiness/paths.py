@@ -52,6 +52,7 @@ class OperatorPaths:
         self.unreadable: dict[int, CatalogUnreadableError] = {}  # by stage
         self.graphs = [self._read_graph(at) for at in range(len(stages))]
         self._preferred = cache(self._read_channel)
+        self._onward = cache(lambda at: list(self._hops_from(at)))
         self._with_a_way_forward: set[tuple[Position, bool]] = set()
         self._ways: nx.DiGraph[Position] = nx.DiGraph()  # backwards, from _END
         self._costs: dict[Position, float] = {}
@@ -110,7 +111,8 @@ class OperatorPaths:
             return error(Code.WRONG_CHANNEL, one_line(message))
         try:
             for channel in [at.channel] if at.channel else graph.channels:
-                in_order_of_preference(graph.entries_of(channel))
+                if not self._preferred(after.stage, channel):
+                    in_order_of_preference(graph.entries_of(channel))  # to learn what is wrong with it
         except OlmError as flaw:
             return error(Code.RESOLUTION_FAILED, f"in {where}, {flaw.message}")
         if not self._has_a_way_forward(after, may_switch=True):
@@ -134,7 +136,7 @@ class OperatorPaths:
             is_default = (graph := self.graphs[at.stage]) and to.channel == graph.default_channel
             yield Step(to, self.numbers[at.csv], cost + _SWITCH + _UNUSUAL * (not is_default))
 
-    def _onward(self, at: Position) -> Iterator[Entry]:
+    def _hops_from(self, at: Position) -> Iterator[Entry]:
         """The hops that OLM could take, its own choice first."""
         graph, seen = self.graphs[at.stage], {at.csv}
         for channel in [at.channel] if at.channel or not graph else graph.channels:
@@ -150,11 +152,7 @@ class OperatorPaths:
         graph = self.graphs[at.stage]
         for channel in graph.channels if graph and at.channel else ():
             to = at._replace(channel=channel)
-            if (
-                to != at
-                and self._preferred(at.stage, channel)
-                and (self._is_listed(to) or any(self._onward(to)))
-            ):
+            if to != at and self._preferred(at.stage, channel) and (self._is_listed(to) or self._onward(to)):
                 yield to
 
     def _is_listed(self, at: Position) -> bool:
@@ -163,17 +161,20 @@ class OperatorPaths:
 
     def _has_a_way_forward(self, start: Position, *, may_switch: bool) -> bool:
         """Whether edges lead from there to the head of a channel."""
-        seen, stack = {start}, [start]
+        came_from, stack = {start: _END}, [start]
         while stack:
             at = stack.pop()
             if (at, may_switch) in self._with_a_way_forward or self._is_a_head(at):
-                self._with_a_way_forward.add((start, may_switch))
+                while at != _END:
+                    self._with_a_way_forward.add((at, may_switch))
+                    at = came_from[at]
                 return True
-            hops = [at._replace(csv=each.name) for each in self._onward(at)]
-            stack += (
-                to for to in (*(self._switches(at) if may_switch else ()), *hops[::-1]) if to not in seen
-            )
-            seen.update(stack)
+            hops = [Position(at.stage, each.name, at.channel) for each in self._onward(at)]
+            new = [
+                to for to in (*(self._switches(at) if may_switch else ()), *hops[::-1]) if to not in came_from
+            ]
+            came_from |= dict.fromkeys(new, at)
+            stack += new
         return False
 
     def _is_a_head(self, at: Position) -> bool:
