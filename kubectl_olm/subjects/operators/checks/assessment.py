@@ -52,6 +52,7 @@ class Assessor:
     def __init__(self, reader: Reader, group: Obj | None, *, diff: bool = False) -> None:
         self._reader, self._group, self._diff = reader, group, diff
         self._written: dict[str, Obj] = {}
+        self._seen: dict[Ref, Obj] = {}
         self._bundles: dict[str, Bundle | None] = {}  # by CSV; None if it could not be read
         reader.server_version()
 
@@ -103,7 +104,7 @@ class Assessor:
             ),
             *new_permissions(old, new, watches_all=watches_all),
             *content_findings(old, new),
-            *live_findings(reader.cluster, str(reader.namespace), old, new),
+            *live_findings(reader.cluster, str(reader.namespace), old, new, self._seen),
             *self._shared_crd_findings(
                 [name for name in before if schemas(before[name]) != schemas(crds[name])]
             ),

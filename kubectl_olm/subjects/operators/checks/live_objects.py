@@ -1,7 +1,7 @@
 """Checks a bundle against the live objects that it replaces. OLM writes each whole, and never merges."""
 
 import base64
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -45,11 +45,17 @@ _RESTARTED = "kubectl.kubernetes.io/restartedAt"
 _CSV_FIELD_DEPTH = 4  # managedFields know spec.install.spec.deployments only as a whole
 
 
-def live_findings(cluster: ClusterReader, namespace: str, old: Bundle | None, new: Bundle) -> list[Finding]:
-    """Runs the checks of LiveObjects. A snapshot keeps only their findings, not the objects' values."""
+def live_findings(
+    cluster: ClusterReader, namespace: str, old: Bundle | None, new: Bundle, seen: dict[Ref, Obj]
+) -> list[Finding]:
+    """Runs the checks of LiveObjects. A snapshot keeps only their findings, not the objects' values.
+
+    The hops of a path share `seen`, since they replace mostly the same objects.
+    """
 
     def question(live: ClusterWriter) -> list[Obj]:
-        objects = LiveObjects(live, namespace, old, new)
+        objects = LiveObjects(live, namespace, old, new, seen)
+        seen.update(objects.live)
         findings = (
             *objects.kind_findings(),
             *objects.conversion_findings(),
@@ -106,18 +112,27 @@ def _installed_bundle(reader: Reader, csv: Obj) -> Bundle | None:
 class LiveObjects:
     """The objects that `new` would replace. `old` has the live CSV, or is an earlier hop not yet taken."""
 
-    def __init__(self, cluster: ClusterReader, namespace: str, old: Bundle | None, new: Bundle) -> None:
+    def __init__(
+        self,
+        cluster: ClusterReader,
+        namespace: str,
+        old: Bundle | None,
+        new: Bundle,
+        seen: Mapping[Ref, Obj] | None = None,
+    ) -> None:
+        """The objects in `seen` are not read again."""
         self._cluster, self._namespace, self._old, self._new = cluster, namespace, old, new
         self._reader = Reader(cluster, lenient=True)
         self._csv = old.csv if old and uid_of(old.csv) else None
         self._incoming = as_olm_writes(cluster, new, namespace)
         # An earlier hop will have replaced these already, and have deleted others of its own.
         self._earlier = as_olm_writes(cluster, old, namespace) if old and not self._csv else None
-        self._reader.get(*self._incoming, *self._old_deployments())
+        known = {ref: seen[ref] for ref in self._incoming if seen and ref in seen}
+        self._reader.get(*(ref for ref in self._incoming if ref not in known), *self._old_deployments())
         for kind in _ROLES if self._csv else ():
             labels = f"olm.owner={name_of(self._csv or {})},olm.owner.namespace={namespace}"
             self._reader.items(kind, namespace if kind.namespaced else "", labels)
-        self._live = dict(self._reader.snapshot().objects)
+        self.live = known | dict(self._reader.snapshot().objects)
 
     def kind_findings(self) -> Iterator[Finding]:
         used = sorted({obj["kind"] for obj in self._new.objects})
@@ -154,7 +169,7 @@ class LiveObjects:
         }
         updated = {
             ref: live
-            for ref, live in self._live.items()
+            for ref, live in self.live.items()
             if ref in self._incoming
             and ref not in selectors  # that has a finding already, and so has a stored version that goes
             and schemas(self._incoming[ref]).keys() >= set(list_at(live, "status", "storedVersions"))
@@ -163,8 +178,8 @@ class LiveObjects:
         yield from dry_run_findings(cluster, self._incoming, updated)
 
     def edit_findings(self, is_replaced: Callable[[Ref], bool] = lambda _: True) -> Iterator[Finding]:
-        replaced = {ref: self._incoming.get(ref) for ref in self._live if ref not in (self._earlier or ())}
-        live = dict(self._live)
+        replaced = {ref: self._incoming.get(ref) for ref in self.live if ref not in (self._earlier or ())}
+        live = dict(self.live)
         if self._csv:
             live[Ref.of(self._csv)], replaced[Ref.of(self._csv)] = self._csv, self._new.csv
         for ref, incoming in ((each, replaced[each]) for each in sorted(filter(is_replaced, replaced))):
