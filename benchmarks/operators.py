@@ -1,7 +1,6 @@
 """The operator commands, on OLM's real controllers and a real `opm serve`."""
 
 import json
-from functools import partial
 from itertools import cycle, pairwise, product
 
 from benchmarks.big_cluster import add_crds
@@ -10,7 +9,6 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.reader import workers
-from kubectl_olm.olm.install_plans import csv_names_in
 from kubectl_olm.sandbox.simulated_operators import owner_reference
 from tests.support.bundles import catalog_text, series
 from tests.support.cluster import eventually
@@ -81,6 +79,7 @@ def _hops(bench, package, neighbour=()):
     _subscribed(bench, [*(each.edited(with_rbac) for each in series(package, *versions)), *neighbour])
     if neighbour:
         cluster.subscribe(other := neighbour[0].package, package, starting="1.0.0", approval="Manual")
+        cluster.pending_plan(other, package)
         cluster.olm("operator", "upgrade", f"{other}=1.0.0", where, "--yes", "--soak=0s")
     yield
     hops, samples = pairwise(versions), {name: [] for name in (*bench.builds, "kubectl")}
@@ -88,7 +87,7 @@ def _hops(bench, package, neighbour=()):
         old, new = next(hops)
         if neighbour:
             cluster.olm("operator", "pin" if name == "kubectl" else "unpin", other, where, "--yes")
-            eventually(partial(_waits_with, cluster, package, 1 if name == "kubectl" else 2), PATIENCE)
+            cluster.pending_plan(package if name == "kubectl" else other, package)
         plan = name_of(cluster.pending_plan(package, package))
         with_kubectl = bench.kubectl(
             ["patch", where, f"installplan/{plan}", "--type=merge", '-p={"spec":{"approved":true}}'],
@@ -99,10 +98,6 @@ def _hops(bench, package, neighbour=()):
         ours = bench.plugin("olm", "operator", "upgrade", package, f"--to={new}", "--yes", "--soak=0s")
         samples[name].append(ours.get(name, with_kubectl).run())
     yield {name: taken[1:] for name, taken in samples.items()}
-
-
-def _waits_with(cluster, package, csvs):
-    return len(csv_names_in(cluster.pending_plan(package, package))) == csvs
 
 
 def pinned_hop(bench):

@@ -345,7 +345,7 @@ class _GraphSearch:
         if start and is_newer(start, target):
             why = "OLM never goes back"
         elif not candidates:
-            why = f"channel {channel} has no edge from {start}, nor from a version on its way"
+            why = f"channel {channel} has no edge{_from(start)}, nor from a version on its way"
         elif not its_channels:
             why = "the catalog has no such version"
         elif channel and channel not in its_channels:
@@ -358,7 +358,7 @@ class _GraphSearch:
             why = "no edge leads to it"
         else:
             why = self._why_it_ends_at([start, *reachable][-1])
-        message = f"{target} cannot be reached from {start}: {why}. "
+        message = f"{target} cannot be reached{_from(start)}: {why}. "
         message += f"It can go to {join(reachable)}" if reachable else "There is no other version to go to"
         return error(Code.NO_UPGRADE_PATH, one_line(message, 2000), self.operator.ref)
 
@@ -388,7 +388,7 @@ class _GraphSearch:
             if not is_newer(version or "", each) and each != version
         }
         obstacles = (f"{each} {why}" for each, why in ahead.items())
-        return "; ".join(obstacles) or f"no edge leads on from {version}"
+        return "; ".join(obstacles) or (f"no edge leads on from {version}" if version else "no version runs")
 
     def _deprecations(self, path: UpgradePath) -> Iterator[Finding]:
         operator, graph = self.operator, self.graph
@@ -413,6 +413,10 @@ def _suggest_rollback(operator: Operator, cluster: ClusterReader, target: str) -
     return None
 
 
+def _from(version: str | None) -> str:
+    return f" from {version}" if version else ""
+
+
 def _path_without_graph(
     operator: Operator, cluster: ClusterReader, to: Destination, channel: str, problem: OlmError
 ) -> UpgradePath:
@@ -430,11 +434,15 @@ def _path_without_graph(
     if version and end and is_newer(end, version):
         why = f"goes to {end} next" if hops else "never goes back"
         findings.append(
-            error(Code.NO_UPGRADE_PATH, f"{version} cannot be reached from {start}: OLM {why}", ref)
+            error(Code.NO_UPGRADE_PATH, f"{version} cannot be reached{_from(start)}: OLM {why}", ref)
         )
     elif end != target or (to.limit and end != head):
         fix = f"ask for pods/portforward there, or give --read-catalog {operator.catalog_ref.name}=PATH"
-        findings.append(warning(Code.PATH_UNKNOWN, f"the hops after {end} are unknown: {problem}", ref, fix))
+        findings.append(
+            warning(
+                Code.PATH_UNKNOWN, f"the hops{f' after {end}' * bool(end)} are unknown: {problem}", ref, fix
+            )
+        )
     return UpgradePath(
         hops=hops,
         channel=channel,

@@ -2,7 +2,8 @@ import pytest
 
 from kubectl_olm.cli.main import run
 from kubectl_olm.subjects.operators.checks.preconditions import dependent_findings
-from tests.support.bundles import bundle
+from tests.support.bundles import bundle, catalog_text, series
+from tests.support.operators import Operator, group, namespace
 
 
 def test_an_api_is_missed_only_where_nobody_else_gives_it():
@@ -24,3 +25,12 @@ def test_an_api_is_missed_only_where_nobody_else_gives_it():
 def test_an_operators_name_in_a_command_about_olm_points_to_the_right_one(capsys, verb):
     assert run([verb, "pay"]) == 2
     assert f"kubectl olm operator {verb} pay" in capsys.readouterr().err
+
+
+def test_a_subscription_with_no_version_yet_is_refused_in_words(memory, tmp_path):
+    (file := tmp_path / "catalog.json").write_text(catalog_text(series("pay", "1.0.0"), inline=True))
+    memory.install("v0.31.0").add(namespace("team"), group("team"), Operator("pay", "team").subscription())
+    refused = memory.olm(
+        "operator", "plan", "pay=1.0.0", f"--read-catalog={Operator.catalog}={file}", expect=1
+    )
+    assert "1.0.0 cannot be reached: no version runs" in refused.text and "None" not in refused.text
