@@ -136,10 +136,12 @@ class Track(Action):
     def run(self, step: Step, context: RunContext) -> None:
         cluster, csv, expected = context.cluster, step.args["csv"], step.args.get("expected")
         must_write, reset_at, tries = step.args["afresh"], -math.inf, 0
+        dropped: set[str] = set()
 
         def look() -> str | None:
             nonlocal must_write, reset_at, tries
             operator = Operator.read(Reader(cluster), step.ref)
+            _free_neighbours(cluster, operator, dropped)  # OLM may have been writing their status just then
             must_write = must_write or _has_lost_track(operator, csv)
             if expected and operator.pending and not must_write:
                 planned = sorted(operator.namespace.subscribed_csvs(operator.unfinished_plan or {}))
@@ -147,7 +149,8 @@ class Track(Action):
                     return None  # the hop's checks say if anything is wrong with that InstallPlan
                 must_write = True  # OLM may not have seen the pins yet
             if must_write:
-                _reset(cluster, operator, csv)
+                dropped.update(plans := _reset(cluster, operator, csv))
+                _free_neighbours(cluster, operator, plans)
                 must_write, reset_at = False, cluster.clock.monotonic()
                 return "OLM has not read its status yet"
             # The reset clears the state. OLM resolves a namespace in one loop, so once it has set the state
@@ -184,8 +187,8 @@ def _has_lost_track(operator: Operator, csv: str | None) -> bool:
     return not operator.csvs or is_fresh or is_pin_ignored or is_undone or operator.has_lost_plan
 
 
-def _reset(cluster: ClusterWriter, operator: Operator, csv: str | None) -> None:
-    """Deletes the open InstallPlans for the CSV that OLM has chosen, and points the status at `csv`."""
+def _reset(cluster: ClusterWriter, operator: Operator, csv: str | None) -> set[str]:
+    """Deletes and names the open InstallPlans for the CSV that OLM chose. Points the status at `csv`."""
     chosen, dropped = operator.status.get("currentCSV"), set()
     for plan in cluster.items(INSTALL_PLAN, operator.ref.namespace):
         is_open = phase_of(plan) == "Failed" or not dig(plan, "spec", "approved")
@@ -193,7 +196,12 @@ def _reset(cluster: ClusterWriter, operator: Operator, csv: str | None) -> None:
             cluster.delete(Ref.of(plan))
             dropped.add(name_of(plan))
     _point_at(cluster, operator.subscription, csv)
-    for other in operator.neighbours:  # they would wait for that plan for ever
+    return dropped
+
+
+def _free_neighbours(cluster: ClusterWriter, operator: Operator, dropped: set[str]) -> None:
+    """They would wait for ever for an InstallPlan that we have deleted."""
+    for other in operator.neighbours if dropped else ():
         if (
             other.ref != operator.ref
             and other.awaits_csv
