@@ -114,7 +114,8 @@ class Fleet:
         work = partial(self._work, partial(_with_identity, task), ClusterState.UNREACHABLE)
         self._events.phase(title, len(reports))
         with self._access.may_stop(self._stops):
-            for name, report in self._children.run(self._endpoints, work, seconds, lambda: True):
+            ended = self._children.run(self._endpoints, work, seconds, may_go_on=_has_answered)
+            for name, report in ended:
                 if report or not self.was_stopped:
                     reports[name] = report or _report(name, ClusterState.UNREACHABLE, silence)
                     self._events.ended(reports[name])
@@ -134,7 +135,9 @@ class Fleet:
             self._events.phase(title, len(tasks))
         with self._access.may_stop(self._stops):
             self._log_in_again(tasks)
-            ended = self._children.run(tasks, work, math.inf, lambda: despite_failures or not wave.failed)
+            ended = self._children.run(
+                tasks, work, math.inf, may_start=lambda: despite_failures or not wave.failed
+            )
             for name, report in ended:
                 wave.reports.append(report or _report(name, ClusterState.FAILED, lost))
                 self._events.ended(wave.reports[-1])
@@ -173,6 +176,11 @@ def _in_the_child(task: Task, connect: Callable[[], Member], on_error: ClusterSt
     if member:
         member.log(report)
     return report
+
+
+def _has_answered(report: Report) -> bool:
+    """Else reads may still hang, and would hold up those of the next cluster."""
+    return report.identity is not None
 
 
 def _with_identity(task: Task, member: Member) -> Report:

@@ -37,10 +37,8 @@ def test_five_servers_one_down_and_one_that_fails(small, programs, samples, tmp_
         def fleet(*words, expect=1):
             return small.report(*words, expect=expect, KUBECONFIG=config)
 
-        assert (
-            states(fleet("fleet", "status", "--contexts=*"))
-            == {n: ("healthy", starts[n]) for n in "abcd"} | down
-        )
+        in_one_child = fleet("fleet", "status", "--contexts=*", "--parallel=1")
+        assert states(in_one_child) == {n: ("healthy", starts[n]) for n in "abcd"} | down
         table = small.olm("fleet", "plan", NEW, "--contexts=*", expect=1, KUBECONFIG=config).out
         assert re.search(r"^1 +unreachable +- +- +e\n1 +planned +v0.20.0 +\d+ +b$", table, re.M), table
         assert "5 clusters: 1 unreachable, 3 planned, 1 up-to-date" in table
