@@ -32,7 +32,7 @@ test-fast: $(READY)
 # These mostly wait for OLM, so there are more workers than cores. ONLY=WORD picks tests, as pytest -k does.
 # SHORT=1 leaves out those marked thorough.
 test-real: $(READY)
-	$(BIN)/pytest --real --numprocesses=5 --dist=worksteal --quiet -rs -k '$(ONLY)' $(if $(SHORT),-m 'not thorough')
+	$(BIN)/pytest --real --numprocesses=4 --dist=worksteal --quiet -rs -k '$(ONLY)' $(if $(SHORT),-m 'not thorough')
 
 # Records the stuck operators of tests/doctor/real/stuck anew, for the rules' fast tests.
 record: $(READY)
