@@ -13,6 +13,7 @@ from requests.adapters import HTTPAdapter
 
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import one_line
+from kubectl_olm.base.tls import shared_client_context
 
 _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)  # OpenSSL's X509_V_ERR codes
 _BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
@@ -38,7 +39,7 @@ def trusting_context() -> ssl.SSLContext:
 
     REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE names all that is trusted.
     """
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = shared_client_context()
     named = next(filter(None, map(os.environ.get, _BUNDLE_VARIABLES)), None)
     if not named:
         context.load_default_certs()

@@ -35,6 +35,7 @@ from kubectl_olm.base.http import (
     why_it_failed,
 )
 from kubectl_olm.base.text import one_line
+from kubectl_olm.base.tls import shared_client_context
 from kubectl_olm.catalogs.registry.logins import AuthFile, Login, find_login
 from kubectl_olm.catalogs.registry.mirrors import DOCKER_HUB, ImageName
 
@@ -125,7 +126,7 @@ class RegistryClient:
     def _tls_context(self) -> ssl.SSLContext:
         if self._is_insecure:
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context = shared_client_context()
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         else:
             context = trusting_context()

@@ -15,6 +15,7 @@ from urllib.parse import unquote
 import urllib3
 
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.tls import shared_client_context
 from kubectl_olm.kube.live.kubeconfig import Connection, pem
 
 POOL_SIZE = 48
@@ -85,7 +86,7 @@ def _exempts(rule: str, host: str, port: int) -> bool:
 
 def _tls(connection: Connection, key_pair: tuple[bytes, bytes] | None) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 its strict flag rejects older EKS certificates.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = shared_client_context()
     try:
         if connection.cluster.get("insecure-skip-tls-verify"):
             context.check_hostname = False
