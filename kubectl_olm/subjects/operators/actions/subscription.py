@@ -144,10 +144,13 @@ class Track(Action):
             _free_neighbours(cluster, operator, dropped)  # OLM may have been writing their status just then
             must_write = must_write or _has_lost_track(operator, csv)
             if expected and operator.pending and not must_write:
-                planned = sorted(operator.namespace.subscribed_csvs(operator.unfinished_plan or {}))
-                if planned == expected or (tries := tries + 1) == _TRIES:
-                    return None  # the hop's checks say if anything is wrong with that InstallPlan
-                must_write = True  # OLM may not have seen the pins yet
+                planned = operator.namespace.subscribed_csvs(operator.unfinished_plan or {})
+                if sorted(planned) != expected:
+                    if (tries := tries + 1) == _TRIES:
+                        return None  # the hop's checks say what is wrong with that InstallPlan
+                    must_write = True  # OLM may not have seen the pins yet
+                elif all(each.csv or each.pending for each in planned.values()):
+                    return None  # else OLM has still to write the status of one that is new
             if must_write:
                 dropped.update(plans := _reset(cluster, operator, csv))
                 _free_neighbours(cluster, operator, plans)
