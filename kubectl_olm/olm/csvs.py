@@ -41,8 +41,9 @@ def install_again(csv: Ref) -> str:
     return patch(csv, status={"phase": "Pending", "reason": "NeedsReinstall"})
 
 
-def deployment_refs(csv: Obj) -> list[Ref]:
-    return [kinds.DEPLOYMENT.ref(name, namespace_of(csv)) for name in deployment_specs(csv)]
+def deployment_refs(csv: Obj, namespace: str = "") -> list[Ref]:
+    """Give `namespace` for a bundle's CSV, which is in none yet."""
+    return [kinds.DEPLOYMENT.ref(name, namespace or namespace_of(csv)) for name in deployment_specs(csv)]
 
 
 def deployments_of(snapshot: Snapshot, csv: Obj) -> dict[Ref, Obj | None]:

@@ -36,6 +36,7 @@ from kubectl_olm.olm.controllers import (
     own_image,
     server_blocks_its_csv,
 )
+from kubectl_olm.olm.csvs import deployment_refs
 from kubectl_olm.olm.kinds import CSV, CSV_FINALIZER, PACKAGES_API, PACKAGESERVER
 from kubectl_olm.olm.ownership import leftovers, read_run_time_objects
 
@@ -107,9 +108,7 @@ class RollDeployment(Apply):
 
     def _roll_csv(self, step: Step, context: RunContext, watched: Collection[str]) -> None:
         cluster = context.cluster
-        refs = [
-            kinds.DEPLOYMENT.ref(name, step.ref.namespace) for name in deployment_specs(step.content or {})
-        ]
+        refs = deployment_refs(step.content or {}, step.ref.namespace)
         generations = {ref: dig(cluster.get(ref), "metadata", "generation") for ref in refs}
         csv = self.write(step, context)
         if deployment_specs(csv) == deployment_specs(context.plan.before.get(step.ref) or {"kind": ""}):

@@ -2,12 +2,10 @@
 
 from kubectl_olm.engine.actions.wait import SOAK, WAIT
 from kubectl_olm.engine.model import Step
-from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import Obj, name_of
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Snapshot
-from kubectl_olm.olm.addon import deployment_specs
-from kubectl_olm.olm.csvs import own_deployments
+from kubectl_olm.olm.csvs import deployment_refs, own_deployments
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.subscription_config import config_changes, config_of, fields_not_applied
 from kubectl_olm.subjects.operators.actions.subscription import CONFIGURE
@@ -30,9 +28,10 @@ def new_csv_config_waits(snapshot: Snapshot, operator: Operator, new: Obj) -> li
 
     There are none if the running Deployments lack it too, as when a webhook rewrites them.
     """
-    config, old = config_of(operator.subscription), operator.csv or {}
-    running = own_deployments(snapshot, old) if config and old else ()
-    if not config or any(fields_not_applied(each, old, config, {}) for each in running):
+    config, old = config_of(operator.subscription), operator.csv
+    if not config:
+        return []
+    if old and any(fields_not_applied(each, old, config, {}) for each in own_deployments(snapshot, old)):
         return []
     return _config_waits(new, operator.ref.namespace, config, {})
 
@@ -40,8 +39,7 @@ def new_csv_config_waits(snapshot: Snapshot, operator: Operator, new: Obj) -> li
 def _config_waits(csv: Obj, namespace: str, config: Obj, former: Obj) -> list[Step]:
     settings = {"csv": name_of(csv), "config": config, "former": former}
     reason = "until OLM has put the config into it"
-    refs = (kinds.DEPLOYMENT.ref(name, namespace) for name in deployment_specs(csv))
-    return [WAIT.step(each, "configured", reason, **settings) for each in refs]
+    return [WAIT.step(each, "configured", reason, **settings) for each in deployment_refs(csv, namespace)]
 
 
 def soak_steps(csv: Ref, seconds: float) -> list[Step]:

@@ -29,14 +29,14 @@ from kubectl_olm.manifests.crd_safety import narrowings
 from kubectl_olm.manifests.merge import merge, user_edits
 from kubectl_olm.manifests.normalize import without_server_fields
 from kubectl_olm.manifests.ownership import editors
-from kubectl_olm.olm.addon import OLM, deployment_specs, olm_owner
+from kubectl_olm.olm.addon import OLM, olm_owner
 from kubectl_olm.olm.approval import (
     as_manual,
     chose_automatic,
     is_automatic,
     left_manual,
 )
-from kubectl_olm.olm.csvs import own_deployments, owned_crds, phase_of, version_of
+from kubectl_olm.olm.csvs import deployment_refs, own_deployments, owned_crds, phase_of, version_of
 from kubectl_olm.olm.health.broken import fails_forward, is_hidden
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION
 from kubectl_olm.olm.operators import OlmSnapshot, Operator
@@ -266,7 +266,7 @@ def swap_csv_stages(
     """Removes the new CSV and restores the old one, which takes its Deployments over again."""
     old, objects, namespace = baseline.csv, baseline.bundle_objects, subscription.namespace
     if new := _new_csv(snapshot, baseline, namespace):
-        spared = [kinds.DEPLOYMENT.ref(name, namespace) for name in (deployment_specs(old) if old else ())]
+        spared = deployment_refs(old, namespace) if old else []
         spared += (Ref.of(obj) for obj in objects if namespace_of(obj))
         if (
             old

@@ -20,7 +20,8 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldChange, FieldPath, path_text
 from kubectl_olm.manifests.merge import local_edits, merge, user_edits
 from kubectl_olm.manifests.ownership import editors, owning_entries
-from kubectl_olm.olm.addon import OLM, deployment_specs
+from kubectl_olm.olm.addon import OLM
+from kubectl_olm.olm.csvs import deployment_refs
 from kubectl_olm.olm.health.installation import version_signals
 from kubectl_olm.olm.install_plans import planned_csvs
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, OPENSHIFT_NAMESPACE, SUBSCRIPTION
@@ -199,8 +200,7 @@ class LiveObjects:
             )
 
     def _old_deployments(self) -> Collection[Ref]:
-        names = deployment_specs(self._csv) if self._csv else ()
-        return [kinds.DEPLOYMENT.ref(name, self._namespace) for name in names]
+        return deployment_refs(self._csv, self._namespace) if self._csv else ()
 
     @cached_property
     def _shipped(self) -> dict[Ref, Obj]:
