@@ -35,11 +35,11 @@ from kubectl_olm.subjects.operators.actions.pins import temporary_pin_steps
 from kubectl_olm.subjects.operators.actions.subscription import (
     RELEASE,
     SET,
-    TRACK,
     hold_steps,
     owner_findings_for,
     release_step,
 )
+from kubectl_olm.subjects.operators.actions.track import TRACK
 from kubectl_olm.subjects.operators.baseline import (
     OperatorBaseline,
     read_bundle_objects,

@@ -10,7 +10,7 @@ from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.operators import Operator
 from kubectl_olm.olm.ranges import includes
 from kubectl_olm.subjects.operators.actions.pins import PIN, UNPIN
-from kubectl_olm.subjects.operators.actions.subscription import TRACK
+from kubectl_olm.subjects.operators.actions.track import TRACK
 from kubectl_olm.subjects.operators.checks.preconditions import owner_findings, state_findings
 
 

@@ -50,11 +50,11 @@ from kubectl_olm.subjects.operators.actions.replacement import SUSPEND, UNHIDE
 from kubectl_olm.subjects.operators.actions.subscription import (
     CONFIGURE,
     RELEASE,
-    TRACK,
     hold_steps,
     owner_findings_for,
     release_step,
 )
+from kubectl_olm.subjects.operators.actions.track import TRACK
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline, other_installs
 from kubectl_olm.subjects.operators.checks.live_objects import LiveObjects
 from kubectl_olm.subjects.operators.checks.preconditions import dependent_findings

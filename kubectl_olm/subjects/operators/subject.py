@@ -40,7 +40,8 @@ from kubectl_olm.subjects.operators.actions.replacement import (
     SUSPEND,
     UNHIDE,
 )
-from kubectl_olm.subjects.operators.actions.subscription import CONFIGURE, HOLD, RELEASE, SET, TRACK
+from kubectl_olm.subjects.operators.actions.subscription import CONFIGURE, HOLD, RELEASE, SET
+from kubectl_olm.subjects.operators.actions.track import TRACK
 from kubectl_olm.subjects.operators.baseline import OperatorBaseline
 from kubectl_olm.subjects.operators.conditions import csv_runs, is_configured, is_gone, is_reinstalled, runs
 from kubectl_olm.subjects.operators.rollback import install_in_progress, plan_rollback
