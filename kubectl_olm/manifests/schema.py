@@ -1,15 +1,55 @@
-"""What a CRD's schema does to an object: the fields that it drops, and those that it fills in."""
+"""A CRD's schema: whether it is well formed, the fields that it drops, and those that it fills in."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubectl_olm.kube.crds import defining, schemas
+from kubectl_olm.kube.crds import CEL_RULES, defining, schemas
 from kubectl_olm.kube.objects import Obj, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldPath
 
 OPEN = "x-kubernetes-preserve-unknown-fields"
 _ENVELOPE = ("apiVersion", "kind", "metadata")
+_JSON_TYPES = ("", "object", "array", "string", "integer", "number", "boolean")
+_SUBSCHEMAS = ("items", "additionalProperties", "not", "allOf", "anyOf", "oneOf")
+# What the API server demands of each keyword that the checks read.
+_KEYWORD_TYPES: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(("properties", "items", "not"), dict),
+    **dict.fromkeys(("enum", "allOf", "anyOf", "oneOf"), list),
+    **dict.fromkeys(("minimum", "maximum", "multipleOf"), (int, float)),
+    **dict.fromkeys(
+        ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"), int
+    ),
+    **dict.fromkeys(("pattern", "format"), str),
+    "additionalProperties": (dict, bool),
+}
+_ITEM_TYPES = {"required": str, CEL_RULES: dict, "x-kubernetes-list-map-keys": str}
+
+
+def malformed_keyword(schema: Any, path: FieldPath = ()) -> FieldPath | None:
+    """The first for which the API server would refuse the CRD. A keyword that is null counts as absent."""
+    if not isinstance(schema, dict):
+        return path
+    for keyword, value in ((key, each) for key, each in schema.items() if each is not None):
+        if not _is_valid(keyword, value):
+            return *path, keyword
+        if keyword == "properties":
+            children = [((*path, name), child) for name, child in value.items()]
+        elif keyword in _SUBSCHEMAS and not isinstance(value, bool):
+            children = [((*path, keyword), each) for each in (value if isinstance(value, list) else [value])]
+        else:
+            continue
+        if found := next(filter(None, (malformed_keyword(child, place) for place, child in children)), None):
+            return found
+    return None
+
+
+def _is_valid(keyword: str, value: Any) -> bool:
+    if keyword == "type":
+        return value in _JSON_TYPES
+    if keyword in _ITEM_TYPES:
+        return isinstance(value, list) and all(isinstance(each, _ITEM_TYPES[keyword]) for each in value)
+    return isinstance(value, _KEYWORD_TYPES.get(keyword, object))
 
 
 def schema_for(crds: Iterable[Obj], ref: Ref) -> Obj | None:

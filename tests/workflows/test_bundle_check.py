@@ -47,7 +47,9 @@ def test_bad_input_is_named_and_a_misspelt_folder_is_no_image(tmp_path):
     good = bundle("etcd").write(tmp_path / "good")
     cut = bundle("etcd").edited(lambda _, others: others[0].pop("spec")).write(tmp_path / "cut")
     other = bundle("vault").write(tmp_path / "other")
+    misspelt = bundle("etcd", fields={"size": {"type": "intger"}}).write(tmp_path / "misspelt")
     cases = {"team/bundle": "is not a folder", tmp_path: "no bundle", cut: "its CRD", other: "two packages"}
+    cases[misspelt] = "no API server accepts: spec.size.type in v1"
     for place, words in cases.items():
         failed = check(good, place, expect=1).json
         assert failed["reversible"] is None

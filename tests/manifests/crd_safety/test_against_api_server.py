@@ -1,6 +1,9 @@
 """What CRD safety says of a value is what the real API server does with it."""
 
+import pytest
+
 from kubectl_olm.kube.errors import ApiError
+from kubectl_olm.manifests.schema import malformed_keyword
 from kubectl_olm.sandbox.kubectl_install import backdate_crds
 from tests.manifests.crd_safety.test_findings import KEYED, LIST, TEXT, THING, verdict
 from tests.support.operators import crd, make
@@ -72,3 +75,25 @@ def test_the_verdicts_are_the_api_servers(cluster):
         for value in values:
             assert by_server(cluster.api, f"old{number}", value) == "valid", (old, value)
             assert by_us(old, new, value) == by_server(cluster.api, f"new{number}", value), (new, value)
+
+
+def test_a_schema_is_malformed_only_if_the_api_server_refuses_it(cluster):
+    malformed = [
+        *({"type": each} for each in ("strng", ["string"], 1)),
+        *(NUMBER | {"minimum": "1"}, TEXT | {"maxLength": "9"}, TEXT | {"pattern": 1}, TEXT | {"enum": "a"}),
+        *(TEXTS | {"items": [TEXT]}, MAP | {"additionalProperties": "string"}, TEXT | {"anyOf": ["a"]}),
+        *(PAIR | {"properties": each} for each in ([TEXT], {"name": "string"}, {"name": None})),
+        *(PAIR | {"required": each} for each in (True, [["name"]])),
+        TEXT | {"x-kubernetes-validations": ["self != ''"]},
+    ]
+    for schema in malformed:
+        assert malformed_keyword(schema), schema
+        with pytest.raises(ApiError):
+            cluster.api.create(crd("Thing", "example.com", {"field": schema}), dry_run=True)
+    for schema in (
+        *(new for _, new, _ in CASES),
+        TEXT | {"enum": None},
+        MAP | {"additionalProperties": True},
+    ):
+        assert not malformed_keyword(schema), schema
+        cluster.api.create(crd("Thing", "example.com", {"field": schema}), dry_run=True)
