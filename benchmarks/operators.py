@@ -9,6 +9,7 @@ from kubectl_olm.kube import kinds
 from kubectl_olm.kube.crds import defined_kind
 from kubectl_olm.kube.objects import name_of
 from kubectl_olm.kube.reader import workers
+from kubectl_olm.olm.kinds import CSV
 from kubectl_olm.sandbox.simulated_operators import owner_reference
 from tests.support.bundles import catalog_text, series
 from tests.support.cluster import eventually
@@ -97,6 +98,8 @@ def _hops(bench, package, neighbour=()):
         )
         ours = bench.plugin("olm", "operator", "upgrade", package, f"--to={new}", "--yes", "--soak=0s")
         samples[name].append(ours.get(name, with_kubectl).run())
+        if neighbour:
+            assert not cluster.get(CSV.ref(f"{other}.v1.1.0", package)), f"{name} has moved the neighbour"
     yield {name: taken[1:] for name, taken in samples.items()}
 
 
