@@ -40,7 +40,8 @@ def defined_kind(crd: Obj, version: str | None = None) -> Kind:
 
 
 def defining(crds: Iterable[Obj], ref: Ref) -> Obj | None:
-    return next((crd for crd in crds if defined_kind(crd).matches(ref)), None)
+    of_that_name = (crd for crd in crds if crd["spec"]["names"]["kind"] == ref.kind)
+    return next((crd for crd in of_that_name if crd["spec"]["group"] == ref.group), None)
 
 
 def fingerprint(crd: Obj) -> str:

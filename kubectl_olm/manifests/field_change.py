@@ -89,10 +89,13 @@ def _size(version: Obj, fields: set[str]) -> str:
     return count(len(fields), "field") + (", stored" if version.get("storage") else "")
 
 
-def _fields(schema: Obj, path: str = "") -> Iterator[str]:
+def _fields(schema: Obj, path: str = "") -> list[str]:
+    found = []
     for name, child in map_at(schema.get("items", schema), "properties").items():
-        yield f"{path}{name}"
-        yield from _fields(child, f"{path}{name}.")
+        found.append(field := f"{path}{name}")
+        if "properties" in child or "items" in child:
+            found += _fields(child, f"{field}.")
+    return found
 
 
 def _named(word: str, fields: set[str]) -> str:

@@ -8,7 +8,7 @@ from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.text import join
 from kubectl_olm.engine.history.run import Run, unfinished_finding, unfinished_runs
 from kubectl_olm.engine.history.store import read_runs, runs_in
-from kubectl_olm.engine.running.runner import Events
+from kubectl_olm.engine.running.waiting import WaitEvents
 from kubectl_olm.kube.cluster import ClusterReader
 from kubectl_olm.kube.errors import UnreachableError
 from kubectl_olm.kube.finding import Finding, Severity, apply_overrides, error, errors, warning
@@ -116,7 +116,7 @@ def unfinished_run_warnings(runs: Sequence[Run]) -> list[Finding]:
 
 
 def wait_for_status(
-    cluster: ClusterReader, hint: str | None, tag: str | None, seconds: float, events: Events
+    cluster: ClusterReader, hint: str | None, tag: str | None, seconds: float, events: WaitEvents
 ) -> tuple[Status, Run | None, list[Finding]]:
     """Polls `read_status` until OLM is healthy and at `tag`, or time is up. It outlasts an API outage."""
     deadline = cluster.clock.monotonic() + seconds
