@@ -8,6 +8,8 @@ RELEASED := 1f20ad0 353def9
 INSTALLS := $(CURDIR)/build/installs
 KUBECTL_OLM_SOURCE ?= $(abspath $(wildcard ../shared/olm-releases))
 export KUBECTL_OLM_SOURCE
+# Container images often set it. Each of pytest's workers would then compile every test again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-fast test-real record shell programs lint lock chaos matrix bench wheel krew test-builds image test-image test-gitops lint-workflows
 

@@ -1,5 +1,6 @@
 """One sandbox per worker. A test gets it empty, or shares an install with other tests that only read."""
 
+import gc
 import os
 import shlex
 import sys
@@ -20,6 +21,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+gc.set_threshold(200_000)  # as the plugin does: collecting among modules and schemas only costs time
 _STARTING_ENVIRONMENT = dict(os.environ)
 # On a busy machine, the longest tests on the real controllers take 15 minutes.
 _LONG_TIMEOUT = 30 * 60

@@ -32,6 +32,7 @@ def test_a_list_reads_the_same_wherever_the_stream_is_cut(items, chunk):
             assert load_values(text.encode(), "x") == [listed]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("written", [json.dumps, yaml.safe_dump])
 def test_only_what_is_kept_counts_against_the_limit(written):
     items = [{"copy": number, "text": "x" * 30_000} for number in range(100)]

@@ -165,6 +165,7 @@ def test_the_state_of_a_hop_that_is_under_way(phase, strategy, expected):
             resolver.resolve(state)
 
 
+@pytest.mark.slow
 def test_steps_grow_with_the_operators_and_no_faster(monkeypatch):
     """Every other one is held back, and all need one long chain of dependencies."""
     size = 1200
@@ -188,6 +189,7 @@ def test_a_catalog_that_has_no_quick_answer_is_refused(monkeypatch):
     assert raised.value.code == Code.PATH_UNKNOWN
 
 
+@pytest.mark.slow
 def test_a_result_meets_every_requirement_and_a_conflict_has_no_solution():
     outcomes = Counter()
     for seed in range(70):

@@ -5,6 +5,7 @@ import os
 import sys
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -154,6 +155,7 @@ class Story(RuleBasedStateMachine):
             self.seen["undone"] += 1
 
 
+@pytest.mark.slow
 def test_nothing_unshown_is_lost_and_the_run_in_effect_can_be_undone(samples):
     seen, stories = Counter(), int(os.environ.get("STORIES", "8"))
     run_state_machine_as_test(

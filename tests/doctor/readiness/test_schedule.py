@@ -176,6 +176,7 @@ def test_a_next_catalog_that_is_not_read_makes_it_unknown(memory, tmp_path, name
     assert verdict(memory.report(*words, f"--next-catalog={name}={tmp_path / 'next.json'}"))["ready"] is True
 
 
+@pytest.mark.slow
 def test_the_next_image_is_pulled_and_the_images_of_every_stage_are_listed(memory, registry, tmp_path):
     for minor, bundles in ((18, DB[:2]), (19, DB[2:4])):
         registry.push_catalog(f"redhat-operator-index:v4.{minor}", *map(registry.publish, bundles))

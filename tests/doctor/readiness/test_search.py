@@ -3,6 +3,8 @@
 import os
 from collections import Counter
 
+import pytest
+
 from tests.support.bundles import bundle
 from tests.support.cluster_upgrades import Case
 
@@ -26,6 +28,7 @@ def replayed(case, verdicts):
     return cost
 
 
+@pytest.mark.slow
 def test_it_finds_a_schedule_whenever_there_is_one_and_none_is_shorter(memory, tmp_path):
     seen = Counter()
     for seed in range(int(os.environ.get("SEEDS", "60"))):

@@ -31,6 +31,7 @@ def answers(team, *flags):
     return {each: answer(each.split()) for each in READING}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phase", ["Succeeded", "Installing"])
 def test_the_reading_commands_beside_pins_live_and_from_a_snapshot(team, tmp_path, phase):
     before, file = answers(team), tmp_path / "snapshot.gz"

@@ -1,6 +1,7 @@
 from itertools import pairwise
 
 import networkx as nx
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,6 +38,7 @@ CHAINS = [
 ]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(sorted(OBJECTS)), unique=True, min_size=8), st.booleans())
 def test_any_part_of_a_release_keeps_the_graphs_order_and_removal_reverses_it(refs, removing):
     steps = [Step(OLM_PRUNE if removing else APPLY, ref, "") for ref in refs]

@@ -15,6 +15,8 @@ from tests.support.interrupting import Writes
 from tests.support.memory.cluster import MemoryCluster
 from tests.support.teams import simulated_teams
 
+pytestmark = pytest.mark.slow
+
 CURE = "--allow=csv-not-succeeded"
 BUNDLES = series("etcd", "1.0.0", "1.1.0", "1.2.0")
 

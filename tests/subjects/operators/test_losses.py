@@ -20,11 +20,7 @@ from tests.support.memory.cluster import MemoryCluster
 from tests.support.proxy import Faults
 from tests.support.teams import simulated_teams
 
-
-@pytest.fixture
-def teams(memory, tmp_path):
-    with simulated_teams(memory, tmp_path) as make_team:
-        yield make_team
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("story", IN_MEMORY)

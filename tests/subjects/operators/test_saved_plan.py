@@ -19,11 +19,7 @@ FORMATS = Path(__file__).parents[2] / "formats"
 SAMPLE = FORMATS / "operator-plan-v1.yaml"
 BUNDLES = [each.edited(with_rbac) for each in series("etcd", "1.0.0", "1.1.0", "1.2.0", "1.3.0")]
 
-
-@pytest.fixture
-def teams(memory, tmp_path):
-    with simulated_teams(memory, tmp_path) as make_team:
-        yield make_team
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

@@ -17,11 +17,7 @@ from tests.support.proxy import Faults
 from tests.support.subscription_stories import STORIES, VERSIONS, automatic, edit, listed
 from tests.support.teams import simulated_teams
 
-
-@pytest.fixture
-def teams(memory, tmp_path):
-    with simulated_teams(memory, tmp_path) as make_team:
-        yield make_team
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("story", STORIES)

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import pickle
 import threading
 from dataclasses import replace
 
@@ -20,6 +21,11 @@ from tests.support.memory.clock import KilledError
 from tests.support.memory.fields import merged
 from tests.support.memory.store import Store
 from tests.support.proxy import Faults, Request
+
+
+def _copied(value):
+    """Several times quicker than copy.deepcopy."""
+    return pickle.loads(pickle.dumps(value))
 
 
 class MemoryApi:
@@ -104,7 +110,7 @@ class MemoryApi:
 
     def patch(self, ref, patch, subresource="", *, dry_run=False):
         def patched():
-            obj = copy.deepcopy(self.store.existing(ref))
+            obj = _copied(self.store.existing(ref))
             for each in patch if isinstance(patch, list) else ():
                 *parents, key = each["path"].split("/")[1:]
                 dig(obj, *parents)[key] = each["value"]
@@ -131,7 +137,7 @@ class MemoryApi:
             method,
             ref,
             body,
-            result if dry_run else lambda: self.store.save(copy.deepcopy(result())),
+            result if dry_run else lambda: self.store.save(_copied(result())),
             dry_run,
         )
 
@@ -151,7 +157,7 @@ class MemoryApi:
                 raise ApiError(status, "injected")
             return {"message": "injected"}
         with self.store.mutex:
-            reply = copy.deepcopy(act())
+            reply = _copied(act())
             if request.is_write:
                 self.store.controllers()
         self._faults.after(request)

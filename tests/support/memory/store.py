@@ -5,7 +5,7 @@ import threading
 
 from kubectl_olm.base.clock import timestamp
 from kubectl_olm.kube import kinds
-from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.crds import defined_kind, defining
 from kubectl_olm.kube.errors import ApiError
 from kubectl_olm.kube.objects import dig, field_entries, finalizers_of, is_deleting, owners_of, uid_of
 from kubectl_olm.kube.ref import Ref
@@ -34,7 +34,7 @@ class Store:
         return [obj for ref, obj in self.objects.items() if kind.matches(ref)]
 
     def crd_of(self, ref):
-        return next((crd for crd in self.all(kinds.CRD) if defined_kind(crd).matches(ref)), None)
+        return defining(self.all(kinds.CRD), ref)
 
     def existing(self, ref):
         if ref not in self.objects:

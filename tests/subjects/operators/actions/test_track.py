@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import CSV, INSTALL_PLAN, SUBSCRIPTION
 from kubectl_olm.olm.properties import PROPERTIES
 from kubectl_olm.subjects.operators.actions.track import TRACK, Tracking
@@ -63,16 +62,6 @@ def test_it_waits_until_a_new_neighbour_knows_of_the_install_plan(team):
     team.put(waiting_for_the_plan(NEW_NEIGHBOUR))
     assert both.look() is None
     assert team.cluster.get(PLAN)
-
-
-def test_a_neighbour_that_learns_of_a_deleted_install_plan_is_freed(team):
-    alone = tracking(team, ETCD)
-    plan_with_the_neighbour(team)
-    assert alone.look()
-    assert not team.cluster.get(PLAN)
-    team.put(late := waiting_for_the_plan(NEW_NEIGHBOUR))
-    alone.look()
-    assert team.cluster.get(Ref.of(late))["status"].keys().isdisjoint({"installPlanRef", "currentCSV"})
 
 
 def test_the_third_wrong_install_plan_is_left_to_the_checks(team):

@@ -11,6 +11,8 @@ from tests.support.bundles import catalog_text, series
 from tests.support.subscription_files import results, wanted, write_files
 from tests.support.teams import simulated_teams
 
+pytestmark = pytest.mark.slow
+
 VERSIONS = ("1.0.0", "1.1.0", "1.2.0", "1.3.0")
 FLUX = {"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}}
 
