@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import threading
+import time
 import weakref
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -228,14 +229,19 @@ def _entry(kind: str, digest: str) -> Path:
     return cache_folder() / "images" / f"{kind}-{digest.replace(':', '-')}.zip"
 
 
+def _mark_as_used(entry: Path) -> None:
+    """The kernel's own file times advance in ticks, within which several entries may be used."""
+    with suppress(OSError):
+        os.utime(entry, ns=(now := time.time_ns(), now))
+
+
 def _from_cache(kind: str, digest: str) -> IO[bytes] | None:
     """None too for an entry that is damaged."""
     with suppress(OSError, zipfile.BadZipFile, ValueError, RuntimeError, EOFError):
         with zipfile.ZipFile(path := _entry(kind, digest)) as archive:
             if archive.comment != path.name.encode() or archive.testzip():
                 return None
-        with suppress(OSError):
-            os.utime(path)
+        _mark_as_used(path)
         return path.open("rb")
     return None
 
@@ -251,7 +257,7 @@ def _into_cache(kind: str, digest: str, file: IO[bytes]) -> None:
         # A draft that a failure or a kill leaves behind counts as an entry, and goes in its turn.
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
             shutil.copyfileobj(file, draft)
-        Path(draft.name).replace(path)
+        _mark_as_used(Path(draft.name).replace(path))
         room = MAX_CACHE_BYTES
         for each in sorted(path.parent.iterdir(), key=lambda each: -each.stat().st_mtime):
             if (room := room - each.stat().st_size) < 0:
