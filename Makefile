@@ -17,7 +17,8 @@ demo: $(READY)
 	$(BIN)/kubectl-olm demo
 
 # Measuring coverage doubles the CPU time of each run of the plugin. COVERAGE=0 turns it off.
-TEST := pytest --numprocesses=3 --dist=worksteal --quiet -rfEs
+# SHORT=1 takes the sample of the tests that CI has time for, here and in test-real.
+TEST := pytest --numprocesses=3 --dist=worksteal --quiet -rfEs $(if $(SHORT),--short)
 test: lint
 ifeq ($(COVERAGE),0)
 	$(BIN)/$(TEST)
@@ -32,9 +33,8 @@ test-fast: $(READY)
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet -m 'not (control_plane or slow or real_releases or shared_material)'
 
 # These mostly wait for OLM, so there are more workers than cores. ONLY=WORD picks tests, as pytest -k does.
-# SHORT=1 leaves out those marked thorough.
 test-real: $(READY)
-	$(BIN)/pytest --real --numprocesses=4 --dist=worksteal --quiet -rs -k '$(ONLY)' $(if $(SHORT),-m 'not thorough')
+	$(BIN)/pytest --real --numprocesses=4 --dist=worksteal --quiet -rs -k '$(ONLY)' $(if $(SHORT),--short)
 
 # Records the stuck operators of tests/doctor/real/stuck anew, for the rules' fast tests.
 record: $(READY)

@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,7 @@ _LONG_TIMEOUT = 30 * 60
 
 def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="run OLM's real controllers; needs --numprocesses")
+    parser.addoption("--short", action="store_true", help="run only the sample that fits the time of CI")
 
 
 def _starts_api_server(item):
@@ -38,6 +40,19 @@ def _starts_api_server(item):
     return bool(names & {"programs", "cluster", "small", "api-server"})
 
 
+def _sample(items):
+    """Nothing marked thorough. On the simulated controllers, an API server is used sparingly:
+
+    for every third case of a test, and not for one that also runs in memory. Contract tests keep all.
+    """
+    cases = Counter()
+    for item in (each for each in items if not each.get_closest_marker("thorough")):
+        is_sampled = _starts_api_server(item) and item.path.parent.name != "contract"
+        cases[test := (item.path, item.originalname)] += is_sampled
+        if not is_sampled or (cases[test] % 3 == 1 and "either" not in item.fixturenames):
+            yield item
+
+
 def pytest_collection_modifyitems(config, items):
     def belongs(item):
         """The contract tests that take `olm` run on both the real controllers and the stand-ins."""
@@ -45,7 +60,7 @@ def pytest_collection_modifyitems(config, items):
             "real" in item.fixturenames
         ) == config.option.real
 
-    items[:] = filter(belongs, items)
+    items[:] = filter(belongs, _sample(items) if config.option.short else items)
     for item in items:
         if _starts_api_server(item):
             item.add_marker("control_plane")

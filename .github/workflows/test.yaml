@@ -3,12 +3,14 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 2 * * *" # every test, where a push gets a sample
 permissions:
   contents: read
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: ${{ github.event_name == 'schedule' && 360 || 90 }}
     strategy:
       matrix:
         python: ["3.11", "3.13"]
@@ -44,3 +46,5 @@ jobs:
       - name: Allow user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+        env:
+          SHORT: ${{ github.event_name != 'schedule' && '1' || '' }}

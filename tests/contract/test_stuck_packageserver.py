@@ -55,6 +55,7 @@ def test_a_new_one_that_fails_is_rolled_back_at_once(olm, tmp_path, fault, code)
     assert olm.states() == ["rolled-back"]
 
 
+@pytest.mark.thorough
 def test_one_that_is_past_its_deadline_is_named_and_cured(olm, tmp_path):
     good = olm.install(NEW).get(SERVER_CSV)["spec"]
 

@@ -82,11 +82,15 @@ def spawn(words, environment, **settings):
 
 
 def eventually(condition, seconds=120):
-    """Polls until `condition` returns something true, and returns that."""
-    deadline, pause = time.monotonic() + seconds, 0.05
+    """Polls until `condition` returns something true, and returns that.
+
+    It rests for as long as a look takes, since one that runs the plugin would take up a whole core.
+    """
+    deadline, pause, began = time.monotonic() + seconds, 0.05, time.monotonic()
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(pause := min(pause * 1.2, 1))
+        time.sleep(max(pause := min(pause * 1.2, 1), min(time.monotonic() - began, 3)))
+        began = time.monotonic()
     return found
 
 

@@ -83,6 +83,7 @@ def take_packageservers_port(pod):
     return [{"op": "replace", "path": "/spec/containers/0", "value": server}, add_proxy("-")]
 
 
+@pytest.mark.thorough
 def test_advice_about_olm_itself(real):
     def only(code):
         def findings():

@@ -20,8 +20,13 @@ CASES = [
 ]
 ON_EVERY_RELEASE = [case for case in CASES if hasattr(case, "on_every_release")]
 SHARES = [
-    pytest.param("v0.31.0", CASES[::3], id="v0.31.0-a-third"),
-    pytest.param("v0.31.0", [*CASES[1::3], *CASES[2::3]], id="v0.31.0-the-rest", marks=pytest.mark.thorough),
+    pytest.param("v0.31.0", CASES[::6], id="v0.31.0-a-sixth"),
+    pytest.param(
+        "v0.31.0",
+        [each for each in CASES if each not in CASES[::6]],
+        id="v0.31.0-the-rest",
+        marks=pytest.mark.thorough,
+    ),
     *(
         pytest.param(tag, ON_EVERY_RELEASE, id=tag, marks=pytest.mark.thorough)
         for tag in ("v0.25.0", "v0.46.0")

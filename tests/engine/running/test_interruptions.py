@@ -27,6 +27,7 @@ def test_a_seeded_sample_of_kills_ends_old_or_new(small):
     assert {case(small) for case in cases} == {chaos.UPGRADED, chaos.AS_BEFORE}
 
 
+@pytest.mark.thorough
 def test_one_request_in_five_may_fail(small):
     assert chaos.BadNetwork(seed=1)(small) == chaos.AS_BEFORE
 
@@ -36,6 +37,7 @@ def test_the_api_server_may_restart(programs, samples):
         assert chaos.Restart(chaos.RESTART_AT[0])(own) == chaos.UPGRADED
 
 
+@pytest.mark.thorough
 def test_resume_waits_out_a_dead_lock_by_itself(small):
     interrupt(small.install("v0.25.0"), UPGRADE, MIDWAY)
     assert "waiting for the lock" in small.from_elsewhere("resume", "--yes").err

@@ -33,6 +33,7 @@ def test_the_documented_roles_are_enough(cluster):
     judge.assert_restored(cluster, before, "v0.20.0", "v0.46.0")
 
 
+@pytest.mark.thorough
 def test_no_missing_permission_makes_a_healthy_olm_look_broken(small, subtests):
     small.install("v0.31.0").add(*Operator("etcd").installed())
     eventually(lambda: small.report("status").json["operators"]["unhealthy"] == [])

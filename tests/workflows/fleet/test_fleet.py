@@ -21,6 +21,7 @@ NEW = "v0.31.0"
 UPGRADE = ("fleet", "upgrade", NEW, "--contexts=*", "--yes")
 
 
+@pytest.mark.thorough
 def test_five_servers_one_down_and_one_that_fails(small, programs, samples, tmp_path):
     starts = {"a": "v0.25.0", "b": "v0.20.0", "c": "v0.28.0", "d": NEW, "e": "v0.18.3"}
     with ExitStack() as stack, ThreadPoolExecutor() as threads:

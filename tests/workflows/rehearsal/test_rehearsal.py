@@ -78,6 +78,7 @@ def test_the_copy_is_faithful_dials_nobody_and_can_be_kept(cluster, tmp_path):
     eventually(lambda: not kubeconfig.exists())
 
 
+@pytest.mark.thorough
 def test_it_catches_a_rollback_that_admission_would_refuse_and_a_dry_run_misses(small, tmp_path):
     small.install("v0.28.0")
     image = "{}.spec.template.spec.containers[0].image.endsWith('v0.28.0')".format
@@ -94,6 +95,7 @@ def test_it_catches_a_rollback_that_admission_would_refuse_and_a_dry_run_misses(
     )
 
 
+@pytest.mark.thorough
 def test_it_catches_pods_that_a_quota_would_refuse(small):
     """The old controllers roll their pods, and need room for one more; a dry run makes none."""
     small.install("v0.20.0").add(

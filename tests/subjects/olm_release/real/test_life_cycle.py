@@ -42,7 +42,11 @@ _KILLS = {
 }
 
 
-@pytest.mark.parametrize("steps", [list(_KILLS)[:3], list(_KILLS)[3:]], ids=["early", "late"])
+@pytest.mark.parametrize(
+    "steps",
+    [pytest.param(list(_KILLS)[:3], marks=pytest.mark.thorough), list(_KILLS)[3:]],
+    ids=["early", "late"],
+)
 def test_a_killed_upgrade_rolls_back_or_resumes(real, steps):
     real.install("v0.25.0")
     real.kubectl("apply", "-f", real.source / "v0.25.0/olm.yaml")
@@ -59,6 +63,7 @@ def test_a_killed_upgrade_rolls_back_or_resumes(real, steps):
     judge.assert_fresh(real, "v0.46.0", after="v0.25.0")
 
 
+@pytest.mark.thorough
 def test_a_rollback_that_is_killed_at_each_kind_of_its_steps_resumes(real):
     before = judge.state(real.install("v0.25.0"), "v0.25.0", "v0.46.0")
     real.olm("upgrade", "v0.46.0", "--yes")

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.objects import dig
 from tests.support import judge
@@ -17,6 +19,7 @@ def with_an_operator(cluster):
     return cluster
 
 
+@pytest.mark.thorough
 def test_a_slow_catalog_and_a_slow_operator_are_waited_for(real):
     with_an_operator(real).behaviour.slow |= {"example/catalog": 150, "example/etcd": 90}
     old_pods = {pod["metadata"]["uid"] for pod in real.api.items(kinds.POD)}
@@ -28,6 +31,7 @@ def test_a_slow_catalog_and_a_slow_operator_are_waited_for(real):
     judge.assert_fresh(real, NEW)
 
 
+@pytest.mark.thorough
 def test_clean_exits_and_a_pod_that_waits_for_a_node_are_waited_for(real):
     """olm-operator exits again and again until catalog-operator has labelled the CRDs."""
     with_an_operator(real).behaviour.slow[f"catalog-operator {NEW}"] = 45

@@ -47,13 +47,8 @@ def assert_operators_work(cluster, resources, newcomer):
     cluster.team(newcomer).subscribe(newcomer, newcomer).running(newcomer, namespace=newcomer)
 
 
-_PAIRS = [
-    pytest.param(*pair, marks=[pytest.mark.thorough] * (pair != ("v0.25.0", "v0.46.0")))
-    for pair in permutations(RELEASES, 2)
-]
-
-
-@pytest.mark.parametrize(("old", "new"), _PAIRS)
+@pytest.mark.thorough
+@pytest.mark.parametrize(("old", "new"), list(permutations(RELEASES, 2)))
 def test_every_pair_upgrades_and_rolls_back_under_working_operators(real, old, new):
     resources = with_published_operators(real.install(old), bundle("first"), bundle("second"))
     before = judge.state(real, old, new)

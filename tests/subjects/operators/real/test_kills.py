@@ -53,10 +53,12 @@ _EVERY_WAY = [
 
 
 @pytest.mark.parametrize(("moment", "recovery", "release"), _EVERY_WAY)
-def test_a_hop_that_is_killed_at_any_write_ends_with_one_healthy_version(real, moment, recovery, release):
+def test_a_hop_that_is_killed_at_any_write_ends_with_one_healthy_version(
+    real, pytestconfig, moment, recovery, release
+):
     mine, number = before_a_hop(real, release), 1
     while strike(real, HOP, number, moment, recovery, mine):
-        number += 1
+        number += 3 if pytestconfig.option.short else 1
     assert number > 6
 
 
@@ -70,13 +72,13 @@ def test_a_rollback_that_is_killed_at_any_write_resumes(real):
     assert number > 12
 
 
-@pytest.mark.parametrize("runs", [2, pytest.param(50, marks=pytest.mark.thorough)])
-def test_olms_own_rollback_is_there_after_operators_runs(real, runs):
+@pytest.mark.thorough
+def test_olms_own_rollback_is_there_after_operators_runs(real):
     real.install("v0.25.0").catalog(bundle("pay", channels=("stable", "fast"))).team("team")
     before = judge.state(real, "v0.25.0", "v0.31.0")
     real.olm("upgrade", "v0.31.0", "--yes")
     operator(real, "install", "pay", "-n=team")
-    for number in range(runs):
+    for number in range(50):
         operator(real, "upgrade", "pay", "--to=head", f"--channel={('fast', 'stable')[number % 2]}")
     assert len(real.report("history").json["runs"]) == 1
     assert real.report("history", "--all").json["runs"][-1]["subject"] == "operator/team/pay"
