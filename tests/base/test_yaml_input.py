@@ -70,3 +70,19 @@ def test_aliases_merges_and_scalars_are_read_as_kubernetes_reads_them():
     assert value["b"] == {"x": [1], "y": 3}
     assert value["b"]["x"] is not value["a"]["x"]
     assert value["1"] == ["2020-01-02", "1:30", "=", True, "5", 16, None]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"a: {<<: [1]}", "needs a map"),
+        (b"a: !!int one", "line 1"),
+        (b"a: .inf", "line 1"),
+        (b'{"a": "\xff"}', "UTF-8"),
+        (b'{"kind": "List", "kind": "List"}', "kind"),
+        (b'{"items": [{}}', "line 1"),
+    ],
+)
+def test_what_kubernetes_could_not_read_is_refused_with_its_cause(data, cause):
+    with pytest.raises(OlmError, match=cause):
+        load_values(data, "x")

@@ -26,6 +26,10 @@ def test_a_dropped_field_fails_if_an_example_has_it_and_else_warns(tmp_path):
     failed = check(hurt, new, expect=1)
     assert failed.json.items() >= {"from": "1.0.0", "to": "1.1.0", "reversible": True, "objects": 1}.items()
     assert "Etcd sample loses spec.colour" in failed.finding("data-loss")["message"]
+    first, tried, *_, verdict = olm("operator", "check", hurt, new, expect=1).out.splitlines()
+    assert first == "Operator: etcd 1.0.0 -> 1.1.0, can be undone"
+    assert tried == "Tried:    1 custom resource, from the alm-examples of 1.0.0"
+    assert verdict == "Failed:   1 error; an upgrade would be refused."
     assert "data-loss" in check(hurt, new, "--allow=data-loss").codes("warning")
     spared = check(old.edited(with_example(size=3)).write(tmp_path / "spared"), new)
     assert spared.codes("warning") == ["crd-narrowed", "unsupported-install-mode"]

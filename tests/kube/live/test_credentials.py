@@ -113,6 +113,15 @@ def test_impersonation_from_flags_and_from_the_file(setting):
     setting.assert_same("other", "--as=other", KUBECONFIG=file)
 
 
+def test_a_server_name_and_extra_impersonated_fields(setting):
+    user = setting.admin | {"as": "auditor", "as-user-extra": {"example.com/ticket": ["a", "b"]}}
+    with setting.cluster.audited() as events:
+        setting.assert_same("auditor", KUBECONFIG=setting.config(user, {"tls-server-name": "localhost"}))
+    assert {str(each["impersonatedUser"]["extra"]) for each in events} == {str(user["as-user-extra"])}
+    elsewhere = setting.config(setting.admin, {"tls-server-name": "other.example"})
+    assert "is not trusted" in setting.failure(KUBECONFIG=elsewhere)
+
+
 def test_client_certificates_inline_and_by_relative_path(setting):
     pair = pki.issue("certified", setting.plane.authority, "readers")
     pair.save(setting.folder, "me")

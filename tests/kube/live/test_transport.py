@@ -3,7 +3,8 @@ import pytest
 from kubectl_olm.base.clock import retry
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.kube.errors import ApiError
-from kubectl_olm.kube.live.kubeconfig import choose
+from kubectl_olm.kube.live.credentials import Credentials
+from kubectl_olm.kube.live.kubeconfig import Connection, choose
 from kubectl_olm.kube.live.transport import proxy_from_environment
 from tests.support.memory.clock import SkippingClock
 
@@ -40,6 +41,30 @@ def test_a_bad_kubeconfig_names_its_fault(tmp_path, text, cause):
     (tmp_path / "config").write_text(text)
     with pytest.raises(OlmError, match=cause):
         choose({"kubeconfig": str(tmp_path / "config")})
+
+
+def authorization(user, server="https://api.example"):
+    return Credentials(Connection(None, {"server": server}, user, "default")).current().authorization
+
+
+def test_the_older_kinds_of_login_are_sent_only_over_tls():
+    oidc = {"auth-provider": {"name": "oidc", "config": {"id-token": "id"}}}
+    for user, header in ((oidc, "Bearer id"), ({"username": "a", "password": "b"}, "Basic YTpi")):
+        assert (authorization(user), authorization(user, "http://api.example")) == (header, None)
+
+
+@pytest.mark.parametrize(
+    ("user", "cause"),
+    [
+        ({"auth-provider": {"name": "oidc"}}, "no OIDC token"),
+        ({"token": "one\ntwo"}, "a line break"),
+        ({"client-certificate-data": "YQ=="}, "no client key"),
+        ({"client-certificate-data": "Y"}, "is not base64"),
+    ],
+)
+def test_a_bad_login_names_its_fault(user, cause):
+    with pytest.raises(OlmError, match=cause):
+        authorization(user)
 
 
 def test_retry_waits_as_long_as_it_is_told_but_not_past_its_limit():
