@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from kubectl_olm.base.text import HIDDEN, values_are_shown
@@ -33,37 +34,41 @@ _FREE_MAPS = ("annotations", "data", "binaryData", "stringData", "options", "vol
 _COMMAND_LINES = ("command", "args")
 _NAME, _NUMBER = r"[a-z0-9][a-z0-9.-]*", r"[0-9]{1,5}(\.[0-9]+)?([a-zA-Z]{1,3}|%)?"
 # Variables, flags and annotations: a value must have the shape that goes with its name.
-_SETTINGS = [
-    (re.compile(name, re.IGNORECASE), re.compile(value, re.DOTALL))
-    for name, value in {
-        r".*": r"|[Tt]rue|[Ff]alse|[0-9]{1,3}|\$\([A-Z_]+\)",
-        r"v|.*(level|verbosity)": r"(?i:trace|debug|info|warn|warning|error|[0-9]{1,2})",
-        r"go(memlimit|maxprocs|gc)|.*(\b|_)(port|timeout|interval|period|qps|burst|replicas)": _NUMBER,
-        r".*image|related_image_.*": r"[\w.-]+(:[0-9]+)?(/[a-z0-9._-]+)+(:[\w.-]+)?(@sha256:[0-9a-f]+)?",
-        r".*namespaces?|operator_(condition_)?name|write\w*StatusName|workload-user-id": rf"({_NAME},?)++",
-        r"https?_proxy": r"https?://[\w.-]+(:[0-9]+)?/?",
-        r"no_proxy": r"[\w.*/, -]*[.,][\w.*/, -]*+",
-        r"tls-(cert|key)|client-ca|path": r"/(healthz|readyz|metrics|[a-z/-]+\.(crt|key))?",
-        r"program": r"([a-z/]*/)?(olm|catalog|package-server|opm|cpb?|grpc_health_probe|manager|sh|bash)",
-        # What OLM, Kubernetes, this plugin and the tools that deploy OLM note on objects.
-        r"olm\.\w+|olm\.generated-by|operatorframework\.io/.*|operators\.operatorframework\.io/.*"
-        r"|(deployment\.kubernetes\.io|controller-gen\.kubebuilder\.io|meta\.helm\.sh|kubectl-olm[\w.]*)/.*"
-        r"|argocd\.argoproj\.io/(sync-wave|sync-options|tracking-id)|kustomize\.toolkit\.fluxcd\.io/.*"
-        r"|kubectl\.kubernetes\.io/(restartedAt|default-container)|kubernetes\.io/service-account\.name"
-        r"|[\w.]*(apparmor|seccomp)\.security\.\w+\.kubernetes\.io/.*"
-        r"|operatorpolicy\.policy\.open-cluster-management\.io/managed"
-        r"|openshift\.io/(required-)?scc|(sidecar\.istio\.io|linkerd\.io)/inject": r".*",
-        # The prose of OLM's own releases.
-        r"description": r"Represents an Operator package that is available from a given CatalogSource"
-        r" which will resolve to a ClusterServiceVersion\.|A PackageManifest is a resource generated from"
-        r" existing CatalogSources and their ConfigMaps",
-        r"keywords|email|url": r"packagemanifests|olm|packages|openshift-operators@redhat\.com"
-        r"|https://github\.com/operator-framework/operator-lifecycle-manager/tree/master/pkg/package-?server",
-    }.items()
-]
+_SETTINGS = {
+    r".*": r"|[Tt]rue|[Ff]alse|[0-9]{1,3}|\$\([A-Z_]+\)",
+    r"v|.*(level|verbosity)": r"(?i:trace|debug|info|warn|warning|error|[0-9]{1,2})",
+    r"go(memlimit|maxprocs|gc)|.*(\b|_)(port|timeout|interval|period|qps|burst|replicas)": _NUMBER,
+    r".*image|related_image_.*": r"[\w.-]+(:[0-9]+)?(/[a-z0-9._-]+)+(:[\w.-]+)?(@sha256:[0-9a-f]+)?",
+    r".*namespaces?|operator_(condition_)?name|write\w*StatusName|workload-user-id": rf"({_NAME},?)++",
+    r"https?_proxy": r"https?://[\w.-]+(:[0-9]+)?/?",
+    r"no_proxy": r"[\w.*/, -]*[.,][\w.*/, -]*+",
+    r"tls-(cert|key)|client-ca|path": r"/(healthz|readyz|metrics|[a-z/-]+\.(crt|key))?",
+    r"program": r"([a-z/]*/)?(olm|catalog|package-server|opm|cpb?|grpc_health_probe|manager|sh|bash)",
+    # What OLM, Kubernetes, this plugin and the tools that deploy OLM note on objects.
+    r"olm\.\w+|olm\.generated-by|operatorframework\.io/.*|operators\.operatorframework\.io/.*"
+    r"|(deployment\.kubernetes\.io|controller-gen\.kubebuilder\.io|meta\.helm\.sh|kubectl-olm[\w.]*)/.*"
+    r"|argocd\.argoproj\.io/(sync-wave|sync-options|tracking-id)|kustomize\.toolkit\.fluxcd\.io/.*"
+    r"|kubectl\.kubernetes\.io/(restartedAt|default-container)|kubernetes\.io/service-account\.name"
+    r"|[\w.]*(apparmor|seccomp)\.security\.\w+\.kubernetes\.io/.*"
+    r"|operatorpolicy\.policy\.open-cluster-management\.io/managed"
+    r"|openshift\.io/(required-)?scc|(sidecar\.istio\.io|linkerd\.io)/inject": r".*",
+    # The prose of OLM's own releases.
+    r"description": r"Represents an Operator package that is available from a given CatalogSource"
+    r" which will resolve to a ClusterServiceVersion\.|A PackageManifest is a resource generated from"
+    r" existing CatalogSources and their ConfigMaps",
+    r"keywords|email|url": r"packagemanifests|olm|packages|openshift-operators@redhat\.com"
+    r"|https://github\.com/operator-framework/operator-lifecycle-manager/tree/master/pkg/package-?server",
+}
 # One dash may be followed by a letter and its value, as in -pPASSWORD.
 _FLAG = re.compile(r"--[a-zA-Z][\w.-]*|-[a-zA-Z]|-(namespace|debug|[a-zA-Z-]+[iI]mage|write\w*StatusName)")
 _STAND_IN = re.compile(rf"{re.escape(HIDDEN)}[0-9]+( \{{.*)?")
+
+
+@cache
+def _settings() -> list[tuple[re.Pattern[str], re.Pattern[str]]]:
+    return [
+        (re.compile(name, re.IGNORECASE), re.compile(value, re.DOTALL)) for name, value in _SETTINGS.items()
+    ]
 
 
 def is_flag(word: str) -> bool:
@@ -72,7 +77,7 @@ def is_flag(word: str) -> bool:
 
 def is_harmless(name: str, value: Any) -> bool:
     if isinstance(value, str):
-        return any(names.fullmatch(name) and shape.fullmatch(value) for names, shape in _SETTINGS)
+        return any(names.fullmatch(name) and shape.fullmatch(value) for names, shape in _settings())
     return value is None or abs(value) < 1000  # a longer number may be a PIN
 
 

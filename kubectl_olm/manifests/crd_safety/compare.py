@@ -87,7 +87,10 @@ def schema_changes(old: Obj, new: Obj, path: FieldPath = ()) -> Iterator[SchemaC
         values, matters = (old.get(keyword), new.get(keyword)), COMPARATORS.get(keyword)
         if keyword not in _STRUCTURE and values[0] != values[1] and (not matters or matters(*values)):
             yield SchemaChange(path, keyword, old, new)
-    for key in {**map_at(old, "properties"), **map_at(new, "properties"), EACH: None}:
+    was, now = old["properties"], new["properties"]
+    for key in {**was, **now, EACH: None}:
+        if was.get(key) and was[key] == now.get(key):  # as most of a large schema is
+            continue
         before, after = child_schema(old, key), child_schema(new, key)
         if before is not None and after is None:
             yield SchemaChange((*path, key), DROPPED, before, {})
