@@ -11,6 +11,7 @@ from tests.support.recordings import recorded_names, replay
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", recorded_names())
 def test_a_snapshot_says_what_its_cluster_says_and_a_dump_nothing_false(name, tmp_path):
     examination, expected, _ = replay(name)

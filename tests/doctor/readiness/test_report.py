@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from kubectl_olm.kube import kinds
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.kinds import OPENSHIFT_NAMESPACE, OPERATOR_CONDITION
@@ -145,6 +147,7 @@ def test_olm_v1(small):
     assert (said["fine"], "library-olm" in result.finding("olm-v1")["fix"]) == ("", True)
 
 
+@pytest.mark.thorough
 def test_commands_beside_olm_v1_and_with_it_alone(small):
     definition = operators.crd(CLUSTER_EXTENSION.name, CLUSTER_EXTENSION.group)
     small.add(definition | {"spec": definition["spec"] | {"scope": "Cluster"}})

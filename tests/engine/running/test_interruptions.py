@@ -32,6 +32,7 @@ def test_one_request_in_five_may_fail(small):
     assert chaos.BadNetwork(seed=1)(small) == chaos.AS_BEFORE
 
 
+@pytest.mark.thorough
 def test_the_api_server_may_restart(programs, samples):
     with running_cluster(programs, samples) as own:
         assert chaos.Restart(chaos.RESTART_AT[0])(own) == chaos.UPGRADED

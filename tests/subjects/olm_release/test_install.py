@@ -21,6 +21,7 @@ def test_an_install_on_an_empty_cluster(cluster, tag):
     assert cluster.report("install", tag, "--yes").json["steps"] == []
 
 
+@pytest.mark.thorough
 @pytest.mark.real_releases
 @pytest.mark.parametrize(
     ("cell", "outcome"),

@@ -105,6 +105,7 @@ def test_a_stopped_fleet_leaves_no_child_and_goes_on_when_run_again(small, tmp_p
     assert "will be resumed" in again.err
 
 
+@pytest.mark.thorough
 def test_one_uid_at_two_addresses_may_be_a_clone_so_both_are_visited_in_turn(small, tmp_path):
     with proxied(small.install("v0.28.0"), Faults()) as kubeconfig:
         entries = {"a": entry_of(small.plane.kubeconfig), "b": entry_of(kubeconfig)}

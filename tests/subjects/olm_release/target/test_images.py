@@ -75,6 +75,7 @@ def install_only_the_controllers(cluster, repository):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.real_releases
 def test_a_products_own_olm_stays_on_its_mirror_and_gains_no_part(cluster):
     install_only_the_controllers(cluster, f"{FLAT}-olm")

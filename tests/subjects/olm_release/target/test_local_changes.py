@@ -68,6 +68,7 @@ def test_local_changes_survive_two_upgrades(request, tmp_path, when, fixture):
     assert "HTTPS_PROXY" not in json.dumps(cluster.get(CATALOG_OPERATOR)["spec"])
 
 
+@pytest.mark.thorough
 def test_images_stay_on_their_mirror_and_the_plan_lists_them(cluster, tmp_path):
     for tag in ("v0.25.0", "v0.31.0"):
         edited(cluster.source, tag, tmp_path, lambda objects: on_mirror(objects, "mirror.example/quay"))
