@@ -220,7 +220,8 @@ def _cluster_upgrade(
         if present and target <= present:
             like = "at" if is_openshift else f"at Kubernetes {dotted(present)}, that of"
             raise AlreadyThereError(
-                f"this cluster is already {like} OpenShift {dotted(openshift_of(present))}"
+                f"this cluster is already {like} OpenShift {dotted(openshift_of(present))}",
+                "name a later version, or leave --openshift out to check the next one",
             )
     elif not (target or request.for_v1):
         if not present:

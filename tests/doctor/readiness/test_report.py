@@ -170,3 +170,9 @@ def test_commands_beside_olm_v1_and_with_it_alone(small):
     for words in (("upgrade", "v0.31.0", "--yes"), ("doctor",), ("uninstall", "--yes")):
         small.olm(*words)
     assert small.get(Ref.of(extension)) == extension
+
+
+def test_a_version_that_the_cluster_has_passed_is_refused_with_what_to_do(memory):
+    refusal = memory.install("v0.31.0").report("readiness", "--openshift=4.20", expect=1).finding("failed")
+    assert refusal["message"] == "this cluster is already at Kubernetes 1.34, that of OpenShift 4.21"
+    assert "name a later version" in refusal["fix"]
