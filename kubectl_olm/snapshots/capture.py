@@ -163,9 +163,11 @@ def _read_other_catalogs(recorder: Recorder, catalogs: CatalogReader, subscripti
 def _plan_each_operator(recorder: Recorder, catalogs: CatalogReader, subscriptions: list[Obj]) -> None:
     """Plans each operator's upgrade into each channel, so that all that such a plan reads is recorded."""
     operators = [Operator(OlmSnapshot(objects={}, reads={}), each) for each in subscriptions]
-    graphs = read_graphs(catalogs, operators)
+    graphs, scope = read_graphs(catalogs, operators), CatalogScope(recorder)
     for operator in operators:
         graph = graphs.get((operator.catalog_ref, operator.package_name))
         for channel in {None, *(graph.channels if graph else ())} - {operator.spec.get("channel") or ""}:
             with suppress(OlmError):
-                plan_upgrades(recorder, catalogs, {operator.ref: Destination(channel=channel)}, Options())
+                plan_upgrades(
+                    recorder, catalogs, {operator.ref: Destination(channel=channel)}, Options(), scope=scope
+                )

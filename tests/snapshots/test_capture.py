@@ -3,10 +3,13 @@ import base64
 import pytest
 
 from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.recorded.recorder import Recorder
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.olm.health.packages_api import certificate_ref
+from kubectl_olm.olm.kinds import PACKAGE
 from kubectl_olm.sandbox import pki
 from kubectl_olm.sandbox.kubectl_install import backdate_crds
+from kubectl_olm.snapshots.capture import Scope, capture
 from tests.support import judge, operators
 from tests.support.access import READ, grant, rule
 from tests.support.bundles import bundle, catalog_text, series
@@ -108,3 +111,22 @@ def test_what_kubectl_prints_is_read(cluster, tmp_path, form):
     told = cluster.report("doctor", "--snapshot", tmp_path / "dump", KUBECONFIG=None)
     assert told.codes("error", "warning") == ["cannot-read", "approval-pending"]
     assert cluster.report("status", "--snapshot", tmp_path / "dump", expect=1).json["version"] == "v0.28.0"
+
+
+def test_the_lists_of_the_whole_cluster_do_not_grow_with_its_operators(memory, monkeypatch):
+    """Each goes through all that is recorded of its kind, so the time would grow with the square."""
+    lists, items, counts = [], Recorder.items, []
+
+    def counted(self, kind, namespace="", *more, **settings):
+        lists.extend([] if namespace or kind == PACKAGE else [kind.name])  # those come from catalogs
+        return items(self, kind, namespace, *more, **settings)
+
+    monkeypatch.setattr(Recorder, "items", counted)
+    memory.install("v0.31.0")
+    for number in range(3):
+        team = f"team-{number}"
+        memory.add(operators.namespace(team), operators.group(team), *Operator(team, team).installed())
+        lists.clear()
+        capture(memory.api, {}, Scope())
+        counts.append(sorted(lists))
+    assert counts[0] == counts[2] != []

@@ -143,6 +143,7 @@ def plan_upgrades(
     will_run: bool = False,
     is_all: bool = False,
     assumed: Sequence[Obj] = (),
+    scope: CatalogScope | None = None,
 ) -> list[OperatorPlan]:
     """One plan for each goal, in the order in which they would begin.
 
@@ -156,7 +157,7 @@ def plan_upgrades(
         name: OperatorNamespace.read(readers[name], ref).assuming(assumed) for name, ref in namespaces.items()
     }
     read_graphs(catalogs, [each for namespace in read.values() for each in namespace.operators])
-    scope, plans = CatalogScope(cluster), list[OperatorPlan]()
+    scope, plans = scope or CatalogScope(cluster), list[OperatorPlan]()
     for name, namespace in read.items():
         own = {ref: to for ref, to in goals.items() if ref.namespace == name}
         broken = BrokenOperators.among(readers[name], map(namespace.operator, own))
