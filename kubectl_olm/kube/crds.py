@@ -8,6 +8,7 @@ from kubectl_olm.kube.objects import Obj, checksum, dig, list_at, map_at, name_o
 from kubectl_olm.kube.ref import Ref
 
 CEL_RULES = "x-kubernetes-validations"
+LIST_TYPE, LIST_KEYS = "x-kubernetes-list-type", "x-kubernetes-list-map-keys"
 
 
 def storage_version(crd: Obj) -> str | None:

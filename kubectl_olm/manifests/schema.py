@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubectl_olm.kube.crds import CEL_RULES, defining, schemas
+from kubectl_olm.kube.crds import CEL_RULES, LIST_KEYS, defining, schemas
 from kubectl_olm.kube.objects import Obj, map_at
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.manifests.field_change import FieldPath
@@ -23,7 +23,7 @@ _KEYWORD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("pattern", "format"), str),
     "additionalProperties": (dict, bool),
 }
-_ITEM_TYPES = {"required": str, CEL_RULES: dict, "x-kubernetes-list-map-keys": str}
+_ITEM_TYPES = {"required": str, CEL_RULES: dict, LIST_KEYS: str}
 
 
 def malformed_keyword(schema: Any, path: FieldPath = ()) -> FieldPath | None:

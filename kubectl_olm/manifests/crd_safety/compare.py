@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from kubectl_olm.kube.crds import CEL_RULES
+from kubectl_olm.kube.crds import CEL_RULES, LIST_KEYS, LIST_TYPE
 from kubectl_olm.kube.objects import Obj, list_at, map_at
 from kubectl_olm.manifests.field_change import FieldPath
 from kubectl_olm.manifests.schema import OPEN, child_schema
 
 INT_OR_STRING = "x-kubernetes-int-or-string"
-LIST_TYPE, LIST_KEYS = "x-kubernetes-list-type", "x-kubernetes-list-map-keys"
 
 EACH = "*"  # in a path: every item of a list, or value of a map
 DROPPED = "properties"  # the keyword of a change that drops the field

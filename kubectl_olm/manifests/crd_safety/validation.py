@@ -6,9 +6,9 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from kubectl_olm.kube.crds import CEL_RULES
+from kubectl_olm.kube.crds import CEL_RULES, LIST_KEYS, LIST_TYPE
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
-from kubectl_olm.manifests.crd_safety.compare import INT_OR_STRING, LIST_KEYS, LIST_TYPE, SchemaChange
+from kubectl_olm.manifests.crd_safety.compare import INT_OR_STRING, SchemaChange
 
 _BOUNDS = (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum"))
 
