@@ -57,9 +57,10 @@ def test_a_hop_that_is_killed_at_any_write_ends_with_one_healthy_version(
     real, pytestconfig, moment, recovery, release
 ):
     mine, number = before_a_hop(real, release), 1
+    stride = 3 if pytestconfig.option.short else 1
     while strike(real, HOP, number, moment, recovery, mine):
-        number += 3 if pytestconfig.option.short else 1
-    assert number > 6
+        number += stride
+    assert number - stride >= 6  # the last write that it was killed at
 
 
 @pytest.mark.thorough
