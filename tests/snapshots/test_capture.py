@@ -3,8 +3,10 @@ import base64
 import pytest
 
 from kubectl_olm.kube.crds import defined_kind
+from kubectl_olm.kube.recorded import recording
 from kubectl_olm.kube.recorded.recorder import Recorder
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.kube.snapshot import Read
 from kubectl_olm.olm.health.packages_api import certificate_ref
 from kubectl_olm.olm.kinds import PACKAGE
 from kubectl_olm.sandbox import pki
@@ -130,3 +132,12 @@ def test_the_lists_of_the_whole_cluster_do_not_grow_with_its_operators(memory, m
         capture(memory.api, {}, Scope())
         counts.append(sorted(lists))
     assert counts[0] == counts[2] != []
+
+
+def test_a_list_of_one_name_looks_at_no_other_object(monkeypatch):
+    """Each operator asks for its package, so the time would grow with the square."""
+    recorded, seen = recording.Recording(address=None, taken=0), []
+    recorded.add(PACKAGE.ref(name, "olm").bare_object() for name in ("audit", "pay", "vault"))
+    monkeypatch.setattr(recording, "is_selected", lambda obj, *_: seen.append(obj) or True)
+    found = recorded.selected(Read(PACKAGE.ref("", "olm"), "", "metadata.name=pay"))
+    assert found == seen == [PACKAGE.ref("pay", "olm").bare_object()]

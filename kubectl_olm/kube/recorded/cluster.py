@@ -14,7 +14,7 @@ from kubectl_olm.kube.crds import defined_kind, schemas
 from kubectl_olm.kube.errors import ApiError, NotRecordedError
 from kubectl_olm.kube.kinds import Kind
 from kubectl_olm.kube.objects import Obj
-from kubectl_olm.kube.recorded.recording import LogKey, Recording, Refusal, is_selected
+from kubectl_olm.kube.recorded.recording import LogKey, Recording, Refusal
 from kubectl_olm.kube.ref import Ref
 from kubectl_olm.kube.snapshot import Read
 
@@ -96,9 +96,9 @@ class RecordedCluster:
             return
         recording, read = self.recording, Read(kind.ref("", namespace), labels, fields)
         self.obtain(kind, read, cached=cached)
-        found = [obj for obj in recording.held(read.ref) if is_selected(obj, labels, fields)]
+        found = recording.selected(read)
         if namespace and (shared := self._shared_namespace(kind)) and shared != namespace:
-            found += (obj for obj in recording.held(kind.ref("", shared)) if is_selected(obj, labels, fields))
+            found += recording.selected(Read(kind.ref("", shared), labels, fields))
         if recording.covers(read):
             yield from found
         elif refusal := recording.refusal_of(read):

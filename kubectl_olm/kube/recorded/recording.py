@@ -4,7 +4,7 @@ import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -72,6 +72,12 @@ class Recording:
                 [places.get(ref.namespace, {})] if ref.namespace else map(places.__getitem__, sorted(places))
             )
             return [obj for place in chosen for name in sorted(place) for obj in place[name]]
+
+    def selected(self, read: Read) -> list[Obj]:
+        """What a list gives. One that selects a name in a namespace does not go through the others."""
+        name = next((value for _, key, value, _ in terms(read.fields) if key == "metadata.name"), "")
+        held = self.held(replace(read.ref, name=name) if read.ref.namespace else read.ref)
+        return [obj for obj in held if is_selected(obj, read.labels, read.fields)]
 
     def covers(self, read: Read) -> bool:
         ref, labels, fields = read.ref, terms(read.labels), terms(read.fields)
