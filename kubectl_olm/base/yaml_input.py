@@ -30,6 +30,7 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _NEXT_CHARACTER = re.compile(r"\S")
 _LONGEST_JSON_WORD = 32
 _TAG = "tag:yaml.org,2002:"
+_WITH_EXPONENT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)[eE][-+]?[0-9]+")
 _SCALARS = yaml.SafeLoader("")
 
 Keep = Callable[[Any], bool]
@@ -264,7 +265,9 @@ def _invalid(event: Any, problem: str) -> yaml.MarkedYAMLError:
 
 
 def _scalar(text: str, tag: str | None) -> Any:
-    """Kubernetes reads timestamps, a bare `=` and base-60 numbers such as 1:30 as strings."""
+    """Unlike PyYAML, Kubernetes reads 1e+06 as a number, and timestamps, a bare `=` and 1:30 as strings."""
+    if not tag and _WITH_EXPONENT.fullmatch(text):
+        return _number(text)
     tag = tag or _SCALARS.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
     kind = tag.removeprefix(_TAG)
     if kind in ("str", "timestamp", "value", "merge", "!") or (kind in ("int", "float") and ":" in text):
@@ -275,6 +278,13 @@ def _scalar(text: str, tag: str | None) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(text)
     return value
+
+
+def _number(text: str) -> int | float | str:
+    """Kubernetes goes through JSON, which makes a whole number an integer. Go takes an overflow for text."""
+    if math.isinf(number := float(text)):
+        return text
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 _short_scalar = lru_cache(maxsize=4096)(_scalar)  # also lets all objects share their keys

@@ -19,7 +19,7 @@ def manifests_text(objects: Iterable[Obj | list[Obj]]) -> str:
         """Also quotes what Go's YAML, unlike Python's, would read as a number or a boolean."""
 
     def text(dumper: yaml.CSafeDumper, value: str) -> yaml.ScalarNode:
-        ambiguous = value.lower() in ("y", "n") or value[:1].isdigit()
+        ambiguous = value.lower() in ("y", "n") or value.lstrip("+-.")[:1].isdigit()
         style = '"' if ambiguous else "|" if value.startswith("- op: ") else None  # a readable patch
         return dumper.represent_scalar("tag:yaml.org,2002:str", value, style)
 

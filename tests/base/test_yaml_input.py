@@ -10,8 +10,11 @@ from hypothesis import strategies as st
 from kubectl_olm.base import yaml_input
 from kubectl_olm.base.errors import OlmError
 from kubectl_olm.base.yaml_input import load_documents, load_values
+from kubectl_olm.manifests.serialize import manifests_text
 
-_TEXT = st.text('ab1.:e-"\\ \n{]é#') | st.sampled_from(["true", "null", "1e3", "<<", "items", "x" * 80])
+_TEXT = st.text('ab1.:e-"\\ \n{]é#') | st.sampled_from(
+    ["true", "null", "1e3", "-1e3", "<<", "items", "x" * 80]
+)
 _VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | _TEXT,
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(_TEXT, inner, max_size=4),
@@ -23,7 +26,7 @@ _VALUES = st.recursive(
 @given(st.lists(st.dictionaries(_TEXT, _VALUES, max_size=3), max_size=4), st.integers(1, 50))
 def test_a_list_reads_the_same_wherever_the_stream_is_cut(items, chunk):
     listed = {"apiVersion": "v1", "items": items, "kind": "List"}
-    for text in (json.dumps(listed, ensure_ascii=False), yaml.dump(listed, Dumper=yaml.CSafeDumper)):
+    for text in (json.dumps(listed, ensure_ascii=False), manifests_text([listed])):
         with patch.object(yaml_input, "_CHUNK", chunk):
             read = yaml_input.read_values(
                 io.BytesIO(text.encode() * 2), "x", yaml_input.Budget(), lambda _: True
@@ -70,6 +73,13 @@ def test_aliases_merges_and_scalars_are_read_as_kubernetes_reads_them():
     assert value["b"] == {"x": [1], "y": 3}
     assert value["b"]["x"] is not value["a"]["x"]
     assert value["1"] == ["2020-01-02", "1:30", "=", True, "5", 16, None]
+
+
+def test_a_number_with_an_exponent_is_a_number():
+    (value,) = load_documents(b"[1e+06, -1E3, 25e-1, .5e1, 1.5e+30, '1e3', !!str 1e3, 1e999, 1e, e3]", "x")
+    assert json.dumps(value) == '[1000000, -1000, 2.5, 5, 1.5e+30, "1e3", "1e3", "1e999", "1e", "e3"]'
+    texts = ["1e3", "-1e3", "+.5e1"]
+    assert load_documents(manifests_text([texts]).encode(), "x") == [texts]
 
 
 @pytest.mark.parametrize(
