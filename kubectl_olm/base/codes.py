@@ -14,6 +14,7 @@ class Code(StrEnum):
     APPROVAL_PENDING = "approval-pending"
     AUTOMATIC_APPROVAL = "automatic-approval"
     BAD_CERTIFICATE = "bad-certificate"
+    BAD_CRD = "bad-crd"
     BAD_FILE = "bad-file"
     BASE_UNKNOWN = "base-unknown"
     BEING_DELETED = "being-deleted"

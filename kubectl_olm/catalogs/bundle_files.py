@@ -7,14 +7,9 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 
 from kubectl_olm.base.errors import OlmError
-from kubectl_olm.base.text import one_line
 from kubectl_olm.base.yaml_input import Budget, read_values
 from kubectl_olm.catalogs.bundles import Bundle
-from kubectl_olm.kube import kinds
-from kubectl_olm.kube.crds import schemas
 from kubectl_olm.kube.objects import Obj, dig, list_at, map_at
-from kubectl_olm.manifests.field_change import path_text
-from kubectl_olm.manifests.schema import malformed_keyword
 from kubectl_olm.olm.properties import BundleProperties, properties_of
 
 Files = Mapping[PurePath, Callable[[], IO[Any]]]  # what opens each
@@ -55,11 +50,10 @@ class BundleFiles:
                     found.manifests.append(value)
                 else:
                     found.metadata.update(value)
-        if not Bundle.of(found.manifests):
+        if not (bundle := Bundle.of(found.manifests)):
             raise OlmError("it is no bundle, since manifests/ has no ClusterServiceVersion with a Deployment")
-        for crd in (each for each in found.manifests if each.get("kind") == kinds.CRD.name):
-            if flaw := _flaw_of(crd):
-                raise OlmError(one_line(f"its CRD {dig(crd, 'metadata', 'name')} {flaw}"))
+        if flaw := bundle.crd_flaw:
+            raise OlmError(flaw)
         return found
 
     @property
@@ -82,23 +76,3 @@ class BundleFiles:
         own = properties_of(self.bundle.csv)
         package = dig(self.metadata, "annotations", "operators.operatorframework.io.bundle.package.v1")
         return replace(own, package=str(package or ""), needs=own.needs + declared.needs)
-
-
-def _flaw_of(crd: Obj) -> str | None:
-    """In what the checks rely on. An API server has seen to that in any other CRD that they get."""
-    is_old = crd.get("apiVersion") != kinds.CRD.api_version
-    spec, versions = map_at(crd, "spec"), list_at(crd, "spec", "versions")
-    texts = [
-        spec.get("group"),
-        dig(spec, "names", "kind"),
-        dig(spec, "names", "plural"),
-        spec.get("scope", "Namespaced" if is_old else None),
-    ]
-    texts += [dig(each, "name") for each in versions] or [spec.get("version")]
-    is_stored = any(dig(each, "storage") for each in versions)
-    if not ((is_stored or is_old) and all(each and isinstance(each, str) for each in texts)):
-        return "lacks a group, a scope, its names or a storage version"
-    for version, schema in () if is_old else schemas(crd).items():
-        if path := malformed_keyword(schema):
-            return f"has a schema that no API server accepts: {path_text(path)} in {version}"
-    return None

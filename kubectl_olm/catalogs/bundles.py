@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from kubectl_olm.base.errors import OlmError
+from kubectl_olm.base.text import one_line
 from kubectl_olm.base.yaml_input import MAX_BYTES, check_size, load_documents, load_values
 from kubectl_olm.kube import kinds
+from kubectl_olm.kube.crds import schemas
 from kubectl_olm.kube.objects import Obj, dig, is_object, list_at, map_at, name_of
 from kubectl_olm.kube.reader import Reader
 from kubectl_olm.kube.ref import Ref
+from kubectl_olm.manifests.field_change import path_text
+from kubectl_olm.manifests.schema import malformed_keyword
 from kubectl_olm.olm.addon import deployment_specs
 from kubectl_olm.olm.csvs import owned_crds
 from kubectl_olm.olm.install_plans import steps_of
@@ -60,10 +64,16 @@ class Bundle:
         }
         webhook = {"conversion": {"strategy": "Webhook"}}
         return {
-            name_of(obj): obj | {"spec": obj["spec"] | webhook} if name_of(obj) in converted else obj
+            name_of(obj): obj | {"spec": map_at(obj, "spec") | webhook} if name_of(obj) in converted else obj
             for obj in self.objects
             if obj["kind"] == kinds.CRD.name
         }
+
+    @property
+    def crd_flaw(self) -> str | None:
+        """Why an API server would refuse one of its CRDs, as far as the checks rely on their form."""
+        flaws = (f"its CRD {name} {flaw}" for name, crd in self.crds.items() if (flaw := _flaw_of(crd)))
+        return next(map(one_line, flaws), None)
 
     @property
     def is_complete(self) -> bool:
@@ -112,3 +122,22 @@ def _unzipped(text: str, name: str) -> list[Obj]:
         raise OlmError(f"{name} is damaged: it holds no bundle") from problem
     check_size(len(data), name)
     return load_documents(data, name, last_key_wins=True)
+
+
+def _flaw_of(crd: Obj) -> str | None:
+    is_old = crd.get("apiVersion") != kinds.CRD.api_version
+    spec, versions = map_at(crd, "spec"), list_at(crd, "spec", "versions")
+    texts = [
+        spec.get("group"),
+        dig(spec, "names", "kind"),
+        dig(spec, "names", "plural"),
+        spec.get("scope", "Namespaced" if is_old else None),
+    ]
+    texts += [dig(each, "name") for each in versions] or [spec.get("version")]
+    is_stored = any(dig(each, "storage") for each in versions)
+    if not ((is_stored or is_old) and all(each and isinstance(each, str) for each in texts)):
+        return "lacks a group, a scope, its names or a storage version"
+    for version, schema in () if is_old else schemas(crd).items():
+        if path := malformed_keyword(schema):
+            return f"has a schema that no API server accepts: {path_text(path)} in {version}"
+    return None

@@ -34,3 +34,25 @@ def test_a_subscription_with_no_version_yet_is_refused_in_words(memory, tmp_path
         "operator", "plan", "pay=1.0.0", f"--read-catalog={Operator.catalog}={file}", expect=1
     )
     assert "1.0.0 cannot be reached: no version runs" in refused.text and "None" not in refused.text
+
+
+MALFORMED = {
+    "spec.size.type in v1": bundle("pay", "1.1.0", replaces="1.0.0", fields={"size": {"type": "intger"}}),
+    "spec.size in v1": bundle("pay", "1.1.0", replaces="1.0.0", fields={"size": "integer"}),
+    "lacks a group": bundle("pay", "1.1.0", replaces="1.0.0").edited(lambda _, others: others[0].pop("spec")),
+}
+
+
+@pytest.mark.parametrize("words", MALFORMED)
+def test_a_bundle_with_a_malformed_crd_is_not_approved(teams, words):
+    team = teams("team", bundle("pay"), MALFORMED[words])
+    for command in (["plan"], ["upgrade", "--to=1.1.0"]):
+        assert words in team.run(*command, expect=1).finding("bad-crd")["message"]
+    assert team.versions() == {"1.0.0": "Succeeded"}
+
+
+def test_a_malformed_crd_of_a_later_hop_stops_the_first(teams):
+    last = bundle("pay", "1.2.0", replaces="1.1.0", fields={"size": {"enum": 3}})
+    team = teams("team", *series("pay", "1.0.0", "1.1.0"), last)
+    assert team.run("upgrade", "--to=1.2.0", expect=1).codes("error") == ["bad-crd"]
+    assert team.versions() == {"1.0.0": "Succeeded"}

@@ -58,6 +58,10 @@ class Assessor:
 
     def assess_csv(self, name: str, replaces: str, bundle: Bundle | None) -> Assessment:
         """Checks the hop to a CSV, from one that runs or that an earlier hop installs."""
+        if bundle and (flaw := bundle.crd_flaw):
+            self._bundles[name] = None
+            refusal = error(Code.BAD_CRD, f"{name}: {flaw}", None, "ask its authors for another bundle")
+            return Assessment(findings=(refusal,), is_reversible=None)
         if replaces in self._bundles:
             old = self._bundles[replaces]
             bundle = bundle if old else None  # what an unchecked hop leaves is unknown
