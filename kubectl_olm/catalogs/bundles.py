@@ -131,7 +131,7 @@ def _flaw_of(crd: Obj) -> str | None:
         spec.get("group"),
         dig(spec, "names", "kind"),
         dig(spec, "names", "plural"),
-        spec.get("scope", "Namespaced" if is_old else None),
+        spec.get("scope") or (is_old and "Namespaced"),
     ]
     texts += [dig(each, "name") for each in versions] or [spec.get("version")]
     is_stored = any(dig(each, "storage") for each in versions)

@@ -37,7 +37,7 @@ def is_converted_by_webhook(crd: Obj | None) -> bool:
 def defined_kind(crd: Obj, version: str | None = None) -> Kind:
     spec = crd["spec"]
     api_version = f"{spec['group']}/{version or listed_version(crd)}"
-    return Kind(api_version, spec["names"]["kind"], spec["names"]["plural"], spec["scope"] == "Namespaced")
+    return Kind(api_version, spec["names"]["kind"], spec["names"]["plural"], spec.get("scope") != "Cluster")
 
 
 def defining(crds: Iterable[Obj], ref: Ref) -> Obj | None:

@@ -60,6 +60,16 @@ def test_bad_input_is_named_and_a_misspelt_folder_is_no_image(tmp_path):
         assert words in failed["findings"][0]["message"]
 
 
+@pytest.mark.parametrize("scope", [{}, {"scope": ""}])
+def test_a_crd_of_the_old_api_needs_no_scope(tmp_path, scope):
+    def age(_, others):
+        del others[0]["spec"]["scope"]
+        others[0].update(apiVersion="apiextensions.k8s.io/v1beta1", spec=others[0]["spec"] | scope)
+
+    old, new = (bundle("etcd", each).edited(age).write(tmp_path / each) for each in ("1.0.0", "1.1.0"))
+    assert "crd-change-unchecked" in check(old, new, expect=None).codes("warning")
+
+
 @pytest.mark.shared_material
 def test_a_published_image_against_a_published_folder(registry, source):
     folder = source.parent / "operators/bundles/hawtio-operator"
