@@ -22,6 +22,7 @@ _VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.dictionaries(_TEXT, _VALUES, max_size=3), max_size=4), st.integers(1, 50))
 def test_a_list_reads_the_same_wherever_the_stream_is_cut(items, chunk):

@@ -218,6 +218,7 @@ def test_a_result_meets_every_requirement_and_a_conflict_has_no_solution():
     assert min(outcomes[each] for each in ("conflict", "dependencies", "none")) >= 10
 
 
+@pytest.mark.slow
 def test_a_record_of_the_dependencies_gives_the_same_answers():
     def answer(namespace, reader=None):
         try:

@@ -278,6 +278,7 @@ def test_no_canary_leaves_through_another_process(olm, small, tmp_path):
     assert leaks_in(texts | files_in(tmp_path / "work", small.home)) == set()
 
 
+@pytest.mark.slow
 def test_no_canary_leaves_while_an_edited_operator_is_changed(memory, tmp_path, monkeypatch):
     def with_a_setting(csv, others):
         pod = csv["spec"]["install"]["spec"]["deployments"][0]["spec"]["template"]["spec"]

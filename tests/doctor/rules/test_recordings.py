@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -22,14 +23,19 @@ NAMES = recorded_names()
 _FAILED = ("Failed", "TRANSIENT_FAILURE", "none found", "nothing chosen")
 
 
+@cache
+def diagnosed(name):
+    snapshot, expected, taken = replay(name)
+    return snapshot, expected, taken, diagnose(snapshot, known_facts())
+
+
 def links_of(link):
     return [link, *(each for child in link.children for each in links_of(child))]
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_cause_is_one_finding_and_shows_in_the_tree(name):
-    snapshot, expected, _ = replay(name)
-    findings = diagnose(snapshot, known_facts())
+    snapshot, expected, _, findings = diagnosed(name)
     assert expected.is_met_by(findings), findings
     expected.assert_said_by(findings[0])
     for operator in (each for each in snapshot.operators() if each.ref in findings[0].affects):
@@ -43,16 +49,15 @@ def test_each_cause_is_one_finding_and_shows_in_the_tree(name):
 
 def test_each_kind_of_command_is_followed_by_some_case():
     offered, followed = set(), set()
-    for snapshot, expected, taken in map(replay, NAMES):
-        (finding,) = diagnose(snapshot, known_facts())
+    for _, expected, taken, (finding,) in map(diagnosed, NAMES):
         offered |= {(expected.code, drastic) for _, drastic in commands_in(finding.fix)}
         followed |= {(expected.code, drastic) for drastic in taken}
     assert offered == followed
 
 
 def test_what_deletes_something_that_runs_says_so_and_comes_last():
-    for snapshot, *_ in map(replay, NAMES):
-        commands = commands_in(diagnose(snapshot, known_facts())[0].fix)
+    for snapshot, *_, findings in map(diagnosed, NAMES):
+        commands = commands_in(findings[0].fix)
         assert commands == sorted(commands, key=lambda each: each[1])
         running = [csv for csv in snapshot.all(CSV) if own_deployments(snapshot, csv)]
         removals = [delete_alone(Ref.of(each)) for each in (*running, *snapshot.all(kinds.DEPLOYMENT))]
@@ -62,7 +67,7 @@ def test_what_deletes_something_that_runs_says_so_and_comes_last():
 
 
 def test_no_advice_deletes_what_an_object_owns_but_a_replica_sets_pods():
-    fixes = (diagnose(replay(name)[0], known_facts())[0].fix for name in NAMES)
+    fixes = (findings[0].fix for *_, findings in map(diagnosed, NAMES))
     commands = [each for fix in fixes for line, _ in commands_in(fix) for each in line.split(" && ")]
     deletions = [each for each in commands if each.startswith("kubectl delete")]
     cascading = {each.split()[2].partition("/")[0] for each in deletions if "--cascade=orphan" not in each}
@@ -126,7 +131,7 @@ def test_every_rule_about_operators_has_a_recording():
     section = (ROOT / "docs/findings.md").read_text().partition("## Catalogs and operators")[2]
     documented = {code for row in section.splitlines() for code in re.findall("`(.*?)`", row.split(" | ")[0])}
     # Two answer a mistyped name. The others quote what OLM may come to say, and show while all goes well.
-    assert documented - {replay(name)[1].code for name in NAMES} == {
+    assert documented - {diagnosed(name)[1].code for name in NAMES} == {
         *("no-subscription", "ambiguous-package", "subscription-condition", "not-installed-yet")
     }
 
