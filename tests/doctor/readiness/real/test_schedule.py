@@ -96,7 +96,13 @@ def has_failed(real, name, place):
 
 def check_arrival(real, case, place):
     """Each is at the head of its channel, or no hop from there resolves."""
-    subscriptions = {name: real.subscription(name, place) for name in case.installed}
+
+    def caught_up(name):
+        """OLM moves installedCSV a moment after the new CSV has replaced the old."""
+        found = real.subscription(name, place)
+        return real.get(CSV.ref(found["status"]["installedCSV"], place)) and found
+
+    subscriptions = {name: eventually(partial(caught_up, name), 60) for name in case.installed}
     state = {
         name: (int(each["status"]["installedCSV"].split(".")[2]), each["spec"]["channel"])
         for name, each in subscriptions.items()
