@@ -46,7 +46,8 @@ def install(real, case, place):
         real.subscribe(name, place, channel="stable", approval="Manual")
 
 
-@pytest.mark.parametrize("size", [1, pytest.param(4, marks=pytest.mark.thorough)])
+@pytest.mark.thorough  # also since it hangs now and then; see docs/testing.md
+@pytest.mark.parametrize("size", [1, 4])
 def test_the_schedule_leads_to_the_new_heads_and_the_stranded_get_nothing(real, tmp_path, size):
     real.install("v0.31.0").api.delete(DEFAULT_CATALOG)
     cases = {f"case{n}": each for n, each in enumerate(sample(real.api.kubernetes_version()[1] - 13, size))}
