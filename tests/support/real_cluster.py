@@ -8,7 +8,7 @@ cluster.approve("etcd").running("etcd", "1.0.0")
 import os
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from kubectl_olm.kube import kinds
@@ -124,7 +124,7 @@ class RealCluster(Cluster):
         """Returns that version's CSV, once it has succeeded and its InstallPlan is through."""
         ref = CSV.ref(f"{package}.v{version}", namespace)
         subscription = SUBSCRIPTION.ref(package, namespace)
-        self._await_success(ref, subscription)
+        self._await_success(ref)
         eventually(lambda: not self._is_installing(namespace), PATIENCE)
 
         def is_known():
@@ -136,19 +136,17 @@ class RealCluster(Cluster):
             eventually(is_known, PATIENCE)
         return self.get(ref)
 
-    def _await_success(self, csv, subscription):
-        """OLM gives up on a namespace after a few tries, so a test's own install asks again each minute."""
-        for minute in range(PATIENCE // 60):
-            if minute and subscription in self._test_subscriptions and not self.get(csv):
-                again = {"metadata": {"annotations": {"example.com/resolve": str(minute)}}}
-                self.api.patch(kinds.NAMESPACE.ref(csv.namespace), again)
-            with suppress(AssertionError):
-                return eventually(lambda: dig(self.get(csv), "status", "phase") == "Succeeded", 60)
-        found = (
-            obj for kind in (SUBSCRIPTION, INSTALL_PLAN, CSV) for obj in self.api.items(kind, csv.namespace)
-        )
-        states = {name_of(obj): {**obj.get("status", {}), "plan": None} for obj in found}
-        raise AssertionError(f"{csv} never succeeded: {states}")
+    def _await_success(self, csv):
+        try:
+            eventually(lambda: dig(self.get(csv), "status", "phase") == "Succeeded", PATIENCE)
+        except AssertionError as problem:
+            found = (
+                obj
+                for kind in (SUBSCRIPTION, INSTALL_PLAN, CSV)
+                for obj in self.api.items(kind, csv.namespace)
+            )
+            states = {name_of(obj): {**obj.get("status", {}), "plan": None} for obj in found}
+            raise AssertionError(f"{csv} never succeeded: {states}") from problem
 
     def run_doctor_fix(self, orphan):
         """As a user does when a busy OLM has orphaned a CSV, by overwriting its Subscription's status."""
